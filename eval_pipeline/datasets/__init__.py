@@ -1,0 +1,1 @@
+"""Cases and documents, and the readers of their files."""

@@ -1,0 +1,78 @@
+"""A case: one question, and the labels that say what a good answer is."""
+
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, model_validator
+
+from eval_pipeline.files.written import as_text
+from eval_pipeline.hashing import hash_value
+from eval_pipeline.options import Options, Text, Texts
+
+
+def _filled(text: str) -> str:
+    if not text.strip():
+        raise ValueError("is empty. Fill it in.")
+    return text
+
+
+def _graded(value: object) -> object:
+    if isinstance(value, str | int | float):
+        value = [value]
+    if not isinstance(value, list):
+        return value
+    ids = [as_text(item) for item in value]
+    if not all(isinstance(id, str) for id in ids):
+        raise ValueError("must be a list of document ids, or a mapping from id to grade.")
+    return dict.fromkeys(ids, 1.0)
+
+
+def _reason(value: object) -> object:
+    return "no reason given" if value is True else value or None
+
+
+class Case(Options):
+    id: Annotated[Text, AfterValidator(_filled), AfterValidator(str.strip)]
+    question: Annotated[Text, AfterValidator(_filled)]
+    expected_answer: Text | None = None
+    expected_sources: Annotated[dict[str, float] | None, BeforeValidator(_graded)] = None
+    """Document id to grade. Empty, as opposed to None, says that no document has the answer."""
+    expected_evidence: Texts = Field(default_factory=list)
+    context: Texts = Field(default_factory=list)
+    tags: Texts = Field(default_factory=list)
+    vars: dict[str, JsonValue] = Field(default_factory=dict)
+    suspended: Annotated[Text | None, BeforeValidator(_reason)] = None
+    """Why the case is left out of runs."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _blank_is_absent(cls, data: Any) -> Any:
+        if not isinstance(data, dict):
+            return data
+        required = ("id", "question")
+        return {
+            key: value for key, value in data.items() if key in required or value not in (None, "")
+        }
+
+    @property
+    def relevant(self) -> dict[str, float]:
+        """The expected sources that count: a grade of 0 or less marks a document as irrelevant."""
+        return {id: grade for id, grade in (self.expected_sources or {}).items() if grade > 0}
+
+    @property
+    def answerable(self) -> bool | None:
+        """Whether the corpus holds an answer, or None if the labels do not say."""
+        if self.expected_sources == {}:
+            return False
+        labelled = self.relevant or self.expected_answer or self.expected_evidence or self.context
+        return True if labelled else None
+
+    @property
+    def question_hash(self) -> str:
+        """The part of the case's identity that the target sees."""
+        return hash_value([self.question, self.vars])
+
+    @property
+    def labels_hash(self) -> str:
+        """The part of the case's identity that only checks see. Unset labels do not enter it."""
+        labels = {"expected_answer", "expected_sources", "expected_evidence", "context"}
+        return hash_value(self.model_dump(include=labels, exclude_defaults=True))

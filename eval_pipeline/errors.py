@@ -1,0 +1,46 @@
+"""The error for input that the user can mend, and the wording its messages share."""
+
+from collections.abc import Iterable, Sequence
+from difflib import get_close_matches
+
+MOST_PROBLEMS_SHOWN = 25
+
+
+class InputError(Exception):
+    """A suite, file or argument is wrong. Each problem names its place and its cause."""
+
+    def __init__(self, *problems: str) -> None:
+        super().__init__(*problems)
+        self.problems = problems
+
+    def __str__(self) -> str:
+        lines = list(self.problems[:MOST_PROBLEMS_SHOWN])
+        if hidden := len(self.problems) - len(lines):
+            lines.append(f"… and {hidden} more")
+        return "\n".join(lines)
+
+
+def suggestion(found: str, known: Iterable[str]) -> str:
+    """The sentence ` Did you mean "fares"?`, or nothing when no known name is close."""
+    by_folded = {name.casefold(): name for name in known}
+    close = get_close_matches(found.casefold(), by_folded, n=1)
+    return f' Did you mean "{by_folded[close[0]]}"?' if close else ""
+
+
+def choices(found: str, known: Sequence[str]) -> str:
+    """The nearest known name or, failing that, all of them."""
+    return suggestion(found, known) or f" Use one of: {', '.join(known)}."
+
+
+def some(names: Sequence[str], most: int = 5) -> str:
+    """`a, b, c and 4 more`."""
+    hidden = len(names) - most
+    return ", ".join(names[:most]) + (f" and {hidden} more" if hidden > 0 else "")
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def described(error: BaseException) -> str:
+    return f"{type(error).__name__}: {error}" if str(error) else type(error).__name__

@@ -1,0 +1,1 @@
+"""Reading and writing files: text, YAML, JSON Lines, atomic replacement."""

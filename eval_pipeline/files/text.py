@@ -1,0 +1,57 @@
+"""Text files as people save them."""
+
+import os
+from pathlib import Path
+
+import chardet
+
+from eval_pipeline.errors import InputError
+from eval_pipeline.notices import notice
+
+MEGABYTE = 1024 * 1024
+MAX_FILE_BYTES = 1024 * MEGABYTE
+
+# What editors and spreadsheets write: Unicode, or the code page of a Windows language.
+_ENCODINGS = (
+    *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
+    *(f"cp{page}" for page in (874, 932, 949, 1250, 1251, 1252, 1253, 1254, 1255, 1256)),
+    *("gb18030", "big5", "mac-roman"),
+)
+
+
+def shown(path: Path) -> str:
+    """The path as a message gives it: from the current folder, when it lies under it."""
+    absolute = Path(os.path.normpath(path.absolute()))
+    here = Path.cwd()
+    return str(absolute.relative_to(here) if absolute.is_relative_to(here) else absolute)
+
+
+def read_bytes(path: Path, limit: int = MAX_FILE_BYTES) -> bytes:
+    try:
+        if (size := path.stat().st_size) > limit:
+            raise InputError(
+                f"{shown(path)}: the file holds {size / MEGABYTE:,.1f} MB, "
+                f"and the limit is {limit // MEGABYTE:,} MB."
+            )
+        return path.read_bytes()
+    except OSError as error:
+        raise InputError(f"{shown(path)}: cannot be read ({error.strerror}).") from error
+
+
+def read_text(path: Path, limit: int = MAX_FILE_BYTES) -> str:
+    """The file's text, with `\\n` line endings and no byte-order mark."""
+    data = read_bytes(path, limit)
+    found = chardet.detect(data, max_bytes=len(data) + 1, include_encodings=_ENCODINGS)
+    encoding = found["encoding"] or "utf-8"
+    try:
+        text = data.decode(encoding)
+    except UnicodeDecodeError as error:
+        raise InputError(
+            f"{shown(path)}: byte {error.start} is not text. Save the file as UTF-8."
+        ) from error
+    if not encoding.lower().startswith(("utf", "ascii")):
+        notice(
+            f"{shown(path)} is not UTF-8, and was read as {encoding}. "
+            "If its letters look wrong, save it as UTF-8."
+        )
+    return text.replace("\r\n", "\n").replace("\r", "\n")

@@ -1,0 +1,148 @@
+"""The base of every model that users fill in, and its errors in their words."""
+
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    PlainSerializer,
+    PlainValidator,
+    SerializationInfo,
+    ValidationError,
+    ValidationInfo,
+)
+from pydantic_core import ErrorDetails, PydanticCustomError
+
+from eval_pipeline.errors import choices, suggestion
+from eval_pipeline.files.text import shown
+from eval_pipeline.files.written import as_text, place_of
+
+
+class Options(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
+
+    @classmethod
+    def keys(cls) -> list[str]:
+        return [field.alias or name for name, field in cls.model_fields.items()]
+
+
+def _listed(value: object) -> object:
+    if value is None:
+        return []
+    return [value] if isinstance(value, str | int | float) else value
+
+
+def resolve_path(value: object, info: ValidationInfo, folder: Path | None = None) -> Path:
+    """An absolute path, from one that is relative to the file it was written in.
+
+    The validation context may give `folder`, for a path with no file of its own, and `must_exist`.
+    """
+    context = info.context or {}
+    text = as_text(value)
+    if not isinstance(text, str | Path) or not str(text).strip():
+        raise ValueError("must be a path.")
+    folder = folder or getattr(value, "folder", None) or context.get("folder", Path())
+    return Path(
+        os.path.normpath(folder.absolute() / Path(str(text).replace("\\", "/")).expanduser())
+    )
+
+
+def existing_path(value: object, info: ValidationInfo, folder: Path | None = None) -> Path:
+    path = resolve_path(value, info, folder)
+    if (info.context or {}).get("must_exist") and not path.exists():
+        siblings = [other.name for other in path.parent.iterdir()] if path.parent.is_dir() else []
+        hint = suggestion(path.name, siblings) or " Paths are relative to the suite file."
+        raise ValueError(f"{shown(path)} does not exist.{hint}")
+    return path
+
+
+def portable_path(path: Path, folder: Path | None) -> str:
+    """Relative to `folder`, if there is one, so that it reads the same on every machine."""
+    return Path(os.path.relpath(path, folder)).as_posix() if folder else str(path)
+
+
+def dump_path(path: Path, info: SerializationInfo) -> str:
+    return portable_path(path, (info.context or {}).get("folder"))
+
+
+Text = Annotated[str, BeforeValidator(as_text)]
+Texts = Annotated[list[Text], BeforeValidator(_listed)]
+OutputPath = Annotated[Path, PlainValidator(resolve_path), PlainSerializer(dump_path)]
+InputPath = Annotated[Path, PlainValidator(existing_path), PlainSerializer(dump_path)]
+
+
+def problem_at(key: str, message: str) -> PydanticCustomError:
+    """The error of a whole-model validator that concerns one key, and is placed there."""
+    return PydanticCustomError("at_key", "{message}", {"key": key, "message": message})
+
+
+def explain(
+    error: ValidationError, model: type[Options], data: object, place: str, within: str = ""
+) -> Iterator[str]:
+    """One sentence per mistake: its place, its key, what was found and what to do."""
+    details = error.errors()
+    unknown = {detail["loc"]: _near(model, detail) for detail in details if _is_unknown(detail)}
+    for detail in details:
+        path = list(detail["loc"])
+        if detail["type"] == "missing" and any(
+            loc[:-1] == detail["loc"][:-1] and f'"{path[-1]}"?' in hint
+            for loc, hint in unknown.items()
+        ):
+            continue  # The misspelling that left it out is reported already.
+        if detail["type"] == "at_key":
+            path.append(detail["ctx"]["key"])
+        where = place_of(data, path, place)
+        if _is_unknown(detail):
+            message = f'unknown key "{path.pop()}".{unknown[detail["loc"]]}'
+        elif detail["type"] == "missing":
+            message = f'the key "{path.pop()}" is missing. Add it.'
+        else:
+            message = _reworded(detail)
+        key = ".".join(str(step) for step in (within, *path) if step != "")
+        yield ": ".join(filter(None, (where, key, message)))
+
+
+def _is_unknown(detail: ErrorDetails) -> bool:
+    return detail["type"] == "extra_forbidden"
+
+
+def _near(model: type[Options], detail: ErrorDetails) -> str:
+    return choices(str(detail["loc"][-1]), _model_at(model, detail["loc"][:-1]).keys())
+
+
+def _model_at(model: type[Options], path: Sequence[str | int]) -> type[Options]:
+    for step in path:
+        field = model.model_fields.get(str(step))
+        inner = field and field.annotation
+        if isinstance(inner, type) and issubclass(inner, Options):
+            model = inner
+    return model
+
+
+def _reworded(detail: ErrorDetails) -> str:
+    context: dict[str, Any] = detail.get("ctx", {})
+    found = as_text(detail["input"])
+    match detail["type"]:
+        case "value_error":
+            return str(context["error"])
+        case "at_key":
+            return str(context["message"])
+        case "literal_error" if isinstance(found, str):
+            allowed = str(context["expected"]).replace(" or ", ", ").replace("'", "").split(", ")
+            return f'"{found}" is not a choice here.{choices(found, allowed)}'
+        case "model_type" | "dict_type":
+            wanted = "must be a mapping of keys to values"
+        case _:
+            wanted = detail["msg"].replace("Input should", "must").replace("a valid ", "a ")
+            wanted = wanted.partition(", unable to")[0].replace("a integer", "a whole number")
+    return f"{wanted}; found {_sample(found)}."
+
+
+def _sample(value: object) -> str:
+    if isinstance(value, str):
+        return f'"{value[:60]}"'
+    return "nothing" if value is None else "a mapping" if isinstance(value, dict) else "a list"

@@ -1,0 +1,49 @@
+"""Installed versions, and the fingerprint of the code behind a cached result."""
+
+from collections.abc import Iterable
+from functools import cache
+from importlib import metadata
+from pathlib import Path
+
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+
+from eval_pipeline.hashing import hash_bytes, hash_value
+
+
+def installed_version(package: str) -> str | None:
+    try:
+        return metadata.version(package)
+    except metadata.PackageNotFoundError:
+        return None
+
+
+def with_requirements(packages: Iterable[str]) -> dict[str, str]:
+    """The versions of these packages and of all that they require, however indirectly."""
+    versions: dict[str, str] = {}
+    seen: set[tuple[str, str]] = set()
+    pending: list[tuple[str, str]] = [(canonicalize_name(name), "") for name in packages]
+    while pending:
+        name, extra = wanted = pending.pop()
+        if wanted in seen:
+            continue
+        seen.add(wanted)
+        try:
+            fields = metadata.metadata(name)
+        except metadata.PackageNotFoundError:
+            continue
+        versions[name] = fields["Version"]
+        for need in map(Requirement, fields.get_all("Requires-Dist") or []):
+            if need.marker is None or need.marker.evaluate({"extra": extra}):
+                pending += [(canonicalize_name(need.name), each) for each in ("", *need.extras)]
+    return versions
+
+
+@cache
+def code_fingerprint(packages: tuple[str, ...]) -> str:
+    """Changes with our own source, and with any version under `packages`.
+
+    It is computed once per process, because a process keeps running the code it first imported.
+    """
+    source = [hash_bytes(path.read_bytes()) for path in sorted(Path(__file__).parent.rglob("*.py"))]
+    return hash_value([source, with_requirements(packages)])

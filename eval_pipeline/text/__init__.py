@@ -1,0 +1,1 @@
+"""Words, sentences, citations and refusals, in any script."""

@@ -1,0 +1,70 @@
+"""Words and search terms, also in scripts that put no spaces between words."""
+
+import threading
+import unicodedata
+from functools import lru_cache
+
+import regex
+import Stemmer
+
+# Korean has spaces, but joins particles to its words, so it matches better by pairs as well.
+_UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}ー\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]"
+_RUN = regex.compile(rf"(?V1)([{_UNSPACED}&&\w]+)|([\w--{_UNSPACED}]+)")
+_IDEOGRAPH = r"\p{Han}\p{Hiragana}\p{Katakana}"
+_COUNTED = regex.compile(rf"[{_IDEOGRAPH}]|[^\s{_IDEOGRAPH}，。！？、；：]+")
+_NUMBER = regex.compile(r"\d+(?:[.,:]\d+)*")
+_THOUSANDS = regex.compile(r",(?=\d{3}(?!\d))")
+
+# English words that carry grammar rather than subject matter.
+FUNCTION_WORDS = frozenset(
+    """
+    a about after all also am an and any are as at be been before being both but by can could d did
+    do does doing don each for from had has have having he her here him his how i if in into is it
+    its just ll m many may me might much must my no nor not of on or our re s shall she should so
+    some such t than that the their them then there these they this those to us ve very was we were
+    what when where which while who whom whose why will with would you your
+    """.split()  # noqa: SIM905
+)
+
+_stemmer = Stemmer.Stemmer("english")
+_stemmer_lock = threading.Lock()
+
+
+def _runs(text: str) -> list[tuple[str, str]]:
+    return _RUN.findall(unicodedata.normalize("NFKC", text).casefold())
+
+
+def words(text: str) -> list[str]:
+    """Lower-cased runs of letters, digits and underscores; unspaced text gives its characters."""
+    return [word for unspaced, spaced in _runs(text) for word in (unspaced or [spaced])]
+
+
+def count_words(text: str) -> int:
+    """As a word processor counts: what stands between spaces, and each unspaced character."""
+    return len(_COUNTED.findall(text))
+
+
+def terms(text: str, shortest: int = 1) -> list[str]:
+    """What retrieval matches on: stems of content words, and pairs of unspaced characters.
+
+    `shortest` drops shorter words. Pairs are not words, and are always kept.
+    """
+    found: list[str] = []
+    for unspaced, spaced in _runs(text):
+        if unspaced:
+            found += (unspaced[at : at + 2] for at in range(max(len(unspaced) - 1, 1)))
+        elif len(spaced) >= shortest and spaced not in FUNCTION_WORDS:
+            found.append(_stem(spaced))
+    return found
+
+
+def numbers(text: str) -> set[str]:
+    """Numbers in digits, with `1,200` and `1200` alike."""
+    plain = unicodedata.normalize("NFKC", text)
+    return {_THOUSANDS.sub("", number) for number in _NUMBER.findall(plain)}
+
+
+@lru_cache(maxsize=200_000)
+def _stem(word: str) -> str:
+    with _stemmer_lock:
+        return str(_stemmer.stemWord(word))
