@@ -1,0 +1,91 @@
+"""The `extractive` model: it answers by quoting the prompt's passages, offline and repeatably.
+
+Like any model it sees only the rendered prompt. It finds the passages by their `<source>` tags
+and the question in the text round them.
+"""
+
+import math
+import re
+from collections import Counter
+from typing import NamedTuple
+
+from eval_pipeline.text.refusals import REFUSAL
+from eval_pipeline.text.sentences import is_heading, sentences
+from eval_pipeline.text.words import terms
+
+MOST_SENTENCES = 2
+ENOUGH_TO_ANSWER = 0.3
+"""The share of the question's weight that the best sentence must match."""
+ENOUGH_TO_ADD = 0.2
+"""The further share that each later sentence must match."""
+NEARBY_CREDIT = 0.35
+"""What a term counts for when it is not in the sentence, but elsewhere in its passage."""
+
+_PASSAGE = re.compile(r'<source id="([^\n]*)">\n(.*?)\n</source>', re.DOTALL)
+_LABELLED_QUESTION = re.compile(
+    r"(?:\b(?:question|query|q)|问题)[*_]*[ \t]*[:：]\s*(.+?)(?=\n\s*\n|\n[\w *]{1,20}[:：]|\Z)",
+    re.IGNORECASE | re.DOTALL,
+)
+_TAGGED_QUESTION = re.compile(r"<(?:question|query)>(.+?)</(?:question|query)>", re.DOTALL)
+
+
+class _Sentence(NamedTuple):
+    source_id: str
+    text: str
+    terms: frozenset[str]
+    nearby: frozenset[str]
+
+
+def complete(prompt: str) -> str:
+    candidates = _sentences(prompt)
+    weights = _weights(_question(_PASSAGE.sub("\n\n", prompt)), candidates)
+    chosen: list[_Sentence] = []
+    while candidates and len(chosen) < MOST_SENTENCES:
+        credit = 0.0 if chosen else NEARBY_CREDIT
+        matches = [_match(sentence, weights, credit) for sentence in candidates]
+        best = candidates[matches.index(max(matches))]
+        if max(matches) < (ENOUGH_TO_ADD if chosen else ENOUGH_TO_ANSWER):
+            break
+        chosen.append(best)
+        weights = {term: weight for term, weight in weights.items() if term not in best.terms}
+    return " ".join(f"{sentence.text} [{sentence.source_id}]" for sentence in chosen) or REFUSAL
+
+
+def _question(text: str) -> str:
+    """What is labelled as the question, else the last line that asks, else the last that says."""
+    if marked := _TAGGED_QUESTION.findall(text) or _LABELLED_QUESTION.findall(text):
+        return str(marked[-1])
+    lines = [line for line in map(str.strip, text.split("\n")) if line[-1:] not in ":："]
+    asking = [line for line in lines if "?" in line or "？" in line]
+    return (asking or lines or [""])[-1]
+
+
+def _sentences(prompt: str) -> list[_Sentence]:
+    found: dict[str, _Sentence] = {}
+    for source_id, passage in _PASSAGE.findall(prompt):
+        nearby = frozenset(terms(passage))
+        for text in sentences(passage):
+            if not is_heading(text):
+                found.setdefault(text, _Sentence(source_id, text, frozenset(terms(text)), nearby))
+    return list(found.values())
+
+
+def _weights(question: str, candidates: list[_Sentence]) -> dict[str, float]:
+    """The question's terms, the rare ones weighing most, adding up to 1."""
+    frequency = Counter(term for sentence in candidates for term in sentence.terms)
+    rarity = {
+        term: math.log(1 + len(candidates) / max(frequency[term], 1)) for term in terms(question)
+    }
+    total = math.fsum(rarity.values())
+    return {term: value / total for term, value in rarity.items() if total}
+
+
+def _match(sentence: _Sentence, weights: dict[str, float], nearby_credit: float) -> float:
+    if sentence.terms.isdisjoint(weights):
+        return 0.0
+    matched = math.fsum(
+        weight if term in sentence.terms else weight * nearby_credit
+        for term, weight in weights.items()
+        if term in sentence.nearby
+    )
+    return round(matched, 9)  # The last bits of a logarithm differ between platforms.

@@ -1,0 +1,64 @@
+"""The engine's model, as a LlamaIndex LLM."""
+
+from collections.abc import Callable
+from typing import Any
+
+from llama_index.core import PromptTemplate
+from llama_index.core.llms import (
+    LLM,
+    CompletionResponse,
+    CompletionResponseGen,
+    CustomLLM,
+    LLMMetadata,
+)
+
+from eval_pipeline.errors import InputError, described
+from eval_pipeline.llm import extractive
+from eval_pipeline.targets.asking import TargetError
+from eval_pipeline.targets.code import Code
+
+UNLIMITED_TOKENS = 10_000_000
+
+
+class EngineModel(CustomLLM):
+    """Every model is called through this one.
+
+    The synthesizer turns a ValueError or TypeError from its model into the answer "Empty
+    Response". Raised as a TargetError, a failure stays a failure.
+    """
+
+    reply: Callable[[str], str]
+    limits: LLMMetadata
+
+    @property
+    def metadata(self) -> LLMMetadata:
+        return self.limits
+
+    def complete(self, prompt: str, formatted: bool = False, **kwargs: Any) -> CompletionResponse:
+        try:
+            return CompletionResponse(text=self.reply(prompt))
+        except Exception as error:
+            raise TargetError(described(error)) from error
+
+    def stream_complete(
+        self, prompt: str, formatted: bool = False, **kwargs: Any
+    ) -> CompletionResponseGen:
+        yield self.complete(prompt)
+
+
+def engine_model(llm: str | Code) -> EngineModel:
+    if not isinstance(llm, Code):
+        limits = LLMMetadata(model_name=llm, context_window=UNLIMITED_TOKENS)
+        return EngineModel(reply=extractive.complete, limits=limits)
+    factory = llm.load()
+    try:
+        model = factory()
+    except Exception as error:
+        raise llm.failure(error) from error
+    if not isinstance(model, LLM):
+        raise InputError(f"{llm}: must return a LlamaIndex LLM; found {type(model).__name__}.")
+    verbatim = PromptTemplate("{text}")
+    return EngineModel(
+        reply=lambda prompt: model.predict(verbatim, text=prompt),
+        limits=model.metadata.model_copy(update={"is_chat_model": False}),
+    )

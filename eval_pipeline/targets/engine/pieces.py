@@ -1,0 +1,58 @@
+"""Chunks and index entries, and the cache that keeps them per document.
+
+A piece is keyed on the document's content, never on its id or on the rest of the corpus. So an
+edit costs one document, a rename costs nothing, and any mix of versions can be put together.
+"""
+
+from collections.abc import Callable, Mapping
+from typing import NamedTuple, TypeVar
+
+from eval_pipeline.cache import Cache
+from eval_pipeline.hashing import hash_value
+from eval_pipeline.packages import code_fingerprint
+from eval_pipeline.progress import watcher
+from eval_pipeline.targets.engine.options import PACKAGES
+
+Content = TypeVar("Content")
+
+DOCUMENTS_PER_WRITE = 200
+
+
+class Chunk(NamedTuple):
+    chunk_id: str
+    source_id: str
+    text: str
+
+
+class IndexEntry(NamedTuple):
+    chunk_id: str
+    source_id: str
+    text: str
+    terms: str | None = None
+    """Joined by spaces; None when the retriever reads no terms."""
+    vector: bytes | None = None
+    """Little-endian float32; None when the retriever reads no vectors."""
+
+
+def per_document(
+    stage: str,
+    settings: object,
+    contents: Mapping[str, Content],
+    compute: Callable[[Content], bytes],
+    cache: Cache,
+) -> tuple[dict[str, bytes], set[str]]:
+    """The piece of each document, by id, and the ids of those that had to be computed."""
+    recipe = hash_value([stage, settings, code_fingerprint(PACKAGES)])
+    keys = {id: f"{recipe}/{hash_value(content)}" for id, content in contents.items()}
+    pieces = cache.get(set(keys.values()))
+    missing = [id for id, key in keys.items() if key not in pieces]
+    progress = watcher()
+    progress.begin(stage, len(missing))
+    for start in range(0, len(missing), DOCUMENTS_PER_WRITE):
+        computed = {}
+        for id in missing[start : start + DOCUMENTS_PER_WRITE]:
+            computed[keys[id]] = compute(contents[id])
+            progress.advance()
+        cache.put(computed)
+        pieces |= computed
+    return {id: pieces[key] for id, key in keys.items()}, set(missing)
