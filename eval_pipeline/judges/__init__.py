@@ -1,0 +1,1 @@
+"""Judges, which list an answer's claims with a verdict each."""

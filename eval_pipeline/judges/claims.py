@@ -1,0 +1,22 @@
+"""What every judge returns."""
+
+from collections.abc import Sequence
+from typing import Literal, NamedTuple, Protocol
+
+ClaimVerdict = Literal["supported", "contradicted", "not_stated"]
+
+
+class Claim(NamedTuple):
+    text: str
+    verdict: ClaimVerdict
+    quote: str | None = None
+    """The context's own words that support or contradict it."""
+
+
+class Judge(Protocol):
+    @property
+    def identity(self) -> str:
+        """Changes whenever its verdicts may. Scores from two identities are never compared."""
+
+    def claims(self, question: str, answer: str, context: Sequence[str]) -> list[Claim]:
+        """Each claim that the answer makes, with its verdict. A refusal makes none."""

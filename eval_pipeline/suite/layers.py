@@ -1,0 +1,102 @@
+"""Putting a suite's data together from its file, the files it extends, and `--set`."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from eval_pipeline.checks.catalogue import parse_check
+from eval_pipeline.errors import InputError, choices
+from eval_pipeline.files.text import MEGABYTE, shown
+from eval_pipeline.files.written import WrittenList, WrittenMapping
+from eval_pipeline.files.yaml import parse_yaml, read_yaml
+
+MAX_SUITE_BYTES = 2 * MEGABYTE
+
+
+def read_layers(file: Path, extended_by: Sequence[Path] = ()) -> WrittenMapping:
+    data = read_yaml(file, MAX_SUITE_BYTES)
+    if not isinstance(data, WrittenMapping):
+        raise InputError(f"{shown(file)}: a suite is a mapping with name, cases and checks.")
+    if "extends" not in data:
+        return data
+    place, reference = data.places["extends"], data.pop("extends")
+    base_file = Path(os.path.normpath(file.parent / str(reference)))
+    if not base_file.is_file():
+        raise InputError(f"{place}: extends: {shown(base_file)} is not a suite file.")
+    if base_file.resolve() in (each.resolve() for each in (file, *extended_by)):
+        raise InputError(f"{place}: extends: {shown(base_file)} leads back to this file.")
+    base = read_layers(base_file, [*extended_by, file])
+    if data.get("name") in (None, base.get("name")):
+        raise InputError(
+            f"{place}: a suite that extends another needs a name of its own, "
+            "since the name decides its baseline. Add one."
+        )
+    if isinstance(base.get("checks"), WrittenList) and isinstance(data.get("checks"), WrittenList):
+        data["checks"] = _merge_checks(base["checks"], data["checks"])
+    return _merge(base, data)
+
+
+def _merge(base: WrittenMapping, data: WrittenMapping) -> WrittenMapping:
+    """Mappings merge key by key, unless they are of two types. Anything else is replaced."""
+    merged = WrittenMapping(data.place)
+    for key, value in base.items():
+        merged.put(key, value, base.places[key])
+    for key, value in data.items():
+        old = base.get(key)
+        mappings = isinstance(old, WrittenMapping) and isinstance(value, WrittenMapping)
+        if mappings and base[key].get("type") == value.get("type", base[key].get("type")):
+            value = _merge(base[key], value)
+        merged.put(key, value, data.places[key])
+    return merged
+
+
+def _merge_checks(base: WrittenList, added: WrittenList) -> WrittenList:
+    replaced = {_check_name(entry) for entry in added} - {None}
+    merged = WrittenList()
+    for entry, place in zip(base, base.places, strict=True):
+        if _check_name(entry) not in replaced:
+            merged.put(entry, place)
+    for entry, place in zip(added, added.places, strict=True):
+        merged.put(entry, place)
+    return merged
+
+
+def _check_name(entry: object) -> str | None:
+    try:
+        return parse_check(entry).label
+    except ValueError:
+        return None  # It is reported with the suite's other mistakes.
+
+
+def apply_override(data: WrittenMapping, override: str, folder: Path) -> None:
+    """Apply one `key.path=value`. The value is YAML, and a check is addressed by its name."""
+    key, equals, text = override.partition("=")
+    place = f"--set {key}"
+    steps = key.strip().split(".")
+    if not equals or not all(steps):
+        raise InputError(f"{place}: write it as key=value, such as target.top_k=5.")
+    mapping = data
+    if steps[0] == "checks" and len(steps) > 2 and isinstance(data.get("checks"), WrittenList):
+        mapping = _named_check(data["checks"], ".".join(steps[1:-1]), place)
+        steps = steps[-1:]
+    for step in steps[:-1]:
+        if mapping.get(step) is None:
+            mapping.put(step, WrittenMapping(place), place)
+        if not isinstance(mapping[step], WrittenMapping):
+            raise InputError(f"{place}: {step} has no keys under it. Set it as a whole.")
+        mapping = mapping[step]
+    mapping.put(steps[-1], parse_yaml(text, folder, lambda _: place), place)
+
+
+def _named_check(checks: WrittenList, name: str, place: str) -> WrittenMapping:
+    names = [_check_name(entry) or "?" for entry in checks]
+    if name not in names:
+        raise InputError(f'{place}: the suite has no check "{name}".{choices(name, names)}')
+    at = names.index(name)
+    entry: Any = checks[at]
+    if not isinstance(entry, WrittenMapping):
+        checks[at] = WrittenMapping(checks.places[at])
+        checks[at].put("type", entry, checks.places[at])
+    found: WrittenMapping = checks[at]
+    return found

@@ -1,0 +1,93 @@
+"""Finding a suite file, and validating it with all its mistakes reported at once."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from eval_pipeline.checks.base import Check
+from eval_pipeline.checks.catalogue import expand
+from eval_pipeline.errors import InputError
+from eval_pipeline.files.text import shown
+from eval_pipeline.files.written import place_of
+from eval_pipeline.options import explain
+from eval_pipeline.suite.layers import apply_override, read_layers
+from eval_pipeline.suite.model import Suite
+
+DEFAULT_FILES = ("suite.yaml", "assets/suite.yaml")
+
+
+def find_suite(path: Path | None = None) -> Path:
+    """The file itself or, given a folder or nothing, the project's default suite."""
+    path = Path(os.path.normpath((path or Path()).absolute()))
+    if not path.is_dir():
+        return path
+    for name in DEFAULT_FILES:
+        if (path / name).is_file():
+            return path / name
+    raise InputError(
+        f"{path}: there is no {' or '.join(DEFAULT_FILES)} here. "
+        "Name one with --suite, or start a project with `eval-pipeline init`."
+    )
+
+
+def load_suite(
+    path: Path | None = None, overrides: Sequence[str] = (), *, to_run: bool = False
+) -> Suite:
+    """Only `to_run` needs the files it names to exist: reading the record does not."""
+    file = find_suite(path)
+    data = read_layers(file)
+    for override in overrides:
+        apply_override(data, override, file.parent)
+    return parse_suite(data, file, to_run=to_run)
+
+
+def parse_suite(data: dict[str, Any], file: Path, *, to_run: bool = False) -> Suite:
+    place = shown(file)
+    context = {"folder": file.parent, "must_exist": to_run}
+    check_problems: list[str] = []
+    checks = _parse_checks(data, place, context, check_problems)
+    problems: list[str] = []
+    given = {key: value for key, value in data.items() if value is not None}
+    try:
+        suite = Suite.at(file, {**given, "checks": checks}, context)
+    except ValidationError as error:
+        problems += explain(error, Suite, data, place)
+    if "corpus" not in given:
+        problems.append(f'{place}: the key "corpus" is missing. Name the folder of your documents.')
+    if problems or check_problems:
+        raise InputError(*problems, *check_problems)
+    return suite
+
+
+def _parse_checks(
+    data: dict[str, Any], file: str, context: dict[str, Any], problems: list[str]
+) -> list[Check]:
+    entries = data.get("checks")
+    if not entries or not isinstance(entries, list):
+        problems.append(
+            f"{place_of(data, ['checks'], file)}: checks: must be a list with at least one "
+            "check, or nothing can fail. For example: checks: [recall@3, faithfulness]"
+        )
+        return []
+    checks: dict[str, Check] = {}
+    for at, entry in enumerate(entries):
+        place = place_of(data, ["checks", at], file)
+        try:
+            model, options = expand(entry)
+        except ValueError as error:
+            problems.append(f"{place}: checks: {error}")
+            continue
+        try:
+            check = model.model_validate(options, context=context)
+        except ValidationError as error:
+            problems += explain(error, model, entry, place, within=f"checks.{options['type']}")
+            continue
+        if check.label in checks:
+            problems.append(
+                f'{place}: checks: two checks are named "{check.label}". Give one a name.'
+            )
+        checks[check.label] = check
+    return list(checks.values())

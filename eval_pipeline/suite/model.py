@@ -1,0 +1,84 @@
+"""A suite: what to evaluate, on which cases, by which checks."""
+
+import re
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, Field, PrivateAttr, SerializeAsAny
+
+from eval_pipeline.checks.base import Check
+from eval_pipeline.hashing import hash_text
+from eval_pipeline.options import InputPath, Options, OutputPath, Text, Texts
+from eval_pipeline.targets.engine.options import EngineOptions
+
+
+def _fit_for_a_file(name: str) -> str:
+    if not re.fullmatch(r'[^.\s\\/:*?"<>|][^\\/:*?"<>|\x00-\x1f]{0,59}', name):
+        raise ValueError(
+            "it names the baseline file, so keep it to 60 characters, start it with a letter "
+            'or digit, and leave out \\ / : * ? " < > |.'
+        )
+    return name
+
+
+def _one_sample(samples: int) -> int:
+    if samples != 1:
+        raise ValueError("each case is asked once, so this must be 1.")
+    return samples
+
+
+class Watch(Options):
+    packages: Texts = Field(default_factory=list)
+
+
+class Suite(Options):
+    name: Annotated[Text, AfterValidator(_fit_for_a_file)]
+    corpus: InputPath | None = None
+    cases: InputPath
+    store: OutputPath | None = None
+    target: EngineOptions = Field(default_factory=EngineOptions)
+    judge: Literal["offline"] = "offline"
+    samples: Annotated[int, AfterValidator(_one_sample)] = 1
+    concurrency: int = Field(default=8, ge=1, le=1024)
+    checks: list[SerializeAsAny[Check]] = Field(default_factory=list)
+    watch: Watch = Field(default_factory=Watch)
+
+    _file: Path = PrivateAttr()
+
+    @classmethod
+    def keys(cls) -> list[str]:
+        return [*super().keys(), "extends"]
+
+    @classmethod
+    def at(cls, file: Path, data: dict[str, Any], context: dict[str, Any]) -> "Suite":
+        suite = cls.model_validate(data, context=context)
+        suite._file = file
+        return suite
+
+    @property
+    def file(self) -> Path:
+        return self._file
+
+    @property
+    def folder(self) -> Path:
+        return self._file.parent
+
+    @property
+    def store_path(self) -> Path:
+        return self.store or self.folder / ".evals"
+
+    @property
+    def baseline_path(self) -> Path:
+        return self.folder / "baselines" / f"{self.name}.jsonl"
+
+    @property
+    def slug(self) -> str:
+        """The name in the characters that Dagster allows."""
+        slug = re.sub(r"[^a-z0-9]+", "_", self.name.lower()).strip("_")
+        if slug and self.name.isascii():
+            return slug
+        return f"{slug or 'suite'}_{hash_text(self.name)[:6]}"
+
+    def portable(self) -> dict[str, Any]:
+        """As a suite file in this one's folder would spell it, with every default filled in."""
+        return self.model_dump(mode="json", context={"folder": self.folder})
