@@ -1,0 +1,30 @@
+"""Which runs may become the baseline."""
+
+from eval_pipeline.errors import InputError
+from eval_pipeline.gate.comparison import errors
+from eval_pipeline.store.record import Record
+from eval_pipeline.store.tables import METRICS
+
+
+def require_suite(record: Record, suite: str) -> None:
+    run = record.run
+    if run.suite != suite:
+        raise InputError(
+            f'Run {run.run_id[:8]} is from the suite "{run.suite}", not "{suite}". '
+            "Name that suite's file with --suite."
+        )
+
+
+def require_promotable(record: Record, suite: str) -> None:
+    """Failing checks are no obstacle: a baseline records what is, not what should be."""
+    require_suite(record, suite)
+    refusal = f"Run {record.run.run_id[:8]} cannot be promoted"
+    if overrides := record.run.overrides:
+        raise InputError(
+            f"{refusal}: it was made with --set {', '.join(overrides)}, so the suite file does not "
+            "describe it. Put the setting in the file, and run again."
+        )
+    if found := errors(record):
+        raise InputError(f"{refusal}: it has errors. Mend them, and run again.", *found)
+    if not any(metric.scored for metric in record[METRICS]):
+        raise InputError(f"{refusal}: no check scored any case.")

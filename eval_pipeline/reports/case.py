@@ -1,0 +1,91 @@
+"""One case of one run, in full."""
+
+import json
+from textwrap import indent
+
+from rich.console import Console
+
+from eval_pipeline.checks.scoring import Score
+from eval_pipeline.errors import InputError, suggestion
+from eval_pipeline.reports import wording
+from eval_pipeline.reports.terminal import plain, print_table, say
+from eval_pipeline.store.record import Record
+from eval_pipeline.store.tables import ANSWERS, CASES, RETRIEVALS, SCORES
+
+_STATE_STYLES = {"passing": "green", "failing": "red", "error": "yellow", "skipped": "dim"}
+
+
+def print_case(out: Console, record: Record, case_id: str, baseline: Record | None) -> None:
+    cases = {case.case_id: case for case in record[CASES]}
+    run = f"run {record.run.run_id[:8]}"
+    if case_id not in cases:
+        raise InputError(f'There is no case "{case_id}" in {run}.{suggestion(case_id, cases)}')
+    case = cases[case_id]
+    say(out, f"{case_id} · {record.run.suite} · {run}", "bold")
+    _block(out, "Question", case.question)
+    if labels := json.loads(case.labels or "{}"):
+        _block(out, "Labels", "\n".join(f"{key}: {_label(value)}" for key, value in labels.items()))
+    if case.suspended:
+        _block(out, "Suspended", case.suspended)
+        return
+
+    [answer] = (row for row in record[ANSWERS] if row.case_id == case_id)
+    _block(out, "Error" if answer.error else "Answer", answer.error or answer.answer or "")
+    for old in baseline[ANSWERS] if baseline else []:
+        if old.case_id == case_id and old.answer != answer.answer:
+            _block(out, "The baseline's answer", old.answer or "")
+
+    hits = [
+        f"{hit.rank}. {hit.chunk_id or hit.source_id}"
+        + (f" (score {hit.score:.4g})" if hit.score is not None else "")
+        + (f"\n   {wording.clipped(hit.text, 300)}" if hit.text else "")
+        for hit in record[RETRIEVALS]
+        if hit.case_id == case_id
+    ]
+    _block(out, "Retrieved", "\n".join(hits) or "nothing")
+
+    scores = [row for row in record[SCORES] if row.case_id == case_id]
+    _print_scores(out, scores, baseline[SCORES] if baseline else [])
+    for score in scores:
+        if score.claims:
+            _block(out, f"Claims · {score.check_name}", _claims(score.claims))
+
+
+def _block(out: Console, heading: str, text: str) -> None:
+    say(out)
+    say(out, heading, "bold")
+    say(out, indent(text, "  "))
+
+
+def _label(value: object) -> str:
+    if isinstance(value, dict) and set(map(str, value.values())) <= {"1.0"}:
+        return ", ".join(value) or "none"
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def _state(score: Score) -> str:
+    return score.status if score.passed is None else "passing" if score.passed else "failing"
+
+
+def _print_scores(out: Console, scores: list[Score], baseline: list[Score]) -> None:
+    before = {(row.case_id, row.check_name): row.score for row in baseline}
+    rows = [
+        (
+            score.check_name,
+            wording.number(score.score),
+            wording.number(before.get((score.case_id, score.check_name))),
+            plain(_state(score), _STATE_STYLES.get(_state(score), "")),
+            wording.clipped(score.reason or "", 100),
+        )
+        for score in scores
+    ]
+    say(out)
+    print_table(out, ["Check", "Score", "Baseline", "State", "Reason"], rows, numeric=[1, 2])
+
+
+def _claims(claims: str) -> str:
+    return "\n".join(
+        f"{claim['verdict'].replace('_', ' ')}: {claim['text']}"
+        + (f"\n  the source says: {claim['quote']}" if claim["verdict"] == "contradicted" else "")
+        for claim in json.loads(claims)
+    )

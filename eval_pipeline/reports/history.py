@@ -1,0 +1,49 @@
+"""A suite's runs over time."""
+
+from rich.console import Console
+
+from eval_pipeline.reports import wording
+from eval_pipeline.reports.terminal import VERDICT_STYLES, plain, print_table
+from eval_pipeline.store.record import Record
+from eval_pipeline.store.tables import METRICS
+
+FIXED_COLUMNS_WIDTH = 56
+
+
+def print_history(out: Console, records: list[Record], baseline_run_id: str | None) -> None:
+    """A row per run. Checks that do not fit the terminal's width go on in a further table."""
+    values = [{metric.check_name: metric for metric in record[METRICS]} for record in records]
+    names = list(dict.fromkeys(name for metrics in values for name in metrics))
+    for page, checks in enumerate(_pages(names, out.width)):
+        rows = []
+        for record, metrics in zip(records, values, strict=True):
+            run = record.run
+            marks = ["baseline"] * (run.run_id == baseline_run_id) + ["--set"] * bool(run.overrides)
+            facts = [
+                f"{run.started_at:%Y-%m-%d %H:%M}",
+                plain(run.verdict, VERDICT_STYLES[run.verdict]),
+                ", ".join([run.trigger, *marks]),
+            ]
+            means = [
+                wording.number(metric.value) + "!" * bool(metric.errors) if metric else ""
+                for metric in map(metrics.get, checks)
+            ]
+            rows.append([plain(run.run_id[:8]), *([] if page else facts), *means])
+        header = ["Run"] if page else ["Run", "Started (UTC)", "Verdict", "Trigger"]
+        if page:
+            out.print()
+        numeric = range(len(header), len(header) + len(checks))
+        print_table(out, [*header, *checks], rows, numeric)  # type: ignore[arg-type]
+
+
+def _pages(names: list[str], width: int) -> list[list[str]]:
+    pages: list[list[str]] = [[]]
+    room = width - FIXED_COLUMNS_WIDTH
+    for name in names:
+        needed = max(len(name), 6) + 2
+        if needed > room:
+            pages.append([])
+            room = width - 10
+        pages[-1].append(name)
+        room -= needed
+    return pages

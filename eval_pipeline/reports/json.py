@@ -1,0 +1,30 @@
+"""A run's result as one JSON object, with nothing cut short."""
+
+import json
+from dataclasses import asdict
+from typing import Any
+
+from eval_pipeline.reports.result import Result
+
+
+def as_json(result: Result) -> str:
+    run, comparison = result.run, result.comparison
+    fields = {
+        "run_id": run.run_id,
+        "suite": run.suite,
+        "verdict": comparison.verdict,
+        "baseline_run_id": comparison.baseline_run_id,
+        "metrics": {check.name: check.value for check in comparison.checks},
+        "checks": [asdict(check) for check in comparison.checks],
+        "regressions": [_entry(row._asdict()) for row in comparison.regressions],
+        "unjudged": comparison.unjudged,
+        "moved": [_entry(row._asdict()) for row in comparison.moved],
+        "changes": [change._asdict() for change in result.changes],
+        "notes": comparison.notes,
+    }
+    return json.dumps(fields, indent=2) + "\n"
+
+
+def _entry(row: dict[str, Any]) -> dict[str, Any]:
+    row.pop("baseline_run_id", None)
+    return {"check": row.pop("check_name"), **row}

@@ -1,0 +1,29 @@
+"""All that a report says about a run."""
+
+from typing import NamedTuple
+
+from eval_pipeline.gate.comparison import compare
+from eval_pipeline.gate.findings import Comparison
+from eval_pipeline.lineage.changes import changes
+from eval_pipeline.store.record import Record
+from eval_pipeline.store.rows import Change, Run
+from eval_pipeline.store.store import Store
+from eval_pipeline.store.tables import CHANGES, INPUTS
+
+
+class Result(NamedTuple):
+    run: Run
+    comparison: Comparison
+    changes: list[Change]
+
+    @classmethod
+    def against(cls, candidate: Record, baseline: Record | None) -> "Result":
+        changed = changes(baseline[INPUTS], candidate[INPUTS]) if baseline else []
+        return cls(candidate.run, compare(candidate, baseline), changed)
+
+    @classmethod
+    def stored(cls, store: Store, run: Run) -> "Result":
+        """As the run itself found it."""
+        against = run.baseline_run_id
+        changed = CHANGES.read(store.pair_folder(run, against)) if against else []
+        return cls(run, Comparison.from_json(store.comparison(run)), changed)

@@ -1,0 +1,85 @@
+"""The rows of a query, as a table, CSV or JSON."""
+
+import csv
+import io
+import json
+import math
+from collections import Counter
+from datetime import date, time
+from decimal import Decimal
+from typing import Any
+
+import pyarrow as pa
+from rich.console import Console
+
+from eval_pipeline.errors import counted
+from eval_pipeline.reports.terminal import print_table, say
+from eval_pipeline.reports.wording import clipped
+
+MOST_TABLE_ROWS = 1000
+
+
+def _json_value(value: Any) -> Any:
+    match value:
+        case float() if not math.isfinite(value):
+            return None
+        case None | bool() | int() | float() | str():
+            return value
+        case Decimal():  # What DuckDB's sum() of whole numbers comes as.
+            return int(value) if value == value.to_integral_value() else float(value)
+        case date() | time():
+            return value.isoformat()
+        case dict():
+            return {key: _json_value(item) for key, item in value.items()}
+        case list() | tuple():
+            return [_json_value(item) for item in value]
+    return str(value)
+
+
+def _rows(table: pa.Table) -> list[list[Any]]:
+    columns = (column.to_pylist() for column in table.columns)
+    return [[_json_value(value) for value in row] for row in zip(*columns, strict=True)]
+
+
+def _text(value: Any) -> str:
+    if value is None or isinstance(value, str):
+        return value or ""
+    return json.dumps(value, ensure_ascii=False)
+
+
+def rows_as_json(table: pa.Table) -> str:
+    """A column name that a join repeats gets a number, so that neither value is lost."""
+    seen: Counter[str] = Counter()
+    names = []
+    for name in table.column_names:
+        names.append(f"{name}_{seen[name]}" if seen[name] else name)
+        seen[name] += 1
+    return json.dumps([dict(zip(names, row, strict=True)) for row in _rows(table)], indent=2) + "\n"
+
+
+def rows_as_csv(table: pa.Table) -> str:
+    """Text that a spreadsheet would run as a formula gets an apostrophe in front."""
+
+    def cell(value: Any) -> str:
+        risky = isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r"))
+        return "'" * risky + _text(value)
+
+    output = io.StringIO()
+    rows = (map(cell, row) for row in (table.column_names, *_rows(table)))
+    csv.writer(output, lineterminator="\n").writerows(rows)
+    return output.getvalue()
+
+
+def print_rows(out: Console, table: pa.Table) -> None:
+    def cell(value: Any) -> str:
+        return f"{value:.6g}" if isinstance(value, float) else clipped(_text(value), 200)
+
+    numeric = [
+        at
+        for at, kind in enumerate(table.schema.types)
+        if pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind)
+    ]
+    rows = ([cell(value) for value in row] for row in _rows(table.slice(0, MOST_TABLE_ROWS)))
+    print_table(out, table.column_names, rows, numeric)
+    if (hidden := len(table) - MOST_TABLE_ROWS) > 0:
+        say(out, f"… and {counted(hidden, 'more row')}; --format csv or json gives them all", "dim")

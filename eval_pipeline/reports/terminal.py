@@ -1,0 +1,71 @@
+"""Results in a terminal. Users' text is never read as markup or as an escape sequence."""
+
+import re
+from collections.abc import Iterable, Sequence
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from eval_pipeline.reports import wording
+from eval_pipeline.reports.result import Result
+
+PIPED_WIDTH = 10_000
+VERDICT_STYLES = {"pass": "green", "regressed": "red", "unjudged": "yellow"}
+
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
+
+def console(*, stderr: bool = False) -> Console:
+    """Output that is piped is never wrapped, so that a line can be searched for."""
+    terminal = Console(stderr=stderr, markup=False, highlight=False, emoji=False)
+    if not terminal.is_terminal:
+        terminal.width = PIPED_WIDTH
+    return terminal
+
+
+def plain(text: str, style: str = "") -> Text:
+    return Text(_CONTROL.sub(lambda found: ascii(found[0])[1:-1], text), style)
+
+
+def say(out: Console, text: str = "", style: str = "") -> None:
+    out.print(plain(text, style), soft_wrap=True)
+
+
+def print_table(
+    out: Console,
+    header: Sequence[str],
+    rows: Iterable[Sequence[str | Text]],
+    numeric: Iterable[int],
+) -> None:
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    right = set(numeric)
+    for at, name in enumerate(header):
+        table.add_column(plain(name), justify="right" if at in right else "left", overflow="fold")
+    for row in rows:
+        table.add_row(*(plain(cell) if isinstance(cell, str) else cell for cell in row))
+    out.print(table)
+
+
+def print_findings(out: Console, result: Result) -> None:
+    say(out, wording.title(result), "bold")
+    say(out)
+    header, *rows = wording.metrics_table(result.comparison)
+    regressed = {regression.check_name for regression in result.comparison.regressions}
+    cells = ([plain(cell, "red" if row[0] in regressed else "") for cell in row] for row in rows)
+    print_table(out, header, cells, numeric=range(1, len(header)))
+    for section in wording.sections(result):
+        say(out)
+        say(out, section.title, "bold")
+        for line in section.lines:
+            say(out, f"  {wording.clipped(line.text, 600)}")
+            if line.detail:
+                say(out, f"      {wording.clipped(line.detail)}", "dim")
+    say(out)
+
+
+def print_result(out: Console, result: Result) -> None:
+    print_findings(out, result)
+    comparison = result.comparison
+    say(out, wording.verdict(comparison), f"bold {VERDICT_STYLES[comparison.verdict]}")

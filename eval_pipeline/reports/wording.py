@@ -1,0 +1,128 @@
+"""The words that the terminal and the Markdown report share."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, TypeVar
+
+from eval_pipeline.errors import counted
+from eval_pipeline.gate.findings import CheckSummary, Comparison, Movement
+from eval_pipeline.reports.result import Result
+from eval_pipeline.store.rows import Change, Regression
+
+Item = TypeVar("Item")
+
+MOST_LINES = 10
+LONGEST_DETAIL = 160
+
+
+class Line(NamedTuple):
+    text: str
+    detail: str | None = None
+
+
+class Section(NamedTuple):
+    title: str
+    lines: list[Line]
+
+
+def clipped(text: str, longest: int = LONGEST_DETAIL) -> str:
+    flat = " ".join(text.split())
+    return flat if len(flat) <= longest else flat[: longest - 1] + "…"
+
+
+def title(result: Result) -> str:
+    run, against = result.run, result.comparison.baseline_run_id
+    parts = [run.suite, f"run {run.run_id[:8]}"]
+    parts.append(f"against {against[:8]}" if against else "no baseline")
+    if run.overrides:
+        parts.append(f"with --set {', '.join(run.overrides)}")
+    return " · ".join(parts)
+
+
+def verdict(comparison: Comparison) -> str:
+    if comparison.regressions:
+        by_check = Counter(regression.check_name for regression in comparison.regressions)
+        return f"Regressed: {counted(by_check.total(), 'regression')} in {', '.join(by_check)}."
+    if comparison.unjudged:
+        return "Unjudged: some of this run could not be judged, so it is not a pass."
+    if comparison.baseline_run_id:
+        return "Pass: no regression against the baseline."
+    return "Pass, but with no baseline only floors applied. `eval-pipeline promote` sets one."
+
+
+def _fall(before: float, after: float) -> str:
+    """With as many decimals as it takes to tell the two apart."""
+    digits = next((n for n in range(2, 9) if f"{before:.{n}f}" != f"{after:.{n}f}"), 9)
+    return f"{before:.{digits}f} → {after:.{digits}f}"
+
+
+def regression_line(regression: Regression) -> Line:
+    name, case_id, before, after, kind, limit, reason, _ = regression
+    if before is None:
+        return Line(f"mean · {name} · {after:.3f} is below the floor of {limit:g}")
+    if kind == "flip":
+        return Line(f"{case_id} · {name} · passing → failing ({_fall(before, after)})", reason)
+    text = f"{case_id or 'mean'} · {name} · fell by more than {limit:g} ({_fall(before, after)})"
+    return Line(text.replace("fell by more than 0 ", "fell "), reason)
+
+
+def _movement_line(move: Movement) -> Line:
+    return Line(f"{move.case_id} · {move.check_name} · {_fall(move.baseline, move.candidate)}")
+
+
+def _change_line(change: Change) -> Line:
+    if change.change == "edited" and change.before and change.after and change.input != "prompt":
+        before, after = (clipped(value.strip('"'), 60) for value in (change.before, change.after))
+        return Line(f"{change.input} ({before} → {after})")
+    return Line(f"{change.input} ({change.change})")
+
+
+def sections(result: Result) -> list[Section]:
+    """Those that have anything to say, each cut short."""
+    comparison = result.comparison
+    gated = {(regression.check_name, regression.case_id) for regression in comparison.regressions}
+    fell = [
+        move
+        for move in comparison.moved
+        if move.candidate < move.baseline and (move.check_name, move.case_id) not in gated
+    ]
+    found = [
+        _section("Regressions", comparison.regressions, regression_line),
+        _section("Could not be judged", comparison.unjudged, Line),
+        _section("Other cases that fell", fell, _movement_line),
+        _section("Inputs that changed", result.changes, _change_line),
+        _section("Notes", comparison.notes, Line),
+    ]
+    return [section for section in found if section.lines]
+
+
+def _section(heading: str, items: Sequence[Item], word: Callable[[Item], Line]) -> Section:
+    lines = [word(item) for item in items[:MOST_LINES]]
+    if len(items) > MOST_LINES:
+        lines.append(Line(f"… and {len(items) - MOST_LINES:,} more; --json lists them all"))
+    return Section(heading, lines)
+
+
+def number(value: float | None) -> str:
+    return "–" if value is None else f"{value:.3f}"
+
+
+def metrics_table(comparison: Comparison) -> list[list[str]]:
+    """The header, then a row per check. A column with nothing in it is left out."""
+    rows = [_cells(check) for check in comparison.checks]
+    columns = [key for key in rows[0] if key == "Mean" or any(row[key] for row in rows)]
+    return [columns, *([row[key] for key in columns] for row in rows)]
+
+
+def _cells(check: CheckSummary) -> dict[str, str]:
+    moved = [f"{n:,} {way}" for n, way in ((check.worse, "worse"), (check.better, "better")) if n]
+    return {
+        "Check": check.name,
+        "Mean": number(check.value),
+        "Baseline": "" if check.baseline is None else number(check.baseline),
+        "Change": f"{check.delta:+.3f}" if moved else "",
+        "Cases": ", ".join(moved),
+        "Passing": "" if check.passed is None else f"{check.passed:,}/{check.scored:,}",
+        "Skipped": f"{check.skipped:,}" if check.skipped else "",
+        "Errors": f"{check.errors:,}" if check.errors else "",
+    }

@@ -1,0 +1,1 @@
+"""The record: Parquet tables, their SQL views, and baselines."""

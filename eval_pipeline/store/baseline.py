@@ -1,0 +1,147 @@
+"""The baseline file: a promoted run, in lines that a reviewer can read in a diff.
+
+It holds what a fresh clone needs to compare against. docs/store.md describes the format.
+"""
+
+import json
+from collections.abc import Iterator
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+from eval_pipeline.checks.base import reaches
+from eval_pipeline.checks.scoring import CheckDefinition, Score, summarise
+from eval_pipeline.errors import InputError
+from eval_pipeline.files.atomic import write_atomically
+from eval_pipeline.files.text import read_text, shown
+from eval_pipeline.hashing import hash_value
+from eval_pipeline.store.record import Record
+from eval_pipeline.store.rows import CaseRow, Input, Run
+from eval_pipeline.store.tables import (
+    ANSWERS,
+    CASES,
+    CHECKS,
+    INPUTS,
+    METRICS,
+    RETRIEVALS,
+    RUNS,
+    SCORES,
+)
+from eval_pipeline.targets.replies import Answer, Retrieval, by_case
+
+FORMAT = 1
+
+Line = dict[str, Any]
+
+
+class DamagedBaselineError(InputError):
+    def __init__(self, place: str, cause: str) -> None:
+        super().__init__(
+            f"{place}: {cause}. A baseline cannot be edited or merged by hand: restore one "
+            "whole version from git, or delete it, then run and promote again."
+        )
+
+
+def write_baseline(path: Path, record: Record) -> None:
+    lines = list(_lines(record))
+    lines.append({"checksum": hash_value(lines)})
+    text = "".join(json.dumps(line, ensure_ascii=False) + "\n" for line in lines)
+    write_atomically(path, text.encode())
+
+
+def _lines(record: Record) -> Iterator[Line]:
+    run = record.run
+    yield {
+        "format": FORMAT,
+        "suite": run.suite,
+        "run_id": run.run_id,
+        "started_at": run.started_at.isoformat(),
+        "verdict": run.verdict,
+        "trigger": run.trigger,
+        "git_commit": run.git_commit,
+    }
+    for check in sorted(record[CHECKS]):
+        gating = {key: getattr(check, key) for key in ("gate", "tolerance", "threshold", "floor")}
+        yield {"check": check.check_name, "identity": json.loads(check.identity), **gating}
+    for row in sorted(record[INPUTS]):
+        yield {key: value for key, value in row._asdict().items() if value is not None}
+
+    retrieved = by_case(record[RETRIEVALS])
+    scores: dict[tuple[str, int], dict[str, float | None]] = {}
+    for score in sorted(record[SCORES]):
+        scores.setdefault((score.case_id, score.sample), {})[score.check_name] = score.score
+    samples: dict[str, list[Line]] = {}
+    for answer in sorted(record[ANSWERS]):
+        key = answer.case_id, answer.sample
+        hits = [[hit.source_id, hit.chunk_id] for hit in retrieved.get(key, [])]
+        sample = {"scores": scores.get(key, {}), "retrieved": hits, "answer": answer.answer}
+        samples.setdefault(answer.case_id, []).append(sample)
+    for case in sorted(record[CASES]):
+        yield {
+            "case": case.case_id,
+            "question": case.question,
+            "identity": [case.question_hash, case.labels_hash],
+            **({"suspended": case.suspended} if case.suspended else {}),
+            "samples": samples.get(case.case_id, []),
+        }
+
+
+def read_baseline(path: Path) -> Record | None:
+    """None if there is no such file."""
+    if not path.exists():
+        return None
+    lines = _verified_lines(path)
+    header = lines[0]
+    started_at = datetime.fromisoformat(header["started_at"])
+    facts = (header[key] for key in ("verdict", "trigger", "git_commit"))
+    checks = [_check(line) for line in lines if "check" in line]
+    rows: dict[object, list[Any]] = {
+        RUNS: [Run(header["run_id"], header["suite"], started_at, *facts)],
+        CHECKS: checks,
+        INPUTS: [Input(**line) for line in lines if "input" in line],
+        **{table: [] for table in (CASES, ANSWERS, RETRIEVALS, SCORES)},
+    }
+    thresholds = {check.check_name: check.threshold for check in checks}
+    for line in (line for line in lines if "case" in line):
+        id, (question_hash, labels_hash) = line["case"], line["identity"]
+        case = CaseRow(id, line["question"], question_hash, labels_hash, line.get("suspended"))
+        rows[CASES].append(case)
+        for number, sample in enumerate(line["samples"]):
+            rows[ANSWERS].append(Answer(id, number, sample["answer"]))
+            for rank, hit in enumerate(sample["retrieved"], 1):
+                rows[RETRIEVALS].append(Retrieval(id, number, rank, *hit))
+            for name, value in sample["scores"].items():
+                rows[SCORES].append(_score(id, number, name, value, thresholds[name]))
+    rows[METRICS] = summarise(thresholds, rows[SCORES])
+    return Record(rows.__getitem__)
+
+
+def _check(line: Line) -> CheckDefinition:
+    identity = json.dumps(line["identity"], sort_keys=True, ensure_ascii=False)
+    gating = (line[key] for key in ("gate", "tolerance", "threshold", "floor"))
+    return CheckDefinition(line["check"], identity, *gating)
+
+
+def _score(id: str, sample: int, name: str, value: float | None, bar: float | None) -> Score:
+    if value is None:
+        return Score(id, sample, name, "skipped")
+    return Score(id, sample, name, "scored", value, None if bar is None else reaches(value, bar))
+
+
+def _verified_lines(path: Path) -> list[Line]:
+    name = shown(path)
+    lines: list[Line] = []
+    for number, text in enumerate(read_text(path).split("\n"), 1):
+        if text.startswith(("<<<<<<<", "=======", ">>>>>>>")):
+            raise DamagedBaselineError(f"{name}, line {number}", "it holds a merge conflict")
+        if text.strip():
+            try:
+                lines.append({**json.loads(text)})
+            except (ValueError, TypeError, RecursionError) as error:
+                raise DamagedBaselineError(f"{name}, line {number}", "not a JSON object") from error
+    version = lines[0].get("format") if lines else None
+    if isinstance(version, int) and version > FORMAT:
+        raise InputError(f"{name}: a later release wrote this baseline. Upgrade eval-pipeline.")
+    if version != FORMAT or lines[-1] != {"checksum": hash_value(lines[:-1])}:
+        raise DamagedBaselineError(name, "its lines do not match its checksum")
+    return lines[:-1]

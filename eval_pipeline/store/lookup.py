@@ -1,0 +1,37 @@
+"""From what a user calls a run to its record."""
+
+from eval_pipeline.errors import InputError
+from eval_pipeline.files.text import shown
+from eval_pipeline.store.baseline import read_baseline
+from eval_pipeline.store.record import Record
+from eval_pipeline.store.store import Store
+from eval_pipeline.suite.model import Suite
+
+
+def baseline_of(suite: Suite) -> Record | None:
+    baseline = read_baseline(suite.baseline_path)
+    if baseline and baseline.run.suite != suite.name:
+        raise InputError(
+            f'{shown(suite.baseline_path)}: this is the baseline of "{baseline.run.suite}", not '
+            f'of "{suite.name}". Delete it, then run and promote.'
+        )
+    return baseline
+
+
+def find_run(suite: Suite, reference: str) -> Record:
+    """`reference` is an id, a unique prefix of one, `latest` or `baseline`."""
+    if reference == "baseline":
+        record = baseline_of(suite)
+        absent = (
+            f"{shown(suite.baseline_path)}: there is no baseline yet. "
+            "Run the suite, and accept the result with `eval-pipeline promote`."
+        )
+    elif reference == "latest":
+        record = Store(suite.store_path).latest(suite.name)
+        absent = f'The suite "{suite.name}" has no runs yet. Start one with `eval-pipeline run`.'
+    else:
+        record = Store(suite.store_path).find(reference)
+        absent = f'There is no run "{reference}". `eval-pipeline history` lists them.'
+    if record is None:
+        raise InputError(absent)
+    return record

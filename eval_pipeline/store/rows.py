@@ -1,0 +1,86 @@
+"""The rows that describe a run. Those that a stage makes are declared beside that stage."""
+
+import json
+from datetime import datetime
+from typing import Literal, NamedTuple
+
+from eval_pipeline.datasets.cases import Case
+
+Verdict = Literal["pass", "regressed", "unjudged"]
+
+
+class Run(NamedTuple):
+    run_id: str
+    suite: str
+    started_at: datetime
+    verdict: Verdict
+    trigger: str
+    git_commit: str | None = None
+    baseline_run_id: str | None = None
+    parent_run_id: str | None = None
+    """The run whose tables a partial materialization inherited."""
+    overrides: list[str] | None = None
+    """The keys given to `--set`. A run that has any is an experiment."""
+
+
+class Input(NamedTuple):
+    input: str
+    hash: str
+    value: str | None = None
+    """A setting as JSON, a version, or the prompt's text. Documents are kept apart, by hash."""
+
+
+class CaseRow(NamedTuple):
+    case_id: str
+    question: str
+    question_hash: str
+    labels_hash: str
+    suspended: str | None = None
+    tags: list[str] | None = None
+    labels: str | None = None
+    """The case's other fields, as JSON."""
+
+    @classmethod
+    def of(cls, case: Case) -> "CaseRow":
+        columns = {"id", "question", "suspended", "tags"}
+        labels = case.model_dump_json(exclude=columns, exclude_defaults=True)
+        hashes = case.question_hash, case.labels_hash
+        return cls(case.id, case.question, *hashes, case.suspended, case.tags, labels)
+
+    def case(self) -> Case:
+        fields = {"question": self.question, "suspended": self.suspended, "tags": self.tags}
+        return Case.model_validate(
+            {"id": self.case_id, **fields, **json.loads(self.labels or "{}")}
+        )
+
+
+class Regression(NamedTuple):
+    check_name: str
+    case_id: str | None
+    """None for a mean."""
+    baseline: float | None
+    """None for a floor, which needs no baseline."""
+    candidate: float
+    kind: Literal["flip", "drop", "mean", "floor"]
+    limit: float
+    """The threshold, tolerance or floor that was crossed."""
+    reason: str | None = None
+    baseline_run_id: str | None = None
+
+
+class Change(NamedTuple):
+    """An input that differs between two runs."""
+
+    input: str
+    change: Literal["added", "removed", "edited"]
+    before: str | None = None
+    after: str | None = None
+
+
+class Attribution(NamedTuple):
+    baseline_run_id: str
+    check_name: str
+    case_id: str
+    input: str
+    contribution: float
+    evidence: Literal["verified", "traced", "unexplained"]

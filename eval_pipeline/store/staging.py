@@ -1,0 +1,65 @@
+"""The folder through which one run's assets pass their tables. No other run sees it."""
+
+import shutil
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+
+from filelock import FileLock, Timeout
+
+from eval_pipeline.store.store import Store
+from eval_pipeline.store.tables import Row, Table
+
+ABANDONED_AFTER_SECONDS = 7 * 24 * 3600
+
+
+class Staging:
+    def __init__(self, store: Store, run_id: str) -> None:
+        self.folder = store.root / "staging" / run_id
+
+    def read(self, table: Table[Row]) -> list[Row]:
+        return table.read(self.folder)
+
+    def write(self, table: Table[Row], rows: Sequence[Row]) -> list[Row]:
+        table.write(self.folder, rows)
+        return list(rows)
+
+    def has(self, table: Table[Row]) -> bool:
+        return table.file(self.folder).exists()
+
+    def lock(self, name: str) -> FileLock:
+        self.folder.mkdir(parents=True, exist_ok=True)
+        return FileLock(self.folder / f"{name}.lock")
+
+    def remove(self) -> None:
+        shutil.rmtree(self.folder, ignore_errors=True)
+
+    @contextmanager
+    def owned(self) -> Iterator[None]:
+        """For a run that lives in this process: if it dies, `sweep_killed` can tell at once."""
+        try:
+            with self.lock("owner"):
+                (self.folder / "owned").touch()
+                yield
+        finally:
+            self.remove()
+
+
+def sweep_killed(store: Store) -> list[str]:
+    """Remove what was left by runs whose process is dead, and give their ids."""
+    killed = []
+    for marker in (store.root / "staging").glob("*/owned"):
+        staging = Staging(store, marker.parent.name)
+        with suppress(Timeout, FileNotFoundError):  # It is alive, or has just ended.
+            with staging.lock("owner").acquire(blocking=False):
+                killed += [staging.folder.name] if marker.exists() else []
+            staging.remove()
+    return killed
+
+
+def sweep_old(store: Store) -> None:
+    """A run that Dagster launched has no one process to hold a lock, so it is judged by age."""
+    for folder in (store.root / "staging").glob("*"):
+        with suppress(FileNotFoundError):
+            if time.time() - folder.stat().st_mtime > ABANDONED_AFTER_SECONDS:
+                Staging(store, folder.name).remove()

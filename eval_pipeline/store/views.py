@@ -1,0 +1,44 @@
+"""SQL over the store. DuckDB opens in memory over the files, so it locks nothing."""
+
+import glob
+from typing import Any
+
+import duckdb
+import pyarrow as pa
+
+from eval_pipeline.errors import InputError
+from eval_pipeline.store.store import Store
+from eval_pipeline.store.tables import ATTRIBUTIONS, REGRESSIONS, RUNS, STAGED_AND_KEPT, Table
+
+VIEWS: tuple[Table[Any], ...] = (RUNS, *STAGED_AND_KEPT, REGRESSIONS, ATTRIBUTIONS)
+
+
+def query(store: Store, sql: str, parameters: list[Any] | None = None) -> pa.Table:
+    try:
+        with duckdb.connect(config={"autoinstall_known_extensions": False}) as connection:
+            connection.execute("SET TimeZone = 'UTC'")
+            _create_views(connection, store)
+            rows = connection.sql(sql, params=parameters or None)
+            if rows is None and not connection.extract_statements(sql):
+                raise InputError("The query is empty. Try: SELECT * FROM runs")
+            return pa.table({}) if rows is None else rows.to_arrow_table()
+    except duckdb.CatalogException as error:
+        views = ", ".join(table.name for table in VIEWS)
+        raise InputError(f"{error}\nThe views are: {views}.") from error
+    except duckdb.Error as error:
+        raise InputError(str(error)) from error
+
+
+def _create_views(connection: duckdb.DuckDBPyConnection, store: Store) -> None:
+    # One listing serves every view, so a run that lands meanwhile is in all of them or in none.
+    runs = store.run_folders()
+    pairs = sorted((store.root / "comparisons").glob("*"))
+    for table in VIEWS:
+        files = [] if table is ATTRIBUTIONS else [table.file(folder) for folder in runs]
+        files += (file for folder in pairs if (file := table.file(folder)).exists())
+        if files:
+            paths = [glob.escape(str(file)) for file in files]
+            rows = connection.read_parquet(paths, union_by_name=True, hive_partitioning=False)
+        else:
+            rows = connection.from_arrow(table.arrow([], run_id="", suite=""))
+        rows.create_view(table.name)
