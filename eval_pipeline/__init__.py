@@ -1,0 +1,22 @@
+"""Regression tests for RAG systems: did it get worse, and which change did it?
+
+The names here are the whole public API. Each is imported on first use, to keep the CLI quick.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from eval_pipeline.errors import InputError
+
+if TYPE_CHECKING:
+    from eval_pipeline.api import RunResult, query, run
+    from eval_pipeline.dag.definitions import build_definitions
+
+__all__ = ["InputError", "RunResult", "build_definitions", "query", "run"]
+
+
+def __getattr__(name: str) -> object:
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    module = "dag.definitions" if name == "build_definitions" else "api"
+    return getattr(import_module(f"{__name__}.{module}"), name)

@@ -1,0 +1,3 @@
+from eval_pipeline.cli.main import main
+
+raise SystemExit(main())

@@ -1,0 +1,85 @@
+"""The Python API: run a suite, and read the record as pandas frames."""
+
+import json
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from eval_pipeline.dag.launch import launch
+from eval_pipeline.gate.findings import EXIT_CODES
+from eval_pipeline.reports.result import Result
+from eval_pipeline.store import tables, views
+from eval_pipeline.store.rows import Verdict
+from eval_pipeline.store.store import Store
+from eval_pipeline.suite.loading import load_suite
+
+
+class RunResult:
+    """A finished run. Each frame has the columns of the SQL view of that name."""
+
+    def __init__(self, store: Store, result: Result) -> None:
+        self._folder = store.folder_of(result.run)
+        self.run_id: str = result.run.run_id
+        self.suite: str = result.run.suite
+        self.verdict: Verdict = result.run.verdict
+        self.exit_code: int = EXIT_CODES[self.verdict]
+        self.unjudged: list[str] = result.comparison.unjudged
+        self.notes: list[str] = result.comparison.notes
+
+    def __repr__(self) -> str:
+        return f"<RunResult {self.suite} {self.run_id[:8]}: {self.verdict}>"
+
+    def _frame(self, table: tables.Table[Any]) -> pd.DataFrame:
+        return pd.read_parquet(table.file(self._folder), partitioning=None)
+
+    @property
+    def metrics(self) -> pd.DataFrame:
+        return self._frame(tables.METRICS)
+
+    @property
+    def scores(self) -> pd.DataFrame:
+        return self._frame(tables.SCORES)
+
+    @property
+    def answers(self) -> pd.DataFrame:
+        return self._frame(tables.ANSWERS)
+
+    @property
+    def retrievals(self) -> pd.DataFrame:
+        return self._frame(tables.RETRIEVALS)
+
+    @property
+    def regressions(self) -> pd.DataFrame:
+        return self._frame(tables.REGRESSIONS)
+
+
+def run(
+    suite: str | os.PathLike[str] = ".",
+    *,
+    overrides: Mapping[str, object] | None = None,
+    fresh: bool = False,
+) -> RunResult:
+    """Run and gate a suite, given its file or its project's folder, as `eval-pipeline run` does.
+
+    `overrides` is `--set`, such as `{"target.top_k": 5}`. A failed gate is a verdict, not an
+    exception; bad input raises `InputError`.
+    """
+    settings = [
+        f"{key}={json.dumps(value, default=os.fspath, ensure_ascii=False)}"
+        for key, value in (overrides or {}).items()
+    ]
+    loaded = load_suite(Path(suite), settings, to_run=True)
+    result = launch(loaded, "api", settings, fresh)
+    return RunResult(Store(loaded.store_path), result)
+
+
+def query(
+    sql: str, parameters: Sequence[object] = (), *, suite: str | os.PathLike[str] = "."
+) -> pd.DataFrame:
+    """Run SQL over the views of a suite's store. `parameters` fill its `?` marks."""
+    store = Store(load_suite(Path(suite)).store_path)
+    frame: pd.DataFrame = views.query(store, sql, list(parameters)).to_pandas()
+    return frame

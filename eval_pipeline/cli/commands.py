@@ -1,0 +1,153 @@
+"""The commands. Each imports what it needs when it runs, so that `--help` stays quick."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+app = typer.Typer(
+    help="Regression tests for RAG systems: did it get worse, and which change did it?",
+    epilog="Exit codes: 0 nothing worse, 1 something worse, 2 could not be judged, "
+    "64 bad usage or input, 70 a bug of ours.",
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+_SUITE_HELP = "The suite file; by default suite.yaml, else assets/suite.yaml."
+_RUN_HELP = "An id, a unique prefix of one, latest or baseline."
+SuiteFile = Annotated[Path | None, typer.Option("--suite", help=_SUITE_HELP)]
+RunName = Annotated[str, typer.Argument(metavar="RUN", help=_RUN_HELP)]
+AsJson = Annotated[bool, typer.Option("--json", help="Print the result as one JSON object.")]
+NoFail = Annotated[bool, typer.Option("--no-fail", help="Exit 0 whatever the verdict.")]
+
+
+class RowFormat(StrEnum):
+    TABLE = "table"
+    CSV = "csv"
+    JSON = "json"
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from eval_pipeline.packages import installed_version
+
+        print(installed_version("eval-pipeline"))
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    pass
+
+
+@app.command()
+def init(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="Where to write it.")] = Path(),
+) -> None:
+    """Write a small working project."""
+    from eval_pipeline.cli.init import write_project
+
+    write_project(folder)
+
+
+@app.command()
+def run(
+    suite: SuiteFile = None,
+    overrides: Annotated[
+        list[str] | None,
+        typer.Option("--set", metavar="KEY=VALUE", help="Change a suite key for this run only."),
+    ] = None,
+    fresh: Annotated[bool, typer.Option("--fresh", help="Bypass every cache.")] = False,
+    as_json: AsJson = False,
+    output: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Also write the reports to this folder.")
+    ] = None,
+    require_baseline: Annotated[
+        bool, typer.Option("--require-baseline", help="Exit 64 if there is no baseline.")
+    ] = False,
+    no_fail: NoFail = False,
+) -> int:
+    """Run every case, and gate the result against the baseline."""
+    from eval_pipeline.cli import gating
+
+    code = gating.run(suite, overrides or [], fresh, as_json, output, require_baseline)
+    return 0 if no_fail else code
+
+
+@app.command()
+def compare(
+    run: RunName = "latest",
+    against: Annotated[str, typer.Option(metavar="RUN", help=_RUN_HELP)] = "baseline",
+    suite: SuiteFile = None,
+    as_json: AsJson = False,
+    no_fail: NoFail = False,
+) -> int:
+    """Gate a stored run, without loading the system under test."""
+    from eval_pipeline.cli import gating
+
+    code = gating.compare(suite, run, against, as_json)
+    return 0 if no_fail else code
+
+
+@app.command()
+def promote(run: RunName = "latest", suite: SuiteFile = None) -> None:
+    """Accept a run as the baseline, in a file to commit."""
+    from eval_pipeline.cli import gating
+
+    gating.promote(suite, run)
+
+
+@app.command()
+def history(
+    suite: SuiteFile = None,
+    limit: Annotated[int, typer.Option(min=1, help="How many runs to list.")] = 20,
+) -> None:
+    """List the suite's runs with their metrics, newest first."""
+    from eval_pipeline.cli import reading
+
+    reading.history(suite, limit)
+
+
+@app.command()
+def show(
+    run: RunName,
+    case: Annotated[str, typer.Argument(metavar="CASE", help="The case's id.")],
+    suite: SuiteFile = None,
+) -> None:
+    """Show one case of a run: its answer, what was retrieved, and each score."""
+    from eval_pipeline.cli import reading
+
+    reading.show(suite, run, case)
+
+
+@app.command()
+def sql(
+    query: Annotated[str, typer.Argument(metavar="QUERY", help="SHOW TABLES lists the views.")],
+    format: Annotated[RowFormat, typer.Option(help="How to print the rows.")] = RowFormat.TABLE,
+    suite: SuiteFile = None,
+) -> None:
+    """Query every stored run with DuckDB."""
+    from eval_pipeline.cli import reading
+
+    reading.sql(suite, query, format)
+
+
+@app.command()
+def ui(
+    suites: Annotated[
+        list[Path] | None, typer.Option("--suite", help=f"{_SUITE_HELP} May be repeated.")
+    ] = None,
+    host: Annotated[str, typer.Option(help="The address to serve on.")] = "127.0.0.1",
+    port: Annotated[int, typer.Option(min=1, max=65535, help="The port to serve on.")] = 3000,
+) -> None:
+    """Open Dagster's UI on this project's assets and runs."""
+    from eval_pipeline.dag.ui import serve
+    from eval_pipeline.suite.loading import load_suite
+
+    serve([load_suite(path) for path in suites or [Path()]], host, port)

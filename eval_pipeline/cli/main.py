@@ -1,0 +1,39 @@
+"""The entry point, and the exit code of whatever goes wrong."""
+
+import io
+import sys
+import traceback
+from collections.abc import Sequence
+
+import typer
+
+from eval_pipeline.cli.commands import app
+from eval_pipeline.errors import InputError
+
+BAD_INPUT = 64
+OUR_BUG = 70
+INTERRUPTED = 130
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    arguments = list(sys.argv[1:] if arguments is None else arguments)
+    try:
+        return int(app(arguments or ["--help"], "eval-pipeline", standalone_mode=False) or 0)
+    except InputError as error:
+        return _fail(str(error), BAD_INPUT)
+    except typer.TyperException as error:
+        return _fail(f"{error.format_message()}\nSee `eval-pipeline --help`.", BAD_INPUT)
+    except (KeyboardInterrupt, typer.Abort):
+        return _fail("Interrupted.", INTERRUPTED)
+    except Exception:
+        return _fail(f"{traceback.format_exc()}\nThis is a bug in eval-pipeline.", OUR_BUG)
+
+
+def _fail(message: str, code: int) -> int:
+    from eval_pipeline.reports.terminal import console, say
+
+    say(console(stderr=True), message)
+    return code

@@ -1,0 +1,1 @@
+"""Dagster assets round the stages, and the instance they run on."""

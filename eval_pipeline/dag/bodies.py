@@ -1,0 +1,156 @@
+"""What each asset does: call one stage, and describe what came of it.
+
+A function's name is its asset's, and its docstring is the description in Dagster's UI.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import dagster as dg
+
+from eval_pipeline.dag.metadata import content_version, describe
+from eval_pipeline.reports import markdown, wording
+from eval_pipeline.stages import engine, judging
+from eval_pipeline.stages.flight import Flight
+from eval_pipeline.store import tables
+from eval_pipeline.store.rows import Input
+from eval_pipeline.store.tables import Row, Table
+
+GATE = "gate"
+
+
+class Made(NamedTuple):
+    version: dg.DataVersion
+    metadata: dict[str, Any]
+    checks: Sequence[dg.AssetCheckResult] = ()
+
+
+def _made(table: Table[Row], rows: Sequence[Row], **facts: Any) -> Made:
+    return Made(content_version(rows), describe(table, rows) | facts)
+
+
+def _inputs(flight: Flight, *prefixes: str) -> list[Input]:
+    return [row for row in flight.staging.read(tables.INPUTS) if row.input.startswith(prefixes)]
+
+
+def corpus(flight: Flight) -> Made:
+    """The documents, each with the hash of its text."""
+    documents = flight.staging.read(tables.DOCUMENTS)
+    characters = sum(len(document.text) for document in documents)
+    metadata = describe(tables.DOCUMENTS, documents) | {"characters": characters}
+    return Made(content_version(_inputs(flight, "document:")), metadata)
+
+
+def prompt(flight: Flight) -> Made:
+    """The template that the question and the retrieved passages are put into."""
+    text = flight.prompt()
+    return _made(tables.INPUTS, _inputs(flight, "prompt"), text=text, characters=len(text))
+
+
+def settings(flight: Flight) -> Made:
+    """The target's settings and code, and the checks."""
+    rows, checks = _inputs(flight, "setting:", "file:"), flight.staging.read(tables.CHECKS)
+    listed = describe(tables.CHECKS, checks)["preview"]
+    return Made(content_version([rows, checks]), describe(tables.INPUTS, rows) | {"checks": listed})
+
+
+def dependencies(flight: Flight) -> Made:
+    """The installed versions of the engine's packages and of the watched ones."""
+    return _made(tables.INPUTS, _inputs(flight, "dependency:"))
+
+
+def cases(flight: Flight) -> Made:
+    """The questions, with their labels."""
+    rows = flight.staging.read(tables.CASES)
+    return _made(tables.CASES, rows, suspended=sum(bool(row.suspended) for row in rows))
+
+
+def baseline(flight: Flight) -> Made:
+    """The accepted run, read from its file in git. Only `eval-pipeline promote` writes it."""
+    record = flight.baseline
+    if record is None:
+        return _made(tables.METRICS, [], run_id="none yet")
+    metadata = describe(tables.METRICS, record[tables.METRICS]) | {"run_id": record.run.run_id}
+    return Made(content_version([record.run.run_id, record[tables.SCORES]]), metadata)
+
+
+def chunks(flight: Flight) -> Made:
+    """The documents, split by LlamaIndex's node parser. Unchanged ones come from the cache."""
+    rows, computed = engine.chunks(flight)
+    return _made(tables.CHUNKS, rows, documents_split=computed)
+
+
+def index(flight: Flight) -> Made:
+    """Each chunk's search terms and vector. Unchanged documents come from the cache."""
+    rows, computed = engine.index(flight)
+    return _made(tables.INDEX, rows, documents_indexed=computed)
+
+
+def retrievals(flight: Flight) -> Made:
+    """What was retrieved for each case, best first."""
+    return _made(tables.RETRIEVALS, engine.retrievals(flight))
+
+
+def answers(flight: Flight) -> Made:
+    """The answer to each case, or its error."""
+    rows = engine.answers(flight)
+    errors = sum(row.error is not None for row in rows)
+    version = content_version([row._replace(latency_ms=None) for row in rows])
+    return Made(version, describe(tables.ANSWERS, rows) | {"errors": errors})
+
+
+def scores(flight: Flight) -> Made:
+    """Each check on each answer: scored, skipped or error."""
+    rows = judging.scores(flight)
+    failing = sum(row.passed is False for row in rows)
+    return _made(
+        tables.SCORES, rows, failing=failing, errors=sum(r.status == "error" for r in rows)
+    )
+
+
+def metrics(flight: Flight) -> Made:
+    """The mean of each check."""
+    rows = judging.metrics(flight)
+    means = {f"mean {row.check_name}": row.value for row in rows if row.value is not None}
+    return _made(tables.METRICS, rows, **means)
+
+
+def regressions(flight: Flight) -> Made:
+    """What got worse than the baseline. The run is committed to the store here."""
+    found = judging.regressions(flight)
+    lines = [wording.regression_line(row).text for row in found.regressions] + found.unjudged
+    listed = "\n".join(f"- {markdown.escaped(line)}" for line in lines[: wording.MOST_LINES])
+    gate = dg.AssetCheckResult(
+        check_name=GATE,
+        passed=found.verdict == "pass",
+        description=markdown.escaped(wording.verdict(found).replace("`", "")),
+        metadata={
+            "verdict": found.verdict,
+            "regressions": len(found.regressions),
+            **({"findings": dg.MetadataValue.md(listed)} if lines else {}),
+        },
+    )
+    metadata = describe(tables.REGRESSIONS, found.regressions) | {"verdict": found.verdict}
+    return Made(content_version([found]), metadata, [gate])
+
+
+def attribution(flight: Flight) -> Made:
+    """The inputs that differ from the baseline's."""
+    return _made(tables.CHANGES, judging.attribution(flight))
+
+
+def report(flight: Flight) -> Made:
+    """The run's summary, also written to the store as Markdown and JSON."""
+    result = judging.report(flight)
+    metadata = {
+        "summary": dg.MetadataValue.md(markdown.summary(result)),
+        "verdict": result.comparison.verdict,
+        "folder": dg.MetadataValue.path(flight.store.report_folder(result.run)),
+    }
+    return Made(content_version([result.comparison, result.changes]), metadata)
+
+
+BODIES: tuple[Callable[[Flight], Made], ...] = (
+    *(corpus, prompt, settings, dependencies, cases, baseline),
+    *(chunks, index, retrievals, answers, scores, metrics, regressions, attribution, report),
+)

@@ -1,0 +1,50 @@
+"""Suites as Dagster definitions."""
+
+import os
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+import dagster as dg
+
+from eval_pipeline.dag.assets import suite_assets
+from eval_pipeline.errors import InputError
+from eval_pipeline.files.text import shown
+from eval_pipeline.suite.loading import load_suite
+from eval_pipeline.suite.model import Suite
+
+StrPath = str | os.PathLike[str]
+Upstream = str | Sequence[str] | dg.AssetKey | dg.AssetSpec | dg.AssetsDefinition
+
+
+def build_definitions(
+    suite_paths: StrPath | Iterable[StrPath], upstream: Iterable[Upstream] = ()
+) -> dg.Definitions:
+    """The assets of each suite, and a job that materializes them, to merge into your own.
+
+    Each suite's `corpus` asset depends on `upstream`, such as the assets that write its folder.
+    No executor, resource or IO manager is set, so yours apply.
+    """
+    paths = [suite_paths] if isinstance(suite_paths, str | os.PathLike) else suite_paths
+    one = isinstance(upstream, str | dg.AssetKey | dg.AssetSpec | dg.AssetsDefinition)
+    parents = [upstream] if one else list(upstream)
+    suites: dict[str, Suite] = {}
+    for suite in (load_suite(Path(path)) for path in paths):
+        if suite.slug in suites:
+            raise InputError(
+                f'{shown(suite.file)}: its assets would be under "{suite.slug}", as those of '
+                f"{shown(suites[suite.slug].file)} are. Rename one of the suites."
+            )
+        suites[suite.slug] = suite
+    return dg.Definitions.merge(*(suite_definitions(suite, parents) for suite in suites.values()))
+
+
+def job_name(suite: Suite) -> str:
+    return f"evaluate_{suite.slug}"
+
+
+def suite_definitions(suite: Suite, upstream: Sequence[Any] = ()) -> dg.Definitions:
+    assets = suite_assets(suite, upstream)
+    description = "Runs every case of the suite, and gates the result."
+    job = dg.define_asset_job(job_name(suite), assets, description=description)
+    return dg.Definitions(assets=assets, jobs=[job])

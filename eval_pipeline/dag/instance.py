@@ -1,0 +1,57 @@
+"""The project's persistent Dagster instance, which `run` writes to and `ui` opens."""
+
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import dagster as dg
+from filelock import FileLock
+
+from eval_pipeline.files.atomic import write_atomically
+from eval_pipeline.store.staging import sweep_killed
+from eval_pipeline.store.store import Store
+
+_SETTINGS = b"telemetry:\n  enabled: false\n"
+# Capturing output would take the terminal away from the progress display.
+_IN_THIS_PROCESS = {
+    "compute_logs": {
+        "module": "dagster._core.storage.noop_compute_log_manager",
+        "class": "NoOpComputeLogManager",
+    }
+}
+
+
+def dagster_home(store: Store) -> Path:
+    return store.root / "dagster"
+
+
+@contextmanager
+def project_instance(store: Store) -> Iterator[dg.DagsterInstance]:
+    store.create()
+    home = dagster_home(store)
+    # Two first starts at once, or one that is killed, can leave the databases unopenable. So they
+    # are made under a lock, and moved into place when they are whole.
+    with FileLock(store.root / "dagster.lock"):
+        if not home.exists():
+            fresh = store.root / "dagster.partial"
+            shutil.rmtree(fresh, ignore_errors=True)
+            write_atomically(fresh / "dagster.yaml", _SETTINGS)
+            _open(fresh).dispose()
+            fresh.rename(home)
+        instance = _open(home)
+    with instance:
+        for run_id in sweep_killed(store):
+            run = instance.get_run_by_id(run_id)
+            if run and not run.is_finished:
+                instance.report_run_failed(run, "The process of this run was killed.")
+        yield instance
+
+
+def _open(home: Path) -> dg.DagsterInstance:
+    instance = dg.DagsterInstance.local_temp(str(home), overrides=_IN_THIS_PROCESS)
+    # Each database is created when it is first read.
+    instance.get_runs(limit=1)
+    instance.get_asset_keys(limit=1)
+    instance.all_instigator_state()
+    return instance

@@ -1,0 +1,82 @@
+"""A run in flight: what was fixed when it began, and the tables staged so far."""
+
+from datetime import datetime
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel
+
+from eval_pipeline.datasets.cases import Case
+from eval_pipeline.files.atomic import write_atomically
+from eval_pipeline.store.baseline import read_baseline
+from eval_pipeline.store.record import Record
+from eval_pipeline.store.staging import Staging
+from eval_pipeline.store.store import Store
+from eval_pipeline.store.tables import CASES, INPUTS
+from eval_pipeline.suite.loading import parse_suite
+from eval_pipeline.suite.model import Suite
+
+
+class Request(BaseModel):
+    """What was asked for."""
+
+    run_id: str
+    trigger: str
+    assets: list[str]
+    fresh: bool = False
+    overrides: list[str] = []
+    parent_run_id: str | None = None
+    """The run to inherit skipped stages from; by default the suite's latest."""
+
+
+class Plan(Request):
+    started_at: datetime
+    git_commit: str | None
+    suite_file: Path
+    suite: dict[str, Any]
+    notices: list[str]
+
+
+class Flight:
+    """Every step reads the same snapshot of the inputs, whatever is edited while the run goes."""
+
+    def __init__(self, store: Store, run_id: str) -> None:
+        self.store = store
+        self.staging = Staging(store, run_id)
+        self.baseline_copy = self.staging.folder / "baseline.jsonl"
+        self._plan_file = self.staging.folder / "plan.json"
+
+    @property
+    def begun(self) -> bool:
+        return self._plan_file.exists()
+
+    def begin(self, plan: Plan) -> None:
+        write_atomically(self._plan_file, plan.model_dump_json().encode())
+
+    def finish(self, asset: str) -> None:
+        """Note that an asset is done. The last one to finish clears the staging folder away."""
+        with self.staging.lock("steps"):
+            folder = self.staging.folder
+            (folder / f"{asset}.done").touch()
+            last = all((folder / f"{name}.done").exists() for name in self.plan.assets)
+        if last:
+            self.staging.remove()
+
+    @cached_property
+    def plan(self) -> Plan:
+        return Plan.model_validate_json(self._plan_file.read_bytes())
+
+    @cached_property
+    def suite(self) -> Suite:
+        return parse_suite(self.plan.suite, self.plan.suite_file)
+
+    @cached_property
+    def baseline(self) -> Record | None:
+        return read_baseline(self.baseline_copy)
+
+    def active_cases(self) -> list[Case]:
+        return [row.case() for row in self.staging.read(CASES) if not row.suspended]
+
+    def prompt(self) -> str:
+        return next(row.value or "" for row in self.staging.read(INPUTS) if row.input == "prompt")

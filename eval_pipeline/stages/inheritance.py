@@ -1,0 +1,107 @@
+"""What a partial materialization takes from its parent run.
+
+What the system was given comes from the parent wherever the stage that reads it is skipped. How
+the result is judged (labels, checks, the baseline) is today's.
+"""
+
+import json
+from typing import Any
+
+from eval_pipeline.errors import InputError, counted, some
+from eval_pipeline.stages.flight import Request
+from eval_pipeline.stages.graph import SETTINGS_FIRST_READ_BY, STAGES
+from eval_pipeline.store.record import Record
+from eval_pipeline.store.rows import CaseRow, Input
+from eval_pipeline.store.staging import Staging
+from eval_pipeline.store.store import Store
+from eval_pipeline.store.tables import (
+    ANSWERS,
+    CASES,
+    CHECKS,
+    INPUTS,
+    METRICS,
+    RETRIEVALS,
+    SCORES,
+    Table,
+)
+from eval_pipeline.suite.loading import parse_suite
+from eval_pipeline.suite.model import Suite
+
+_TABLES: dict[str, tuple[Table[Any], ...]] = {
+    "retrievals": (RETRIEVALS,),
+    "answers": (ANSWERS,),
+    "scores": (SCORES, CASES, CHECKS),
+    "metrics": (METRICS,),
+}
+# Chunks and the index are not kept, but rebuilt when needed, so by today's packages.
+_INPUT_PREFIXES = {"retrievals": ("dependency:",), "answers": ("prompt", "file:")}
+
+
+class Inheritance:
+    def __init__(self, parent: Record, skipped: tuple[str, ...]) -> None:
+        self.parent = parent
+        self.skipped = skipped
+
+    @classmethod
+    def of(cls, request: Request, store: Store, suite: Suite) -> "Inheritance | None":
+        """None when no stage before the selected ones is skipped."""
+        selected = [at for at, stage in enumerate(STAGES) if stage in request.assets]
+        if not selected:
+            return None
+        if gap := [s for s in STAGES[selected[0] : selected[-1]] if s not in request.assets]:
+            raise InputError(
+                f"The selection skips {', '.join(gap)}, between stages that it runs, and would mix "
+                "two runs. Select every stage in between."
+            )
+        if selected[0] == 0:
+            return None
+        pinned = request.parent_run_id
+        parent = store.find(pinned) if pinned else store.latest(suite.name)
+        if parent is None:
+            lack = f"run {pinned[:8]} did not finish" if pinned else "the suite has no runs yet"
+            raise InputError(
+                f"Materializing from {STAGES[selected[0]]} down takes the earlier stages from a "
+                f"finished run, but {lack}. Materialize all assets first."
+            )
+        return cls(parent, STAGES[: selected[0]])
+
+    def suite(self, today: Suite) -> Suite:
+        """Today's suite, with the parent's settings for the skipped stages."""
+        data = today.portable()
+        values = {row.input: row.value for row in self.parent[INPUTS]}
+        for stage in self.skipped:
+            for key in SETTINGS_FIRST_READ_BY.get(stage, ()):
+                if value := values.get(f"setting:target.{key}"):
+                    data["target"][key] = json.loads(value)
+        return parse_suite(data, today.file)
+
+    def inputs(self, today: list[Input]) -> list[Input]:
+        prefixes = tuple(p for stage in self.skipped for p in _INPUT_PREFIXES.get(stage, ()))
+        inherited = [row for row in self.parent[INPUTS] if row.input.startswith(prefixes)]
+        return inherited + [row for row in today if not row.input.startswith(prefixes)]
+
+    def stage_tables(self, staging: Staging, cases: list[CaseRow]) -> None:
+        if "scores" in self.skipped:
+            cases = self.parent[CASES]
+        elif "retrievals" in self.skipped:
+            self._require_asked(cases)
+        active = {case.case_id for case in cases if not case.suspended}
+        for stage in self.skipped:
+            for table in _TABLES.get(stage, ()):
+                rows = self.parent[table]
+                if table in (RETRIEVALS, ANSWERS):
+                    rows = [row for row in rows if row.case_id in active]
+                staging.write(table, rows)
+
+    def _require_asked(self, cases: list[CaseRow]) -> None:
+        asked = {(c.case_id, c.question_hash) for c in self.parent[CASES] if not c.suspended}
+        new = [
+            case.case_id
+            for case in cases
+            if not case.suspended and (case.case_id, case.question_hash) not in asked
+        ]
+        if new:
+            raise InputError(
+                f"Run {self.parent.run.run_id[:8]} did not ask {counted(len(new), 'case')} as "
+                f"they stand now: {some(new)}. Materialize from retrievals down, or all assets."
+            )

@@ -1,0 +1,86 @@
+"""The stages from answers to a verdict and its report."""
+
+from eval_pipeline.checks.scoring import Metric, Score, score_all, summarise
+from eval_pipeline.gate.comparison import compare
+from eval_pipeline.gate.findings import Comparison
+from eval_pipeline.judges.offline import OfflineJudge
+from eval_pipeline.lineage.changes import changes
+from eval_pipeline.reports.files import write_reports
+from eval_pipeline.reports.result import Result
+from eval_pipeline.stages.flight import Flight
+from eval_pipeline.store.record import Record
+from eval_pipeline.store.rows import Change, Run
+from eval_pipeline.store.tables import (
+    ANSWERS,
+    CHANGES,
+    CHECKS,
+    DOCUMENTS,
+    INPUTS,
+    METRICS,
+    RETRIEVALS,
+    SCORES,
+)
+
+
+def scores(flight: Flight) -> list[Score]:
+    staging = flight.staging
+    texts = {document.id: document.text for document in staging.read(DOCUMENTS)}
+    replies = staging.read(ANSWERS), staging.read(RETRIEVALS)
+    rows = score_all(flight.suite.checks, OfflineJudge(), flight.active_cases(), *replies, texts)
+    return staging.write(SCORES, rows)
+
+
+def metrics(flight: Flight) -> list[Metric]:
+    names = [check.check_name for check in flight.staging.read(CHECKS)]
+    return flight.staging.write(METRICS, summarise(names, flight.staging.read(SCORES)))
+
+
+def regressions(flight: Flight) -> Comparison:
+    """Compare with the baseline, and commit the run."""
+    plan, staged = flight.plan, Record(flight.staging.read)
+    comparison = compare(staged, flight.baseline)
+    comparison.notes += plan.notices
+    run = Run(
+        plan.run_id,
+        flight.suite.name,
+        plan.started_at,
+        comparison.verdict,
+        plan.trigger,
+        plan.git_commit,
+        comparison.baseline_run_id,
+        plan.parent_run_id,
+        plan.overrides or None,
+    )
+    flight.store.keep_documents(flight.staging.read(DOCUMENTS))
+    work = flight.staging.folder / "commit"
+    flight.store.commit(run, staged, comparison.regressions, comparison.to_json(), work)
+    return comparison
+
+
+def attribution(flight: Flight) -> list[Change]:
+    record, baseline = _committed(flight), flight.baseline
+    if baseline is None:
+        return []
+    changed = changes(baseline[INPUTS], record[INPUTS])
+    flight.store.add_to_pair(record.run, baseline.run.run_id, CHANGES, changed)
+    return changed
+
+
+def report(flight: Flight) -> Result:
+    record = _committed(flight)
+    if "regressions" in flight.plan.assets:
+        result = Result.stored(flight.store, record.run)
+    else:
+        result = Result.against(record, flight.baseline)
+    write_reports(result, flight.store.report_folder(record.run))
+    return result
+
+
+def _committed(flight: Flight) -> Record:
+    """This run or, in a selection that starts after the commit, its parent."""
+    plan = flight.plan
+    record = flight.store.find(
+        plan.run_id if "regressions" in plan.assets else plan.parent_run_id or ""
+    )
+    assert record is not None
+    return record

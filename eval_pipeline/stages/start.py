@@ -1,0 +1,103 @@
+"""Beginning a run: every input is read, checked and staged before any stage runs."""
+
+import subprocess
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from datetime import UTC, datetime
+from pathlib import Path
+
+from eval_pipeline import notices
+from eval_pipeline.checks.scoring import define
+from eval_pipeline.datasets.case_files import read_cases
+from eval_pipeline.datasets.corpus import read_corpus
+from eval_pipeline.datasets.documents import Document
+from eval_pipeline.errors import InputError
+from eval_pipeline.files.atomic import write_atomically
+from eval_pipeline.files.text import read_bytes
+from eval_pipeline.judges.offline import OfflineJudge
+from eval_pipeline.stages import inputs
+from eval_pipeline.stages.flight import Flight, Plan, Request
+from eval_pipeline.stages.inheritance import Inheritance
+from eval_pipeline.store.lookup import baseline_of
+from eval_pipeline.store.rows import CaseRow
+from eval_pipeline.store.staging import sweep_old
+from eval_pipeline.store.tables import CASES, CHECKS, DOCUMENTS, INPUTS
+from eval_pipeline.suite.model import Suite
+
+
+def start(flight: Flight, suite: Suite, request: Request) -> None:
+    started_at = datetime.now(UTC)
+    sweep_old(flight.store)
+    inheritance = Inheritance.of(request, flight.store, suite)
+    if inheritance:
+        suite, parent = inheritance.suite(suite), inheritance.parent.run
+        inherited = {"parent_run_id": parent.run_id, "overrides": parent.overrides or []}
+        request = request.model_copy(update=inherited)
+    else:
+        request = request.model_copy(update={"parent_run_id": None})
+    with notices.collecting() as noticed:
+        _stage_inputs(flight, suite, inheritance)
+    flight.begin(
+        Plan(
+            **request.model_dump(),
+            started_at=started_at,
+            git_commit=_git_commit(suite.folder),
+            suite_file=suite.file,
+            suite=suite.portable(),
+            notices=noticed,
+        )
+    )
+
+
+@contextmanager
+def _gathering(problems: list[str]) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        problems += error.problems
+
+
+def _stage_inputs(flight: Flight, suite: Suite, inheritance: Inheritance | None) -> None:
+    problems: list[str] = []
+    documents: list[Document] = []
+    former: dict[str, str] = {}
+    with _gathering(problems):
+        if baseline := baseline_of(suite):
+            former = baseline.document_hashes()
+            write_atomically(flight.baseline_copy, read_bytes(suite.baseline_path))
+    with _gathering(problems):
+        if inheritance:
+            documents = flight.store.documents(inheritance.parent.document_hashes())
+        elif suite.corpus:
+            documents = read_corpus(suite.corpus)
+    with _gathering(problems):
+        # Labels are checked only against a corpus and a baseline that could be read.
+        ids = None if problems else [document.id for document in documents]
+        cases = read_cases(suite.cases, ids, former)
+        inputs.require_checks_to_apply(suite, cases)
+    with _gathering(problems):
+        rows = [
+            inputs.prompt_input(suite),
+            *inputs.setting_inputs(suite),
+            *inputs.file_inputs(suite),
+            *inputs.dependency_inputs(suite),
+            *inputs.document_inputs(documents),
+        ]
+    if problems:
+        raise InputError(*problems)
+
+    staging = flight.staging
+    staging.write(DOCUMENTS, documents)
+    staging.write(INPUTS, inheritance.inputs(rows) if inheritance else rows)
+    staging.write(CHECKS, [define(check, OfflineJudge()) for check in suite.checks])
+    case_rows = staging.write(CASES, [CaseRow.of(case) for case in cases])
+    if inheritance:
+        inheritance.stage_tables(staging, case_rows)
+
+
+def _git_commit(folder: Path) -> str | None:
+    with suppress(OSError, subprocess.SubprocessError):
+        command = ["git", "rev-parse", "--verify", "HEAD"]
+        done = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=True)
+        return done.stdout.strip()
+    return None
