@@ -69,6 +69,14 @@ def dump_path(path: Path, info: SerializationInfo) -> str:
     return portable_path(path, (info.context or {}).get("folder"))
 
 
+def _not_a_switch(value: object) -> object:
+    if isinstance(value, bool):
+        raise ValueError(f"must be a number; found {as_text(value)}.")
+    return value
+
+
+Integer = Annotated[int, BeforeValidator(_not_a_switch)]
+Number = Annotated[float, BeforeValidator(_not_a_switch)]
 Text = Annotated[str, BeforeValidator(as_text)]
 Texts = Annotated[list[Text], BeforeValidator(_listed)]
 OutputPath = Annotated[Path, PlainValidator(resolve_path), PlainSerializer(dump_path)]

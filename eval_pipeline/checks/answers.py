@@ -9,7 +9,7 @@ from pydantic import AfterValidator, Field
 from eval_pipeline.checks.base import Attempt, Check, Outcome
 from eval_pipeline.checks.strings import can_miss
 from eval_pipeline.datasets.cases import Case
-from eval_pipeline.options import Text
+from eval_pipeline.options import Number, Text
 from eval_pipeline.text.refusals import abstains
 from eval_pipeline.text.words import words
 
@@ -32,7 +32,7 @@ class Abstention(Check):
     """The answer declines exactly when the case has `expected_sources: []`."""
 
     type: Literal["abstention"] = "abstention"
-    threshold: float | None = Field(default=1.0, ge=0, le=1)
+    threshold: Number | None = Field(default=1.0, ge=0, le=1)
     pattern: Annotated[Text, AfterValidator(can_miss)] | None = None
     """How the system words a refusal, in place of the built-in phrases."""
 

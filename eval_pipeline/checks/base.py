@@ -7,7 +7,7 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from eval_pipeline.datasets.cases import Case
 from eval_pipeline.judges.claims import Claim, Judge
-from eval_pipeline.options import Options, Text, problem_at
+from eval_pipeline.options import Number, Options, Text, problem_at
 from eval_pipeline.targets.replies import Retrieval
 from eval_pipeline.text.citations import without_citations
 
@@ -52,10 +52,10 @@ class Check(Options):
 
     type: str
     name: Text | None = Field(default=None, min_length=1)
-    threshold: float | None = Field(default=None, ge=0, le=1)
-    tolerance: float | None = Field(default=None, ge=0)
+    threshold: Number | None = Field(default=None, ge=0, le=1)
+    tolerance: Number | None = Field(default=None, ge=0)
     gate: Annotated[GateMode | None, BeforeValidator(lambda v: "off" if v is False else v)] = None
-    floor: float | None = Field(default=None, ge=0, le=1)
+    floor: Number | None = Field(default=None, ge=0, le=1)
 
     judged: ClassVar[bool] = False
     mean_tolerance: ClassVar[float] = 0.02

@@ -6,13 +6,14 @@ from pydantic import Field
 
 from eval_pipeline.checks.base import Attempt, Check, Outcome
 from eval_pipeline.datasets.cases import Case
+from eval_pipeline.options import Number
 
 
 class Faithfulness(Check):
     """The share of the answer's claims that the judge finds supported."""
 
     type: Literal["faithfulness"] = "faithfulness"
-    threshold: float | None = Field(default=0.8, ge=0, le=1)
+    threshold: Number | None = Field(default=0.8, ge=0, le=1)
     against: Literal["retrieved", "declared"] = "retrieved"
     """Only `declared` notices a faithful answer from the wrong page."""
 

@@ -11,10 +11,11 @@ from pydantic import Field
 from eval_pipeline.checks.base import Attempt, Check, Outcome
 from eval_pipeline.datasets.cases import Case
 from eval_pipeline.errors import some
+from eval_pipeline.options import Integer
 
 
 class RankingCheck(Check):
-    k: int | None = Field(default=None, ge=1)
+    k: Integer | None = Field(default=None, ge=1)
 
     def measure(self, gains: list[float], grades: list[float]) -> float:
         """`gains` has one entry per item returned; `grades` are the labels', highest first."""

@@ -7,12 +7,12 @@ from typing import Annotated, Literal, Self
 from pydantic import AfterValidator, Field, model_validator
 
 from eval_pipeline.checks.base import Attempt, Check, Outcome
-from eval_pipeline.options import Text
+from eval_pipeline.options import Integer, Number, Text
 from eval_pipeline.text.words import count_words
 
 
 class StringCheck(Check):
-    threshold: float | None = Field(default=1.0, ge=0, le=1)
+    threshold: Number | None = Field(default=1.0, ge=0, le=1)
 
     def fault(self, answer: str) -> str | None:
         """What is wrong with the answer, if anything."""
@@ -86,8 +86,8 @@ class Length(StringCheck):
     """The answer's length is within the bounds, which are included."""
 
     type: Literal["length"] = "length"
-    minimum: int = Field(default=0, ge=0)
-    maximum: int | None = Field(default=None, ge=0)
+    minimum: Integer = Field(default=0, ge=0)
+    maximum: Integer | None = Field(default=None, ge=0)
     unit: Literal["characters", "words"] = "characters"
 
     @model_validator(mode="after")

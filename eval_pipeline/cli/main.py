@@ -13,6 +13,7 @@ from eval_pipeline.errors import InputError
 BAD_INPUT = 64
 OUR_BUG = 70
 INTERRUPTED = 130
+BROKEN_PIPE = 141
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -28,7 +29,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return _fail(f"{error.format_message()}\nSee `eval-pipeline --help`.", BAD_INPUT)
     except (KeyboardInterrupt, typer.Abort):
         return _fail("Interrupted.", INTERRUPTED)
-    except Exception:
+    except (Exception, SystemExit) as error:
+        # Libraries end with code 1 when the reader of our output goes away, and 1 is a verdict.
+        if isinstance(error, BrokenPipeError) or isinstance(error.__context__, BrokenPipeError):
+            return BROKEN_PIPE
         return _fail(f"{traceback.format_exc()}\nThis is a bug in eval-pipeline.", OUR_BUG)
 
 

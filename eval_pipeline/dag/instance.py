@@ -1,5 +1,6 @@
 """The project's persistent Dagster instance, which `run` writes to and `ui` opens."""
 
+import re
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,6 +9,7 @@ from pathlib import Path
 import dagster as dg
 from filelock import FileLock
 
+from eval_pipeline.errors import InputError
 from eval_pipeline.files.atomic import write_atomically
 from eval_pipeline.store.staging import sweep_killed
 from eval_pipeline.store.store import Store
@@ -28,8 +30,13 @@ def dagster_home(store: Store) -> Path:
 
 @contextmanager
 def project_instance(store: Store) -> Iterator[dg.DagsterInstance]:
-    store.create()
     home = dagster_home(store)
+    if found := re.search(r"\?|%[0-9a-fA-F]{2}", str(home)):
+        raise InputError(
+            f"{store.root}: Dagster reads this path as a URL, and would misread the {found[0]} in "
+            "it. Name another folder as the suite's store."
+        )
+    store.create()
     # Two first starts at once, or one that is killed, can leave the databases unopenable. So they
     # are made under a lock, and moved into place when they are whole.
     with FileLock(store.root / "dagster.lock"):

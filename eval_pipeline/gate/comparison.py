@@ -94,13 +94,20 @@ def _pair(
     found: Comparison,
 ) -> list[Movement]:
     """The cases that moved. Fills in `summary`, and adds those that lost their score to `found`."""
-    pairs, lost = [], []
+    pairs, lost, failing = [], [], []
     for case_id, rows in old.items():
         before, after = _case_score(rows), _case_score(new[case_id])
         if before is not None and after is not None:
             pairs.append(Movement(check.check_name, case_id, before, after, new[case_id][0].reason))
         elif before is not None and all(row.status == "skipped" for row in new[case_id]):
             lost.append(case_id)
+        elif before is None and any(row.passed is False for row in new[case_id]):
+            failing.append(case_id)
+    if failing:
+        found.notes.append(
+            f"{check.check_name} fails {counted(len(failing), 'case')} that had no score in the "
+            f"baseline: {some(failing)}."
+        )
     if lost:
         (found.unjudged if check.gate != "off" else found.notes).append(
             f"{check.check_name} no longer scores {counted(len(lost), 'case')} "
@@ -108,6 +115,7 @@ def _pair(
         )
     moved = [pair for pair in pairs if abs(pair.candidate - pair.baseline) > EPSILON]
     if pairs:
+        summary.compared = len(pairs)
         summary.baseline = mean([pair.baseline for pair in pairs])
         summary.delta = math.fsum(move.candidate - move.baseline for move in moved) / len(pairs)
         summary.worse = sum(move.candidate < move.baseline for move in moved)

@@ -31,8 +31,9 @@ class CheckSummary:
     errors: int
     passed: int | None
     """None for a metric with no threshold."""
+    compared: int = 0
+    """How many cases both runs scored. The fields below are over those cases."""
     baseline: float | None = None
-    """This and `delta` are over the cases that both runs scored."""
     delta: float | None = None
     worse: int = 0
     better: int = 0

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import NamedTuple, TypeVar
 
-from eval_pipeline.errors import counted
+from eval_pipeline.errors import counted, some
 from eval_pipeline.gate.findings import CheckSummary, Comparison, Movement
 from eval_pipeline.reports.result import Result
 from eval_pipeline.store.rows import Change, Regression
@@ -86,12 +86,15 @@ def sections(result: Result) -> list[Section]:
         for move in comparison.moved
         if move.candidate < move.baseline and (move.check_name, move.case_id) not in gated
     ]
+    notes = list(comparison.notes)
+    if partly := [c.name for c in comparison.checks if 0 < c.compared < c.scored]:
+        notes.append(f"Baseline and Change cover only the cases in both runs: {some(partly)}.")
     found = [
         _section("Regressions", comparison.regressions, regression_line),
         _section("Could not be judged", comparison.unjudged, Line),
         _section("Other cases that fell", fell, _movement_line),
         _section("Inputs that changed", result.changes, _change_line),
-        _section("Notes", comparison.notes, Line),
+        _section("Notes", notes, Line),
     ]
     return [section for section in found if section.lines]
 

@@ -7,7 +7,7 @@ from packaging.utils import canonicalize_name
 
 from eval_pipeline.datasets.cases import Case
 from eval_pipeline.datasets.documents import Document
-from eval_pipeline.errors import InputError
+from eval_pipeline.errors import InputError, some
 from eval_pipeline.files.text import MEGABYTE, read_bytes, read_text, shown
 from eval_pipeline.hashing import hash_bytes, hash_text
 from eval_pipeline.notices import notice
@@ -73,6 +73,6 @@ def require_checks_to_apply(suite: Suite, cases: list[Case]) -> None:
     ]
     if problems:
         raise InputError(*problems)
-    for check in suite.checks:
-        if (getattr(check, "k", None) or 0) > suite.target.top_k:
-            notice(f"{check.label} sees at most {suite.target.top_k} items, the target's top_k.")
+    top_k = suite.target.top_k
+    if deeper := [check.label for check in suite.checks if (getattr(check, "k", 0) or 0) > top_k]:
+        notice(f"The target's top_k is {top_k}, less than the k of {some(deeper)}.")

@@ -8,7 +8,7 @@ from pydantic import AfterValidator, Field, PrivateAttr, SerializeAsAny
 
 from eval_pipeline.checks.base import Check
 from eval_pipeline.hashing import hash_text
-from eval_pipeline.options import InputPath, Options, OutputPath, Text, Texts
+from eval_pipeline.options import InputPath, Integer, Options, OutputPath, Text, Texts
 from eval_pipeline.targets.engine.options import EngineOptions
 
 
@@ -38,8 +38,8 @@ class Suite(Options):
     store: OutputPath | None = None
     target: EngineOptions = Field(default_factory=EngineOptions)
     judge: Literal["offline"] = "offline"
-    samples: Annotated[int, AfterValidator(_one_sample)] = 1
-    concurrency: int = Field(default=8, ge=1, le=1024)
+    samples: Annotated[Integer, AfterValidator(_one_sample)] = 1
+    concurrency: Integer = Field(default=8, ge=1, le=1024)
     checks: list[SerializeAsAny[Check]] = Field(default_factory=list)
     watch: Watch = Field(default_factory=Watch)
 

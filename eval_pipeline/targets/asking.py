@@ -21,7 +21,7 @@ def ask_all(cases: list[Case], ask: Callable[[Case], str], concurrency: int) -> 
         started = time.perf_counter()
         try:
             answer = ask(case)
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             reason = str(error) if isinstance(error, TargetError) else described(error)
             return Answer(case.id, 0, error=reason)
         return Answer(case.id, 0, answer, latency_ms=(time.perf_counter() - started) * 1000)

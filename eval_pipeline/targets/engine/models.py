@@ -53,7 +53,7 @@ def engine_model(llm: str | Code) -> EngineModel:
     factory = llm.load()
     try:
         model = factory()
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         raise llm.failure(error) from error
     if not isinstance(model, LLM):
         raise InputError(f"{llm}: must return a LlamaIndex LLM; found {type(model).__name__}.")

@@ -12,7 +12,7 @@ from pydantic import (
 )
 
 from eval_pipeline.errors import suggestion
-from eval_pipeline.options import InputPath, Options, problem_at
+from eval_pipeline.options import InputPath, Integer, Options, problem_at
 from eval_pipeline.targets.code import Code
 
 PACKAGES = ("llama-index-core", "bm25s", "pystemmer", "numpy", "regex")
@@ -54,10 +54,10 @@ class EngineOptions(Options):
     prompt: InputPath | None = None
     retriever: Literal["bm25", "vector", "hybrid"] = "bm25"
     embedding: Literal["hash"] = "hash"
-    min_word_length: int = Field(default=1, ge=1)
-    chunk_size: int = Field(default=256, ge=8)
-    chunk_overlap: int = Field(default=32, ge=0)
-    top_k: int = Field(default=3, ge=1)
+    min_word_length: Integer = Field(default=1, ge=1)
+    chunk_size: Integer = Field(default=256, ge=8)
+    chunk_overlap: Integer = Field(default=32, ge=0)
+    top_k: Integer = Field(default=3, ge=1)
     llm: Model = "extractive"
 
     @model_validator(mode="after")

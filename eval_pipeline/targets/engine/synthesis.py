@@ -2,7 +2,7 @@
 
 from llama_index.core import PromptTemplate, get_response_synthesizer
 from llama_index.core.response_synthesizers import ResponseMode
-from llama_index.core.schema import NodeWithScore
+from llama_index.core.schema import NodeWithScore, TextNode
 
 from eval_pipeline.datasets.cases import Case
 from eval_pipeline.targets.asking import ask_all
@@ -11,7 +11,8 @@ from eval_pipeline.targets.engine.models import engine_model
 from eval_pipeline.targets.engine.nodes import node
 from eval_pipeline.targets.engine.options import EngineOptions
 from eval_pipeline.targets.replies import Answer, Retrieval, by_case
-from eval_pipeline.text.refusals import REFUSAL
+
+NO_PASSAGES = "(No sources were found.)"
 
 
 def answer(
@@ -27,14 +28,15 @@ def answer(
         response_mode=ResponseMode.COMPACT,
     )
     retrieved = by_case(retrievals)
+    nothing = [NodeWithScore(node=TextNode(text=NO_PASSAGES))]
 
     def ask(case: Case) -> str:
         nodes = [
             NodeWithScore(node=node(hit.chunk_id or "", hit.source_id, hit.text or ""))
             for hit in retrieved.get((case.id, 0), [])
         ]
-        # With no nodes the synthesizer calls no model, and gives the words "Empty Response".
-        return str(synthesizer.synthesize(case.question, nodes)) if nodes else REFUSAL
+        # With no nodes the synthesizer would not ask the model, whose refusal is under test.
+        return str(synthesizer.synthesize(case.question, nodes or nothing))
 
     # The extractive model waits for nothing, so threads would only inflate its latencies.
     return ask_all(cases, ask, concurrency if isinstance(options.llm, Code) else 1)

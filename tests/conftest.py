@@ -1,0 +1,40 @@
+import shutil
+
+import pytest
+from hypothesis import settings
+from projects import REPOSITORY, Project
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture
+def empty(tmp_path, monkeypatch, capfd):
+    """An empty folder, which is also the current one."""
+    monkeypatch.chdir(tmp_path)
+    return Project(tmp_path, capfd)
+
+
+@pytest.fixture
+def sample(empty):
+    """The sample project with its committed baseline, as in a fresh clone."""
+    for folder in ("assets", "corpus"):
+        shutil.copytree(REPOSITORY / folder, empty.root / folder)
+    for file in ("dagster.yaml", "workspace.yaml"):
+        shutil.copy(REPOSITORY / file, empty.root)
+    return empty
+
+
+@pytest.fixture
+def starter(empty):
+    """What `init` writes: three pages, six cases and no baseline."""
+    assert empty.cli("init").code == 0
+    return empty
+
+
+@pytest.fixture
+def shared_data():
+    folder = REPOSITORY.parent / "shared" / "data"
+    if not folder.is_dir():
+        pytest.skip("the public data sets are not in ../shared/data")
+    return folder
