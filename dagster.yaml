@@ -1,2 +1,4 @@
 telemetry:
   enabled: false
+nux: # the sign-up dialog
+  enabled: false

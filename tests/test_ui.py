@@ -1,7 +1,6 @@
 """Dagster's UI, served for real and driven in headless Chromium."""
 
 import os
-import re
 import shutil
 import signal
 import socket
@@ -16,15 +15,16 @@ from projects import wait_for
 pytestmark = pytest.mark.integration
 expect.set_options(timeout=90_000)
 
+LOOPBACK_ONLY = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
+
 
 @pytest.fixture
 def page(tmp_path):
     chromium = os.environ.get("CHROMIUM") or shutil.which("chromium")
     assert chromium, "install Chromium, or name it in $CHROMIUM"
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=chromium)
+        browser = playwright.chromium.launch(executable_path=chromium, args=[LOOPBACK_ONLY])
         page = browser.new_page(viewport={"width": 1800, "height": 1000})
-        page.route(re.compile(r"^https?://(?!127\.0\.0\.1)"), lambda route: route.abort())
         yield page
         page.screenshot(path=tmp_path / "last.png")
         browser.close()

@@ -14,7 +14,7 @@ from eval_pipeline.files.atomic import write_atomically
 from eval_pipeline.store.staging import sweep_killed
 from eval_pipeline.store.store import Store
 
-_SETTINGS = b"telemetry:\n  enabled: false\n"
+_SETTINGS = b"telemetry:\n  enabled: false\nnux:\n  enabled: false\n"
 # Capturing output would take the terminal away from the progress display.
 _IN_THIS_PROCESS = {
     "compute_logs": {
