@@ -126,7 +126,8 @@ def show(
     reading.show(suite, run, case)
 
 
-@app.command()
+# A query may open with a comment, which looks like an option.
+@app.command(context_settings={"ignore_unknown_options": True})
 def sql(
     query: Annotated[str, typer.Argument(metavar="QUERY", help="SHOW TABLES lists the views.")],
     format: Annotated[RowFormat, typer.Option(help="How to print the rows.")] = RowFormat.TABLE,
