@@ -7,10 +7,8 @@ DATA holds `xquad_en` and `xquad_zh` (each a `corpus` folder and a `cases.jsonl`
 """
 
 import argparse
-import csv
 import json
 import tempfile
-from collections import defaultdict
 from pathlib import Path
 
 import eval_pipeline
@@ -18,30 +16,17 @@ import eval_pipeline
 WHOLE_DOCUMENTS = {"chunk_size": 4096, "chunk_overlap": 0, "top_k": 10}
 
 
-def beir_cases(folder: Path, destination: Path) -> Path:
-    grades: dict[str, dict[str, int]] = defaultdict(dict)
-    with (folder / "qrels" / "test.tsv").open(encoding="utf-8") as file:
-        for row in csv.DictReader(file, delimiter="\t"):
-            grades[row["query-id"]][row["corpus-id"]] = int(row["score"])
-    queries = map(json.loads, (folder / "queries.jsonl").read_text("utf-8").splitlines())
-    cases = (
-        {"id": query["_id"], "question": query["text"], "expected_sources": grades[query["_id"]]}
-        for query in queries
-    )
-    destination.write_text("".join(json.dumps(case) + "\n" for case in cases), "utf-8")
-    return destination
-
-
 def measure(data: Path, name: str, retriever: str, work: Path) -> dict[str, float]:
     folder = data.absolute() / name
     target: dict[str, object] = {"type": "llamaindex", "retriever": retriever}
     if name == "cranfield":
-        corpus, cases = folder / "corpus.jsonl", beir_cases(folder, work / "cases.jsonl")
+        files = {"corpus": "corpus.jsonl", "cases": "queries.jsonl", "qrels": "qrels/test.tsv"}
         target, checks = target | WHOLE_DOCUMENTS, ["ndcg@10"]
     else:
-        corpus, cases, checks = folder / "corpus", folder / "cases.jsonl", ["recall@3"]
-    suite = {"name": name, "corpus": str(corpus), "cases": str(cases), "target": target}
-    (work / "suite.yaml").write_text(json.dumps(suite | {"checks": checks}), "utf-8")
+        files, checks = {"corpus": "corpus", "cases": "cases.jsonl"}, ["recall@3"]
+    paths = {key: str(folder / file) for key, file in files.items()}
+    suite = {"name": name, **paths, "target": target, "checks": checks}
+    (work / "suite.yaml").write_text(json.dumps(suite), "utf-8")
     metrics = eval_pipeline.run(work).metrics
     return dict(zip(metrics["check_name"], metrics["value"], strict=True))
 

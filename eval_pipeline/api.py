@@ -61,6 +61,7 @@ def run(
     *,
     overrides: Mapping[str, object] | None = None,
     fresh: bool = False,
+    resume: bool = False,
 ) -> RunResult:
     """Run and gate a suite, given its file or its project's folder, as `eval-pipeline run` does.
 
@@ -72,7 +73,7 @@ def run(
         for key, value in (overrides or {}).items()
     ]
     loaded = load_suite(Path(suite), settings, to_run=True)
-    result = launch(loaded, "api", settings, fresh)
+    result = launch(loaded, "api", settings, fresh=fresh, resume=resume)
     return RunResult(Store(loaded.store_path), result)
 
 

@@ -3,9 +3,11 @@
 import hashlib
 import json
 
+DIGITS = 24
+
 
 def hash_bytes(data: bytes) -> str:
-    return hashlib.sha256(data).hexdigest()[:24]
+    return hashlib.sha256(data).hexdigest()[:DIGITS]
 
 
 def hash_text(text: str) -> str:

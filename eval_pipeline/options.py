@@ -23,7 +23,9 @@ from eval_pipeline.files.written import as_text, place_of
 
 
 class Options(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True, serialize_by_alias=True
+    )
 
     @classmethod
     def keys(cls) -> list[str]:
@@ -80,6 +82,7 @@ Number = Annotated[float, BeforeValidator(_not_a_switch)]
 Text = Annotated[str, BeforeValidator(as_text)]
 Texts = Annotated[list[Text], BeforeValidator(_listed)]
 OutputPath = Annotated[Path, PlainValidator(resolve_path), PlainSerializer(dump_path)]
+OutputPaths = Annotated[list[OutputPath], BeforeValidator(_listed)]
 InputPath = Annotated[Path, PlainValidator(existing_path), PlainSerializer(dump_path)]
 
 
@@ -143,7 +146,7 @@ def _reworded(detail: ErrorDetails) -> str:
             allowed = str(context["expected"]).replace(" or ", ", ").replace("'", "").split(", ")
             return f'"{found}" is not a choice here.{choices(found, allowed)}'
         case "model_type" | "dict_type":
-            wanted = "must be a mapping of keys to values"
+            return "must be a mapping of keys to values."
         case _:
             wanted = detail["msg"].replace("Input should", "must").replace("a valid ", "a ")
             wanted = wanted.partition(", unable to")[0].replace("a integer", "a whole number")

@@ -3,6 +3,9 @@ import shutil
 import pytest
 from hypothesis import settings
 from projects import REPOSITORY, Project
+from servers import running_server
+
+from eval_pipeline.targets import asking
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -38,3 +41,14 @@ def shared_data():
     if not folder.is_dir():
         pytest.skip("the public data sets are not in ../shared/data")
     return folder
+
+
+@pytest.fixture
+def server():
+    with running_server() as running:
+        yield running
+
+
+@pytest.fixture(autouse=True)
+def short_waits(monkeypatch):
+    monkeypatch.setattr(asking, "FIRST_WAIT_SECONDS", 0.01)

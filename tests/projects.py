@@ -94,6 +94,13 @@ class Project:
     def use_model(self, body):
         self.edit("assets/suite.yaml", "llm: extractive", f"llm: {self.model(body)}")
 
+    def suite(self, target, cases, checks=({"type": "length", "minimum": 1},), **keys):
+        """Write `suite.yaml` and its cases. A case may be given as its question alone."""
+        rows = [{"id": case, "question": case} if isinstance(case, str) else case for case in cases]
+        self.write_lines("cases.jsonl", rows)
+        suite = {"name": "s", "cases": "cases.jsonl", "target": target, "checks": list(checks)}
+        self.write("suite.yaml", json.dumps(suite | keys))
+
     def accept(self):
         """Run and promote, and give the run's id."""
         run_id = self.cli("run", "--json").json["run_id"]

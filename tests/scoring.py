@@ -5,7 +5,7 @@ from eval_pipeline.checks.catalogue import parse_check
 from eval_pipeline.checks.scoring import score_one
 from eval_pipeline.datasets.cases import Case
 from eval_pipeline.judges.offline import OfflineJudge
-from eval_pipeline.targets.replies import Retrieval
+from eval_pipeline.targets.rows import Retrieval
 
 
 def score(check, answer="", retrieved=(), documents=None, **labels):

@@ -90,6 +90,15 @@ def test_faithfulness_is_the_share_of_supported_claims(answer, verdicts):
     assert row.score == verdicts.count("supported") / len(verdicts)
 
 
+@pytest.mark.parametrize(
+    ("old", "new", "expected"),
+    [("sixteen", "16", 1), ("sixteen", "twelve", 0), ("weeks", "days", 0), ("$", "€", 0)],
+)
+def test_faithfulness_reads_number_words_units_and_currencies(old, new, expected):
+    source = "New parents get sixteen weeks of paid leave and a gift worth $40."
+    assert score("faithfulness", source.replace(old, new), ["a"], {"a": source}).score == expected
+
+
 def test_faithfulness_in_chinese():
     documents = {"a": "博物馆每天九点开门。门票是二十元。"}
     assert score("faithfulness", "博物馆每天九点开门。停车免费。", ["a"], documents).score == 0.5

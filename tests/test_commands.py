@@ -1,6 +1,7 @@
 import csv
 import io
 import json
+import shutil
 import subprocess
 import sys
 
@@ -37,6 +38,18 @@ def test_from_init_to_a_caught_regression(starter):
     ]
     assert line in starter.cli("promote").out
     assert starter.cli("compare").code == 0
+
+
+def test_promote_does_not_pass_off_an_old_run_as_the_present(starter):
+    old = starter.cli("run", "--json").json["run_id"]
+    starter.edit("corpus/returns.md", "30 days", "14 days")
+    assert "not in the baseline: corpus/returns.md." in starter.cli("promote").out
+    assert "compared with itself" in starter.cli("compare").out
+
+    newer = starter.accept()  # As if a colleague had, and git had brought only the file.
+    shutil.rmtree(next(starter.root.glob(f".evals/runs/*/*{newer}")))
+    assert "older than the baseline" in starter.cli("promote").err
+    assert starter.cli("promote", old).code == 0
 
 
 def test_init_overwrites_nothing(empty):
@@ -93,7 +106,7 @@ def test_our_own_bug_exits_70(sample, monkeypatch):
 @pytest.mark.parametrize(
     ("source", "words"),
     [
-        ("x = 1\nimport absent_module", "model.py, line 2: ModuleNotFoundError"),
+        ("x = 1\nimport absent_module", "'absent_module' (model.py, line 2)"),
         ("def made(): pass", 'defines no "make". Did you mean "made"?'),
         ("def make(): return 'gpt'", "must return a LlamaIndex LLM"),
     ],

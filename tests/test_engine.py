@@ -14,14 +14,15 @@ from eval_pipeline.datasets.case_files import read_cases
 from eval_pipeline.datasets.cases import Case
 from eval_pipeline.datasets.corpus import read_corpus
 from eval_pipeline.datasets.documents import Document
+from eval_pipeline.datasets.entries import Source
 from eval_pipeline.llm.extractive import complete
+from eval_pipeline.targets.base import Setup
 from eval_pipeline.targets.engine import pieces
 from eval_pipeline.targets.engine.chunking import chunk
 from eval_pipeline.targets.engine.embedding import HashEmbedding
 from eval_pipeline.targets.engine.indexing import index
 from eval_pipeline.targets.engine.options import DEFAULT_PROMPT, PACKAGES, EngineOptions
 from eval_pipeline.targets.engine.retrieval import retrieve
-from eval_pipeline.targets.engine.synthesis import answer
 from eval_pipeline.text.refusals import REFUSAL
 
 HANDBOOK = read_corpus(REPOSITORY / "corpus")
@@ -42,7 +43,8 @@ def build(documents, options, cache):
 def ask(question, documents, options, cache, prompt=DEFAULT_PROMPT):
     cases = [Case(id="a", question=question)]
     hits = retrieve(cases, build(documents, options, cache)[0], options)
-    return hits, answer(cases, hits, prompt, options, 1)[0]
+    with options.open(Setup(cases, None, documents, prompt, hits, None)) as put:
+        return hits, put(cases[0])
 
 
 def test_llamaindex_really_runs(cache):
@@ -128,10 +130,16 @@ def test_vector_search_agrees_with_the_default_store_of_llamaindex(cache):
     entries, _ = build(HANDBOOK, options, cache)
     nodes = [TextNode(id_=entry.chunk_id, text=entry.text) for entry in entries]
     oracle = VectorStoreIndex(nodes, embed_model=HashEmbedding()).as_retriever(similarity_top_k=3)
-    for case in read_cases(REPOSITORY / "assets/cases.jsonl"):
+    for case in read_cases(Source(REPOSITORY / "assets/cases.jsonl")).cases:
         expected = [hit.score for hit in oracle.retrieve(case.question) if hit.score]
         found = [hit.score for hit in retrieve([case], entries, options)]
         assert found == pytest.approx(expected, abs=1e-5)
+
+
+def test_an_empty_reply_stays_empty(starter):
+    starter.use_model("return ''")
+    starter.cli("run")
+    assert starter.column("SELECT DISTINCT answer FROM answers") == [""]
 
 
 def test_braces_and_backslashes_reach_the_model_unchanged(starter):

@@ -1,8 +1,10 @@
-"""Retrieval quality on public data. These tests skip where the data is absent."""
+"""Public data, as it is. These tests skip where the data is absent."""
 
+import ast
 import json
 import shutil
 
+import pandas as pd
 import pytest
 from retrieval import measure
 
@@ -32,3 +34,64 @@ def test_the_default_engine_finds_the_page_and_names_the_cases_that_lose_it(
 def test_bm25_on_whole_cranfield_documents(empty, shared_data):
     assert measure(shared_data, "cranfield", "bm25", empty.root)["ndcg@10"] >= 0.38
     assert empty.column("SELECT DISTINCT split_part(chunk_id, '#', 2) FROM retrievals") == ["1"]
+
+
+TREC_MEASURES = {
+    "P_10": "precision@10",
+    "recall_10": "recall@10",
+    "recip_rank": "mrr",
+    "ndcg_cut_10": "ndcg@10",
+    "map": "map",
+}
+
+
+@pytest.mark.parametrize(
+    ("qrels", "run", "output", "measures"),
+    [
+        ("qrels.test", "results.test", "out.test.aq", list(TREC_MEASURES)),
+        ("qrels.test.with-comments", "results.trunc", "out.test.aqc", list(TREC_MEASURES)),
+        # That output counts only grades from 2 up in the binary measures, which we do not offer.
+        ("qrels.rel_level", "results.test", "out.test.aql", ["ndcg_cut_10"]),
+    ],
+)
+def test_nists_files_give_trec_evals_own_numbers(empty, shared_data, qrels, run, output, measures):
+    folder = shared_data / "trec_eval"
+    target = {"type": "recorded", "file": str(folder / run)}
+    checks = [TREC_MEASURES[measure] for measure in measures]
+    suite = {"name": "trec", "cases": str(folder / qrels), "target": target, "checks": checks}
+    empty.write("suite.yaml", json.dumps(suite))
+    assert empty.cli("run").code == 0
+    lines = (line.split() for line in (folder / output).read_text().splitlines())
+    expected = {(TREC_MEASURES[m], topic): value for m, topic, value in lines if m in measures}
+    rows = empty.sql(
+        "SELECT check_name, case_id, score FROM scores"
+        " UNION ALL SELECT check_name, 'all', value FROM metrics"
+    )
+    assert len(expected) >= 3 * len(measures)
+    ours = {(row["check_name"], row["case_id"]): f"{row['score']:.4f}" for row in rows}
+    assert {key: ours[key] for key in expected} == expected
+
+
+@pytest.mark.parametrize(
+    ("file", "count"),
+    [
+        ("evalset_deepeval/goldens.csv", 15),
+        ("evalset_deepeval/goldens.json", 15),
+        ("evalset_ragas_user/testset_eval.csv", 20),
+    ],
+)
+def test_other_tools_files_load_and_score_as_they_are(empty, shared_data, file, count):
+    path = shared_data / file
+    assert empty.cli("init", "--cases", path).code == 0
+    assert empty.cli("run").code == 0
+    scored = {row["check_name"]: row["scored"] for row in empty.sql("FROM metrics")}
+    assert scored["answer_f1"] == count and scored["faithfulness"] >= count - 1
+
+    if path.suffix == ".json":
+        passages = [row["retrieval_context"] for row in json.loads(path.read_text())]
+    elif "ragas" in file:
+        passages = map(ast.literal_eval, pd.read_csv(path)["retrieved_contexts"])
+    else:
+        passages = pd.read_csv(path)["retrieval_context"].str.split("|")
+    expected = sorted(text for texts in passages for text in texts)
+    assert sorted(empty.column("SELECT text FROM retrievals")) == expected

@@ -8,7 +8,7 @@ from pydantic import BeforeValidator, Field, model_validator
 from eval_pipeline.datasets.cases import Case
 from eval_pipeline.judges.claims import Claim, Judge
 from eval_pipeline.options import Number, Options, Text, problem_at
-from eval_pipeline.targets.replies import Retrieval
+from eval_pipeline.targets.rows import Retrieval
 from eval_pipeline.text.citations import without_citations
 
 EPSILON = 1e-9
@@ -16,6 +16,14 @@ EPSILON = 1e-9
 
 GateMode = Literal["case", "mean", "off"]
 CHECK_TYPES: dict[str, type["Check"]] = {}
+
+
+class Reported(NamedTuple):
+    """What the target tells at all. A check that reads anything else is skipped."""
+
+    answer: bool = True
+    retrieval: bool = True
+    source_ids: bool = True
 
 
 class Attempt(NamedTuple):
@@ -27,10 +35,13 @@ class Attempt(NamedTuple):
     documents: Mapping[str, str]
     """The text of each document, by id."""
     judge: Judge
+    reported: Reported = Reported()
 
     @property
     def uncited_answer(self) -> str:
-        return without_citations(self.answer, {hit.source_id for hit in self.retrieved})
+        return without_citations(
+            self.answer, {hit.source_id for hit in self.retrieved if hit.source_id}
+        )
 
 
 class Outcome(NamedTuple):
@@ -72,6 +83,10 @@ class Check(Options):
     def lacks(self, case: Case) -> str | None:
         """The label that this check needs and the case does not have, if any."""
         return None
+
+    def blind(self, reported: Reported) -> str | None:
+        """Why the target gives this check nothing to read, if that is so."""
+        return None if reported.answer else "the target gives no answer"
 
     @property
     def label(self) -> str:

@@ -4,7 +4,7 @@ from typing import ClassVar, Literal
 
 from pydantic import Field
 
-from eval_pipeline.checks.base import Attempt, Check, Outcome
+from eval_pipeline.checks.base import Attempt, Check, Outcome, Reported
 from eval_pipeline.datasets.cases import Case
 from eval_pipeline.options import Number
 
@@ -24,8 +24,16 @@ class Faithfulness(Check):
             return "context or expected_sources"
         return None
 
+    def blind(self, reported: Reported) -> str | None:
+        if self.against == "retrieved" and not reported.retrieval:
+            return "the target does not report what it retrieved"
+        return super().blind(reported)
+
     def score(self, attempt: Attempt) -> Outcome:
-        context = self._context(attempt)
+        try:
+            context = self._context(attempt)
+        except KeyError as error:
+            return Outcome(None, error.args[0])
         claims = attempt.judge.claims(attempt.case.question, attempt.uncited_answer, context)
         if not claims:
             return Outcome(None, "the answer makes no claim")
@@ -36,7 +44,21 @@ class Faithfulness(Check):
         return Outcome((len(claims) - len(unsupported)) / len(claims), reason or None, claims)
 
     def _context(self, attempt: Attempt) -> list[str]:
-        if self.against == "retrieved":
-            return [hit.text for hit in attempt.retrieved if hit.text]
+        """Raises KeyError for a text that is unknown: judging without it would blame the answer."""
         case, documents = attempt.case, attempt.documents
-        return case.context or [documents[id] for id in sorted(case.relevant) if id in documents]
+        where = "it is not in the corpus" if documents else "the suite has no corpus to look in"
+        if self.against == "declared":
+            if not (case.context or documents):
+                raise KeyError(f"the case has no context, and {where}")
+            # A page that was deleted supports nothing.
+            return case.context or [
+                documents[id] for id in sorted(case.relevant) if id in documents
+            ]
+        for hit in attempt.retrieved:
+            if hit.text is None and hit.source_id not in documents:
+                source = f' of "{hit.source_id}"' if documents else ""
+                raise KeyError(f"the target gives no retrieved text{source}, and {where}")
+        return [
+            documents[hit.source_id or ""] if hit.text is None else hit.text
+            for hit in attempt.retrieved
+        ]

@@ -8,7 +8,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from eval_pipeline.checks.base import Attempt, Check, Outcome
+from eval_pipeline.checks.base import Attempt, Check, Outcome, Reported
 from eval_pipeline.datasets.cases import Case
 from eval_pipeline.errors import some
 from eval_pipeline.options import Integer
@@ -28,10 +28,15 @@ class RankingCheck(Check):
     def lacks(self, case: Case) -> str | None:
         return None if case.relevant else "expected_sources"
 
+    def blind(self, reported: Reported) -> str | None:
+        if not reported.retrieval:
+            return "the target does not report what it retrieved"
+        return None if reported.source_ids else "the retrieved passages have no ids"
+
     def score(self, attempt: Attempt) -> Outcome:
         unseen = attempt.case.relevant
         grades = sorted(unseen.values(), reverse=True)
-        returned = [hit.source_id for hit in attempt.retrieved[: self.k]]
+        returned = [hit.source_id or "(no id)" for hit in attempt.retrieved[: self.k]]
         gains = [unseen.pop(source_id, 0.0) for source_id in returned]
         value = self.measure(gains, grades)
         if value >= 1:

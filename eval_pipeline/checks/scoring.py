@@ -5,12 +5,12 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Literal, NamedTuple
 
-from eval_pipeline.checks.base import Attempt, Check, GateMode, reaches
+from eval_pipeline.checks.base import Attempt, Check, GateMode, Reported, reaches
 from eval_pipeline.datasets.cases import Case
 from eval_pipeline.errors import described
 from eval_pipeline.judges.claims import Judge
 from eval_pipeline.progress import watcher
-from eval_pipeline.targets.replies import Answer, Retrieval, by_case
+from eval_pipeline.targets.rows import Answer, Retrieval, by_case
 
 
 class CheckDefinition(NamedTuple):
@@ -65,6 +65,9 @@ def score_all(
     """A row for every answer and check. Every check of a case that errored is an error."""
     case_by_id = {case.id: case for case in cases}
     retrieved = by_case(retrievals)
+    # Once a target reports any retrieval, a case with none has retrieved nothing, and scores 0.
+    retrieval = any(answer.retrieved is not None for answer in answers)
+    source_ids = not retrievals or any(hit.source_id for hit in retrievals)
     progress = watcher()
     progress.begin("scores", len(answers))
     scores: list[Score] = []
@@ -74,7 +77,8 @@ def score_all(
             scores += (Score(*key, check.label, "error", reason=answer.error) for check in checks)
         else:
             case, hits = case_by_id[answer.case_id], retrieved.get(key, [])
-            attempt = Attempt(case, answer.answer or "", hits, documents, judge)
+            reported = Reported(answer.answer is not None, retrieval, source_ids)
+            attempt = Attempt(case, answer.answer or "", hits, documents, judge, reported)
             for check in checks:
                 scores.append(row := score_one(check, attempt, answer.sample))
                 if row.status == "error":
@@ -89,6 +93,8 @@ def score_one(check: Check, attempt: Attempt, sample: int = 0) -> Score:
     key = attempt.case.id, sample, check.label
     if label := check.lacks(attempt.case):
         return Score(*key, "skipped", reason=f"the case has no {label}")
+    if blind := check.blind(attempt.reported):
+        return Score(*key, "skipped", reason=blind)
     try:
         score, reason, claims = check.score(attempt)
     except Exception as error:

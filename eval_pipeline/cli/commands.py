@@ -49,11 +49,25 @@ def _options(
 @app.command()
 def init(
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="Where to write it.")] = Path(),
+    corpus: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="The folder of your documents.")
+    ] = None,
+    cases: Annotated[Path | None, typer.Option(metavar="FILE", help="Your questions.")] = None,
+    call: Annotated[
+        str | None, typer.Option(metavar="FILE.py:NAME", help="Your function or query engine.")
+    ] = None,
+    columns: Annotated[
+        list[str] | None,
+        typer.Option("--column", metavar="FIELD=NAME", help="What a column of your cases holds."),
+    ] = None,
 ) -> None:
-    """Write a small working project."""
-    from eval_pipeline.cli.init import write_project
+    """Write a small working project, or a suite for the files you have."""
+    from eval_pipeline.cli import init
 
-    write_project(folder)
+    if corpus or cases or call or columns:
+        init.write_suite(folder, corpus, cases, call, columns or [])
+    else:
+        init.write_starter(folder)
 
 
 @app.command()
@@ -64,6 +78,9 @@ def run(
         typer.Option("--set", metavar="KEY=VALUE", help="Change a suite key for this run only."),
     ] = None,
     fresh: Annotated[bool, typer.Option("--fresh", help="Bypass every cache.")] = False,
+    resume: Annotated[
+        bool, typer.Option("--resume", help="Ask only what an interrupted or errored run lacks.")
+    ] = False,
     as_json: AsJson = False,
     output: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Also write the reports to this folder.")
@@ -76,7 +93,7 @@ def run(
     """Run every case, and gate the result against the baseline."""
     from eval_pipeline.cli import gating
 
-    code = gating.run(suite, overrides or [], fresh, as_json, output, require_baseline)
+    code = gating.run(suite, overrides or [], fresh, resume, as_json, output, require_baseline)
     return 0 if no_fail else code
 
 

@@ -5,7 +5,8 @@ from pathlib import Path
 
 from eval_pipeline.cli.display import progress_display
 from eval_pipeline.dag.launch import launch
-from eval_pipeline.errors import counted, some
+from eval_pipeline.errors import InputError, counted, some
+from eval_pipeline.files.folders import visible_files
 from eval_pipeline.files.text import shown
 from eval_pipeline.gate.findings import EXIT_CODES
 from eval_pipeline.gate.promotion import require_promotable, require_suite
@@ -17,14 +18,16 @@ from eval_pipeline.store.baseline import DamagedBaselineError, write_baseline
 from eval_pipeline.store.lookup import baseline_of, find_run
 from eval_pipeline.store.record import Record
 from eval_pipeline.store.store import Store
-from eval_pipeline.store.tables import CASES, REGRESSIONS, SCORES
+from eval_pipeline.store.tables import CASES, INPUTS, REGRESSIONS, SCORES
 from eval_pipeline.suite.loading import load_suite
+from eval_pipeline.suite.model import Suite
 
 
 def run(
     path: Path | None,
     overrides: list[str],
     fresh: bool,
+    resume: bool,
     json: bool,
     output: Path | None,
     require_baseline: bool,
@@ -32,8 +35,10 @@ def run(
     suite = load_suite(path, overrides, to_run=True)
     if require_baseline:
         find_run(suite, "baseline")
+    if output and output.exists() and not output.is_dir():
+        raise InputError(f"--output {output}: this is a file. Name a folder.")
     with progress_display():
-        result = launch(suite, "cli", overrides, fresh)
+        result = launch(suite, "cli", overrides, fresh=fresh, resume=resume)
     _print(result, json)
     if output:
         write_reports(result, output)
@@ -70,18 +75,43 @@ def promote(path: Path | None, run: str) -> None:
     except DamagedBaselineError:
         say(out, "The old baseline is damaged, so it is replaced without a comparison.", "yellow")
         baseline = None
+    if baseline and run == "latest" and candidate.run.started_at < baseline.run.started_at:
+        raise InputError(
+            f"Your latest run, {candidate.run.run_id[:8]}, is older than the baseline. Run again, "
+            "or name the run if you mean to go back to it."
+        )
     result = Result.against(candidate, baseline)
     print_findings(out, result)
     write_baseline(suite.baseline_path, candidate)
 
     failing = sum(score.passed is False for score in candidate[SCORES])
     accepted = f"{counted(len(candidate[CASES]), 'case')} and {counted(failing, 'failing score')}"
+    floors = [row.check_name for row in result.comparison.regressions if row.kind == "floor"]
     if baseline:
-        accepted += f", accepting {counted(len(result.comparison.regressions), 'regression')}"
+        worse = len(result.comparison.regressions) - len(floors)
+        accepted += f", accepting {counted(worse, 'regression')}"
     say(out, f"Promoted run {candidate.run.run_id[:8]}, with {accepted}.", "bold")
     say(out, f"Review and commit {shown(suite.baseline_path)}.")
+    if floors:
+        say(out, f"A baseline does not lower a floor: {some(floors)} will still fail.", "yellow")
     if lost := _lost_documents(candidate):
         say(out, f"Before the next run, update the labels that name {some(lost)}.", "yellow")
+    if run == "latest" and (edited := _edited_since(suite, candidate)):
+        say(out, f"Edited since that run, and so not in the baseline: {some(edited)}.", "yellow")
+
+
+def _edited_since(suite: Suite, record: Record) -> list[str]:
+    names = (row.input for row in record[INPUTS] if row.input.startswith("file:"))
+    paths = [
+        suite.file,
+        suite.cases,
+        *(suite.folder / name.removeprefix("file:") for name in names),
+    ]
+    paths += filter(None, [suite.qrels, getattr(suite.target, "prompt", None)])
+    if suite.corpus:
+        paths += visible_files(suite.corpus, []) if suite.corpus.is_dir() else [suite.corpus]
+    started = record.run.started_at.timestamp()
+    return [shown(p) for p in dict.fromkeys(paths) if p.exists() and p.stat().st_mtime > started]
 
 
 def _lost_documents(record: Record) -> list[str]:

@@ -1,19 +1,38 @@
-"""`init`: a copy of the starter project."""
+"""`init`: a copy of the starter project, or one round the user's own files."""
 
 import shlex
+from collections.abc import Sequence
 from pathlib import Path
 
 from eval_pipeline.errors import InputError, some
 from eval_pipeline.files.text import shown
 from eval_pipeline.reports.terminal import console, say
+from eval_pipeline.suite.drafting import draft_suite
 
 STARTER = Path(__file__).parent / "starter"
+_DAGSTER_SETTINGS = ("dagster.yaml", "workspace.yaml")
 
 
-def write_project(folder: Path) -> None:
-    """Nothing is overwritten, and nothing is written unless all of it can be."""
+def write_starter(folder: Path) -> None:
     sources = (path for path in STARTER.rglob("*.*") if "__pycache__" not in path.parts)
-    files = {folder / path.relative_to(STARTER): path.read_bytes() for path in sorted(sources)}
+    _write(folder, {str(path.relative_to(STARTER)): path.read_bytes() for path in sorted(sources)})
+
+
+def write_suite(
+    folder: Path, corpus: Path | None, cases: Path | None, call: str | None, columns: list[str]
+) -> None:
+    """The user's files stay where they are, and so do their own Dagster settings."""
+    if cases is None:
+        raise InputError("Name the file of your questions too, with --cases FILE.")
+    draft = draft_suite(folder.absolute(), corpus, cases, call, columns)
+    copied = ["assets/definitions.py", *(n for n in _DAGSTER_SETTINGS if not (folder / n).exists())]
+    files = {name: (STARTER / name).read_bytes() for name in copied}
+    _write(folder, {"assets/suite.yaml": draft.text.encode(), **files}, draft.remarks)
+
+
+def _write(folder: Path, contents: dict[str, bytes], remarks: Sequence[str] = ()) -> None:
+    """Nothing is overwritten, and nothing is written unless all of it can be."""
+    files = {folder / name: content for name, content in contents.items()}
     if taken := [shown(path) for path in (*files, folder / "suite.yaml") if path.exists()]:
         raise InputError(
             f"{some(taken)}: already there, and init overwrites nothing. "
@@ -30,8 +49,10 @@ def write_project(folder: Path) -> None:
     out = console()
     for path in files:
         say(out, f"wrote {shown(path)}", "dim")
+    for remark in remarks:
+        say(out, remark)
     say(out, "\nNext:")
     if folder.resolve() != Path.cwd():
         say(out, f"  cd {shlex.quote(str(folder))}")
-    say(out, "  eval-pipeline run       # evaluate the starter's pages and cases")
+    say(out, "  eval-pipeline run       # score every case")
     say(out, "  eval-pipeline promote   # accept that as the baseline; then edit, and run again")

@@ -26,7 +26,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except InputError as error:
         return _fail(str(error), BAD_INPUT)
     except typer.TyperException as error:
-        return _fail(f"{error.format_message()}\nSee `eval-pipeline --help`.", BAD_INPUT)
+        return _fail(
+            f"{error.format_message().replace('Value error, ', '')}\nSee `eval-pipeline --help`.",
+            BAD_INPUT,
+        )
     except (KeyboardInterrupt, typer.Abort):
         return _fail("Interrupted.", INTERRUPTED)
     except (Exception, SystemExit) as error:

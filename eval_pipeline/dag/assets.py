@@ -2,92 +2,122 @@
 
 import inspect
 import uuid
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
 
 import dagster as dg
 
-from eval_pipeline.dag.bodies import BODIES, GATE, Made
+from eval_pipeline.dag.bodies import BODIES, GATE
 from eval_pipeline.errors import InputError
 from eval_pipeline.files.text import shown
 from eval_pipeline.stages.flight import Flight, Request
-from eval_pipeline.stages.graph import ASSET_NAMES, READS
+from eval_pipeline.stages.graph import graph
 from eval_pipeline.stages.start import start
 from eval_pipeline.store.store import Store
-from eval_pipeline.suite.loading import load_suite
 from eval_pipeline.suite.model import Suite
 
 FRESH_TAG = "eval_pipeline/fresh"
+RESUME_TAG = "eval_pipeline/resume"
 TRIGGER_TAG = "eval_pipeline/trigger"
 
-_KINDS = {
-    **dict.fromkeys(("chunks", "index", "retrievals", "answers"), "llamaindex"),
-    **dict.fromkeys(("scores", "metrics", "regressions"), "parquet"),
-}
+_AND = "_and_"
 
 
-def suite_assets(suite: Suite, upstream: Sequence[dg.AssetKey] = ()) -> list[dg.AssetsDefinition]:
-    return [_asset(suite, body, upstream) for body in BODIES]
-
-
-def _asset(
-    suite: Suite, body: Callable[[Flight], Made], upstream: Sequence[dg.AssetKey]
-) -> dg.AssetsDefinition:
-    name = body.__name__
-    key = dg.AssetKey([suite.slug, name])
-    reads = [dg.AssetKey([suite.slug, other]) for other in READS.get(name, ())]
-    # A blocking check would skip the report, just when it is wanted most.
-    gate = dg.AssetCheckSpec(
-        GATE, asset=key, blocking=False, description="Nothing is worse, and all could be judged."
-    )
-
-    @dg.asset(
-        key=key,
-        group_name=suite.slug,
-        description=inspect.getdoc(body),
-        deps=upstream if name == "corpus" else reads,
-        kinds={_KINDS[name]} if name in _KINDS else None,
-        check_specs=[gate] if name == "regressions" else None,
-    )
-    def asset(context: dg.AssetExecutionContext) -> dg.MaterializeResult:  # type: ignore[type-arg]
-        try:
-            flight = _join(context, suite)
-            made = body(flight)
-        except InputError as error:
-            raise dg.Failure(str(error), allow_retries=False) from error
-        flight.finish(name)
-        return dg.MaterializeResult(
-            metadata=made.metadata, data_version=made.version, check_results=made.checks
+def suite_assets(
+    suite: Suite, current: Callable[[], Suite], upstream: Sequence[Any] = ()
+) -> list[dg.AssetsDefinition]:
+    """`suite` gives the graph its shape; `current` gives the suite as it is when a run starts."""
+    reads = graph(suite)
+    entry = "corpus" if "corpus" in reads else "retrievals"
+    target_kind = {"http": "api", "recorded": "file"}.get(suite.target.type, suite.target.type)
+    kinds = dict.fromkeys(("chunks", "index", "retrievals", "answers"), target_kind)
+    kinds |= dict.fromkeys(("scores", "metrics", "regressions"), "parquet")
+    specs = {
+        name: dg.AssetSpec(
+            [suite.slug, name],
+            group_name=suite.slug,
+            description=inspect.getdoc(BODIES[name]),
+            deps=[*([suite.slug, other] for other in others), *(upstream if name == entry else ())],
+            kinds={kinds[name]} if name in kinds else None,
         )
+        for name, others in reads.items()
+    }
+    steps = {name: [name] for name in reads}
+    if suite.target.retrieves_itself:
+        steps["retrievals"] += steps.pop("answers")
+    return [
+        _step(suite, current, {name: specs[name] for name in names}) for names in steps.values()
+    ]
 
-    return asset
+
+def _step(
+    suite: Suite, current: Callable[[], Suite], specs: dict[str, dg.AssetSpec]
+) -> dg.AssetsDefinition:
+    # A blocking check would skip the report, just when it is wanted most.
+    description = "Nothing is worse, and all could be judged."
+    gates = [
+        dg.AssetCheckSpec(GATE, asset=spec.key, blocking=False, description=description)
+        for name, spec in specs.items()
+        if name == "regressions"
+    ]
+
+    @dg.multi_asset(
+        name=f"{suite.slug}__{_AND.join(specs)}", specs=list(specs.values()), check_specs=gates
+    )
+    def step(context: dg.AssetExecutionContext) -> Iterator[dg.MaterializeResult[None]]:
+        for name, spec in specs.items():
+            try:
+                flight = _join(context, suite, current)
+                made = BODIES[name](flight)
+            except InputError as error:
+                raise dg.Failure(str(error), allow_retries=False) from error
+            flight.finish(name)
+            yield dg.MaterializeResult(
+                asset_key=spec.key,
+                metadata=made.metadata,
+                data_version=made.version,
+                check_results=made.checks,
+            )
+
+    return step
 
 
-def _join(context: dg.AssetExecutionContext, defined: Suite) -> Flight:
+def _join(
+    context: dg.AssetExecutionContext, defined: Suite, current: Callable[[], Suite]
+) -> Flight:
     """The run that this step belongs to. The first step to arrive starts it."""
     store = Store(defined.store_path)
     store.create()
     run = context.run
     steps = run.step_keys_to_execute or [node.name for node in context.job_def.nodes]
-    selected = [step.rpartition("__")[::2] for step in steps]
-    several = len({slug for slug, name in selected if name in ASSET_NAMES}) > 1
+    selected = [
+        (slug, name)
+        for slug, _, names in (step.rpartition("__") for step in steps)
+        for name in names.split(_AND)
+    ]
+    several = len({slug for slug, name in selected if name in BODIES}) > 1
 
     def run_id(dagster_id: str) -> str:
         """Dagster's own id, unless its run holds several suites, each a run in the record."""
         return str(uuid.uuid5(uuid.UUID(dagster_id), defined.name)) if several else dagster_id
 
-    flight = Flight(store, run_id(run.run_id))
+    flight = Flight(store, run_id(run.run_id), current)
     with flight.staging.lock("steps"):
         if not flight.begun:
-            suite = load_suite(defined.file, to_run=True)
-            if (suite.name, suite.store_path) != (defined.name, defined.store_path):
+            suite = current()
+            if (
+                len({(each.name, each.store_path, str(graph(each))) for each in (suite, defined)})
+                > 1
+            ):
                 raise InputError(
-                    f"{shown(suite.file)}: its name or store changed. Reload the definitions."
+                    f"{shown(suite.file)}: its name, store or graph changed. Reload definitions."
                 )
             request = Request(
                 run_id=run_id(run.run_id),
                 trigger=run.tags.get(TRIGGER_TAG, "dagster"),
-                assets=[name for name in ASSET_NAMES if (suite.slug, name) in selected],
+                assets=[name for name in graph(suite) if (suite.slug, name) in selected],
                 fresh=run.tags.get(FRESH_TAG, "").lower() == "true",
+                resume=run.tags.get(RESUME_TAG, "").lower() == "true",
                 parent_run_id=run.parent_run_id and run_id(run.parent_run_id),
             )
             start(flight, suite, request)

@@ -10,7 +10,7 @@ import dagster as dg
 
 from eval_pipeline.dag.metadata import content_version, describe
 from eval_pipeline.reports import markdown, wording
-from eval_pipeline.stages import engine, judging
+from eval_pipeline.stages import asking, engine, judging
 from eval_pipeline.stages.flight import Flight
 from eval_pipeline.store import tables
 from eval_pipeline.store.rows import Input
@@ -43,7 +43,7 @@ def corpus(flight: Flight) -> Made:
 
 def prompt(flight: Flight) -> Made:
     """The template that the question and the retrieved passages are put into."""
-    text = flight.prompt()
+    text = flight.prompt() or ""
     return _made(tables.INPUTS, _inputs(flight, "prompt"), text=text, characters=len(text))
 
 
@@ -55,7 +55,7 @@ def settings(flight: Flight) -> Made:
 
 
 def dependencies(flight: Flight) -> Made:
-    """The installed versions of the engine's packages and of the watched ones."""
+    """The installed versions of the target's packages and of the watched ones."""
     return _made(tables.INPUTS, _inputs(flight, "dependency:"))
 
 
@@ -88,14 +88,21 @@ def index(flight: Flight) -> Made:
 
 def retrievals(flight: Flight) -> Made:
     """What was retrieved for each case, best first."""
-    return _made(tables.RETRIEVALS, engine.retrievals(flight))
+    if not flight.suite.target.retrieves_itself:
+        return _made(tables.RETRIEVALS, engine.retrievals(flight))
+    asking.ask(flight)
+    return _made(tables.RETRIEVALS, flight.staging.read(tables.RETRIEVALS))
 
 
 def answers(flight: Flight) -> Made:
     """The answer to each case, or its error."""
-    rows = engine.answers(flight)
+    if not flight.suite.target.retrieves_itself:
+        asking.ask(flight)
+    rows = flight.staging.read(tables.ANSWERS)
     errors = sum(row.error is not None for row in rows)
-    version = content_version([row._replace(latency_ms=None) for row in rows])
+    version = content_version(
+        [row._replace(latency_ms=None, latencies=None, attempts=None) for row in rows]
+    )
     return Made(version, describe(tables.ANSWERS, rows) | {"errors": errors})
 
 
@@ -150,7 +157,10 @@ def report(flight: Flight) -> Made:
     return Made(content_version([result.comparison, result.changes]), metadata)
 
 
-BODIES: tuple[Callable[[Flight], Made], ...] = (
-    *(corpus, prompt, settings, dependencies, cases, baseline),
-    *(chunks, index, retrievals, answers, scores, metrics, regressions, attribution, report),
-)
+BODIES: dict[str, Callable[[Flight], Made]] = {
+    body.__name__: body
+    for body in (
+        *(corpus, prompt, settings, dependencies, cases, baseline),
+        *(chunks, index, retrievals, answers, scores, metrics, regressions, attribution, report),
+    )
+}

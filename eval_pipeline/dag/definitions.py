@@ -1,7 +1,8 @@
 """Suites as Dagster definitions."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -36,15 +37,22 @@ def build_definitions(
                 f"{shown(suites[suite.slug].file)} are. Rename one of the suites."
             )
         suites[suite.slug] = suite
-    return dg.Definitions.merge(*(suite_definitions(suite, parents) for suite in suites.values()))
+    return dg.Definitions.merge(
+        *(
+            suite_definitions(suite, partial(load_suite, suite.file, to_run=True), parents)
+            for suite in suites.values()
+        )
+    )
 
 
 def job_name(suite: Suite) -> str:
     return f"evaluate_{suite.slug}"
 
 
-def suite_definitions(suite: Suite, upstream: Sequence[Any] = ()) -> dg.Definitions:
-    assets = suite_assets(suite, upstream)
+def suite_definitions(
+    suite: Suite, current: Callable[[], Suite], upstream: Sequence[Any] = ()
+) -> dg.Definitions:
+    assets = suite_assets(suite, current, upstream)
     description = "Runs every case of the suite, and gates the result."
     job = dg.define_asset_job(job_name(suite), assets, description=description)
     return dg.Definitions(assets=assets, jobs=[job])

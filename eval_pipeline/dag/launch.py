@@ -7,14 +7,19 @@ from contextlib import redirect_stdout
 
 from eval_pipeline.reports.result import Result
 from eval_pipeline.stages.flight import Flight, Request
-from eval_pipeline.stages.graph import ASSET_NAMES
+from eval_pipeline.stages.graph import graph
 from eval_pipeline.stages.start import start
 from eval_pipeline.store.store import Store
 from eval_pipeline.suite.model import Suite
 
 
 def launch(
-    suite: Suite, trigger: str, overrides: Sequence[str] = (), fresh: bool = False
+    suite: Suite,
+    trigger: str,
+    overrides: Sequence[str] = (),
+    *,
+    fresh: bool = False,
+    resume: bool = False,
 ) -> Result:
     """`overrides` are those that `suite` was loaded with."""
     store = Store(suite.store_path)
@@ -22,11 +27,12 @@ def launch(
     request = Request(
         run_id=str(uuid.uuid4()),
         trigger=trigger,
-        assets=list(ASSET_NAMES),
+        assets=list(graph(suite)),
         fresh=fresh,
+        resume=resume,
         overrides=[override.partition("=")[0].strip() for override in overrides],
     )
-    flight = Flight(store, request.run_id)
+    flight = Flight(store, request.run_id, lambda: suite)
     # What the user's own code prints must not end up among the results.
     with flight.staging.owned(), redirect_stdout(sys.stderr):
         # Before Dagster is imported, so that bad input is refused at once and leaves no run.
@@ -44,7 +50,7 @@ def _materialize(suite: Suite, store: Store, request: Request) -> None:
     from eval_pipeline.dag.definitions import job_name, suite_definitions
     from eval_pipeline.dag.instance import project_instance
 
-    job = suite_definitions(suite).resolve_job_def(job_name(suite))
+    job = suite_definitions(suite, lambda: suite).resolve_job_def(job_name(suite))
     with project_instance(store) as instance:
         try:
             job.execute_in_process(

@@ -1,65 +1,139 @@
-"""Reading a file of cases."""
+"""Reading a suite's cases."""
 
+import re
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 from pydantic import ValidationError
 
+from eval_pipeline.datasets import trec
 from eval_pipeline.datasets.cases import Case
-from eval_pipeline.datasets.labels import document_id
+from eval_pipeline.datasets.columns import BEIR, CASE_FIELDS, PLAIN
+from eval_pipeline.datasets.entries import Entries, Entry, Source, read_entries
+from eval_pipeline.datasets.labels import bare, document_id
 from eval_pipeline.errors import MOST_PROBLEMS_SHOWN, InputError, counted, some, suggestion
-from eval_pipeline.files.jsonl import read_jsonl
 from eval_pipeline.files.text import shown
 from eval_pipeline.notices import notice
 from eval_pipeline.options import explain
 
 
+class CaseFile(NamedTuple):
+    cases: list[Case]
+    columns: dict[str, str]
+    """The file's column for each field that it has, recorded answers among them."""
+
+    @property
+    def fields(self) -> set[str]:
+        return set(self.columns)
+
+
 def read_cases(
-    path: Path, documents: Collection[str] | None = None, former: Collection[str] = ()
-) -> list[Case]:
+    source: Source,
+    qrels: Path | None = None,
+    documents: Collection[str] | None = None,
+    former: Collection[str] = (),
+) -> CaseFile:
     """The cases in file order, with every mistake in the file reported at once.
 
     Given the ids of `documents`, expected sources are checked against them and become plain ids.
     An id that is only among the `former` ones, those of the baseline, stays and scores as a miss.
     """
     problems: list[str] = []
+    known = None if documents is None else {*documents, *former}
+    found = _entries(source, qrels, known or (), problems)
     cases: dict[str, Case] = {}
     places: dict[str, str] = {}
-    known = None if documents is None else {*documents, *former}
-    for place, data in read_jsonl(path, problems):
-        try:
-            case = Case.model_validate(data)
-        except ValidationError as error:
-            problems += explain(error, Case, data, place)
-            continue
-        if case.id in cases:
+    for entry in found.entries:
+        case = _case(entry, found.columns, problems)
+        if case and case.id in cases:
             problems.append(
-                f'{place}: the case id "{case.id}" is already used at {places[case.id]}. '
+                f'{entry.place}: the case id "{case.id}" is already used at {places[case.id]}. '
                 "Give each case its own."
             )
-            continue
-        if known is not None:
-            case = _with_document_ids(case, known, place, problems)
-        cases[case.id], places[case.id] = case, place
+        elif case:
+            cases[case.id] = _with_document_ids(case, known, entry.place, problems)
+            places[case.id] = entry.place
     if problems:
-        raise InputError(*problems)
+        raise InputError(*sorted(problems, key=_line_number))
     if all(case.suspended for case in cases.values()):
-        state = "every case is suspended" if cases else "there are no cases"
-        raise InputError(f'{shown(path)}: {state}. Add a line like {{"id": "a", "question": "…"}}.')
+        state = "every case is suspended" if cases else "there are no cases in it"
+        raise InputError(f"{shown(source.path)}: {state}. Add a question.")
     if documents is not None:
         _notice_lost_documents(list(cases.values()), set(documents))
-    return list(cases.values())
+    return CaseFile(list(cases.values()), found.columns)
 
 
-def _with_document_ids(case: Case, known: set[str], place: str, problems: list[str]) -> Case:
+def _line_number(problem: str) -> int:
+    found = re.search(r", (?:line|row|item) (\d+):", problem)
+    return int(found[1]) if found else 0
+
+
+def no_question_column(path: Path) -> InputError:
+    return InputError(
+        f"{shown(path)}: no column is named question, and the target needs one to ask. "
+        "Name it in the suite: columns: {question: ITS NAME}"
+    )
+
+
+def _entries(
+    source: Source, qrels: Path | None, known: Collection[str], problems: list[str]
+) -> Entries:
+    if trec.is_qrels(source.path):
+        name = shown(source.path)
+        topics = [
+            Entry(f"{name}, topic {id}", id, {"expected_sources": grades})
+            for id, grades in trec.read_qrels(source.path).items()
+        ]
+        return Entries(topics, {"id": "topic", "expected_sources": "document"}, PLAIN)
+    found = read_entries(source, known, problems)
+    if found.entries and not found.fields & {"question", "id"}:
+        raise no_question_column(source.path)
+    return found._replace(entries=list(_judged(found, qrels))) if qrels else found
+
+
+def _judged(found: Entries, qrels: Path) -> Iterator[Entry]:
+    grades, name = trec.read_qrels(qrels), shown(qrels)
+    ids = [entry.id for entry in found.entries]
+    if ids and grades.keys().isdisjoint(ids):
+        raise InputError(
+            f"{name}: none of its topics ({some(list(grades), 3)}) is the id of a case "
+            f"({some(ids, 3)})."
+        )
+    if unasked := sorted(grades.keys() - set(ids)):
+        notice(f"{name} judges {counted(len(unasked), 'topic')} with no case: {some(unasked)}.")
+    # BEIR keeps the queries of every split in one file, and the qrels say which are meant.
+    split = found.dialect is BEIR
+    if split and (others := [id for id in ids if id not in grades]):
+        notice(f"Left out, as {name} does not judge them: the queries {some(others)}.")
+    for entry in found.entries:
+        if entry.id in grades:
+            yield entry._replace(fields={**entry.fields, "expected_sources": grades[entry.id]})
+        elif not split:
+            yield entry
+
+
+def _case(entry: Entry, columns: Collection[str], problems: list[str]) -> Case | None:
+    if "question" in columns and "question" not in entry.fields:
+        problems.append(f"{entry.place}: question: is empty. Fill it in, or remove the case.")
+        return None
+    data = {"id": entry.id} | {key: entry.fields[key] for key in CASE_FIELDS if key in entry.fields}
+    try:
+        return Case.model_validate(data)
+    except ValidationError as error:
+        problems += explain(error, Case, data, entry.place)
+        return None
+
+
+def _with_document_ids(case: Case, known: set[str] | None, place: str, problems: list[str]) -> Case:
     if not case.expected_sources:
         return case
     sources: dict[str, float] = {}
     for label, grade in case.expected_sources.items():
-        id = document_id(label, known)
+        id = bare(label) if known is None else document_id(label, known)
         if id is None and not case.suspended:
-            hint = suggestion(label, known) if len(problems) < MOST_PROBLEMS_SHOWN else ""
+            hint = suggestion(label, known or ()) if len(problems) < MOST_PROBLEMS_SHOWN else ""
             problems.append(
                 f'{place}: expected source "{label}" is not in the corpus.'
                 + (hint or " A document's id is its path under the corpus folder.")
@@ -71,8 +145,8 @@ def _with_document_ids(case: Case, known: set[str], place: str, problems: list[s
 def _notice_lost_documents(cases: list[Case], documents: set[str]) -> None:
     expected_by: dict[str, list[str]] = defaultdict(list)
     for case in cases:
-        if not case.suspended:
-            for id in case.relevant.keys() - documents:
+        for id in case.relevant if not case.suspended else ():
+            if id not in documents:
                 expected_by[id].append(case.id)
     for id, case_ids in sorted(expected_by.items()):
         notice(

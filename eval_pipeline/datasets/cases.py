@@ -1,18 +1,13 @@
 """A case: one question, and the labels that say what a good answer is."""
 
-from typing import Annotated, Any
+import unicodedata
+from typing import Annotated
 
-from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, JsonValue
 
 from eval_pipeline.files.written import as_text
 from eval_pipeline.hashing import hash_value
 from eval_pipeline.options import Options, Text, Texts
-
-
-def _filled(text: str) -> str:
-    if not text.strip():
-        raise ValueError("is empty. Fill it in.")
-    return text
 
 
 def _graded(value: object) -> object:
@@ -31,8 +26,9 @@ def _reason(value: object) -> object:
 
 
 class Case(Options):
-    id: Annotated[Text, AfterValidator(_filled), AfterValidator(str.strip)]
-    question: Annotated[Text, AfterValidator(_filled)]
+    id: Annotated[Text, AfterValidator(lambda id: unicodedata.normalize("NFC", id))]
+    question: Text = ""
+    """Empty only for recorded results, such as a TREC run, that go by id alone."""
     expected_answer: Text | None = None
     expected_sources: Annotated[dict[str, float] | None, BeforeValidator(_graded)] = None
     """Document id to grade. Empty, as opposed to None, says that no document has the answer."""
@@ -42,16 +38,6 @@ class Case(Options):
     vars: dict[str, JsonValue] = Field(default_factory=dict)
     suspended: Annotated[Text | None, BeforeValidator(_reason)] = None
     """Why the case is left out of runs."""
-
-    @model_validator(mode="before")
-    @classmethod
-    def _blank_is_absent(cls, data: Any) -> Any:
-        if not isinstance(data, dict):
-            return data
-        required = ("id", "question")
-        return {
-            key: value for key, value in data.items() if key in required or value not in (None, "")
-        }
 
     @property
     def relevant(self) -> dict[str, float]:

@@ -1,28 +1,40 @@
 """Reading a corpus: a folder of pages, or a BEIR `corpus.jsonl`."""
 
-import os
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
+from pathspec import GitIgnoreSpec
+
+from eval_pipeline.cache import Cache
 from eval_pipeline.datasets.documents import Document
-from eval_pipeline.errors import InputError, counted, some
-from eval_pipeline.files.jsonl import read_jsonl
-from eval_pipeline.files.text import MEGABYTE, read_text, shown
+from eval_pipeline.datasets.formats import EXTENSIONS, read_document
+from eval_pipeline.errors import InputError, counted
+from eval_pipeline.files.folders import visible_files
+from eval_pipeline.files.json import read_json_values
+from eval_pipeline.files.text import shown
 from eval_pipeline.files.written import as_text
 from eval_pipeline.notices import notice
-
-EXTENSIONS = (".md", ".markdown", ".mdx", ".rst", ".txt")
-MAX_DOCUMENT_BYTES = 100 * MEGABYTE
+from eval_pipeline.progress import watcher
 
 
-def read_corpus(path: Path) -> list[Document]:
-    """The documents in order of id. One with no text is kept, since labels may name it."""
+def read_corpus(
+    path: Path, include: Sequence[str] = (), exclude: Sequence[str] = (), cache: Cache | None = None
+) -> list[Document]:
+    """The documents in order of id. One with no text is kept, since labels may name it.
+
+    The patterns are written as in `.gitignore`.
+    """
+    included, excluded = GitIgnoreSpec.from_lines(include), GitIgnoreSpec.from_lines(exclude)
+
+    def wanted(name: str) -> bool:
+        return (not include or included.match_file(name)) and not excluded.match_file(name)
+
     problems: list[str] = []
     if path.is_dir():
-        found = _read_folder(path, problems)
+        found = _read_folder(path, wanted, cache, problems)
     elif path.suffix.lower() == ".jsonl":
-        found = _read_beir(path, problems)
+        found = (each for each in _read_beir(path, problems) if wanted(each[1].id))
     else:
         raise InputError(f"{shown(path)}: a corpus is a folder, or a BEIR corpus.jsonl.")
 
@@ -42,52 +54,41 @@ def read_corpus(path: Path) -> list[Document]:
     if len(empty) == len(documents):
         raise InputError(
             f"{shown(path)}: the corpus is empty. "
-            f"Add files with text in them ({', '.join(EXTENSIONS)})."
+            f"Add files with text in them ({', '.join(EXTENSIONS)})"
+            + (", or widen include and exclude." if include or exclude else ".")
         )
     if empty:
-        notice(f"No text in {counted(len(empty), 'document')}: {some(empty)}.")
+        notice(f"No text in {counted(len(empty), 'document')}: {', '.join(empty)}.")
     return [documents[id] for id in sorted(documents)]
 
 
-def _read_folder(folder: Path, problems: list[str]) -> Iterator[tuple[str, Document]]:
-    unsupported = []
-    for file in _files(folder, problems):
-        relative = unicodedata.normalize("NFC", file.relative_to(folder).as_posix())
-        if file.suffix.lower() not in EXTENSIONS:
-            unsupported.append(relative)
-            continue
-        try:
-            text = read_text(file, MAX_DOCUMENT_BYTES)
-        except InputError as error:
-            problems += error.problems
-        else:
-            yield shown(file), Document.of(relative.removesuffix(file.suffix), text, relative)
-    if unsupported:
-        notice(
-            f"Left out of the corpus, for a format that is not read: {some(unsupported, most=10)}."
-        )
-
-
-def _files(folder: Path, problems: list[str]) -> Iterator[Path]:
-    """Every file that is not hidden. Links are followed, except those that lead in a circle."""
-
-    def unreadable(error: OSError) -> None:
-        problems.append(f"{shown(Path(error.filename))}: cannot be read ({error.strerror}).")
-
-    for parent, folders, files in os.walk(folder, onerror=unreadable, followlinks=True):
-        here = Path(parent)
-        above = {ancestor.resolve() for ancestor in (here, *here.parents)}
-        folders[:] = sorted(
-            name
-            for name in folders
-            if not name.startswith(".") and (here / name).resolve() not in above
-        )
-        yield from (here / name for name in sorted(files) if not name.startswith("."))
+def _read_folder(
+    folder: Path, wanted: Callable[[str], bool], cache: Cache | None, problems: list[str]
+) -> Iterator[tuple[str, Document]]:
+    names = {
+        file: name
+        for file in visible_files(folder, problems)
+        if wanted(name := unicodedata.normalize("NFC", file.relative_to(folder).as_posix()))
+    }
+    if others := [name for file, name in names.items() if file.suffix.lower() not in EXTENSIONS]:
+        notice(f"Left out of the corpus, for a format that is not read: {', '.join(others)}.")
+    progress = watcher()
+    progress.begin("corpus", len(names) - len(others))
+    for file, name in names.items():
+        if file.suffix.lower() in EXTENSIONS:
+            try:
+                text = read_document(file, cache)
+            except InputError as error:
+                problems.append(f"{error} Mend it, or list it under exclude in the suite.")
+            else:
+                yield shown(file), Document.of(name.removesuffix(file.suffix), text, name)
+            progress.advance()
 
 
 def _read_beir(path: Path, problems: list[str]) -> Iterator[tuple[str, Document]]:
-    for place, line in read_jsonl(path, problems):
-        id, title, text = (as_text(line.get(key)) for key in ("_id", "title", "text"))
+    for place, line in read_json_values(path, problems):
+        fields = line if isinstance(line, dict) else {}
+        id, title, text = (as_text(fields.get(key)) for key in ("_id", "title", "text"))
         if not (id and isinstance(id, str) and isinstance(text, str)):
             problems.append(f'{place}: a document needs "_id" and "text", and may have "title".')
             continue

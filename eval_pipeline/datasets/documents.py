@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from eval_pipeline.hashing import hash_text, hash_value
+from eval_pipeline.hashing import hash_text
 
 
 class Document(NamedTuple):
@@ -12,10 +12,12 @@ class Document(NamedTuple):
     path: str | None = None
     """Under the corpus folder, with its extension; None for a line of a BEIR file."""
 
+    @property
+    def metadata(self) -> dict[str, str]:
+        """As LlamaIndex's readers name a file, so that a node made with it names its document."""
+        path = self.path or self.id
+        return {"file_path": path, "file_name": path.rpartition("/")[2]}
+
     @classmethod
     def of(cls, id: str, text: str, path: str | None = None) -> "Document":
         return cls(id, text, hash_text(text), path)
-
-
-def corpus_hash(documents: list[Document]) -> str:
-    return hash_value({document.id: document.hash for document in documents})

@@ -10,6 +10,7 @@ from eval_pipeline.notices import notice
 
 MEGABYTE = 1024 * 1024
 MAX_FILE_BYTES = 1024 * MEGABYTE
+MAX_PROMPT_BYTES = MEGABYTE
 
 # What editors and spreadsheets write: Unicode, or the code page of a Windows language.
 _ENCODINGS = (
@@ -33,14 +34,19 @@ def read_bytes(path: Path, limit: int = MAX_FILE_BYTES) -> bytes:
                 f"{shown(path)}: the file holds {size / MEGABYTE:,.1f} MB, "
                 f"and the limit is {limit // MEGABYTE:,} MB."
             )
+        if not path.is_file():
+            raise InputError(f"{shown(path)}: not an ordinary file.")
         return path.read_bytes()
     except OSError as error:
         raise InputError(f"{shown(path)}: cannot be read ({error.strerror}).") from error
 
 
 def read_text(path: Path, limit: int = MAX_FILE_BYTES) -> str:
+    return decoded(path, read_bytes(path, limit))
+
+
+def decoded(path: Path, data: bytes) -> str:
     """The file's text, with `\\n` line endings and no byte-order mark."""
-    data = read_bytes(path, limit)
     found = chardet.detect(data, max_bytes=len(data) + 1, include_encodings=_ENCODINGS)
     encoding = found["encoding"] or "utf-8"
     try:

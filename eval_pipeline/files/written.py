@@ -9,6 +9,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, Self
 
+MAX_DEPTH = 64
+
 
 class WrittenInt(int):
     text: str
@@ -34,6 +36,10 @@ class WrittenText(str):
     """If this is a relative path, `folder` is what it is relative to."""
 
     folder: Path
+
+
+class BrokenCell(str):
+    """Stands for a spreadsheet cell that has no value to read. Its text says why."""
 
 
 class WrittenMapping(dict[str, Any]):

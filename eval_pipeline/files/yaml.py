@@ -10,6 +10,7 @@ import yaml
 from eval_pipeline.errors import InputError
 from eval_pipeline.files.text import MAX_FILE_BYTES, read_text, shown
 from eval_pipeline.files.written import (
+    MAX_DEPTH,
     WrittenFloat,
     WrittenInt,
     WrittenList,
@@ -17,7 +18,6 @@ from eval_pipeline.files.written import (
     WrittenText,
 )
 
-MAX_DEPTH = 64
 MAX_ALIASED_VALUES = 1_000_000
 
 _PLAIN: list[tuple[re.Pattern[str], Callable[[str], object]]] = [

@@ -16,14 +16,14 @@ CaseScores = dict[str, list[Score]]
 """One check's rows, by case."""
 
 
-def compare(candidate: Record, baseline: Record | None) -> Comparison:
+def compare(candidate: Record, baseline: Record | None, max_errors: int = 0) -> Comparison:
     """With no baseline, only errors and floors can fail."""
     found = Comparison(baseline.run.run_id if baseline else None)
-    found.unjudged += errors(candidate, "")
+    _report_errors(candidate, "", max_errors, found)
     cases: set[str] = set()
     checks: set[str] = set()
     if baseline:
-        found.unjudged += errors(baseline, " in the run compared against")
+        _report_errors(baseline, " in the run compared against", max_errors, found)
         cases = shared_cases(candidate, baseline, found)
         checks = shared_checks(candidate, baseline, found)
     if suspended := [f"{c.case_id} ({c.suspended})" for c in candidate[CASES] if c.suspended]:
@@ -49,6 +49,14 @@ def compare(candidate: Record, baseline: Record | None) -> Comparison:
     found.regressions.sort(key=rules.worst_first)
     found.moved.sort(key=lambda move: (round(move.candidate - move.baseline, 9), move.case_id))
     return found
+
+
+def _report_errors(record: Record, where: str, tolerated: int, found: Comparison) -> None:
+    errored = {score.case_id for score in record[SCORES] if score.status == "error"}
+    if len(errored) > tolerated:
+        found.unjudged += errors(record, where)
+    else:
+        found.notes += (f"Within gate.max_errors, {text}" for text in errors(record, where))
 
 
 def errors(record: Record, where: str = "") -> list[str]:

@@ -25,6 +25,9 @@ def require_promotable(record: Record, suite: str) -> None:
             "describe it. Put the setting in the file, and run again."
         )
     if found := errors(record):
-        raise InputError(f"{refusal}: it has errors. Mend them, and run again.", *found)
+        raise InputError(
+            f"{refusal}: it has errors. Mend them, or ask those cases again with run --resume.",
+            *found,
+        )
     if not any(metric.scored for metric in record[METRICS]):
         raise InputError(f"{refusal}: no check scored any case.")

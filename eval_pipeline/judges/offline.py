@@ -1,4 +1,4 @@
-"""The `offline` judge: word overlap, with a look at numbers and negation.
+"""The `offline` judge: word overlap, with a look at quantities and negation.
 
 It takes each sentence of the answer as a claim. It cannot see a paraphrase in other words, or a
 falsehood put together from the context's own words.
@@ -13,7 +13,7 @@ from eval_pipeline.judges.claims import Claim
 from eval_pipeline.text.citations import without_citations
 from eval_pipeline.text.refusals import is_refusal, statements
 from eval_pipeline.text.sentences import sentences
-from eval_pipeline.text.words import numbers, terms
+from eval_pipeline.text.words import is_quantity, quantities, terms
 
 STATED = 0.7
 """The share of a claim's terms that the context must hold for it to speak of the same thing."""
@@ -28,13 +28,13 @@ class _Statement(NamedTuple):
     text: str
     terms: frozenset[str]
     """Those that are not numbers."""
-    numbers: frozenset[str]
+    quantities: frozenset[str]
     negated: bool
 
     @classmethod
     def of(cls, text: str) -> "_Statement":
-        found = frozenset(term for term in terms(text) if not term.isdigit())
-        return cls(text, found, frozenset(numbers(text)), bool(_NEGATION.search(text)))
+        found = frozenset(term for term in terms(text) if not is_quantity(term))
+        return cls(text, found, frozenset(quantities(text)), bool(_NEGATION.search(text)))
 
 
 class OfflineJudge:
@@ -48,7 +48,7 @@ class OfflineJudge:
             for text in statements(without_citations(answer))
             if not is_refusal(text)
         )
-        return [_judge(claim, evidence) for claim in claims if claim.terms or claim.numbers]
+        return [_judge(claim, evidence) for claim in claims if claim.terms or claim.quantities]
 
 
 @lru_cache(maxsize=1024)
@@ -61,9 +61,9 @@ def _judge(claim: _Statement, evidence: list[_Statement]) -> Claim:
     covered = {term for statement in used for term in statement.terms} & claim.terms
     if not used or len(covered) < STATED * len(claim.terms):
         return Claim(claim.text, "not_stated")
-    stated_numbers = {number for statement in used for number in statement.numbers}
-    if not claim.numbers <= stated_numbers:
-        if used[0].numbers - claim.numbers:
+    stated = {each for statement in used for each in statement.quantities}
+    if not claim.quantities <= stated:
+        if used[0].quantities - claim.quantities:
             return Claim(claim.text, "contradicted", used[0].text)
         return Claim(claim.text, "not_stated")
     # A negation in a longer sentence may belong to a part that the claim leaves out.
@@ -80,11 +80,11 @@ def _closest(claim: _Statement, evidence: list[_Statement]) -> list[_Statement]:
 
     Only words draw in a further sentence, so a changed number cannot find support elsewhere.
     """
-    wanted = claim.terms | claim.numbers
+    wanted = claim.terms | claim.quantities
     used: list[_Statement] = []
     while evidence and wanted and len(used) < SENTENCES_PER_CLAIM:
         fits = [
-            (len(wanted & (each.terms | each.numbers)), each.negated == claim.negated)
+            (len(wanted & (each.terms | each.quantities)), each.negated == claim.negated)
             for each in evidence
         ]
         if not max(fits)[0]:

@@ -11,7 +11,12 @@ from eval_pipeline.reports import wording
 from eval_pipeline.reports.terminal import plain, print_table, say
 from eval_pipeline.store.record import Record
 from eval_pipeline.store.tables import ANSWERS, CASES, RETRIEVALS, SCORES
+from eval_pipeline.targets.rows import Retrieval
 
+_REPORTED = (
+    *("latency_ms", "latencies", "cost_usd", "input_tokens", "output_tokens", "total_tokens"),
+    *("citations", "tool_calls"),
+)
 _STATE_STYLES = {"passing": "green", "failing": "red", "error": "yellow", "skipped": "dim"}
 
 
@@ -30,19 +35,27 @@ def print_case(out: Console, record: Record, case_id: str, baseline: Record | No
         return
 
     [answer] = (row for row in record[ANSWERS] if row.case_id == case_id)
-    _block(out, "Error" if answer.error else "Answer", answer.error or answer.answer or "")
+    if answer.error is not None or answer.answer is not None:
+        _block(out, "Error" if answer.error else "Answer", answer.error or answer.answer or "")
+    facts = {key: value for key, value in answer._asdict().items() if key in _REPORTED}
+    if lines := [f"{key}: {_label(value)}" for key, value in facts.items() if value is not None]:
+        _block(out, "Reported", "\n".join(lines))
     for old in baseline[ANSWERS] if baseline else []:
         if old.case_id == case_id and old.answer != answer.answer:
             _block(out, "The baseline's answer", old.answer or "")
 
     hits = [
-        f"{hit.rank}. {hit.chunk_id or hit.source_id}"
+        f"{hit.rank}. {_name(hit)}"
         + (f" (score {hit.score:.4g})" if hit.score is not None else "")
         + (f"\n   {wording.clipped(hit.text, 300)}" if hit.text else "")
         for hit in record[RETRIEVALS]
         if hit.case_id == case_id
     ]
-    _block(out, "Retrieved", "\n".join(hits) or "nothing")
+    _block(
+        out,
+        "Retrieved",
+        "\n".join(hits) or ("nothing" if answer.retrieved == 0 else "not reported"),
+    )
 
     scores = [row for row in record[SCORES] if row.case_id == case_id]
     _print_scores(out, scores, baseline[SCORES] if baseline else [])
@@ -57,7 +70,14 @@ def _block(out: Console, heading: str, text: str) -> None:
     say(out, indent(text, "  "))
 
 
+def _name(hit: Retrieval) -> str:
+    source, chunk = hit.source_id or "(no id)", hit.chunk_id
+    return source if not chunk else chunk if chunk.startswith(source) else f"{source} ({chunk})"
+
+
 def _label(value: object) -> str:
+    if isinstance(value, float):
+        return f"{value:.6g}"
     if isinstance(value, dict) and set(map(str, value.values())) <= {"1.0"}:
         return ", ".join(value) or "none"
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)

@@ -19,7 +19,10 @@ class Result(NamedTuple):
     @classmethod
     def against(cls, candidate: Record, baseline: Record | None) -> "Result":
         changed = changes(baseline[INPUTS], candidate[INPUTS]) if baseline else []
-        return cls(candidate.run, compare(candidate, baseline), changed)
+        comparison = compare(candidate, baseline, candidate.run.max_errors or 0)
+        if comparison.baseline_run_id == candidate.run.run_id:
+            comparison.notes.append("This run is compared with itself. Edits need a new run.")
+        return cls(candidate.run, comparison, changed)
 
     @classmethod
     def stored(cls, store: Store, run: Run) -> "Result":

@@ -79,7 +79,18 @@ def print_rows(out: Console, table: pa.Table) -> None:
         for at, kind in enumerate(table.schema.types)
         if pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind)
     ]
-    rows = ([cell(value) for value in row] for row in _rows(table.slice(0, MOST_TABLE_ROWS)))
-    print_table(out, table.column_names, rows, numeric)
+    names = table.column_names
+    rows = [[cell(value) for value in row] for row in _rows(table.slice(0, MOST_TABLE_ROWS))]
+    words = (
+        (word for text in column for word in text.split())
+        for column in zip(names, *rows, strict=True)
+    )
+    if sum(max(map(len, column), default=0) + 2 for column in words) <= out.width or len(names) < 3:
+        print_table(out, names, rows, numeric)
+    else:  # The columns would break within a word or a number, so each row becomes a block.
+        for row in rows:
+            for name, text in zip(names, row, strict=True):
+                say(out, f"{name:>{max(map(len, names))}}  {text}")
+            say(out)
     if (hidden := len(table) - MOST_TABLE_ROWS) > 0:
         say(out, f"… and {counted(hidden, 'more row')}; --format csv or json gives them all", "dim")

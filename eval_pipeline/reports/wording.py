@@ -87,6 +87,8 @@ def sections(result: Result) -> list[Section]:
         if move.candidate < move.baseline and (move.check_name, move.case_id) not in gated
     ]
     notes = list(comparison.notes)
+    if comparison.moved and not result.changes:
+        notes.append("No recorded input changed, so suspect noise, or drift behind the target.")
     if partly := [c.name for c in comparison.checks if 0 < c.compared < c.scored]:
         notes.append(f"Baseline and Change cover only the cases in both runs: {some(partly)}.")
     found = [

@@ -1,9 +1,15 @@
 """The stages of the built-in engine. LlamaIndex is slow to import, so each imports when it runs."""
 
 from eval_pipeline.stages.flight import Flight
-from eval_pipeline.store.tables import ANSWERS, CHUNKS, DOCUMENTS, INDEX, RETRIEVALS
+from eval_pipeline.store.tables import CHUNKS, DOCUMENTS, INDEX, RETRIEVALS
+from eval_pipeline.targets.engine.options import EngineOptions
 from eval_pipeline.targets.engine.pieces import Chunk, IndexEntry
-from eval_pipeline.targets.replies import Answer, Retrieval
+from eval_pipeline.targets.rows import Retrieval
+
+
+def _options(flight: Flight) -> EngineOptions:
+    assert isinstance(flight.suite.target, EngineOptions)
+    return flight.suite.target
 
 
 def chunks(flight: Flight) -> tuple[list[Chunk], int]:
@@ -11,7 +17,7 @@ def chunks(flight: Flight) -> tuple[list[Chunk], int]:
     from eval_pipeline.targets.engine.chunking import chunk
 
     cache = flight.store.cache(fresh=flight.plan.fresh)
-    rows, computed = chunk(flight.staging.read(DOCUMENTS), flight.suite.target, cache)
+    rows, computed = chunk(flight.staging.read(DOCUMENTS), _options(flight), cache)
     return flight.staging.write(CHUNKS, rows), computed
 
 
@@ -20,7 +26,7 @@ def index(flight: Flight) -> tuple[list[IndexEntry], int]:
     from eval_pipeline.targets.engine.indexing import index
 
     source = flight.staging.read(CHUNKS) if flight.staging.has(CHUNKS) else chunks(flight)[0]
-    rows, computed = index(source, flight.suite.target, flight.store.cache(fresh=flight.plan.fresh))
+    rows, computed = index(source, _options(flight), flight.store.cache(fresh=flight.plan.fresh))
     return flight.staging.write(INDEX, rows), computed
 
 
@@ -28,15 +34,5 @@ def retrievals(flight: Flight) -> list[Retrieval]:
     from eval_pipeline.targets.engine.retrieval import retrieve
 
     entries = flight.staging.read(INDEX) if flight.staging.has(INDEX) else index(flight)[0]
-    rows = retrieve(flight.active_cases(), entries, flight.suite.target)
+    rows = retrieve(flight.active_cases(), entries, _options(flight))
     return flight.staging.write(RETRIEVALS, rows)
-
-
-def answers(flight: Flight) -> list[Answer]:
-    from eval_pipeline.targets.engine.synthesis import answer
-
-    suite, retrieved = flight.suite, flight.staging.read(RETRIEVALS)
-    cases, prompt = flight.active_cases(), flight.prompt()
-    return flight.staging.write(
-        ANSWERS, answer(cases, retrieved, prompt, suite.target, suite.concurrency)
-    )

@@ -1,5 +1,6 @@
 """A run in flight: what was fixed when it began, and the tables staged so far."""
 
+from collections.abc import Callable
 from datetime import datetime
 from functools import cached_property
 from pathlib import Path
@@ -8,14 +9,18 @@ from typing import Any
 from pydantic import BaseModel
 
 from eval_pipeline.datasets.cases import Case
+from eval_pipeline.errors import InputError
 from eval_pipeline.files.atomic import write_atomically
+from eval_pipeline.files.text import shown
 from eval_pipeline.store.baseline import read_baseline
+from eval_pipeline.store.journal import Journal
 from eval_pipeline.store.record import Record
 from eval_pipeline.store.staging import Staging
 from eval_pipeline.store.store import Store
 from eval_pipeline.store.tables import CASES, INPUTS
 from eval_pipeline.suite.loading import parse_suite
 from eval_pipeline.suite.model import Suite
+from eval_pipeline.targets.base import Target
 
 
 class Request(BaseModel):
@@ -25,6 +30,7 @@ class Request(BaseModel):
     trigger: str
     assets: list[str]
     fresh: bool = False
+    resume: bool = False
     overrides: list[str] = []
     parent_run_id: str | None = None
     """The run to inherit skipped stages from; by default the suite's latest."""
@@ -36,13 +42,15 @@ class Plan(Request):
     suite_file: Path
     suite: dict[str, Any]
     notices: list[str]
+    resumed_journal: Path | None
 
 
 class Flight:
     """Every step reads the same snapshot of the inputs, whatever is edited while the run goes."""
 
-    def __init__(self, store: Store, run_id: str) -> None:
+    def __init__(self, store: Store, run_id: str, current_suite: Callable[[], Suite]) -> None:
         self.store = store
+        self._current_suite = current_suite
         self.staging = Staging(store, run_id)
         self.baseline_copy = self.staging.folder / "baseline.jsonl"
         self._plan_file = self.staging.folder / "plan.json"
@@ -53,6 +61,10 @@ class Flight:
 
     def begin(self, plan: Plan) -> None:
         write_atomically(self._plan_file, plan.model_dump_json().encode())
+
+    def add_notices(self, notices: list[str]) -> None:
+        self.plan.notices += (notice for notice in notices if notice not in self.plan.notices)
+        self.begin(self.plan)
 
     def finish(self, asset: str) -> None:
         """Note that an asset is done. The last one to finish clears the staging folder away."""
@@ -78,5 +90,20 @@ class Flight:
     def active_cases(self) -> list[Case]:
         return [row.case() for row in self.staging.read(CASES) if not row.suspended]
 
-    def prompt(self) -> str:
-        return next(row.value or "" for row in self.staging.read(INPUTS) if row.input == "prompt")
+    def prompt(self) -> str | None:
+        return next((row.value for row in self.staging.read(INPUTS) if row.input == "prompt"), None)
+
+    @property
+    def journal(self) -> Journal:
+        return Journal.of(self.store, self.suite.name, self.plan.started_at, self.plan.run_id)
+
+    def target_with_secrets(self) -> Target:
+        """The snapshot is on disk, and so holds no secret. Those come from the suite itself."""
+        if not self.suite.target.retrieves_itself:
+            return self.suite.target
+        current = self._current_suite()
+        if current.portable()["target"] != self.plan.suite["target"]:
+            raise InputError(
+                f"{shown(current.file)}: its target changed during the run. Run again."
+            )
+        return current.target

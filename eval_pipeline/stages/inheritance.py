@@ -5,11 +5,12 @@ the result is judged (labels, checks, the baseline) is today's.
 """
 
 import json
+from collections.abc import Callable
 from typing import Any
 
 from eval_pipeline.errors import InputError, counted, some
 from eval_pipeline.stages.flight import Request
-from eval_pipeline.stages.graph import SETTINGS_FIRST_READ_BY, STAGES
+from eval_pipeline.stages.graph import SETTINGS_FIRST_READ_BY, STAGES, graph
 from eval_pipeline.store.record import Record
 from eval_pipeline.store.rows import CaseRow, Input
 from eval_pipeline.store.staging import Staging
@@ -33,8 +34,6 @@ _TABLES: dict[str, tuple[Table[Any], ...]] = {
     "scores": (SCORES, CASES, CHECKS),
     "metrics": (METRICS,),
 }
-# Chunks and the index are not kept, but rebuilt when needed, so by today's packages.
-_INPUT_PREFIXES = {"retrievals": ("dependency:",), "answers": ("prompt", "file:")}
 
 
 class Inheritance:
@@ -53,7 +52,7 @@ class Inheritance:
                 f"The selection skips {', '.join(gap)}, between stages that it runs, and would mix "
                 "two runs. Select every stage in between."
             )
-        if selected[0] == 0:
+        if STAGES[selected[0]] == next(stage for stage in STAGES if stage in graph(suite)):
             return None
         pinned = request.parent_run_id
         parent = store.find(pinned) if pinned else store.latest(suite.name)
@@ -63,10 +62,22 @@ class Inheritance:
                 f"Materializing from {STAGES[selected[0]]} down takes the earlier stages from a "
                 f"finished run, but {lack}. Materialize all assets first."
             )
-        return cls(parent, STAGES[: selected[0]])
+        skipped = STAGES[: selected[0]]
+        kind = next(row.value for row in parent[INPUTS] if row.input == "setting:target.type")
+        if "answers" not in skipped and kind != json.dumps(suite.target.type):
+            raise InputError(
+                f"Run {parent.run.run_id[:8]} had another type of target. Materialize all assets."
+            )
+        return cls(parent, skipped)
+
+    @property
+    def has_answers(self) -> bool:
+        return "answers" in self.skipped
 
     def suite(self, today: Suite) -> Suite:
         """Today's suite, with the parent's settings for the skipped stages."""
+        if self.has_answers:
+            return today
         data = today.portable()
         values = {row.input: row.value for row in self.parent[INPUTS]}
         for stage in self.skipped:
@@ -75,10 +86,13 @@ class Inheritance:
                     data["target"][key] = json.loads(value)
         return parse_suite(data, today.file)
 
-    def inputs(self, today: list[Input]) -> list[Input]:
-        prefixes = tuple(p for stage in self.skipped for p in _INPUT_PREFIXES.get(stage, ()))
+    def inputs(self, today: Callable[[], list[Input]]) -> list[Input]:
+        if self.has_answers:
+            return self.parent[INPUTS]
+        # Chunks and the index are not kept, but rebuilt when needed, so by today's packages.
+        prefixes = ("dependency:",) if "retrievals" in self.skipped else ()
         inherited = [row for row in self.parent[INPUTS] if row.input.startswith(prefixes)]
-        return inherited + [row for row in today if not row.input.startswith(prefixes)]
+        return inherited + [row for row in today() if not row.input.startswith(prefixes)]
 
     def stage_tables(self, staging: Staging, cases: list[CaseRow]) -> None:
         if "scores" in self.skipped:

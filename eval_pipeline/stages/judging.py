@@ -8,6 +8,7 @@ from eval_pipeline.lineage.changes import changes
 from eval_pipeline.reports.files import write_reports
 from eval_pipeline.reports.result import Result
 from eval_pipeline.stages.flight import Flight
+from eval_pipeline.store.journal import tidy
 from eval_pipeline.store.record import Record
 from eval_pipeline.store.rows import Change, Run
 from eval_pipeline.store.tables import (
@@ -38,7 +39,8 @@ def metrics(flight: Flight) -> list[Metric]:
 def regressions(flight: Flight) -> Comparison:
     """Compare with the baseline, and commit the run."""
     plan, staged = flight.plan, Record(flight.staging.read)
-    comparison = compare(staged, flight.baseline)
+    max_errors = flight.suite.gate.max_errors
+    comparison = compare(staged, flight.baseline, max_errors)
     comparison.notes += plan.notices
     run = Run(
         plan.run_id,
@@ -50,10 +52,14 @@ def regressions(flight: Flight) -> Comparison:
         comparison.baseline_run_id,
         plan.parent_run_id,
         plan.overrides or None,
+        max_errors,
     )
     flight.store.keep_documents(flight.staging.read(DOCUMENTS))
     work = flight.staging.folder / "commit"
     flight.store.commit(run, staged, comparison.regressions, comparison.to_json(), work)
+    if "answers" in plan.assets:
+        complete = not any(metric.errors for metric in staged[METRICS])
+        tidy(flight.store, run.suite, flight.journal, complete=complete)
     return comparison
 
 

@@ -4,6 +4,7 @@ import subprocess
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
 
 from eval_pipeline import notices
@@ -15,9 +16,11 @@ from eval_pipeline.errors import InputError
 from eval_pipeline.files.atomic import write_atomically
 from eval_pipeline.files.text import read_bytes
 from eval_pipeline.judges.offline import OfflineJudge
-from eval_pipeline.stages import inputs
+from eval_pipeline.stages import fit
 from eval_pipeline.stages.flight import Flight, Plan, Request
 from eval_pipeline.stages.inheritance import Inheritance
+from eval_pipeline.stages.inputs import system_inputs
+from eval_pipeline.stages.resuming import asked_under, journal_to_resume
 from eval_pipeline.store.lookup import baseline_of
 from eval_pipeline.store.rows import CaseRow
 from eval_pipeline.store.staging import sweep_old
@@ -36,7 +39,11 @@ def start(flight: Flight, suite: Suite, request: Request) -> None:
     else:
         request = request.model_copy(update={"parent_run_id": None})
     with notices.collecting() as noticed:
-        _stage_inputs(flight, suite, inheritance)
+        _stage_inputs(flight, suite, inheritance, request.fresh)
+    resumed = None
+    if request.resume:
+        today = asked_under(flight.staging.read(INPUTS), flight.staging.read(CASES))
+        resumed = journal_to_resume(flight.store, suite, today).path
     flight.begin(
         Plan(
             **request.model_dump(),
@@ -45,6 +52,7 @@ def start(flight: Flight, suite: Suite, request: Request) -> None:
             suite_file=suite.file,
             suite=suite.portable(),
             notices=noticed,
+            resumed_journal=resumed,
         )
     )
 
@@ -57,7 +65,9 @@ def _gathering(problems: list[str]) -> Iterator[None]:
         problems += error.problems
 
 
-def _stage_inputs(flight: Flight, suite: Suite, inheritance: Inheritance | None) -> None:
+def _stage_inputs(
+    flight: Flight, suite: Suite, inheritance: Inheritance | None, fresh: bool
+) -> None:
     problems: list[str] = []
     documents: list[Document] = []
     former: dict[str, str] = {}
@@ -69,28 +79,26 @@ def _stage_inputs(flight: Flight, suite: Suite, inheritance: Inheritance | None)
         if inheritance:
             documents = flight.store.documents(inheritance.parent.document_hashes())
         elif suite.corpus:
-            documents = read_corpus(suite.corpus)
+            cache = flight.store.cache(fresh=fresh)
+            documents = read_corpus(suite.corpus, suite.include, suite.exclude, cache)
     with _gathering(problems):
         # Labels are checked only against a corpus and a baseline that could be read.
-        ids = None if problems else [document.id for document in documents]
-        cases = read_cases(suite.cases, ids, former)
-        inputs.require_checks_to_apply(suite, cases)
+        ids = [document.id for document in documents] if documents and not problems else None
+        file = read_cases(suite.case_source, suite.qrels, ids, former)
+        fit.require_checks_to_apply(suite, file)
+        if not (inheritance and inheritance.has_answers):
+            fit.require_askable(suite, file)
     with _gathering(problems):
-        rows = [
-            inputs.prompt_input(suite),
-            *inputs.setting_inputs(suite),
-            *inputs.file_inputs(suite),
-            *inputs.dependency_inputs(suite),
-            *inputs.document_inputs(documents),
-        ]
+        today = partial(system_inputs, suite, documents)
+        rows = inheritance.inputs(today) if inheritance else today()
     if problems:
         raise InputError(*problems)
 
     staging = flight.staging
     staging.write(DOCUMENTS, documents)
-    staging.write(INPUTS, inheritance.inputs(rows) if inheritance else rows)
+    staging.write(INPUTS, rows)
     staging.write(CHECKS, [define(check, OfflineJudge()) for check in suite.checks])
-    case_rows = staging.write(CASES, [CaseRow.of(case) for case in cases])
+    case_rows = staging.write(CASES, [CaseRow.of(case) for case in file.cases])
     if inheritance:
         inheritance.stage_tables(staging, case_rows)
 

@@ -27,7 +27,7 @@ from eval_pipeline.store.tables import (
     RUNS,
     SCORES,
 )
-from eval_pipeline.targets.replies import Answer, Retrieval, by_case
+from eval_pipeline.targets.rows import Answer, Retrieval, by_case
 
 FORMAT = 1
 
@@ -107,7 +107,9 @@ def read_baseline(path: Path) -> Record | None:
         case = CaseRow(id, line["question"], question_hash, labels_hash, line.get("suspended"))
         rows[CASES].append(case)
         for number, sample in enumerate(line["samples"]):
-            rows[ANSWERS].append(Answer(id, number, sample["answer"]))
+            rows[ANSWERS].append(
+                Answer(id, number, sample["answer"], retrieved=len(sample["retrieved"]))
+            )
             for rank, hit in enumerate(sample["retrieved"], 1):
                 rows[RETRIEVALS].append(Retrieval(id, number, rank, *hit))
             for name, value in sample["scores"].items():

@@ -21,6 +21,7 @@ class Run(NamedTuple):
     """The run whose tables a partial materialization inherited."""
     overrides: list[str] | None = None
     """The keys given to `--set`. A run that has any is an experiment."""
+    max_errors: int | None = None
 
 
 class Input(NamedTuple):

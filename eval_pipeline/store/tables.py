@@ -18,7 +18,7 @@ from eval_pipeline.files.atomic import write_atomically
 from eval_pipeline.files.text import shown
 from eval_pipeline.store.rows import Attribution, CaseRow, Change, Input, Regression, Run
 from eval_pipeline.targets.engine.pieces import Chunk, IndexEntry
-from eval_pipeline.targets.replies import Answer, Retrieval
+from eval_pipeline.targets.rows import Answer, Retrieval
 
 Row = TypeVar("Row", bound=tuple[Any, ...])
 

@@ -15,6 +15,9 @@ from eval_pipeline.files.written import place_of
 from eval_pipeline.options import explain
 from eval_pipeline.suite.layers import apply_override, read_layers
 from eval_pipeline.suite.model import Suite
+from eval_pipeline.targets.base import Target
+from eval_pipeline.targets.catalogue import target_type
+from eval_pipeline.targets.engine.options import EngineOptions
 
 DEFAULT_FILES = ("suite.yaml", "assets/suite.yaml")
 
@@ -47,19 +50,42 @@ def load_suite(
 def parse_suite(data: dict[str, Any], file: Path, *, to_run: bool = False) -> Suite:
     place = shown(file)
     context = {"folder": file.parent, "must_exist": to_run}
-    check_problems: list[str] = []
-    checks = _parse_checks(data, place, context, check_problems)
-    problems: list[str] = []
     given = {key: value for key, value in data.items() if value is not None}
+    if "qrels" in given and "cases" not in given:
+        given["cases"] = given.pop("qrels")
+    nested: list[str] = []
+    target = _parse_target(data, place, context, nested)
+    parsed = {
+        "target": target or EngineOptions(),
+        "checks": _parse_checks(data, place, context, nested),
+    }
+    problems: list[str] = []
     try:
-        suite = Suite.at(file, {**given, "checks": checks}, context)
+        suite = Suite.at(file, given | parsed, context)
     except ValidationError as error:
         problems += explain(error, Suite, data, place)
-    if "corpus" not in given:
+    if target and target.needs_corpus and "corpus" not in given:
         problems.append(f'{place}: the key "corpus" is missing. Name the folder of your documents.')
-    if problems or check_problems:
-        raise InputError(*problems, *check_problems)
+    if problems or nested:
+        raise InputError(*problems, *nested)
     return suite
+
+
+def _parse_target(
+    data: dict[str, Any], file: str, context: dict[str, Any], problems: list[str]
+) -> Target | None:
+    entry, place = data.get("target") or {}, place_of(data, ["target"], file)
+    try:
+        model = target_type(entry)
+    except ValueError as error:
+        problems.append(f"{place}: target: {error}")
+        return None
+    try:
+        given = {key: value for key, value in entry.items() if value is not None}
+        return model.model_validate(given, context=context)
+    except ValidationError as error:
+        problems += explain(error, model, entry, place, within="target")
+        return None
 
 
 def _parse_checks(

@@ -4,11 +4,15 @@ import re
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
+from pathspec import GitIgnoreSpec
 from pydantic import AfterValidator, Field, PrivateAttr, SerializeAsAny
 
 from eval_pipeline.checks.base import Check
+from eval_pipeline.datasets.columns import Columns
+from eval_pipeline.datasets.entries import Source
 from eval_pipeline.hashing import hash_text
 from eval_pipeline.options import InputPath, Integer, Options, OutputPath, Text, Texts
+from eval_pipeline.targets.base import Target
 from eval_pipeline.targets.engine.options import EngineOptions
 
 
@@ -27,20 +31,39 @@ def _one_sample(samples: int) -> int:
     return samples
 
 
+def _valid_patterns(patterns: list[str]) -> list[str]:
+    patterns = [pattern.removeprefix("./") for pattern in patterns]
+    GitIgnoreSpec.from_lines(patterns)
+    return patterns
+
+
+Patterns = Annotated[Texts, AfterValidator(_valid_patterns)]
+
+
 class Watch(Options):
     packages: Texts = Field(default_factory=list)
+
+
+class Gate(Options):
+    max_errors: Integer = Field(default=0, ge=0)
 
 
 class Suite(Options):
     name: Annotated[Text, AfterValidator(_fit_for_a_file)]
     corpus: InputPath | None = None
+    include: Patterns = Field(default_factory=list)
+    exclude: Patterns = Field(default_factory=list)
     cases: InputPath
+    columns: Columns = Field(default_factory=dict)
+    sheet: Text | None = None
+    qrels: InputPath | None = None
     store: OutputPath | None = None
-    target: EngineOptions = Field(default_factory=EngineOptions)
+    target: SerializeAsAny[Target] = Field(default_factory=EngineOptions)
     judge: Literal["offline"] = "offline"
     samples: Annotated[Integer, AfterValidator(_one_sample)] = 1
     concurrency: Integer = Field(default=8, ge=1, le=1024)
     checks: list[SerializeAsAny[Check]] = Field(default_factory=list)
+    gate: Gate = Field(default_factory=Gate)
     watch: Watch = Field(default_factory=Watch)
 
     _file: Path = PrivateAttr()
@@ -64,6 +87,10 @@ class Suite(Options):
         return self._file.parent
 
     @property
+    def case_source(self) -> Source:
+        return Source(self.cases, self.columns, self.sheet)
+
+    @property
     def store_path(self) -> Path:
         return self.store or self.folder / ".evals"
 
@@ -80,5 +107,5 @@ class Suite(Options):
         return f"{slug or 'suite'}_{hash_text(self.name)[:6]}"
 
     def portable(self) -> dict[str, Any]:
-        """As a suite file in this one's folder would spell it, with every default filled in."""
+        """As a suite file in this one's folder would spell it, with defaults and no secrets."""
         return self.model_dump(mode="json", context={"folder": self.folder})

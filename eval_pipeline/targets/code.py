@@ -1,18 +1,30 @@
-"""A name in the user's own code, written `file.py:function`."""
+"""The user's own code: a name in it, written `file.py:function`, and the modules it imports."""
 
+import importlib
 import importlib.util
 import sys
+import sysconfig
 import traceback
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
+from importlib.machinery import ModuleSpec, SourceFileLoader
 from pathlib import Path
-from typing import Any
+from types import CodeType, ModuleType
+from typing import Annotated, Any
 
-from pydantic import SerializationInfo, ValidationInfo
+from pydantic import PlainSerializer, PlainValidator, SerializationInfo, ValidationInfo
 
 from eval_pipeline.errors import InputError, described, suggestion
-from eval_pipeline.files.text import read_bytes, shown
+from eval_pipeline.files.hashes import hash_content
+from eval_pipeline.files.text import shown
 from eval_pipeline.hashing import hash_text
 from eval_pipeline.options import dump_path, existing_path
+
+_LIBRARY_FOLDERS = (
+    Path(sysconfig.get_path("stdlib")).resolve(),
+    Path(__file__).resolve().parents[1],
+)
 
 
 @dataclass(frozen=True)
@@ -21,11 +33,10 @@ class Code:
     name: str
 
     @classmethod
-    def parse(cls, value: object, info: ValidationInfo) -> "Code | None":
-        """None if the value is not of the form `file.py:function`."""
+    def parse(cls, value: object, info: ValidationInfo) -> "Code":
         file, _, name = str(value).rpartition(":")
-        if not (file.endswith(".py") and name.isidentifier()):
-            return None
+        if not (file.endswith(".py") and all(part.isidentifier() for part in name.split("."))):
+            raise ValueError(f'write it as file.py:name, such as app.py:answer; found "{value}".')
         return cls(existing_path(file, info, getattr(value, "folder", None)), name)
 
     def dump(self, info: SerializationInfo) -> str:
@@ -34,27 +45,137 @@ class Code:
     def __str__(self) -> str:
         return f"{shown(self.path)}:{self.name}"
 
-    def load(self) -> Any:
-        """Run the file as it is now, never an earlier import or its bytecode, and get the name."""
-        source = read_bytes(self.path)
-        module_name = f"_eval_pipeline_{hash_text(str(self.path))}"
-        spec = importlib.util.spec_from_file_location(module_name, self.path)
-        assert spec is not None
-        module = sys.modules[module_name] = importlib.util.module_from_spec(spec)
-        if str(self.path.parent) not in sys.path:
-            sys.path.append(str(self.path.parent))
-        try:
-            exec(compile(source, self.path, "exec", dont_inherit=True), vars(module))
-        except (Exception, SystemExit) as error:
-            raise self.failure(error) from error
-        if not hasattr(module, self.name):
-            hint = suggestion(self.name, vars(module))
-            raise InputError(f'{shown(self.path)}: it defines no "{self.name}".{hint}')
-        return getattr(module, self.name)
 
-    def failure(self, error: BaseException) -> InputError:
-        """An exception from this code, placed at the last line of the file that it passed."""
+CodeOption = Annotated[Code, PlainValidator(Code.parse), PlainSerializer(Code.dump)]
+
+
+class _FreshLoader(SourceFileLoader):
+    """Compiles the source each time: bytecode misses an edit of equal length within a second."""
+
+    hashes: dict[Path, str]
+
+    def get_code(self, fullname: str) -> CodeType:
+        source = self.get_data(self.path)
+        self.hashes[Path(self.path)] = hash_content(source)
+        return compile(source, self.path, "exec", dont_inherit=True)
+
+
+class Modules:
+    """Imports the project's modules afresh for one run, and notes the hash of each.
+
+    The project is the git checkout round the suite, else the suite's folder, and the folder of
+    any code that the suite names. Installed packages are no part of it.
+    """
+
+    def __init__(self, suite_folder: Path) -> None:
+        checkouts = (
+            each for each in (suite_folder, *suite_folder.parents) if (each / ".git").exists()
+        )
+        self._roots = [suite_folder, next(checkouts, suite_folder)]
+        self.hashes: dict[Path, str] = {}
+
+    @contextmanager
+    def loaded(self, code: Code) -> Iterator[Any]:
+        """The named object. While it is in use, later imports are noted too."""
+        root, dotted = code.path.parent, code.path.stem
+        while (root / "__init__.py").exists() and root.name.isidentifier():
+            root, dotted = root.parent, f"{root.name}.{dotted}"
+        self._roots += [root]
+        path, earlier = list(sys.path), self._forget()
+        # As for `python app.py`, its own folder comes first.
+        sys.path[:] = [str(root), *path, str(code.path.parent), *map(str, self._roots)]
+        sys.meta_path.insert(0, self)
+        importlib.invalidate_caches()
+        try:
+            with self.blamed():
+                module = self._import(code.path, dotted.removesuffix(".__init__"))
+            yield _attribute(module, code)
+        finally:
+            sys.meta_path.remove(self)
+            self._forget()
+            sys.modules.update(earlier)
+            sys.path[:] = path
+
+    @contextmanager
+    def blamed(self) -> Iterator[None]:
+        """What the user's code raises here stops the run, with its place."""
+        try:
+            yield
+        except (Exception, SystemExit) as error:
+            raise InputError(f"The target failed to load: {self.placed(error)}") from None
+
+    def placed(self, error: BaseException) -> str:
+        """The exception, with the last line of the project that it passed."""
         frames = traceback.extract_tb(error.__traceback__)
-        lines = [frame.lineno for frame in frames if frame.filename == str(self.path)]
-        place = f"{shown(self.path)}, line {lines[-1]}" if lines else shown(self.path)
-        return InputError(f"{place}: {described(error)}")
+        own = [frame for frame in frames if Path(frame.filename) in self.hashes]
+        where = f" ({Path(own[-1].filename).name}, line {own[-1].lineno})" if own else ""
+        return described(error) + where
+
+    def find_spec(
+        self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
+    ) -> ModuleSpec | None:
+        for finder in sys.meta_path:
+            if not isinstance(finder, Modules) and (spec := finder.find_spec(name, path, target)):
+                if self._is_own(spec.origin):
+                    spec.loader = self._loader(name, str(spec.origin))
+                return spec
+        return None
+
+    def _loader(self, name: str, file: str) -> _FreshLoader:
+        loader = _FreshLoader(name, file)
+        loader.hashes = self.hashes
+        return loader
+
+    def _import(self, file: Path, name: str) -> ModuleType:
+        top = name.partition(".")[0]
+        if top.isidentifier() and top not in sys.modules:
+            spec = importlib.util.find_spec(name)
+            if spec and spec.origin == str(file):
+                return importlib.import_module(name)
+        # Its name is taken, as for `json.py`, or is none that Python could import.
+        name = f"_eval_pipeline_{hash_text(str(file))}"
+        spec = importlib.util.spec_from_file_location(name, file)
+        assert spec is not None
+        module = sys.modules[name] = importlib.util.module_from_spec(spec)
+        self._loader(name, str(file)).exec_module(module)
+        return module
+
+    def _is_own(self, file: object) -> bool:
+        if not isinstance(file, str) or not file.endswith(".py"):
+            return False
+        if "site-packages" in file or "dist-packages" in file:
+            return False
+        path = Path(file).resolve()
+        inside = any(path.is_relative_to(root.resolve()) for root in self._roots)
+        return inside and not any(map(path.is_relative_to, _LIBRARY_FOLDERS))
+
+    def _forget(self) -> dict[str, ModuleType]:
+        """Take the project's modules out of this process's imports, and give them."""
+        own = {
+            name: module
+            for name, module in list(sys.modules.items())
+            if name != "__main__" and self._is_own(_file_of(module))
+        }
+        for name in own:
+            del sys.modules[name]
+        # A folder with no __init__.py would still hand out its old modules as attributes.
+        for parent in {name.rpartition(".")[0] for name in own}:
+            while parent in sys.modules and _file_of(sys.modules[parent]) is None:
+                own[parent] = sys.modules.pop(parent)
+                parent = parent.rpartition(".")[0]
+        return own
+
+
+def _file_of(module: object) -> object:
+    # Not getattr, which makes a lazy module import things.
+    return getattr(module, "__dict__", {}).get("__file__")
+
+
+def _attribute(module: ModuleType, code: Code) -> Any:
+    found: Any = module
+    for part in code.name.split("."):
+        if not hasattr(found, part):
+            hint = suggestion(part, dir(found))
+            raise InputError(f'{shown(code.path)}: it defines no "{code.name}".{hint}')
+        found = getattr(found, part)
+    return found

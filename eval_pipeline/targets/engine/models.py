@@ -1,6 +1,7 @@
 """The engine's model, as a LlamaIndex LLM."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from llama_index.core import PromptTemplate
@@ -14,8 +15,8 @@ from llama_index.core.llms import (
 
 from eval_pipeline.errors import InputError, described
 from eval_pipeline.llm import extractive
-from eval_pipeline.targets.asking import TargetError
-from eval_pipeline.targets.code import Code
+from eval_pipeline.targets.code import Code, Modules
+from eval_pipeline.targets.reply import TargetError
 
 UNLIMITED_TOKENS = 10_000_000
 
@@ -23,8 +24,8 @@ UNLIMITED_TOKENS = 10_000_000
 class EngineModel(CustomLLM):
     """Every model is called through this one.
 
-    The synthesizer turns a ValueError or TypeError from its model into the answer "Empty
-    Response". Raised as a TargetError, a failure stays a failure.
+    The synthesizer turns an empty reply, and a ValueError or TypeError from its model, into the
+    answer "Empty Response". Here an empty reply stays blank, and a failure stays a failure.
     """
 
     reply: Callable[[str], str]
@@ -36,9 +37,9 @@ class EngineModel(CustomLLM):
 
     def complete(self, prompt: str, formatted: bool = False, **kwargs: Any) -> CompletionResponse:
         try:
-            return CompletionResponse(text=self.reply(prompt))
+            return CompletionResponse(text=self.reply(prompt) or " ")
         except Exception as error:
-            raise TargetError(described(error)) from error
+            raise TargetError(described(error), retry=True) from error
 
     def stream_complete(
         self, prompt: str, formatted: bool = False, **kwargs: Any
@@ -46,19 +47,19 @@ class EngineModel(CustomLLM):
         yield self.complete(prompt)
 
 
-def engine_model(llm: str | Code) -> EngineModel:
+@contextmanager
+def engine_model(llm: str | Code, modules: Modules) -> Iterator[EngineModel]:
     if not isinstance(llm, Code):
         limits = LLMMetadata(model_name=llm, context_window=UNLIMITED_TOKENS)
-        return EngineModel(reply=extractive.complete, limits=limits)
-    factory = llm.load()
-    try:
-        model = factory()
-    except (Exception, SystemExit) as error:
-        raise llm.failure(error) from error
-    if not isinstance(model, LLM):
-        raise InputError(f"{llm}: must return a LlamaIndex LLM; found {type(model).__name__}.")
-    verbatim = PromptTemplate("{text}")
-    return EngineModel(
-        reply=lambda prompt: model.predict(verbatim, text=prompt),
-        limits=model.metadata.model_copy(update={"is_chat_model": False}),
-    )
+        yield EngineModel(reply=extractive.complete, limits=limits)
+        return
+    with modules.loaded(llm) as factory:
+        with modules.blamed():
+            model = factory()
+        if not isinstance(model, LLM):
+            raise InputError(f"{llm}: must return a LlamaIndex LLM; found {type(model).__name__}.")
+        verbatim = PromptTemplate("{text}")
+        yield EngineModel(
+            reply=lambda prompt: model.predict(verbatim, text=prompt),
+            limits=model.metadata.model_copy(update={"is_chat_model": False}),
+        )

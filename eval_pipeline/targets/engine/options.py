@@ -1,6 +1,7 @@
 """The settings of `type: llamaindex`."""
 
-from typing import Annotated, Literal, Self
+from contextlib import AbstractContextManager
+from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import (
     Field,
@@ -12,7 +13,10 @@ from pydantic import (
 )
 
 from eval_pipeline.errors import suggestion
-from eval_pipeline.options import InputPath, Integer, Options, problem_at
+from eval_pipeline.files.text import MAX_PROMPT_BYTES, read_text, shown
+from eval_pipeline.notices import notice
+from eval_pipeline.options import InputPath, Integer, problem_at
+from eval_pipeline.targets.base import Ask, Setup, Target
 from eval_pipeline.targets.code import Code
 
 PACKAGES = ("llama-index-core", "bm25s", "pystemmer", "numpy", "regex")
@@ -32,8 +36,8 @@ Answer:
 def _parse_model(value: object, info: ValidationInfo) -> Literal["extractive"] | Code:
     if value == "extractive":
         return "extractive"
-    if code := Code.parse(value, info):
-        return code
+    if ".py" in str(value):
+        return Code.parse(value, info)
     raise ValueError(
         f'"{value}" is not a model.'
         + (suggestion(str(value), ["extractive"]) or " Use extractive, or file.py:function.")
@@ -49,7 +53,7 @@ Model = Annotated[
 ]
 
 
-class EngineOptions(Options):
+class EngineOptions(Target):
     type: Literal["llamaindex"] = "llamaindex"
     prompt: InputPath | None = None
     retriever: Literal["bm25", "vector", "hybrid"] = "bm25"
@@ -59,6 +63,9 @@ class EngineOptions(Options):
     chunk_overlap: Integer = Field(default=32, ge=0)
     top_k: Integer = Field(default=3, ge=1)
     llm: Model = "extractive"
+
+    retrieves_itself: ClassVar[bool] = False
+    packages: ClassVar[tuple[str, ...]] = PACKAGES
 
     @model_validator(mode="after")
     def _overlap_fits(self) -> Self:
@@ -76,3 +83,29 @@ class EngineOptions(Options):
     @property
     def uses_vectors(self) -> bool:
         return self.retriever != "bm25"
+
+    @property
+    def takes_prompt(self) -> bool:
+        return True
+
+    @property
+    def needs_corpus(self) -> bool:
+        return True
+
+    def read_prompt(self) -> str:
+        if self.prompt is None:
+            return DEFAULT_PROMPT
+        text = read_text(self.prompt, MAX_PROMPT_BYTES)
+        for variable, meaning in (("{context_str}", "passages"), ("{query_str}", "question")):
+            if variable not in text:
+                notice(f"{shown(self.prompt)} has no {variable}, so the model sees no {meaning}.")
+        return text
+
+    def most_at_once(self, concurrency: int) -> int:
+        """The extractive model waits for nothing, so threads would only inflate its latencies."""
+        return concurrency if isinstance(self.llm, Code) else 1
+
+    def open(self, setup: Setup) -> AbstractContextManager[Ask]:
+        from eval_pipeline.targets.engine.synthesis import synthesizing
+
+        return synthesizing(self.llm, setup)

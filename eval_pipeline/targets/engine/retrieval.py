@@ -14,7 +14,7 @@ from eval_pipeline.targets.engine.nodes import best_nodes
 from eval_pipeline.targets.engine.options import EngineOptions
 from eval_pipeline.targets.engine.pieces import IndexEntry
 from eval_pipeline.targets.engine.vector_store import MatrixVectorStore
-from eval_pipeline.targets.replies import Retrieval
+from eval_pipeline.targets.rows import Retrieval
 from eval_pipeline.text.words import terms
 
 FUSION_DEPTH = 50

@@ -1,4 +1,4 @@
-"""What a target gives back, as rows of the `retrievals` and `answers` tables."""
+"""What targets gave back, as rows of the `retrievals` and `answers` tables."""
 
 from typing import NamedTuple
 
@@ -7,7 +7,8 @@ class Retrieval(NamedTuple):
     case_id: str
     sample: int
     rank: int
-    source_id: str
+    source_id: str | None
+    """None for a passage that came as text alone."""
     chunk_id: str | None = None
     score: float | None = None
     text: str | None = None
@@ -17,9 +18,21 @@ class Answer(NamedTuple):
     case_id: str
     sample: int
     answer: str | None = None
+    """None with no error means that the target only retrieves."""
     error: str | None = None
     latency_ms: float | None = None
     cost_usd: float | None = None
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    total_tokens: int | None = None
+    citations: list[str] | None = None
+    tool_calls: str | None = None
+    """A JSON list of objects with `name` and `arguments`."""
+    latencies: str | None = None
+    """A JSON object from stage to milliseconds."""
+    retrieved: int | None = None
+    """How many items were retrieved; None if the target did not say."""
+    attempts: int | None = None
 
 
 def by_case(retrievals: list[Retrieval]) -> dict[tuple[str, int], list[Retrieval]]:

@@ -1,0 +1,58 @@
+"""Lists and mappings that were flattened into one cell. Nothing in a cell is ever run."""
+
+import ast
+import re
+import warnings
+from collections.abc import Collection
+from contextlib import suppress
+from typing import Any
+
+from eval_pipeline.datasets.labels import document_id
+from eval_pipeline.files.json import parse_json
+
+_STRING = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
+# numpy prints a list with no commas, which Python would read as one long string.
+_LIST_OF_STRINGS = re.compile(rf"\[\s*+(?:(?:{_STRING})[\s,]*+)*+\]", re.DOTALL)
+_OPENS_A_LIST = re.compile(r"""\[\s*['"{]""")
+_SEPARATOR = re.compile(r"[|;,\n]")
+
+
+def structure(cell: str) -> Any:
+    """The list or mapping that the cell spells in JSON or as Python prints it; else the cell."""
+    if not cell.startswith(("[", "{")):
+        return cell
+    with suppress(ValueError):
+        return parse_json(cell)
+    unreadable = ValueError, SyntaxError, TypeError, RecursionError, MemoryError
+    with suppress(*unreadable), warnings.catch_warnings(action="ignore"):
+        if _LIST_OF_STRINGS.fullmatch(cell):
+            items = re.findall(_STRING, cell, re.DOTALL)
+            return [ast.literal_eval(item.replace("\n", "\\n")) for item in items]
+        if isinstance(value := ast.literal_eval(cell), list | dict):
+            return value
+    if _OPENS_A_LIST.match(cell):
+        raise ValueError(
+            "it opens like a list, but is not one. Check its quotes and closing bracket; "
+            "Excel cuts a cell at 32,767 characters."
+        )
+    return cell
+
+
+def texts(cell: str, separator: str | None) -> list[Any]:
+    """Passages hold commas and line breaks of their own, so only a known separator splits them."""
+    if isinstance(value := structure(cell), list):
+        return value
+    parts = cell.split(separator) if separator else [cell]
+    return [part.strip() for part in parts if part.strip()]
+
+
+def names(cell: str, documents: Collection[str], split: bool) -> Any:
+    """Ids or tags. A cell that names one document as a whole is not split."""
+    if document_id(cell, documents):
+        return [cell]
+    if not isinstance(value := structure(cell), str):
+        return value
+    if not split:
+        return [cell]
+    inner = cell[1:-1] if cell.startswith("[") and cell.endswith("]") else cell
+    return [part.strip() for part in _SEPARATOR.split(inner) if part.strip()]

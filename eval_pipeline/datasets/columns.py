@@ -1,0 +1,148 @@
+"""Which column of a file is which field, in our spelling and in other tools'.
+
+One name can mean two things (`context` is gold evidence to deepeval, and retrieved text to
+promptfoo), so the dialect of the whole file is settled first.
+"""
+
+import re
+import unicodedata
+from collections.abc import Collection, Iterable, Mapping
+from difflib import get_close_matches
+from functools import lru_cache
+from typing import Annotated, NamedTuple
+
+from pydantic import AfterValidator
+
+from eval_pipeline.datasets.cases import Case
+from eval_pipeline.errors import InputError, choices
+from eval_pipeline.options import Text
+
+CASE_FIELDS = tuple(Case.model_fields)
+REPLY_FIELDS = (
+    *("answer", "retrieved", "retrieved_texts", "error", "citations", "tool_calls", "version"),
+    *("input_tokens", "output_tokens", "total_tokens", "cost_usd", "latency_ms", "latencies"),
+)
+FIELDS = (*CASE_FIELDS, *REPLY_FIELDS)
+
+_EVERYWHERE = {
+    **{field: field for field in FIELDS},
+    **dict.fromkeys(("case_id", "question_id", "query_id", "qid"), "id"),
+    **dict.fromkeys(("user_input", "input", "query", "questions"), "question"),
+    **dict.fromkeys(
+        ("ground_truth", "ground_truths", "expected_output", "reference_answer"), "expected_answer"
+    ),
+    **dict.fromkeys(("expected_source", "reference_context_ids"), "expected_sources"),
+    **dict.fromkeys(("response", "actual_output"), "answer"),
+    **dict.fromkeys(("retrieved_contexts", "retrieval_context", "contexts"), "retrieved_texts"),
+    "retrieved_context_ids": "retrieved",
+    "reference_contexts": "context",
+    "tools_called": "tool_calls",
+    "tag": "tags",
+}
+
+
+class Dialect(NamedTuple):
+    name: str
+    own: Mapping[str, str | None]
+    """Its names beyond the common ones. None marks one that is known, and of no use here."""
+
+
+def _unused(*names: str) -> dict[str, None]:
+    return dict.fromkeys(names)
+
+
+PLAIN = Dialect("plain", _unused("query_by", "reference_answer_by"))
+BEIR = Dialect("BEIR", {"text": "question", "metadata": None})
+RAGAS = Dialect("ragas", {"reference": "expected_answer", "synthesizer_name": None})
+# Before it has been answered, an older ragas test set holds the gold passages in `contexts`.
+RAGAS_TEST_SET = Dialect("ragas", {**RAGAS.own, "contexts": "context"})
+DEEPEVAL = Dialect(
+    "deepeval", _unused("name", "comments", "source_file", "additional_metadata", "expected_tools")
+)
+PROMPTFOO = Dialect("promptfoo", {"context": "retrieved_texts", "prompt": "question"})
+
+
+@lru_cache(maxsize=4096)
+def normalised(name: str) -> str:
+    """`Expected Answer `, `expectedAnswer` and `EXPECTED-ANSWER` are `expected_answer`."""
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", unicodedata.normalize("NFKC", name))
+    return re.sub(r"[\W_]+", "_", spaced.casefold()).strip("_")
+
+
+def dialect_of(columns: Collection[str]) -> Dialect:
+    names = {normalised(column) for column in columns}
+    if "assert" in names or any(re.match(r"\s*__(expected|desc|meta)", c, re.I) for c in columns):
+        return PROMPTFOO
+    if "_id" in columns and "text" in names and "question" not in names:
+        return BEIR
+    if names & {"user_input", "contexts", "retrieved_contexts"}:
+        return RAGAS if names & {"answer", "response", "retrieved"} else RAGAS_TEST_SET
+    if names & {"input", "expected_output", "actual_output", "retrieval_context"}:
+        return DEEPEVAL
+    return PLAIN
+
+
+def _known_fields(columns: dict[str, str | None]) -> dict[str, str | None]:
+    for field, column in columns.items():
+        if field not in FIELDS and not field.startswith("vars."):
+            backwards = f' Write it as "{column}: {field}".' if column in FIELDS else ""
+            raise ValueError(f'"{field}" is not a field.{backwards or choices(field, FIELDS)}')
+    return columns
+
+
+Columns = Annotated[dict[str, Text | None], AfterValidator(_known_fields)]
+"""From a field to the column that holds it, or to None for a field that is not to be read."""
+
+
+class Mapper:
+    def __init__(self, dialect: Dialect, chosen: Mapping[str, str | None]) -> None:
+        self.dialect = dialect
+        self._chosen = chosen
+        self._names = {**_EVERYWHERE, **dialect.own}
+
+    def fields_of(self, column: str) -> list[str]:
+        name = normalised(column)
+        if chosen := [f for f, c in self._chosen.items() if c and normalised(c) == name]:
+            return chosen
+        if column.strip().lower().startswith("vars."):
+            return [f"vars.{column.strip()[5:]}"]
+        field = self._names.get(name)
+        return [field] if field and field not in self._chosen else []
+
+    def is_unknown(self, column: str) -> bool:
+        return not self.fields_of(column) and normalised(column) not in self._names
+
+    def layout(self, columns: Iterable[str], place: str) -> dict[str, str]:
+        """From each field to its column. A column under the field's own name wins."""
+        candidates: dict[str, list[str]] = {}
+        unknown = []
+        for column in columns:
+            for field in self.fields_of(column):
+                candidates.setdefault(field, []).append(column)
+            if self.is_unknown(column):
+                unknown.append(column)
+        layout = {}
+        for field, found in candidates.items():
+            best = [column for column in found if normalised(column) == field] or found
+            if len(best) > 1:
+                raise InputError(
+                    f'{place}: both "{best[0]}" and "{best[1]}" could be the {field}. Rename one, '
+                    f"or choose in the suite: columns: {{{field}: {best[0]}}}"
+                )
+            layout[field] = best[0]
+        for column in unknown:
+            self._refuse_near_miss(column, layout, place)
+        return layout
+
+    def _refuse_near_miss(self, column: str, layout: Collection[str], place: str) -> None:
+        """A label that is misspelled would otherwise drop out of its checks unnoticed."""
+        if normalised(column) == "checks":
+            raise InputError(
+                f"{place}: a case cannot have checks of its own. Put them in the suite."
+            )
+        absent = [field for field in FIELDS if field not in layout and field not in self._chosen]
+        for field in get_close_matches(normalised(column), absent, n=1, cutoff=0.85):
+            raise InputError(
+                f'{place}: unknown column "{column}". Did you mean "{field}"? Rename it, or say in '
+                f"the suite: columns: {{{field}: {column}}}, or {{{field}: null}} to leave it out."
+            )

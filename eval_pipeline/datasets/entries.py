@@ -1,0 +1,165 @@
+"""A file of cases or logs, as entries under our field names."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Collection, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from eval_pipeline.datasets import cells, promptfoo
+from eval_pipeline.datasets.columns import (
+    DEEPEVAL,
+    PROMPTFOO,
+    Dialect,
+    Mapper,
+    dialect_of,
+    normalised,
+)
+from eval_pipeline.datasets.rows import Row, read_rows
+from eval_pipeline.errors import InputError, some, suggestion
+from eval_pipeline.files.text import shown
+from eval_pipeline.files.written import BrokenCell, as_text
+from eval_pipeline.hashing import hash_value
+from eval_pipeline.notices import notice
+
+_NAMES = ("expected_sources", "tags", "retrieved", "citations")
+_TEXTS = ("context", "expected_evidence", "retrieved_texts")
+_STRUCTURES = ("vars", "tool_calls", "latencies")
+_SWITCH = dict.fromkeys(("true", "yes", "y", "x", "1"), True) | dict.fromkeys(
+    ("false", "no", "n", "0"), False
+)
+
+
+class Source(NamedTuple):
+    path: Path
+    columns: Mapping[str, str | None] = {}
+    sheet: str | None = None
+
+
+class Entry(NamedTuple):
+    place: str
+    id: str
+    """The file's own or, failing that, one made from the question."""
+    fields: dict[str, Any]
+    """Only those that are filled in."""
+
+
+class Entries(NamedTuple):
+    entries: list[Entry]
+    columns: dict[str, str]
+    """The file's column for each field that it has."""
+    dialect: Dialect
+
+    @property
+    def fields(self) -> set[str]:
+        return set(self.columns)
+
+
+def read_entries(source: Source, documents: Collection[str], problems: list[str]) -> Entries:
+    rows, tabular = read_rows(source.path, source.columns, source.sheet, problems)
+    dialect = dialect_of([*_columns(rows), *source.columns.keys() & {"answer", "retrieved"}])
+    if dialect is PROMPTFOO:
+        rows = promptfoo.flattened(rows, problems)
+    mapper = Mapper(dialect, source.columns)
+    rows = _with_nested_columns(rows, source)
+    unknown = [column for column in _columns(rows) if mapper.is_unknown(column)]
+    if dialect is PROMPTFOO:
+        mapper = Mapper(dialect, {**{f"vars.{name}": name for name in unknown}, **source.columns})
+    elif unknown:
+        notice(f"{shown(source.path)}: columns that are not read: {some(unknown, most=10)}.")
+
+    layouts: dict[tuple[str, ...], dict[str, str] | None] = {}
+    entries = []
+    made: Counter[str] = Counter()
+    for place, row in rows:
+        try:
+            if (columns := tuple(row)) not in layouts:
+                layouts[columns] = None  # A mistake in the columns is told once, not for each row.
+                layouts[columns] = mapper.layout(columns, shown(source.path) if tabular else place)
+            if (layout := layouts[columns]) is not None:
+                fields = _fields(Row(place, row), layout, dialect, documents, tabular)
+                entries.append(Entry(place, _id(fields, made), fields))
+        except InputError as error:
+            problems += error.problems
+    found = {field: name for layout in layouts.values() for field, name in (layout or {}).items()}
+    return Entries(entries, found, dialect)
+
+
+def _columns(rows: list[Row]) -> list[str]:
+    return list(dict.fromkeys(column for row in rows for column in row.cells))
+
+
+def _with_nested_columns(rows: list[Row], source: Source) -> list[Row]:
+    """Check that each column named in `columns:` exists. `meta.answer` may be a nested key."""
+    present = {normalised(column): column for column in _columns(rows)}
+    for field, column in source.columns.items():
+        if column is None or normalised(column) in present or not rows:
+            continue
+        values = [_nested(row.cells, column) for row in rows]
+        if all(value is None for value in values):
+            hint = suggestion(column, present.values()) or f" It has: {some(_columns(rows), 12)}."
+            raise InputError(f'{shown(source.path)}: no column "{column}" for the {field}.{hint}')
+        pairs = zip(rows, values, strict=True)
+        rows = [Row(row.place, {**row.cells, column: value}) for row, value in pairs]
+    return rows
+
+
+def _nested(value: Any, path: str) -> Any:
+    for key in path.split("."):
+        value = value.get(key) if isinstance(value, dict) else None
+    return value
+
+
+def _fields(
+    row: Row, layout: dict[str, str], dialect: Dialect, documents: Collection[str], tabular: bool
+) -> dict[str, Any]:
+    fields: dict[str, Any] = {}
+    variables = {}
+    for field, column in layout.items():
+        value = row.cells[column]
+        if isinstance(value, BrokenCell):
+            raise InputError(f"{row.place}: {column}: the cell holds {value}.")
+        if isinstance(value, str):
+            value = value.strip()
+            if not value and (tabular or field != "answer"):
+                continue
+            try:
+                value = _from_text(field, column, value, dialect, documents, tabular)
+            except ValueError as error:
+                raise InputError(f"{row.place}: {column}: {error}") from error
+        if field == "expected_answer" and isinstance(value, list) and len(value) <= 1:
+            value = value[0] if value else None
+        # Only in our own spelling does an empty list say that there is no answer to find.
+        if value is None or (value == [] and field == "expected_sources" != normalised(column)):
+            continue
+        if field.startswith("vars."):
+            variables[field.removeprefix("vars.")] = value
+        else:
+            fields[field] = value
+    if variables and isinstance(fields.setdefault("vars", {}), dict):
+        fields["vars"] = {**fields["vars"], **variables}
+    return fields
+
+
+def _from_text(
+    field: str, column: str, text: str, dialect: Dialect, documents: Collection[str], tabular: bool
+) -> Any:
+    if field in _NAMES:
+        return cells.names(text, documents, split=tabular)
+    if field in _TEXTS:
+        return cells.texts(text, "|" if tabular and dialect is DEEPEVAL else None)
+    if field in _STRUCTURES or normalised(column) == "ground_truths":
+        return cells.structure(text)
+    return _SWITCH.get(text.lower(), text) if field == "suspended" else text
+
+
+def _id(fields: dict[str, Any], made: Counter[str]) -> str:
+    """A made id leaves the labels out, so that a case keeps it when they are corrected."""
+    if "id" in fields:
+        return unicodedata.normalize("NFC", str(as_text(fields["id"])))
+    question = unicodedata.normalize("NFC", str(as_text(fields.get("question", ""))))
+    words = re.sub(r"[\W_]+", "-", question.casefold()).strip("-")[:32].rstrip("-")
+    id = f"{words}-{hash_value([question, fields.get('vars', {})])[:6]}".lstrip("-")
+    made[id] += 1
+    return id if made[id] == 1 else f"{id}-{made[id]}"

@@ -1,0 +1,40 @@
+"""Whether a suite's cases fit its checks and its target."""
+
+from eval_pipeline.datasets.case_files import CaseFile, no_question_column
+from eval_pipeline.errors import InputError, some
+from eval_pipeline.files.text import shown
+from eval_pipeline.notices import notice
+from eval_pipeline.suite.model import Suite
+from eval_pipeline.targets.engine.options import EngineOptions
+
+
+def require_checks_to_apply(suite: Suite, file: CaseFile) -> None:
+    """A check for which no case has the labels would be skipped throughout, and never fail."""
+    active = [case for case in file.cases if not case.suspended]
+    name = shown(suite.cases)
+    hint = ""
+    if suite.target.live and "answer" in file.fields and "expected_answer" not in file.fields:
+        hint = (
+            f"The answers in {name} count as recorded ones, which this target does not use. If "
+            "they are the expected ones, say: columns: {expected_answer: answer}"
+        )
+        notice(hint)
+    which = "no case" if len(active) == len(file.cases) else "no case that is not suspended"
+    problems = [
+        f"{shown(suite.file)}: the check {check.label} cannot fail, because {which} in {name} has "
+        f"{check.lacks(active[0])}. Add the labels, or remove the check."
+        for check in suite.checks
+        if (check.gate_mode != "off" or check.floor) and all(map(check.lacks, active))
+    ]
+    if problems:
+        raise InputError(*problems, *filter(None, [hint]))
+    if isinstance(suite.target, EngineOptions):
+        top_k = suite.target.top_k
+        if deeper := [c.label for c in suite.checks if (getattr(c, "k", 0) or 0) > top_k]:
+            notice(f"The target's top_k is {top_k}, less than the k of {some(deeper)}.")
+
+
+def require_askable(suite: Suite, file: CaseFile) -> None:
+    if suite.target.live and "question" not in file.fields:
+        raise no_question_column(suite.cases)
+    suite.target.require([case for case in file.cases if not case.suspended])

@@ -1,0 +1,68 @@
+"""Replies to rows, with each source under the id that the corpus or the labels give it."""
+
+import json
+from collections import Counter
+from pathlib import Path
+
+from eval_pipeline.datasets.labels import SourceMatcher
+from eval_pipeline.errors import counted, some
+from eval_pipeline.notices import notice
+from eval_pipeline.targets.asking import Asked
+from eval_pipeline.targets.base import Setup
+from eval_pipeline.targets.rows import Answer, Retrieval
+
+
+def with_own_retrieval(
+    results: list[Asked], setup: Setup, corpus: Path | None, project: Path
+) -> tuple[list[Answer], list[Retrieval]]:
+    documents = {document.id for document in setup.documents}
+    labels = {id for case in setup.cases for id in case.expected_sources or ()}
+    match = SourceMatcher(documents | labels, corpus, project)
+    retrievals = [
+        Retrieval(id, 0, rank, hit.id and match(hit.id), hit.chunk_id, hit.score, hit.text)
+        for id, reply, *_ in results
+        for rank, hit in enumerate((reply and reply.retrieved) or (), 1)
+    ]
+    found = {hit.source_id for hit in retrievals if hit.source_id}
+    if documents and (strangers := sorted(found - documents)):
+        notice(f"{counted(len(strangers), 'retrieved id')} not in the corpus: {some(strangers)}.")
+    elif found and labels and found.isdisjoint(labels):
+        notice(
+            f"No retrieved id ({some(sorted(found), 3)}) is any case's expected source "
+            f"({some(sorted(labels), 3)}). Check that both name documents the same way."
+        )
+    answers = (_answer(result) for result in results)
+    return [
+        row._replace(citations=[*map(match, row.citations)]) if row.citations else row
+        for row in answers
+    ], retrievals
+
+
+def after_retrieval(results: list[Asked], retrievals: list[Retrieval]) -> list[Answer]:
+    found = Counter(hit.case_id for hit in retrievals)
+    return [_answer(result)._replace(retrieved=found[result.case_id]) for result in results]
+
+
+def _answer(result: Asked) -> Answer:
+    reply = result.reply
+    if reply is None:
+        return Answer(result.case_id, 0, error=result.error, attempts=result.attempts)
+    total = reply.total_tokens
+    if total is None and reply.input_tokens is not None and reply.output_tokens is not None:
+        total = reply.input_tokens + reply.output_tokens
+    calls = None if reply.tool_calls is None else [call.model_dump() for call in reply.tool_calls]
+    return Answer(
+        result.case_id,
+        0,
+        reply.answer,
+        latency_ms=reply.latency_ms,
+        cost_usd=reply.cost_usd,
+        input_tokens=reply.input_tokens,
+        output_tokens=reply.output_tokens,
+        total_tokens=total,
+        citations=reply.citations,
+        tool_calls=None if calls is None else json.dumps(calls),
+        latencies=None if reply.latencies is None else json.dumps(reply.latencies),
+        retrieved=None if reply.retrieved is None else len(reply.retrieved),
+        attempts=result.attempts,
+    )

@@ -1,0 +1,77 @@
+"""What every target is: its options, and a way to ask it."""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import Any, ClassVar, NamedTuple
+
+from pydantic import Field
+
+from eval_pipeline.datasets.cases import Case
+from eval_pipeline.datasets.documents import Document
+from eval_pipeline.datasets.entries import Source
+from eval_pipeline.options import Integer, Number, Options, OutputPaths
+from eval_pipeline.targets.code import Modules
+from eval_pipeline.targets.reply import Reply
+from eval_pipeline.targets.rows import Retrieval
+
+Ask = Callable[[Case], Reply]
+"""Called from several threads at once. It raises if the case cannot be answered."""
+
+
+class Setup(NamedTuple):
+    """What the pipeline has for a target when it opens."""
+
+    cases: list[Case]
+    case_source: Source
+    documents: list[Document]
+    prompt: str | None
+    retrievals: list[Retrieval]
+    """Those of the earlier stage, for a target whose retrieval the pipeline runs."""
+    modules: Modules
+
+
+class Target(Options):
+    type: str
+    timeout: Number = Field(default=60, gt=0, le=86_400)
+    retries: Integer = Field(default=2, ge=0, le=20)
+    files: OutputPaths = Field(default_factory=list)
+
+    retrieves_itself: ClassVar[bool] = True
+    live: ClassVar[bool] = True
+    """Whether asking it does the work, so that the time it takes is its latency."""
+    packages: ClassVar[tuple[str, ...]] = ()
+    not_settings: ClassVar[frozenset[str]] = frozenset({"timeout", "retries", "files", "prompt"})
+    """Keys that do not decide an answer, or that name a file which is an input of its own."""
+
+    def open(self, setup: Setup) -> AbstractContextManager[Ask]:
+        """Raises InputError for what would fail every case alike."""
+        raise NotImplementedError
+
+    def require(self, cases: list[Case]) -> None:
+        """Raise InputError, before any stage runs, if these cases cannot be put to it."""
+
+    def source_files(self, case_file: Path) -> list[Path]:
+        """Files that decide its answers, besides `files` and the modules that it imports."""
+        return []
+
+    def secrets(self) -> list[str]:
+        return []
+
+    def settings(self, folder: Path) -> dict[str, Any]:
+        values = self.model_dump(mode="json", context={"folder": folder}, exclude_none=True)
+        return {key: value for key, value in values.items() if key not in self.not_settings}
+
+    def read_prompt(self) -> str | None:
+        return None
+
+    def most_at_once(self, concurrency: int) -> int:
+        return concurrency
+
+    @property
+    def takes_prompt(self) -> bool:
+        return False
+
+    @property
+    def needs_corpus(self) -> bool:
+        return False

@@ -1,0 +1,25 @@
+"""The types of target."""
+
+from eval_pipeline.errors import choices
+from eval_pipeline.targets.base import Target
+from eval_pipeline.targets.engine.options import EngineOptions
+from eval_pipeline.targets.http.options import HttpTarget
+from eval_pipeline.targets.python import PythonTarget
+from eval_pipeline.targets.recorded import RecordedTarget
+
+TARGET_TYPES: dict[str, type[Target]] = {
+    model.model_fields["type"].default: model
+    for model in (EngineOptions, PythonTarget, HttpTarget, RecordedTarget)
+}
+_TELLING_KEYS = {"call": "python", "build": "python", "url": "http", "file": "recorded"}
+
+
+def target_type(data: object) -> type[Target]:
+    """With no `type`, it is the one that the keys belong to."""
+    if not isinstance(data, dict):
+        raise ValueError("must be a mapping, such as {type: python, call: app.py:answer}.")
+    implied = next((kind for key, kind in _TELLING_KEYS.items() if key in data), "llamaindex")
+    name = str(data.get("type", implied))
+    if name not in TARGET_TYPES:
+        raise ValueError(f'unknown type "{name}".{choices(name, list(TARGET_TYPES))}')
+    return TARGET_TYPES[name]

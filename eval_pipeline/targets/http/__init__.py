@@ -1,0 +1,1 @@
+"""`type: http`: a service that answers over HTTP."""

@@ -1,0 +1,107 @@
+"""Sending a case, and reading the reply."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from email.utils import parsedate_to_datetime
+from http.cookiejar import CookieJar
+from typing import Any
+
+import httpx
+
+from eval_pipeline.datasets.cases import Case
+from eval_pipeline.errors import described
+from eval_pipeline.files.json import parse_json
+from eval_pipeline.targets.asking import timed_out
+from eval_pipeline.targets.base import Ask
+from eval_pipeline.targets.http.options import HttpTarget
+from eval_pipeline.targets.http.paths import search, shape
+from eval_pipeline.targets.http.request import build_request
+from eval_pipeline.targets.reply import MAX_REPLY_BYTES, Reply, TargetError, paired, too_large
+from eval_pipeline.targets.secrets import Redactor
+
+EXCERPT_CHARACTERS = 200
+
+
+class _NoCookies(CookieJar):
+    """A session would make an answer depend on the cases asked before it."""
+
+    def extract_cookies(self, response: Any, request: Any) -> None:
+        pass
+
+
+@contextmanager
+def connected(target: HttpTarget) -> Iterator[Ask]:
+    redactor = Redactor(target.secrets())
+
+    def excerpt(text: str) -> str:
+        # Hidden before it is cut, or the cut could leave the start of a secret behind.
+        return " ".join(redactor.error(text).split())[:EXCERPT_CHARACTERS]
+
+    # A redirect is not followed, because the headers would follow it, to wherever it leads.
+    limits = httpx.Limits(max_connections=None, max_keepalive_connections=None)
+    with httpx.Client(timeout=target.timeout, limits=limits, cookies=_NoCookies()) as client:
+
+        def ask(case: Case) -> Reply:
+            response, text = _send(client, target, case)
+            status = response.status_code
+            if not response.is_success:
+                moved = response.headers.get("location")
+                detail = f"it redirects to {moved}; use that as the url" if moved else text
+                raise TargetError(
+                    f"HTTP {status} {response.reason_phrase}: {excerpt(detail)}".strip(": "),
+                    retry=status in (408, 429) or status >= 500,
+                    wait=_retry_after(response.headers.get("retry-after", "")),
+                )
+            try:
+                data = parse_json(text)
+            except ValueError as error:
+                if not target.paths:
+                    return Reply.of({"answer": text})
+                raise TargetError(f"the reply is not JSON ({error}): {excerpt(text)}") from error
+            if not target.paths:
+                if isinstance(data, dict | list):
+                    raise TargetError(f"give the path of the answer in the reply: {shape(data)}")
+                return Reply.of({"answer": data if isinstance(data, str) else text})
+            found = {key: search(key, path, data) for key, path in target.paths.items()}
+            hits = paired(found.get("sources"), text=found.get("texts"), score=found.get("scores"))
+            return Reply.of({**found, "retrieved": hits})
+
+        yield ask
+
+
+def _send(client: httpx.Client, target: HttpTarget, case: Case) -> tuple[httpx.Response, str]:
+    method, url, headers, content = build_request(target, case)
+    deadline = time.monotonic() + target.timeout
+    body = bytearray()
+    try:
+        with client.stream(method, url, headers=headers, content=content) as response:
+            for block in response.iter_bytes():
+                body += block
+                if len(body) > MAX_REPLY_BYTES:
+                    raise too_large()
+                if time.monotonic() > deadline:
+                    raise timed_out(target.timeout)
+    except httpx.TimeoutException as error:
+        raise timed_out(target.timeout) from error
+    except (
+        httpx.InvalidURL,
+        httpx.UnsupportedProtocol,
+        httpx.LocalProtocolError,
+        UnicodeError,
+    ) as error:
+        # These messages quote parts of the request, so only their kind is given.
+        problem = type(error).__name__
+        raise TargetError(f"the url or a header cannot be sent ({problem}).") from None
+    except httpx.HTTPError as error:
+        raise TargetError(f"the request failed: {described(error)}", retry=True) from error
+    return response, body.decode(response.encoding or "utf-8", "replace").removeprefix("\ufeff")
+
+
+def _retry_after(header: str) -> float | None:
+    """Seconds, from a number of them or from a date."""
+    with suppress(ValueError):
+        return float(header)
+    with suppress(ValueError):
+        return parsedate_to_datetime(header).timestamp() - time.time()
+    return None

@@ -1,0 +1,166 @@
+"""The settings of `type: http`."""
+
+import re
+from contextlib import AbstractContextManager
+from typing import Annotated, Any, Literal, Self
+from urllib.parse import unquote
+
+from pydantic import (
+    AfterValidator,
+    Field,
+    FieldSerializationInfo,
+    JsonValue,
+    field_serializer,
+    model_validator,
+)
+
+from eval_pipeline.datasets.cases import Case
+from eval_pipeline.errors import InputError, counted, some
+from eval_pipeline.options import Integer, Text, problem_at
+from eval_pipeline.targets.base import Ask, Setup, Target
+from eval_pipeline.targets.http import templates
+from eval_pipeline.targets.http.paths import valid_path
+from eval_pipeline.targets.secrets import HIDDEN, is_secret_key, masked
+
+REPORTED = (
+    *("citations", "tool_calls", "latencies", "version"),
+    *("input_tokens", "output_tokens", "total_tokens", "cost_usd"),
+)
+
+_TOKEN = r"^[A-Za-z0-9!#$%&'*+.^_`|~-]+$"
+_PLAIN_HEADERS = ("content-type", "accept", "accept-language", "user-agent")
+_SECRET_HEADER = re.compile(r"auth|key|token|secret|password|cookie|signature", re.IGNORECASE)
+_USER_AND_PASSWORD = re.compile(r"(?<=://)([^/?#]*)@")
+_PAIR = re.compile(r"""([\w-]+)(=|"\s*:\s*")([^&#"\s]+)""")
+
+Placeholders = AfterValidator(templates.known_placeholders)
+JmesPath = Annotated[str, AfterValidator(valid_path)]
+
+
+def _address(url: str) -> str:
+    found = re.match(r"(?:https?://(?=[^/?#])|(?=\$\{))([^/?#]*)", url, re.IGNORECASE)
+    if not found:
+        raise ValueError("must start with http:// or https:// and a host, or with a ${VARIABLE}.")
+    if "{{" in found[1]:
+        raise ValueError("a case cannot choose the host. Put placeholders in the path or query.")
+    return url
+
+
+def _masked_text(text: str, found: list[str]) -> str:
+    """A URL or a raw body, without a password or the value of a key such as `api_key`."""
+
+    def hide(secret: str) -> str:
+        found.extend({secret, unquote(secret)})
+        return HIDDEN
+
+    def login(match: re.Match[str]) -> str:
+        hide(match[1].rpartition(":")[2])
+        return f"{HIDDEN}@"
+
+    def pair(match: re.Match[str]) -> str:
+        key, joint, value = match.groups()
+        keep = not is_secret_key(key) or value.startswith(("${", "{{"))
+        return match[0] if keep else key + joint + hide(value)
+
+    return _PAIR.sub(pair, _USER_AND_PASSWORD.sub(login, text))
+
+
+class HttpTarget(Target):
+    type: Literal["http"] = "http"
+    url: Annotated[str, AfterValidator(_address), Placeholders]
+    method: Annotated[str, Field(pattern=_TOKEN), AfterValidator(str.upper)] | None = None
+    headers: Annotated[dict[Annotated[str, Field(pattern=_TOKEN)], Text], Placeholders] = Field(
+        default_factory=dict
+    )
+    query: Annotated[dict[str, JsonValue], Placeholders] = Field(default_factory=dict)
+    body: Annotated[JsonValue, Placeholders] = None
+    retries: Integer = Field(default=3, ge=0, le=20)
+
+    answer: JmesPath | None = None
+    sources: JmesPath | None = None
+    texts: JmesPath | None = None
+    scores: JmesPath | None = None
+    citations: JmesPath | None = None
+    tool_calls: JmesPath | None = None
+    latencies: JmesPath | None = None
+    version: JmesPath | None = None
+    input_tokens: JmesPath | None = None
+    output_tokens: JmesPath | None = None
+    total_tokens: JmesPath | None = None
+    cost_usd: JmesPath | None = None
+
+    @property
+    def _request(self) -> list[Any]:
+        return [self.url, self.headers, self.query, self.body]
+
+    @property
+    def paths(self) -> dict[str, str]:
+        keys = ("answer", "sources", "texts", "scores", *REPORTED)
+        return {key: path for key in keys if (path := getattr(self, key))}
+
+    @model_validator(mode="after")
+    def _reads_something(self) -> Self:
+        if self.paths and not (self.answer or self.sources or self.texts):
+            raise problem_at("answer", "give the path of the answer in the reply.")
+        return self
+
+    def _masked(self, key: str, found: list[str]) -> Any:
+        value = getattr(self, key)
+        if key != "headers":
+            return _masked_text(value, found) if isinstance(value, str) else masked(value, found)
+        for name, text in self.headers.items():
+            if _SECRET_HEADER.search(name) and "${" not in text and "{{" not in text:
+                found += [text, *text.split()[-1:]]
+        # Any header could be a credential, so only the few known not to be are kept.
+        return {n: t if n.lower() in _PLAIN_HEADERS else HIDDEN for n, t in self.headers.items()}
+
+    @field_serializer("url", "headers", "query", "body")
+    def _without_secrets(self, _: Any, info: FieldSerializationInfo) -> Any:
+        return self._masked(info.field_name, [])
+
+    def secrets(self) -> list[str]:
+        found = [templates.variable(name) for name in self._variables]
+        for value in list(found):
+            _masked_text(value, found)
+            found += re.findall(r"^(?:Bearer|Basic|Token) (.+)", value, re.IGNORECASE)
+        for key in ("url", "headers", "query", "body"):
+            self._masked(key, found)
+        return found
+
+    @property
+    def _variables(self) -> list[str]:
+        return sorted(set(templates.names(self._request, templates.VARIABLE)))
+
+    def require(self, cases: list[Case]) -> None:
+        problems = [
+            f"target: the environment variable {name} is not set, or is empty. Export it."
+            for name in self._variables
+            if not templates.variable(name)
+        ]
+        placeholders = sorted(set(templates.names(self._request, templates.PLACEHOLDER)))
+        if not placeholders:
+            problems.append(
+                "target: every case would send the same request. Put '{{question}}' in the body, "
+                "the query or the url."
+            )
+        for name in placeholders:
+            if lacking := [case.id for case in cases if not _has(case, name)]:
+                problems.append(
+                    f"target: {{{{{name}}}}} has no value in {counted(len(lacking), 'case')}: "
+                    f"{some(lacking)}. Fill it in, or name its column: columns: {{{name}: COLUMN}}"
+                )
+        if problems:
+            raise InputError(*problems)
+
+    def open(self, setup: Setup) -> AbstractContextManager[Ask]:
+        from eval_pipeline.targets.http.client import connected
+
+        return connected(self)
+
+
+def _has(case: Case, name: str) -> bool:
+    try:
+        templates.lookup(case, name)
+    except KeyError:
+        return False
+    return True

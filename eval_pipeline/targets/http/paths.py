@@ -1,0 +1,68 @@
+"""JMESPath into a reply. A path that matches nothing is an error, never an empty value."""
+
+from typing import Any
+
+import jmespath
+from jmespath.exceptions import JMESPathError
+from jmespath.visitor import TreeInterpreter
+
+from eval_pipeline.targets.reply import TargetError
+
+SHAPE_DEPTH = 5
+SHAPE_KEYS = 12
+
+
+def valid_path(path: str) -> str:
+    try:
+        jmespath.compile(path)
+    except JMESPathError as error:
+        raise ValueError(
+            f'"{path}" is not a JMESPath. Write it like data.hits[].doc or choices[0].text, with '
+            "double quotes round a key that has a dash or a space."
+        ) from error
+    return path
+
+
+def search(key: str, path: str, data: Any) -> Any:
+    try:
+        value = _search(jmespath.compile(path).parsed, data)
+    except JMESPathError as error:
+        problem = f"cannot be applied ({type(error).__name__})"
+        raise TargetError(f'the {key} path "{path}" {problem} to {shape(data)}') from error
+    if value is None:
+        raise TargetError(f'the {key} path "{path}" matches nothing in the reply: {shape(data)}')
+    return value
+
+
+def _search(tree: Any, data: Any) -> Any:
+    """JMESPath drops what a projection does not find, so `hits[].typo` would look like no hits,
+    and one hit without text would shift the rest. Here each item keeps its slot.
+    """
+    visit: Any = TreeInterpreter().visit
+    if tree["type"] not in ("projection", "filter_projection", "value_projection"):
+        return visit(tree, data)
+    source, each, *condition = tree["children"]
+    everything = {"type": "identity", "children": []}
+    items = visit({**tree, "children": [source, everything, *condition]}, data)
+    if items == [] and source["type"] == "flatten":
+        return None if _search(source["children"][0], data) is None else []
+    if not items:
+        return items
+    values = [visit(each, item) for item in items]
+    return values if any(value is not None for value in values) else None
+
+
+def shape(value: Any, depth: int = SHAPE_DEPTH) -> str:
+    """Keys and types without the values, which may be long or private."""
+    if isinstance(value, dict):
+        if not depth:
+            return "{…}"
+        items = [
+            f"{key}: {shape(item, depth - 1)}" for key, item in list(value.items())[:SHAPE_KEYS]
+        ]
+        return "{" + ", ".join(items + ["…"] * (len(value) > SHAPE_KEYS)) + "}"
+    if isinstance(value, list):
+        return f"[{shape(value[0], depth - 1) if depth else '…'}]" if value else "[]"
+    if value is None or isinstance(value, bool):
+        return "null" if value is None else "boolean"
+    return "text" if isinstance(value, str) else "number"

@@ -1,0 +1,126 @@
+"""`type: recorded`: replies that some system gave earlier, read from a file."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import ClassVar, Literal, Self
+
+from pydantic import model_validator
+
+from eval_pipeline.datasets import trec
+from eval_pipeline.datasets.cases import Case
+from eval_pipeline.datasets.columns import REPLY_FIELDS, Columns
+from eval_pipeline.datasets.entries import Entry, Source, read_entries
+from eval_pipeline.errors import InputError, counted, some
+from eval_pipeline.files.text import shown
+from eval_pipeline.files.written import as_text
+from eval_pipeline.notices import notice
+from eval_pipeline.options import InputPath, Text, problem_at
+from eval_pipeline.targets.base import Ask, Setup, Target
+from eval_pipeline.targets.reply import Reply, TargetError, paired
+
+Replies = dict[str, Reply | TargetError]
+
+
+class RecordedTarget(Target):
+    type: Literal["recorded"] = "recorded"
+    file: InputPath | None = None
+    columns: Columns | None = None
+    sheet: Text | None = None
+
+    live: ClassVar[bool] = False
+
+    @model_validator(mode="after")
+    def _about_its_file(self) -> Self:
+        for key in ("columns", "sheet"):
+            if getattr(self, key) and not self.file:
+                raise problem_at(key, "this is for a target's own file. Move it beside cases.")
+        return self
+
+    def source_files(self, case_file: Path) -> list[Path]:
+        return [self.file or case_file]
+
+    def most_at_once(self, concurrency: int) -> int:
+        return 1
+
+    @contextmanager
+    def open(self, setup: Setup) -> Iterator[Ask]:
+        source = (
+            Source(self.file, self.columns or {}, self.sheet) if self.file else setup.case_source
+        )
+        name = shown(source.path)
+        ranked = trec.is_run(source.path)
+        replies = _run(source.path) if ranked else _log(source, setup, own_file=bool(self.file))
+        ids = [case.id for case in setup.cases]
+        if replies.keys().isdisjoint(ids):
+            raise InputError(
+                f"{name}: none of its records ({some(list(replies), 3) or 'there are none'}) is "
+                f"for a case ({some(ids, 3)})."
+            )
+        if self.file and (others := sorted(replies.keys() - set(ids))):
+            notice(f"{name} has {counted(len(others), 'record')} for no case: {some(others)}.")
+        # A run file has no line for a topic that retrieved nothing. In a log, a gap is a loss.
+        absent = Reply(retrieved=[]) if ranked else TargetError(f"{name} has no record of it.")
+
+        def ask(case: Case) -> Reply:
+            if isinstance(reply := replies.get(case.id, absent), TargetError):
+                raise TargetError(str(reply))
+            return reply
+
+        yield ask
+
+
+def _run(path: Path) -> Replies:
+    return {
+        topic: Reply.of({"retrieved": [{"id": id, "score": score} for score, id in ranking]})
+        for topic, ranking in trec.read_run(path).items()
+    }
+
+
+def _log(source: Source, setup: Setup, *, own_file: bool) -> Replies:
+    problems: list[str] = []
+    found = read_entries(source, {document.id for document in setup.documents}, problems)
+    if not problems and not found.fields & {"answer", "retrieved", "retrieved_texts"}:
+        raise InputError(
+            f"{shown(source.path)}: a recorded target needs a column named answer or retrieved. "
+            "Name yours in the suite: columns: {answer: ITS NAME}"
+        )
+    asking: dict[str, list[str]] = {}
+    for case in setup.cases:
+        asking.setdefault(case.question, []).append(case.id)
+    questions = {case.id: case.question for case in setup.cases}
+    fields = found.fields
+    replies: Replies = {}
+    places: dict[str, str] = {}
+    for entry in found.entries:
+        id, question = entry.id, str(as_text(entry.fields.get("question", "")))
+        if own_file and "id" not in entry.fields and question in asking:
+            id = next(
+                (each for each in asking[question] if each not in places), asking[question][0]
+            )
+        if id in places:
+            problems.append(f'{entry.place}: the case "{id}" is already recorded at {places[id]}.')
+        places[id] = entry.place
+        try:
+            replies[id] = _reply(entry, fields, questions.get(id, ""))
+        except TargetError as error:
+            problems.append(f"{entry.place}: {str(error).removeprefix('the reply: ')}")
+    if problems:
+        raise InputError(*problems)
+    return replies
+
+
+def _reply(entry: Entry, columns: set[str], question: str) -> Reply | TargetError:
+    """Raises for a record that is malformed, and returns an error for one that records none."""
+    fields = {key: entry.fields[key] for key in REPLY_FIELDS if key in entry.fields}
+    asked = str(as_text(entry.fields.get("question", "")))
+    if asked and question and asked.split() != question.split():
+        return TargetError("its record is for another question. Record it again.")
+    if fields.get("error"):
+        return TargetError(str(fields["error"]))
+    if "answer" in columns and "answer" not in fields:
+        return TargetError("its record has no answer.")
+    retrieved = paired(fields.get("retrieved"), text=fields.get("retrieved_texts"))
+    if retrieved is None and columns & {"retrieved", "retrieved_texts"}:
+        retrieved = []
+    return Reply.of({**fields, "retrieved": retrieved})

@@ -1,0 +1,154 @@
+"""One reply of any target, in one shape."""
+
+import json
+import math
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from numbers import Integral
+from pathlib import PurePath
+from typing import Annotated, Any
+from uuid import UUID
+
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, JsonValue, ValidationError
+
+from eval_pipeline.files.text import MEGABYTE
+from eval_pipeline.files.written import as_text
+from eval_pipeline.options import Options, explain
+
+MAX_REPLY_BYTES = 20 * MEGABYTE
+
+_ID_KEYS = ("id", "source_id", "doc_id", "source", "file_path", "file_name")
+_TEXT_KEYS = ("text", "content", "page_content")
+
+
+class TargetError(Exception):
+    """A case could not be answered. The message goes into its error row as it is."""
+
+    def __init__(self, message: str, *, retry: bool = False, wait: float | None = None) -> None:
+        super().__init__(message)
+        self.retry = retry
+        self.wait = wait
+
+
+def _storable(value: object) -> object:
+    """Half of a surrogate pair, which a cut-off stream can leave, becomes a question mark."""
+    text = str(value) if isinstance(value, PurePath | UUID | Integral) else as_text(value)
+    return text.encode(errors="replace").decode() if isinstance(text, str) else text
+
+
+def _listed(value: object) -> object:
+    return [value] if isinstance(value, str | Mapping | Integral) else value
+
+
+Words = Annotated[str, BeforeValidator(_storable)]
+Amount = Annotated[float, Field(ge=0)]
+Count = Annotated[int, Field(ge=0, lt=2**62)]
+
+
+class _Part(Options):
+    model_config = ConfigDict(extra="ignore")
+
+
+class Passage(_Part):
+    id: Words | None = None
+    text: Words | None = None
+    chunk_id: Words | None = None
+    score: Annotated[
+        float | None,
+        Field(allow_inf_nan=True),
+        AfterValidator(lambda score: score if score is None or math.isfinite(score) else None),
+    ] = None
+
+
+def _first(mapping: Mapping[str, Any], keys: Iterable[str]) -> Any:
+    return next((mapping[key] for key in keys if mapping.get(key) is not None), None)
+
+
+def _passage(item: Any) -> Any:
+    """From an id, a mapping, a LlamaIndex node or a LangChain document."""
+    if isinstance(item, Passage):
+        return item
+    if isinstance(item, Mapping):
+        if not any(key in item for key in (*_ID_KEYS, *_TEXT_KEYS)):
+            raise ValueError(f'needs "id" or "text"; its keys are {", ".join(map(str, item))}.')
+        return {**item, "id": _first(item, _ID_KEYS), "text": _first(item, _TEXT_KEYS)}
+    if hasattr(item, "page_content"):
+        return {"id": _first(item.metadata, _ID_KEYS), "text": item.page_content}
+    if hasattr(node := getattr(item, "node", item), "get_content"):
+        # Its own ids are random unless the user set them, so metadata comes first.
+        named = _first(node.metadata, ("file_path", "file_name", *_ID_KEYS))
+        id = named if named is not None else node.ref_doc_id or node.node_id
+        return {"id": id, "text": node.get_content(), "score": getattr(item, "score", None)}
+    return {"id": item}
+
+
+class ToolCall(_Part):
+    name: Words
+    arguments: JsonValue = None
+
+
+def _tool_call(call: Any) -> Any:
+    """From a name, or a mapping as OpenAI, Anthropic or deepeval write it."""
+    if not isinstance(call, Mapping):
+        return {"name": call} if isinstance(call, str) else call
+    call = call["function"] if isinstance(call.get("function"), Mapping) else call
+    arguments = _first(call, ("arguments", "args", "input", "input_parameters", "inputParameters"))
+    if isinstance(arguments, str):
+        with suppress(ValueError, RecursionError):
+            arguments = json.loads(arguments)
+    return {**call, "arguments": arguments}
+
+
+class Reply(_Part):
+    answer: Words | None = None
+    retrieved: Annotated[
+        list[Annotated[Passage, BeforeValidator(_passage)]] | None, BeforeValidator(_listed)
+    ] = None
+    citations: Annotated[list[Words] | None, BeforeValidator(_listed)] = None
+    tool_calls: Annotated[
+        list[Annotated[ToolCall, BeforeValidator(_tool_call)]] | None, BeforeValidator(_listed)
+    ] = None
+    input_tokens: Count | None = None
+    output_tokens: Count | None = None
+    total_tokens: Count | None = None
+    cost_usd: Amount | None = None
+    latency_ms: Amount | None = None
+    latencies: dict[str, Amount] | None = None
+    version: Words | None = None
+
+    @classmethod
+    def of(cls, fields: Mapping[str, Any]) -> "Reply":
+        try:
+            reply = cls.model_validate(fields)
+        except ValidationError as error:
+            raise TargetError(next(explain(error, cls, fields, "the reply"))) from error
+        size = len(reply.answer or "") + sum(len(each.text or "") for each in reply.retrieved or ())
+        if size > MAX_REPLY_BYTES:
+            raise too_large()
+        return reply
+
+
+def too_large() -> TargetError:
+    return TargetError(f"the reply is over the limit of {MAX_REPLY_BYTES // MEGABYTE} MB.")
+
+
+def paired(sources: Any, **others: Any) -> Any:
+    """Parallel lists (`text`, `score`) as one list of passages, in which `sources` are the ids."""
+    columns = {
+        key: _listed(values)
+        for key, values in {"id": sources, **others}.items()
+        if values is not None
+    }
+    if not columns.keys() - {"id"}:
+        return sources
+    lists = {
+        key: values if isinstance(values, list) else [values] for key, values in columns.items()
+    }
+    if len({len(values) for values in lists.values()}) > 1:
+        counts = " and ".join(f"{len(values)} {key}s" for key, values in lists.items())
+        raise TargetError(f"the reply has {counts}, so they cannot be paired.")
+    rows = (dict(zip(lists, row, strict=True)) for row in zip(*lists.values(), strict=True))
+    return [
+        {**row, "id": None, **row["id"]} if isinstance(row.get("id"), Mapping) else row
+        for row in rows
+    ]

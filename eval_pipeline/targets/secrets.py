@@ -1,0 +1,73 @@
+"""Keeping secrets out of all that is stored or shown."""
+
+import json
+import os
+import re
+from collections.abc import Iterable
+from typing import Any
+from urllib.parse import quote, quote_plus
+
+HIDDEN = "[hidden]"
+SHORTEST_IN_A_REPLY = 6
+"""A shorter value is hidden in errors only: in an answer it is more likely to be just a word."""
+
+_SECRET_VARIABLE = re.compile(r"(?:^|_)(?:API_?KEY|KEY|TOKEN|SECRET|PASSWORD|PASSWD)$", re.I)
+_SECRET_KEY = re.compile(
+    r"key|auth|authorization|sig|signature|(?:.*[_-])?(?:api[_-]?key|token|secret|password)"
+    r"|(?:access|auth|api|client|secret)[_-]?(?:key|token|secret)",
+    re.IGNORECASE,
+)
+
+
+def is_secret_key(key: str) -> bool:
+    return bool(_SECRET_KEY.fullmatch(key))
+
+
+def masked(value: Any, found: list[str] | None = None, key: str = "") -> Any:
+    """Settings without the text under any key such as `api_key`, which is added to `found`."""
+    if isinstance(value, dict):
+        return {name: masked(item, found, name) for name, item in value.items()}
+    if isinstance(value, list):
+        return [masked(item, found, key) for item in value]
+    if isinstance(value, str) and is_secret_key(key) and not re.fullmatch(r"\$\{\w+\}", value):
+        if found is not None:
+            found.append(value)
+        return HIDDEN
+    return value
+
+
+class Redactor:
+    """Hides the given values, and those of environment variables that are named like secrets."""
+
+    def __init__(self, secrets: Iterable[str] = ()) -> None:
+        ambient = (v for k, v in os.environ.items() if _SECRET_VARIABLE.search(k) and len(v) >= 8)
+        values = {value.strip() for value in (*secrets, *ambient)} - {""}
+        self._in_errors = _pattern(values)
+        self._in_replies = _pattern({v for v in values if len(v) >= SHORTEST_IN_A_REPLY})
+
+    def error(self, message: str) -> str:
+        return self._in_errors.sub(HIDDEN, message)
+
+    def reply(self, value: Any) -> Any:
+        """JSON-like data, with secrets hidden in its text."""
+        if isinstance(value, str):
+            return self._in_replies.sub(HIDDEN, value)
+        if isinstance(value, dict):
+            return {self.reply(key): self.reply(item) for key, item in value.items()}
+        return [self.reply(item) for item in value] if isinstance(value, list) else value
+
+
+def _forms(value: str) -> list[str]:
+    """As it may come back: plain, escaped in JSON or by Python, or within a URL."""
+    in_url = (encode(value, safe="", errors="replace") for encode in (quote, quote_plus))
+    return [value, json.dumps(value)[1:-1], repr(value)[1:-1], *in_url]
+
+
+def _pattern(values: set[str]) -> re.Pattern[str]:
+    forms = {form for value in values for form in _forms(value)}
+    # A very short one is matched only as a whole word, or it would shred the message.
+    parts = (
+        re.escape(form) if len(form) > 3 else rf"(?<!\w){re.escape(form)}(?!\w)"
+        for form in sorted(forms, key=len, reverse=True)
+    )
+    return re.compile("|".join(parts) or "(?!)")
