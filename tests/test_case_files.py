@@ -231,9 +231,20 @@ def test_promptfoo_code_is_reported_and_never_run(empty, code):
 
 def test_beir_queries_take_their_labels_and_their_split_from_qrels(empty):
     queries = empty.write_lines("queries.jsonl", [{"_id": id, "text": "Q"} for id in "12"])
-    for text in ("query-id\tcorpus-id\tscore\n1\td 1\t2\n1\te\t0\n", "# NIST\n1 0 d 2\n1 0 e 0"):
+    beir = "query-id\tcorpus-id\tscore\n1\td 1\t2\n1\te\t0\n"
+    resaved = 'Labels\n"Score";"Query ID";"Corpus ID"\n2;1;"d"\n0;1;"e"'
+    for text in (beir, resaved, "# NIST\n1 0 d 2\n1 0 e 0"):
         [case] = read_cases(Source(queries), empty.write("qrels.tsv", text)).cases
         assert (case.id, case.question, list(case.relevant.values())) == ("1", "Q", [2])
+
+
+@pytest.mark.parametrize(
+    ("row", "words"),
+    [("Total\t\t3", "needs both"), ("1\te\tn/a", 'found "n/a"'), ("1\td\t0", "another grade")],
+)
+def test_a_bad_judgement_is_refused(empty, row, words):
+    with pytest.raises(InputError, match=f"qrels.tsv, row 3: .*{words}"):
+        read(empty.write("qrels.tsv", f"query-id\tcorpus-id\tscore\n1\td\t1\n{row}"))
 
 
 def test_columns_maps_the_rest(empty):

@@ -128,6 +128,8 @@ def _fields(
                 value = _from_text(field, column, value, dialect, documents, tabular)
             except ValueError as error:
                 raise InputError(f"{row.place}: {column}: {error}") from error
+        if field in _NAMES and isinstance(value, list):
+            value = [item.strip() if isinstance(item, str) else item for item in value]
         if field == "expected_answer" and isinstance(value, list) and len(value) <= 1:
             value = value[0] if value else None
         # Only in our own spelling does an empty list say that there is no answer to find.

@@ -26,6 +26,12 @@ _PLAIN: list[tuple[re.Pattern[str], Callable[[str], object]]] = [
     (re.compile(r"[-+]?[0-9]{1,100}"), WrittenInt.parse),
     (re.compile(r"[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]+)?"), WrittenFloat.parse),
 ]
+_HINTS = {
+    "\t": "Indent with spaces, not tabs.",
+    "\xa0": "The line has a no-break space. Type an ordinary one.",
+    "```": "Remove the code fence.",
+    "": "Check the indentation, and put text with : # { [ or \\ in single quotes.",
+}
 
 
 def read_yaml(path: Path, limit: int = MAX_FILE_BYTES) -> Any:
@@ -39,18 +45,15 @@ def parse_yaml(text: str, folder: Path, place: Callable[[int], str]) -> Any:
         root = yaml.compose(text, yaml.SafeLoader)
     except yaml.MarkedYAMLError as error:
         mark = error.problem_mark or error.context_mark
-        hint = (
-            "Indent with spaces, not tabs."
-            if "\\t" in str(error.problem)
-            else "Check the indentation, and put text with : # { [ or \\ in single quotes."
-        )
+        line = "".join(text.split("\n")[mark.line : mark.line + 1]) if mark else ""
+        hint = next(advice for sign, advice in _HINTS.items() if sign in line)
         cause = ", ".join(filter(None, (error.context, error.problem)))
         raise InputError(
             f"{place(mark.line + 1 if mark else 1)}: not valid YAML ({cause}). {hint}"
         ) from error
     except yaml.reader.ReaderError as error:
-        line = text.count("\n", 0, error.position) + 1
-        raise InputError(f"{place(line)}: YAML cannot hold this control character.") from error
+        number = text.count("\n", 0, error.position) + 1
+        raise InputError(f"{place(number)}: YAML cannot hold this control character.") from error
     except RecursionError as error:
         raise InputError(f"{place(1)}: nested more than {MAX_DEPTH} levels deep.") from error
     return root and _Builder(folder, place, len(text) + MAX_ALIASED_VALUES).build(root, 0)
