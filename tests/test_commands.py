@@ -119,9 +119,9 @@ def test_a_model_that_cannot_be_loaded_is_one_message(starter, source, words):
 
 
 def test_what_a_model_prints_stays_out_of_the_results(starter):
-    starter.use_model("print('thinking')\nreturn extract(prompt)")
+    starter.use_model("print('thinking')\nos.system('echo aloud')\nreturn extract(prompt)")
     done = starter.cli("run", "--json")
-    assert done.json["verdict"] == "pass" and "thinking" in done.err
+    assert done.json["verdict"] == "pass" and "thinking" in done.err and "aloud" in done.err
 
 
 def test_users_text_stays_text(starter):

@@ -134,7 +134,8 @@ def test_a_server_that_is_silent_or_gone(server):
     assert "ConnectError" in ask(server, retries=0).error
 
 
-def test_secrets_reach_the_server_and_nothing_else(empty, server, monkeypatch):
+def test_secrets_reach_the_server_and_nothing_else(empty, server, monkeypatch, caplog):
+    caplog.set_level("DEBUG")
     secrets = ["env/s3cr3t+value", "literal-bearer", "literal-query", "literal-body", "odd-header"]
     monkeypatch.setenv("RAG", secrets[0] + "\n")
 
@@ -164,7 +165,7 @@ def test_secrets_reach_the_server_and_nothing_else(empty, server, monkeypatch):
     ]
     views = empty.column("SHOW TABLES")
     everything = "".join(
-        [journal, str(runs), *(str(empty.sql(f"FROM {view}")) for view in views)]
+        [caplog.text, journal, str(runs), *(str(empty.sql(f"FROM {view}")) for view in views)]
         + [path.read_text("latin-1") for path in written]
     )
     assert "[hidden]" in everything

@@ -79,4 +79,6 @@ def test_the_ui_command_shows_the_runs_of_the_cli(sample, page):
         page.goto(f"{address}/runs")
         expect(page.get_by_role("link", name=run_id[:8]).first).to_be_visible()
         page.goto(f"{address}/assets/handbook/metrics")
+        page.get_by_role("button", name="Plots").click(timeout=90_000)
         expect(page.get_by_text("mean recall@3").first).to_be_visible()
+        page.locator("canvas").first.scroll_into_view_if_needed()

@@ -1,5 +1,7 @@
 """Progress on standard error: a bar in a terminal, and a line now and then in a log."""
 
+import os
+import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -67,6 +69,14 @@ class Display(Progress):
 
 @contextmanager
 def progress_display() -> Iterator[None]:
+    """Meanwhile, what a target's subprocess or C library prints goes to standard error too."""
     display = Display(console(stderr=True))
-    with display.bar, watching(display):
-        yield
+    sys.stdout.flush()
+    results = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        with display.bar, watching(display):
+            yield
+    finally:
+        os.dup2(results, 1)
+        os.close(results)

@@ -35,6 +35,7 @@ def run(
     suite = load_suite(path, overrides, to_run=True)
     if require_baseline:
         find_run(suite, "baseline")
+    output = output and output.absolute()  # The target may change the current folder.
     if output and output.exists() and not output.is_dir():
         raise InputError(f"--output {output}: this is a file. Name a folder.")
     with progress_display():

@@ -1,5 +1,6 @@
 """Sending a case, and reading the reply."""
 
+import logging
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -31,6 +32,22 @@ class _NoCookies(CookieJar):
 
 
 @contextmanager
+def _logging_without(secrets: Redactor) -> Iterator[None]:
+    """httpx logs each URL, and a Dagster deployment may keep what libraries log."""
+
+    def hide(record: logging.LogRecord) -> bool:
+        record.msg, record.args = secrets.error(record.getMessage()), ()
+        return True
+
+    logger = logging.getLogger("httpx")
+    logger.addFilter(hide)
+    try:
+        yield
+    finally:
+        logger.removeFilter(hide)
+
+
+@contextmanager
 def connected(target: HttpTarget) -> Iterator[Ask]:
     redactor = Redactor(target.secrets())
 
@@ -40,7 +57,8 @@ def connected(target: HttpTarget) -> Iterator[Ask]:
 
     # A redirect is not followed, because the headers would follow it, to wherever it leads.
     limits = httpx.Limits(max_connections=None, max_keepalive_connections=None)
-    with httpx.Client(timeout=target.timeout, limits=limits, cookies=_NoCookies()) as client:
+    client = httpx.Client(timeout=target.timeout, limits=limits, cookies=_NoCookies())
+    with _logging_without(redactor), client:
 
         def ask(case: Case) -> Reply:
             response, text = _send(client, target, case)
