@@ -173,8 +173,12 @@ def test_secrets_reach_the_server_and_nothing_else(empty, server, monkeypatch, c
 
 
 def test_a_python_targets_error_does_not_leak_a_key_from_the_environment(empty, monkeypatch):
-    monkeypatch.setenv("VENDOR_API_KEY", "sk-very-private")
-    empty.write("app.py", "import os\ndef answer(q): raise KeyError(os.environ['VENDOR_API_KEY'])")
+    monkeypatch.setenv("VENDOR_API_KEY", "")
+    source = """
+        import os; os.environ["VENDOR_API_KEY"] = "sk-very-private"  # As load_dotenv() would.
+        def answer(q): raise KeyError(os.environ["VENDOR_API_KEY"])
+    """
+    empty.write("app.py", source)
     empty.suite({"call": "app.py:answer"}, ["Why?"])
     done = empty.cli("run")
     assert "KeyError: '[hidden]' (app.py, line 2)" in done.out and "sk-very" not in str(done)

@@ -1,6 +1,7 @@
 """A suite's runs over time."""
 
 from rich.console import Console
+from rich.text import Text
 
 from eval_pipeline.reports import wording
 from eval_pipeline.reports.terminal import VERDICT_STYLES, plain, print_table
@@ -15,11 +16,11 @@ def print_history(out: Console, records: list[Record], baseline_run_id: str | No
     values = [{metric.check_name: metric for metric in record[METRICS]} for record in records]
     names = list(dict.fromkeys(name for metrics in values for name in metrics))
     for page, checks in enumerate(_pages(names, out.width)):
-        rows = []
+        rows: list[list[str | Text]] = []
         for record, metrics in zip(records, values, strict=True):
             run = record.run
             marks = ["baseline"] * (run.run_id == baseline_run_id) + ["--set"] * bool(run.overrides)
-            facts = [
+            facts: list[str | Text] = [
                 f"{run.started_at:%Y-%m-%d %H:%M}",
                 plain(run.verdict, VERDICT_STYLES[run.verdict]),
                 ", ".join([run.trigger, *marks]),
@@ -33,7 +34,7 @@ def print_history(out: Console, records: list[Record], baseline_run_id: str | No
         if page:
             out.print()
         numeric = range(len(header), len(header) + len(checks))
-        print_table(out, [*header, *checks], rows, numeric)  # type: ignore[arg-type]
+        print_table(out, [*header, *checks], rows, numeric)
 
 
 def _pages(names: list[str], width: int) -> list[list[str]]:

@@ -6,7 +6,6 @@ from contextlib import closing
 from eval_pipeline import notices
 from eval_pipeline.errors import InputError, counted, some
 from eval_pipeline.hashing import hash_text
-from eval_pipeline.options import portable_path
 from eval_pipeline.progress import watcher
 from eval_pipeline.stages import replies
 from eval_pipeline.stages.flight import Flight
@@ -14,6 +13,7 @@ from eval_pipeline.stages.resuming import asked_under
 from eval_pipeline.store.journal import Contents, Journal
 from eval_pipeline.store.rows import Input
 from eval_pipeline.store.tables import ANSWERS, CASES, DOCUMENTS, INPUTS, RETRIEVALS
+from eval_pipeline.suite.model import Suite
 from eval_pipeline.targets.asking import Asked, Policy, ask_all
 from eval_pipeline.targets.base import Setup, Target
 from eval_pipeline.targets.code import Modules
@@ -35,12 +35,11 @@ def ask(flight: Flight) -> None:
         [] if target.retrieves_itself else staging.read(RETRIEVALS),
         Modules(suite.folder),
     )
-    redactor = Redactor(target.secrets())
     with notices.collecting() as noticed:
         try:
-            results, modules = _ask_missing(flight, target, setup, redactor)
+            results, modules = _ask_missing(flight, target, setup)
         except InputError as error:
-            raise InputError(*map(redactor.error, error.problems)) from None
+            raise InputError(*map(Redactor(target.secrets()).error, error.problems)) from None
         if target.retrieves_itself:
             answers, retrievals = replies.with_own_retrieval(
                 results, setup, suite.corpus, suite.folder
@@ -56,60 +55,67 @@ def ask(flight: Flight) -> None:
 
 
 def _ask_missing(
-    flight: Flight, target: Target, setup: Setup, redactor: Redactor
+    flight: Flight, target: Target, setup: Setup
 ) -> tuple[list[Asked], dict[str, str]]:
     """A result for each case, in their order, and the hashes of the modules behind them."""
-    suite, resumed = flight.suite, flight.plan.resumed_journal
-    earlier = Journal(resumed).read() if resumed else Contents()
-    results = {
-        case.id: Asked(case.id, Reply.of(kept["reply"]), attempts=kept["attempts"])
-        for case in setup.cases
-        if (kept := earlier.replies.get(case.id))
-    }
+    earlier, results = _resumed(flight, setup.cases)
     versions = _versions(results.values())
     missing = [case for case in setup.cases if case.id not in results]
-    if resumed:
-        notices.notice(
-            f"Resumed run {Journal(resumed).run_id[:8]}: kept {counted(len(results), 'answer')}, "
-            f"and asked {counted(len(missing), 'case')}."
-        )
-    give_up = max(GIVE_UP_AFTER, suite.gate.max_errors + 1) if target.live and not results else None
-    concurrency = target.most_at_once(suite.concurrency)
-    policy = Policy(concurrency, target.timeout, target.retries, give_up, setup.modules.placed)
     inputs = asked_under(flight.staging.read(INPUTS), flight.staging.read(CASES))
-    modules, noted = dict(earlier.modules), 0
+    policy = _policy(flight.suite, target, setup, has_answers=bool(results))
     progress = watcher()
     progress.begin("answers", len(missing))
     with (
         target.open(setup) as put,
-        flight.journal.writing(inputs) as journal,
+        flight.journal.writing(inputs, earlier) as journal,
         closing(ask_all(missing, put, policy)) as arriving,
     ):
-        journal.add("modules", modules)
-        journal.add("replies", earlier.replies)
-        for result in arriving:
-            if len(setup.modules.hashes) > noted:
-                noted = len(hashes := dict(setup.modules.hashes))
-                modules |= {
-                    portable_path(path, suite.folder): each for path, each in hashes.items()
-                }
-                journal.add("modules", modules)
+        redactor = Redactor(target.secrets())  # Only now, as an app may load its keys on import.
+        for raw in arriving:
+            result = results[raw.case_id] = _fit_to_store(raw, redactor, timed=target.live)
+            journal.note_modules(setup.modules.hashes)
             if result.reply is None:
-                error = redactor.error(result.error or "")[:LONGEST_ERROR]
-                result = result._replace(error=error.encode(errors="replace").decode())
-                progress.errored(result.case_id, error)
+                progress.errored(result.case_id, result.error or "")
             else:
                 _require_version(result.reply, versions)
-                fields = redactor.reply(result.reply.model_dump(exclude_none=True))
-                if target.live:
-                    fields["latency_ms"] = result.milliseconds
-                result = result._replace(reply=Reply.model_validate(fields))
-                journal.add(
-                    "replies", {result.case_id: {"reply": fields, "attempts": result.attempts}}
-                )
-            results[result.case_id] = result
+                journal.note_reply(result)
             progress.advance()
-    return [results[case.id] for case in setup.cases], modules
+    return [results[case.id] for case in setup.cases], journal.modules
+
+
+def _resumed(flight: Flight, cases: list[Case]) -> tuple[Contents, dict[str, Asked]]:
+    """What the run being continued wrote down, and its results for these cases."""
+    if flight.plan.resumed_journal is None:
+        return Contents(), {}
+    journal = Journal(flight.plan.resumed_journal)
+    contents = journal.read()
+    results = {case.id: kept for case in cases if (kept := contents.result(case.id))}
+    notices.notice(
+        f"Resumed run {journal.run_id[:8]}: kept {counted(len(results), 'answer')}, "
+        f"and asked {counted(len(cases) - len(results), 'case')}."
+    )
+    return contents, results
+
+
+def _policy(suite: Suite, target: Target, setup: Setup, *, has_answers: bool) -> Policy:
+    may_be_down = target.live and not has_answers
+    return Policy(
+        concurrency=target.most_at_once(suite.concurrency),
+        timeout=target.timeout,
+        retries=target.retries,
+        give_up_after=max(GIVE_UP_AFTER, suite.gate.max_errors + 1) if may_be_down else None,
+        describe=setup.modules.placed,
+    )
+
+
+def _fit_to_store(result: Asked, redactor: Redactor, *, timed: bool) -> Asked:
+    if result.reply is None:
+        error = redactor.error(result.error or "")[:LONGEST_ERROR]
+        return result._replace(error=error.encode(errors="replace").decode())
+    fields = redactor.reply(result.reply.model_dump(exclude_none=True))
+    if timed:
+        fields["latency_ms"] = result.milliseconds
+    return result._replace(reply=Reply.model_validate(fields))
 
 
 def _versions(results: Iterable[Asked]) -> list[str]:

@@ -14,6 +14,8 @@ from typing import Any, TextIO
 from filelock import FileLock, Timeout
 
 from eval_pipeline.store.store import Store
+from eval_pipeline.targets.asking import Asked
+from eval_pipeline.targets.reply import Reply
 
 JOURNALS_KEPT = 5
 
@@ -25,6 +27,10 @@ class Contents:
     modules: dict[str, str] = field(default_factory=dict)
     """The hash of each project file that the target imported, by its path from the suite."""
     replies: dict[str, Any] = field(default_factory=dict)
+
+    def result(self, case_id: str) -> Asked | None:
+        kept = self.replies.get(case_id)
+        return Asked(case_id, Reply.of(kept["reply"]), attempts=kept["attempts"]) if kept else None
 
 
 class Journal:
@@ -38,12 +44,11 @@ class Journal:
         return cls(store.root / "journals" / suite / f"{started_at:%Y%m%dT%H%M%S%f}_{run_id}.jsonl")
 
     @contextmanager
-    def writing(self, inputs: dict[str, str]) -> Iterator["Writer"]:
+    def writing(self, inputs: dict[str, str], earlier: Contents) -> Iterator["Writer"]:
+        """It starts with all that `earlier` holds, so that it can be resumed in its turn."""
         self.path.parent.mkdir(parents=True, exist_ok=True)
         with self._lock, self.path.open("w", encoding="utf-8") as file:
-            writer = Writer(file)
-            writer.add("inputs", inputs)
-            yield writer
+            yield Writer(file, Contents(inputs, dict(earlier.modules), earlier.replies))
 
     def read(self, *, inputs_only: bool = False) -> Contents:
         """Up to the line that a killed process left unfinished."""
@@ -68,11 +73,24 @@ class Journal:
 
 
 class Writer:
-    def __init__(self, file: TextIO) -> None:
-        self._file = file
+    """Each line adds to one field of `Contents`."""
 
-    def add(self, part: str, entries: dict[str, Any]) -> None:
-        """Add to one field of `Contents`."""
+    def __init__(self, file: TextIO, start: Contents) -> None:
+        self._file = file
+        self.modules = start.modules
+        for part, entries in vars(start).items():
+            self._add(part, entries)
+
+    def note_modules(self, hashes: dict[str, str]) -> None:
+        if new := dict(dict(hashes).items() - self.modules.items()):  # A thread may be importing.
+            self.modules |= new
+            self._add("modules", new)
+
+    def note_reply(self, result: Asked) -> None:
+        reply = result.reply and result.reply.model_dump(exclude_none=True)
+        self._add("replies", {result.case_id: {"reply": reply, "attempts": result.attempts}})
+
+    def _add(self, part: str, entries: dict[str, Any]) -> None:
         self._file.write(json.dumps({part: entries}) + "\n")
         self._file.flush()
 

@@ -5,7 +5,7 @@ import importlib.util
 import sys
 import sysconfig
 import traceback
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib.machinery import ModuleSpec, SourceFileLoader
@@ -19,7 +19,7 @@ from eval_pipeline.errors import InputError, described, suggestion
 from eval_pipeline.files.hashes import hash_content
 from eval_pipeline.files.text import shown
 from eval_pipeline.hashing import hash_text
-from eval_pipeline.options import dump_path, existing_path
+from eval_pipeline.options import dump_path, existing_path, portable_path
 
 _LIBRARY_FOLDERS = (
     Path(sysconfig.get_path("stdlib")).resolve(),
@@ -52,11 +52,11 @@ CodeOption = Annotated[Code, PlainValidator(Code.parse), PlainSerializer(Code.du
 class _FreshLoader(SourceFileLoader):
     """Compiles the source each time: bytecode misses an edit of equal length within a second."""
 
-    hashes: dict[Path, str]
+    note: Callable[[str, bytes], None]
 
     def get_code(self, fullname: str) -> CodeType:
         source = self.get_data(self.path)
-        self.hashes[Path(self.path)] = hash_content(source)
+        self.note(self.path, source)
         return compile(source, self.path, "exec", dont_inherit=True)
 
 
@@ -72,7 +72,10 @@ class Modules:
             each for each in (suite_folder, *suite_folder.parents) if (each / ".git").exists()
         )
         self._roots = [suite_folder, next(checkouts, suite_folder)]
-        self.hashes: dict[Path, str] = {}
+        self._suite_folder = suite_folder
+        self._files: set[str] = set()
+        self.hashes: dict[str, str] = {}
+        """By path from the suite's folder."""
 
     @contextmanager
     def loaded(self, code: Code) -> Iterator[Any]:
@@ -107,7 +110,7 @@ class Modules:
     def placed(self, error: BaseException) -> str:
         """The exception, with the last line of the project that it passed."""
         frames = traceback.extract_tb(error.__traceback__)
-        own = [frame for frame in frames if Path(frame.filename) in self.hashes]
+        own = [frame for frame in frames if frame.filename in self._files]
         where = f" ({Path(own[-1].filename).name}, line {own[-1].lineno})" if own else ""
         return described(error) + where
 
@@ -123,8 +126,12 @@ class Modules:
 
     def _loader(self, name: str, file: str) -> _FreshLoader:
         loader = _FreshLoader(name, file)
-        loader.hashes = self.hashes
+        loader.note = self._note
         return loader
+
+    def _note(self, file: str, source: bytes) -> None:
+        self._files.add(file)
+        self.hashes[portable_path(Path(file), self._suite_folder)] = hash_content(source)
 
     def _import(self, file: Path, name: str) -> ModuleType:
         top = name.partition(".")[0]

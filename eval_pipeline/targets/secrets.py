@@ -53,7 +53,7 @@ class Redactor:
         if isinstance(value, str):
             return self._in_replies.sub(HIDDEN, value)
         if isinstance(value, dict):
-            return {self.reply(key): self.reply(item) for key, item in value.items()}
+            return {key: self.reply(item) for key, item in value.items()}
         return [self.reply(item) for item in value] if isinstance(value, list) else value
 
 
