@@ -121,6 +121,7 @@ def test_what_looks_like_a_number_stays_the_text_it_spells(empty):
         (5, "#,##0\\ [$€-407]", "5 €"),
         (datetime.date(2026, 1, 2), "dd/mm/yy", "2026-01-02"),
         (datetime.time(9, 30), "h:mm", "09:30"),
+        (datetime.timedelta(hours=36), "[h]:mm:ss", "36:00:00"),
         (True, "General", "true"),
     ],
 )
@@ -271,9 +272,12 @@ def test_a_made_id_follows_the_question_through_edits_reordering_and_formats(emp
 
 
 def test_suspended_takes_yes_no_or_a_reason(empty):
-    path = empty.write("c.csv", "question,suspended\nA,no\nB,FALSE\nC,\nD,yes\nE,Being rewritten")
+    path = empty.write(
+        "c.csv",
+        "question,suspended\nA,no\nA,-\nA,0.0\nA,FALSCH\nB,FALSE\nC,\nD,yes\nE,Being rewritten",
+    )
     reasons = [case.suspended for case in read(path)]
-    assert reasons == [None, None, None, "no reason given", "Being rewritten"]
+    assert reasons == [*[None] * 6, "no reason given", "Being rewritten"]
 
 
 def test_labels_name_a_document_in_any_usual_way_without_changing_the_case(empty):

@@ -86,7 +86,8 @@ def test_html_pdf_and_docx_become_text(empty):
         <html><head><title>Tab</title><style>p {}</style><script>track()</script></head>
         <body><nav><a href="/">Home</a></nav><h1>Fares</h1><!-- draft -->
         <p>A <b>day</b> pass
-        costs <a href="/buy">&pound;5</a>.</p><ul><li>snake_case</li></ul></body></html>
+        costs <a href="/buy">&pound;5</a>.</p><ul><li>snake_case</li></ul>
+        <aside>Tip.</aside><details><summary>Why?</summary>So.</details></body></html>
         """,
     )
     write_pdf(empty.root / "corpus/hours.pdf", "We open at 9.", "We close at 5.")
@@ -105,7 +106,7 @@ def test_html_pdf_and_docx_become_text(empty):
         "hours": "We open at 9.\n\nWe close at 5.",
         "keys": "# Keys\n\nA key costs £3.\n\n| Spare | £5 |\n| --- | --- |",
         "no-printing": "Anyone may read this.",
-        "web/fares": "# Fares\n\nA day pass\ncosts £5.\n\n- snake_case",
+        "web/fares": "# Fares\n\nA day pass\ncosts £5.\n\n- snake_case\n\nTip.\n\nWhy?\n\nSo.",
     }
     assert read_corpus(empty.root / "corpus", cache=cache) == documents
 

@@ -11,6 +11,7 @@ from eval_pipeline.errors import InputError
 from eval_pipeline.suite.loading import load_suite
 from eval_pipeline.targets.asking import Policy, ask_all
 from eval_pipeline.targets.http.options import HttpTarget
+from eval_pipeline.targets.secrets import Redactor
 
 AWKWARD = 'a/b?c=d&e#f "g" \\ 100% <é> 中\r\nX-Evil: 1 {{id}} ${HOME}'
 CASE = Case(id="..", question=AWKWARD, vars={"n": 3, "user": {"langs": ["it", "en"]}})
@@ -124,6 +125,22 @@ def test_no_hits_is_an_answer_and_a_hit_without_text_keeps_its_slot(server):
     assert [(hit.id, hit.text) for hit in hits] == [("1", None), ("b", "B")]
 
 
+def test_a_hit_with_no_id_keeps_its_rank(empty, server):
+    server.reply = lambda _: {"answer": "x", "hits": [{"doc": None}, {"doc": "vpn"}]}
+    target = {"url": server.url + "?q={{id}}", "answer": "answer", "sources": "hits[].doc"}
+    empty.suite(target, [{"id": "a", "question": "?", "expected_sources": "vpn"}], ["mrr"])
+    assert empty.cli("run", "--json").json["metrics"] == {"mrr": 0.5}
+
+
+def test_other_forms_of_credential_are_hidden(monkeypatch):
+    monkeypatch.setenv("DATABASE_URL", "postgresql://app:db-password@db/app")
+    url = "http://me:url-password@127.0.0.1/?code=function-key&lang=it"
+    target = HttpTarget(url=url, headers={"Cookie": "a=1; session=cookie-value"})
+    assert target.model_dump()["url"] == "http://[hidden]@127.0.0.1/?code=[hidden]&lang=it"
+    message = "db-password url-password function-key cookie-value it"
+    assert Redactor(target.secrets()).error(message) == "[hidden] " * 4 + "it"
+
+
 def test_a_server_that_is_silent_or_gone(server):
     release = threading.Event()
     server.reply = lambda _: release.wait(20)
@@ -175,13 +192,15 @@ def test_secrets_reach_the_server_and_nothing_else(empty, server, monkeypatch, c
 def test_a_python_targets_error_does_not_leak_a_key_from_the_environment(empty, monkeypatch):
     monkeypatch.setenv("VENDOR_API_KEY", "")
     source = """
-        import os; os.environ["VENDOR_API_KEY"] = "sk-very-private"  # As load_dotenv() would.
-        def answer(q): raise KeyError(os.environ["VENDOR_API_KEY"])
+        import os
+        def answer(q):
+            os.environ["VENDOR_API_KEY"] = "sk-very-private"  # As load_dotenv() would.
+            raise KeyError(os.environ["VENDOR_API_KEY"])
     """
     empty.write("app.py", source)
     empty.suite({"call": "app.py:answer"}, ["Why?"])
     done = empty.cli("run")
-    assert "KeyError: '[hidden]' (app.py, line 2)" in done.out and "sk-very" not in str(done)
+    assert "KeyError: '[hidden]' (app.py, line 4)" in done.out and "sk-very" not in str(done)
 
 
 def test_what_would_fail_every_case_stops_the_run_before_any_request(empty, server):

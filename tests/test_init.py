@@ -31,3 +31,11 @@ def test_the_users_own_function_and_their_own_dagster_settings(empty):
     assert empty.cli("init", "--cases", "q.csv", "--call", "app.py:answer").code == 0
     assert drafted(empty)["target"] == {"type": "python", "call": "../app.py:answer"}
     assert (empty.cli("run").code, empty.read("dagster.yaml")) == (0, "# mine")
+
+
+def test_goldens_with_no_outputs_yet_are_put_to_the_engine(empty):
+    empty.write("docs/a.md", "It opens at 9.")
+    golden = {"input": "When?", "actual_output": None, "retrieval_context": ["It opens at 9."]}
+    empty.write_lines("goldens.jsonl", [golden])
+    assert empty.cli("init", "--cases", "goldens.jsonl", "--corpus", "docs").code == 0
+    assert drafted(empty)["target"]["type"] == "llamaindex"

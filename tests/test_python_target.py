@@ -42,6 +42,7 @@ def opened(project, source, **target):
         ("def answer(q, vars, case_id): return q + vars['lang'] + case_id", "Why?ita", None),
         ("def answer(q): return {'answer': 7, 'retrieved': ['a', 1]}", "7", ["a", "1"]),
         ("def answer(q): return 'cut \\ud83d'", "cut ?", None),
+        ("def answer(q): return {'answer': 'x', 'sources': ['a']}", "x", ["a"]),
         ("def answer(q): return {'retrieved': 'one'}", None, ["one"]),
         (f"{NODES}answer = lambda q: Response('Because', nodes)", "Because", ["a.md"]),
         (f"{NODES}answer = lambda q: StreamingResponse(iter('ab'), nodes)", "ab", ["a.md"]),
@@ -92,6 +93,29 @@ def test_what_it_may_not(empty, returned, words):
 def test_what_cannot_be_called_is_refused_before_any_case(empty, source, words):
     with pytest.raises(InputError, match=words), opened(empty, source):
         pass
+
+
+@pytest.mark.parametrize("method", ["stream_chat", "astream_chat"])
+def test_a_chat_engines_stream_is_read_to_its_end(empty, method):
+    source = f"""
+        import time
+        from llama_index.core import Document, MockEmbedding, VectorStoreIndex
+        from llama_index.core.llms import CompletionResponse, MockLLM
+
+        class Slow(MockLLM):
+            def stream_complete(self, prompt, formatted=False, **kwargs):
+                for word in ("Be", "cause"):
+                    time.sleep(0.05)
+                    yield CompletionResponse(text=word, delta=word)
+
+        page = Document(text="T", metadata=dict(file_name="a.md"))
+        index = VectorStoreIndex([page], embed_model=MockEmbedding(embed_dim=2))
+        def answer(question):
+            return index.as_chat_engine(chat_mode="context", llm=Slow()).{method}(question)
+    """
+    with opened(empty, source) as ask:
+        reply = ask(CASE)
+    assert (reply.answer, [hit.id for hit in reply.retrieved]) == ("Because", ["a.md"])
 
 
 def test_async_calls_share_one_loop_and_are_cancelled_at_the_time_out(empty):
@@ -238,6 +262,7 @@ def test_checks_skip_with_the_reason_what_a_target_does_not_report(starter):
         ("index.md", "index", "index"),
         ("archive/fares.md", "archive/fares", "archive/fares"),
         ("{root}/docs/archive/fares.md", "archive/fares", "fares"),
+        ("{root}/archive/docs/fares.md", "archive/docs/fares", "fares"),
         ("{root}/other/page.md", "other/page", "other/page"),
     ],
 )

@@ -23,6 +23,8 @@ class CaseFile(NamedTuple):
     cases: list[Case]
     columns: dict[str, str]
     """The file's column for each field that it has, recorded answers among them."""
+    filled: set[str]
+    """The fields that have a value in some row."""
 
     @property
     def fields(self) -> set[str]:
@@ -62,7 +64,8 @@ def read_cases(
         raise InputError(f"{shown(source.path)}: {state}. Add a question.")
     if documents is not None:
         _notice_lost_documents(list(cases.values()), set(documents))
-    return CaseFile(list(cases.values()), found.columns)
+    filled = {field for entry in found.entries for field in entry.fields}
+    return CaseFile(list(cases.values()), found.columns, filled)
 
 
 def _line_number(problem: str) -> int:
@@ -133,13 +136,18 @@ def _with_document_ids(case: Case, known: set[str] | None, place: str, problems:
     for label, grade in case.expected_sources.items():
         id = bare(label) if known is None else document_id(label, known)
         if id is None and not case.suspended:
-            hint = suggestion(label, known or ()) if len(problems) < MOST_PROBLEMS_SHOWN else ""
+            hint = _nearest(label, known or ()) if len(problems) < MOST_PROBLEMS_SHOWN else ""
             problems.append(
                 f'{place}: expected source "{label}" is not in the corpus.'
                 + (hint or " A document's id is its path under the corpus folder.")
             )
         sources[id or label] = max(grade, sources.get(id or label, grade))
     return case.model_copy(update={"expected_sources": sources})
+
+
+def _nearest(label: str, ids: Collection[str]) -> str:
+    in_a_folder = sorted(id for id in ids if id.endswith(f"/{bare(label)}"))
+    return f' Did you mean "{in_a_folder[0]}"?' if in_a_folder else suggestion(bare(label), ids)
 
 
 def _notice_lost_documents(cases: list[Case], documents: set[str]) -> None:

@@ -26,8 +26,12 @@ from eval_pipeline.notices import notice
 _NAMES = ("expected_sources", "tags", "retrieved", "citations")
 _TEXTS = ("context", "expected_evidence", "retrieved_texts")
 _STRUCTURES = ("vars", "tool_calls", "latencies")
-_SWITCH = dict.fromkeys(("true", "yes", "y", "x", "1"), True) | dict.fromkeys(
-    ("false", "no", "n", "0"), False
+_YES = re.compile(r"true|yes|y|x|1(\.0)?", re.IGNORECASE)
+# With FALSE as spreadsheets in other languages write it, and the usual marks for nothing.
+_NO = re.compile(
+    r"[\W0]+|false|f|no?|off|n/?a|none|null|nan|active"
+    r"|falsch|faux|falso|onwaar|falskt?|usann|epätosi|fałsz|nepravda|hamis|yanlış|ложь|nein|non|否",
+    re.IGNORECASE,
 )
 
 
@@ -153,7 +157,9 @@ def _from_text(
         return cells.texts(text, "|" if tabular and dialect is DEEPEVAL else None)
     if field in _STRUCTURES or normalised(column) == "ground_truths":
         return cells.structure(text)
-    return _SWITCH.get(text.lower(), text) if field == "suspended" else text
+    if field == "suspended":
+        return not _NO.fullmatch(text) and (bool(_YES.fullmatch(text)) or text)
+    return text
 
 
 def _id(fields: dict[str, Any], made: Counter[str]) -> str:

@@ -24,6 +24,10 @@ def _markdown(html: str) -> str:
     page = BeautifulSoup(html, "html.parser")
     for unseen in page(["title", "script", "style", "template", "noscript", "nav", "svg"]):
         unseen.decompose()
+    for block in page(
+        ["aside", "details", "summary", "header", "footer", "main", "address", "button"]
+    ):
+        block.name = "div"  # The converter would run these together with their neighbours.
     converter = MarkdownConverter(
         heading_style="atx",
         bullets="-",

@@ -34,6 +34,8 @@ class SourceMatcher:
         for id in self._ids if self._corpus else ():
             self._by_file_name[id.rpartition("/")[2]].append(id)
         self._matched: dict[str, str] = {}
+        self.assumed_roots: set[str] = set()
+        """The folders that were taken for the corpus. More than one suggests a false match."""
 
     def __call__(self, source: str) -> str:
         if source not in self._matched:
@@ -45,18 +47,25 @@ class SourceMatcher:
         is_url = bool(re.match(r"\w+://[^\[\]]*\Z", name))
         path = bare(unquote(urlsplit(name).path)) if is_url else name
         parts = path.split("/")
+        rooted = is_url or bool(re.match(r"/|[A-Za-z]:/", path))
+        unmatched = name.removeprefix(f"{self._project.as_posix()}/")
         if self._corpus:
-            # Below the corpus folder the path is the id, so `archive/fares` is never `fares`.
-            if (real := Path(os.path.realpath(path))).is_relative_to(self._corpus.resolve()):
-                if len(parts) > 1:
-                    return real.relative_to(self._corpus.resolve()).as_posix()
-            elif self._corpus.name in parts[:-1]:
-                return "/".join(parts[parts.index(self._corpus.name) + 1 :])
             if len(same_name := self._by_file_name.get(path, [])) == 1:
                 return same_name[0]
-        if not (is_url or re.match(r"/|[A-Za-z]:/", path)):
-            return name
+            # On this machine a path is exact, so that `archive/fares` is never `fares`.
+            if len(parts) > 1 and not is_url:
+                for resolve in (os.path.abspath, os.path.realpath):
+                    file, corpus = Path(resolve(path)), Path(resolve(self._corpus))
+                    if file.is_relative_to(corpus):
+                        return file.relative_to(corpus).as_posix()
+                beside = len(corpus.parents) > 1 and file.is_relative_to(corpus.parent)
+                if path.startswith("/") and (beside or os.path.exists(source)):  # noqa: PTH110
+                    return unmatched
+            if self._corpus.name in parts[:-1]:
+                return "/".join(parts[parts.index(self._corpus.name) + 1 :])
         # Where its documents begin is unknown, so the longest end of the path that is an id wins.
-        ends = ("/".join(parts[start:]) for start in range(len(parts)))
-        portable = name.removeprefix(f"{self._project.as_posix()}/")
-        return next((end for end in ends if end in self._ids), portable)
+        for start in range(len(parts) if rooted else 0):
+            if (end := "/".join(parts[start:])) in self._ids:
+                self.assumed_roots.add("/".join(parts[:start]) or "/")
+                return end
+        return unmatched

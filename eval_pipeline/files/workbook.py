@@ -3,7 +3,7 @@
 import re
 import warnings
 from collections.abc import Iterator
-from datetime import date, datetime, time
+from datetime import date, datetime, time, timedelta
 from decimal import ROUND_HALF_UP, Context, Decimal
 from functools import cache
 from pathlib import Path
@@ -77,6 +77,9 @@ def _displayed(value: object, number_format: str) -> str:
             return value.date().isoformat()
         case datetime() | time():
             return str(value).removesuffix(":00")
+        case timedelta():
+            minutes, seconds = divmod(round(value.total_seconds()), 60)
+            return f"{minutes // 60}:{minutes % 60:02}:{seconds:02}"
         case date():
             return value.isoformat()
     return unescape(str(value)).replace("\r\n", "\n")

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from contextlib import closing
 
 from eval_pipeline import notices
+from eval_pipeline.datasets.cases import Case
 from eval_pipeline.errors import InputError, counted, some
 from eval_pipeline.hashing import hash_text
 from eval_pipeline.progress import watcher
@@ -34,6 +35,7 @@ def ask(flight: Flight) -> None:
         flight.prompt(),
         [] if target.retrieves_itself else staging.read(RETRIEVALS),
         Modules(suite.folder),
+        [case.case_id for case in staging.read(CASES) if case.suspended],
     )
     with notices.collecting() as noticed:
         try:

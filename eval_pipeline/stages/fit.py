@@ -13,7 +13,7 @@ def require_checks_to_apply(suite: Suite, file: CaseFile) -> None:
     active = [case for case in file.cases if not case.suspended]
     name = shown(suite.cases)
     hint = ""
-    if suite.target.live and "answer" in file.fields and "expected_answer" not in file.fields:
+    if suite.target.live and "answer" in file.filled and "expected_answer" not in file.filled:
         hint = (
             f"The answers in {name} count as recorded ones, which this target does not use. If "
             "they are the expected ones, say: columns: {expected_answer: answer}"

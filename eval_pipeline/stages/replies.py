@@ -23,6 +23,8 @@ def with_own_retrieval(
         for id, reply, *_ in results
         for rank, hit in enumerate((reply and reply.retrieved) or (), 1)
     ]
+    if len(roots := sorted(match.assumed_roots)) > 1:
+        notice(f"Sources in several folders were taken for the same documents: {some(roots)}.")
     found = {hit.source_id for hit in retrievals if hit.source_id}
     if documents and (strangers := sorted(found - documents)):
         notice(f"{counted(len(strangers), 'retrieved id')} not in the corpus: {some(strangers)}.")

@@ -44,8 +44,12 @@ def draft_suite(
         ids = [document.id for document in read_corpus(corpus)] if corpus else None
         file = _read(Source(cases, chosen), qrels, ids)
         # With something else to ask, a lone column of answers holds the right ones.
-        labels_only = not file.fields & {"expected_answer", *_RETRIEVAL} and (corpus or call)
-        if labels_only and normalised(file.columns.get("answer", "")) == "answer":
+        labels_only = not file.filled & {"expected_answer", *_RETRIEVAL} and (corpus or call)
+        if (
+            labels_only
+            and "answer" in file.filled
+            and normalised(file.columns.get("answer", "")) == "answer"
+        ):
             chosen["expected_answer"] = file.columns["answer"]
             file = _read(Source(cases, chosen), qrels, ids)
             noticed.append("The answer column is taken to hold the expected answers.")
@@ -96,7 +100,7 @@ def _target(
         path, colon, name = call.rpartition(":")
         code = f"{portable_path(Path(path).absolute(), folder)}:{name}" if colon else call
         return {"type": "python", "call": code}
-    if file.fields & {"answer", *_RETRIEVAL}:
+    if "answer" in file.filled or (file.filled & _RETRIEVAL and "answer" not in file.columns):
         return {"type": "recorded"}
     if corpus:
         return {"type": "llamaindex", "retriever": "bm25", "top_k": 3}
@@ -109,16 +113,16 @@ def _target(
 def _checks(file: CaseFile, target: str, corpus: Path | None) -> list[Any]:
     cases = [case for case in file.cases if not case.suspended]
     live = target != "recorded"
-    answers = live or "answer" in file.fields
+    answers = live or "answer" in file.filled
     checks: list[Any] = []
-    if any(case.relevant for case in cases) and (live or "retrieved" in file.fields):
+    if any(case.relevant for case in cases) and (live or "retrieved" in file.filled):
         checks += ["recall@3", "mrr@3"]
     if answers and any(case.expected_answer for case in cases):
         checks.append("answer_f1")
     if answers and any(case.answerable is not None for case in cases):
         checks.append("abstention")
     if answers and (
-        live or "retrieved_texts" in file.fields or (corpus and "retrieved" in file.fields)
+        live or "retrieved_texts" in file.filled or (corpus and "retrieved" in file.filled)
     ):
         checks.append("faithfulness")
     elif answers and any(case.context for case in cases):

@@ -105,7 +105,9 @@ def ask_all(cases: list[Case], ask: Ask, policy: Policy) -> Generator[Asked, Non
 
 
 def timed_out(seconds: float) -> TargetError:
-    return TargetError(f"no reply within {seconds:g} s, the target's timeout.", retry=True)
+    return TargetError(
+        f"no reply within {seconds:g} s. Raise timeout, or lower concurrency.", retry=True
+    )
 
 
 def _try(ask: Ask, case: Case, policy: Policy) -> Reply | TargetError:

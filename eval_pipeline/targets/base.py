@@ -1,6 +1,6 @@
 """What every target is: its options, and a way to ask it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
@@ -29,6 +29,8 @@ class Setup(NamedTuple):
     retrievals: list[Retrieval]
     """Those of the earlier stage, for a target whose retrieval the pipeline runs."""
     modules: Modules
+    suspended: Collection[str] = ()
+    """The ids of the cases that are not asked."""
 
 
 class Target(Options):

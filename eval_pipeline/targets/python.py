@@ -4,6 +4,7 @@ import asyncio
 import copy
 import inspect
 import threading
+from collections import deque
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -162,19 +163,27 @@ async def _awaited(value: Any) -> Any:
     value = await value if inspect.isawaitable(value) else value
     if isinstance(value, AsyncIterator):
         return "".join([piece async for piece in value])
-    return await value.get_response() if hasattr(value, "async_response_gen") else value
+    # A chat engine's stream has both kinds of generator, and only one of them is fed.
+    if hasattr(value, "async_response_gen") and getattr(value, "achat_stream", True):
+        streamed = "".join([piece async for piece in value.async_response_gen()])
+        return {"answer": streamed.strip(), "retrieved": value.source_nodes}
+    return value
 
 
 def _reply(value: Any) -> Reply:
     if isinstance(value, str | Iterator):
         return Reply.of({"answer": value if isinstance(value, str) else "".join(value)})
     if hasattr(value, "source_nodes"):
+        if getattr(value, "chat_stream", None):
+            deque(value.response_gen, maxlen=0)  # Until it is read, its text is what came so far.
         return Reply.of({"answer": str(value), "retrieved": value.source_nodes})
     if not isinstance(value, Mapping):
         raise TargetError(
             f"it returned {type(value).__name__}. Return a string, a LlamaIndex response, or "
             '{"answer": ..., "retrieved": [...]}.'
         )
+    if "retrieved" not in value and "sources" in value:
+        value = {**value, "retrieved": value["sources"]}
     only_retrieves = "answer" not in value and "retrieved" in value
     if value.get("answer") is None and not only_retrieves:
         raise TargetError(

@@ -57,7 +57,7 @@ class RecordedTarget(Target):
                 f"{name}: none of its records ({some(list(replies), 3) or 'there are none'}) is "
                 f"for a case ({some(ids, 3)})."
             )
-        if self.file and (others := sorted(replies.keys() - set(ids))):
+        if self.file and (others := sorted(replies.keys() - {*ids, *setup.suspended})):
             notice(f"{name} has {counted(len(others), 'record')} for no case: {some(others)}.")
         # A run file has no line for a topic that retrieved nothing. In a log, a gap is a loss.
         absent = Reply(retrieved=[]) if ranked else TargetError(f"{name} has no record of it.")

@@ -69,7 +69,7 @@ def _passage(item: Any) -> Any:
     if isinstance(item, Passage):
         return item
     if isinstance(item, Mapping):
-        if not any(key in item for key in (*_ID_KEYS, *_TEXT_KEYS)):
+        if item and not any(key in item for key in (*_ID_KEYS, *_TEXT_KEYS)):
             raise ValueError(f'needs "id" or "text"; its keys are {", ".join(map(str, item))}.')
         return {**item, "id": _first(item, _ID_KEYS), "text": _first(item, _TEXT_KEYS)}
     if hasattr(item, "page_content"):

@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 from urllib.parse import quote, quote_plus
 
@@ -14,7 +14,7 @@ SHORTEST_IN_A_REPLY = 6
 _SECRET_VARIABLE = re.compile(r"(?:^|_)(?:API_?KEY|KEY|TOKEN|SECRET|PASSWORD|PASSWD)$", re.I)
 _SECRET_KEY = re.compile(
     r"key|auth|authorization|sig|signature|(?:.*[_-])?(?:api[_-]?key|token|secret|password)"
-    r"|(?:access|auth|api|client|secret)[_-]?(?:key|token|secret)",
+    r"|(?:access|auth|api|app|client|secret|subscription)[_-]?(?:key|token|secret)",
     re.IGNORECASE,
 )
 
@@ -36,20 +36,33 @@ def masked(value: Any, found: list[str] | None = None, key: str = "") -> Any:
     return value
 
 
+def _in_environment() -> Iterator[str]:
+    for name, value in dict(os.environ).items():
+        if _SECRET_VARIABLE.search(name) and len(value) >= 8:
+            yield value
+        yield from re.findall(r"://[^/:@\s]*:([^/\s]{8,})@", value)  # A password within a URL.
+
+
 class Redactor:
-    """Hides the given values, and those of environment variables that are named like secrets."""
+    """Hides the given values, and the secrets of the environment, which an app may load late."""
 
     def __init__(self, secrets: Iterable[str] = ()) -> None:
-        ambient = (v for k, v in os.environ.items() if _SECRET_VARIABLE.search(k) and len(v) >= 8)
-        values = {value.strip() for value in (*secrets, *ambient)} - {""}
-        self._in_errors = _pattern(values)
-        self._in_replies = _pattern({v for v in values if len(v) >= SHORTEST_IN_A_REPLY})
+        self._given = list(secrets)
+        self._gather()
+
+    def _gather(self) -> None:
+        self._variables = len(os.environ)
+        self._values = {value.strip() for value in (*self._given, *_in_environment())} - {""}
+        self._in_replies = _pattern({v for v in self._values if len(v) >= SHORTEST_IN_A_REPLY})
 
     def error(self, message: str) -> str:
-        return self._in_errors.sub(HIDDEN, message)
+        self._gather()
+        return _pattern(self._values).sub(HIDDEN, message)
 
     def reply(self, value: Any) -> Any:
         """JSON-like data, with secrets hidden in its text."""
+        if len(os.environ) != self._variables:
+            self._gather()
         if isinstance(value, str):
             return self._in_replies.sub(HIDDEN, value)
         if isinstance(value, dict):

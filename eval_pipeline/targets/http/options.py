@@ -59,10 +59,17 @@ def _masked_text(text: str, found: list[str]) -> str:
 
     def pair(match: re.Match[str]) -> str:
         key, joint, value = match.groups()
-        keep = not is_secret_key(key) or value.startswith(("${", "{{"))
+        # `code` is how Azure Functions take their key.
+        keep = not (is_secret_key(key) or key + joint == "code=") or value.startswith(("${", "{{"))
         return match[0] if keep else key + joint + hide(value)
 
     return _PAIR.sub(pair, _USER_AND_PASSWORD.sub(login, text))
+
+
+def _parts(credential: str) -> list[str]:
+    """Itself, and what a service may quote of it: a token without its scheme, a cookie's value."""
+    token = re.findall(r"^(?:Bearer|Basic|Token|ApiKey) +(.+)", credential, re.IGNORECASE)
+    return [credential, *token, *re.findall(r"(?:^|; *)[\w.-]+=([^;]{6,})", credential)]
 
 
 class HttpTarget(Target):
@@ -110,7 +117,7 @@ class HttpTarget(Target):
             return _masked_text(value, found) if isinstance(value, str) else masked(value, found)
         for name, text in self.headers.items():
             if _SECRET_HEADER.search(name) and "${" not in text and "{{" not in text:
-                found += [text, *text.split()[-1:]]
+                found += _parts(text)
         # Any header could be a credential, so only the few known not to be are kept.
         return {n: t if n.lower() in _PLAIN_HEADERS else HIDDEN for n, t in self.headers.items()}
 
@@ -122,7 +129,7 @@ class HttpTarget(Target):
         found = [templates.variable(name) for name in self._variables]
         for value in list(found):
             _masked_text(value, found)
-            found += re.findall(r"^(?:Bearer|Basic|Token) (.+)", value, re.IGNORECASE)
+            found += _parts(value)
         for key in ("url", "headers", "query", "body"):
             self._masked(key, found)
         return found
