@@ -175,3 +175,10 @@ def test_the_extractive_model_finds_the_question_in_any_usual_prompt(template, q
     )
     assert complete(template.format(context=context, question="Is parking free?")) == REFUSAL
     assert complete(template.format(context="", question=question)) == REFUSAL
+
+
+def test_character_pairs_across_words_do_not_make_the_extractive_model_decline():
+    page = "月票的价格为八十元。车站有厕所。首班车六点开。儿童免费。"
+    context = f'<source id="a">\n{page}\n</source>\n问题：'
+    assert complete(context + "请问月票现在价格多少？") == "月票的价格为八十元。 [a]"
+    assert complete(context + "哪里可以存放行李？") == REFUSAL

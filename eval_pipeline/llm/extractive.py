@@ -7,11 +7,12 @@ and the question in the text round them.
 import math
 import re
 from collections import Counter
+from itertools import pairwise
 from typing import NamedTuple
 
 from eval_pipeline.text.refusals import REFUSAL
 from eval_pipeline.text.sentences import is_heading, sentences
-from eval_pipeline.text.words import terms
+from eval_pipeline.text.words import are_overlapping_pairs, terms
 
 MOST_SENTENCES = 2
 ENOUGH_TO_ANSWER = 0.3
@@ -73,8 +74,20 @@ def _sentences(prompt: str) -> list[_Sentence]:
 def _weights(question: str, candidates: list[_Sentence]) -> dict[str, float]:
     """The question's terms, the rare ones weighing most, adding up to 1."""
     frequency = Counter(term for sentence in candidates for term in sentence.terms)
+    asked = terms(question)
+    # In unspaced text, a pair of characters that overlaps a known pair, and is itself unknown,
+    # mostly straddles two words. It would count as a rare word that the passages lack.
+    straddling = {
+        term
+        for first, second in pairwise(asked)
+        if are_overlapping_pairs(first, second) and (frequency[first] or frequency[second])
+        for term in (first, second)
+        if not frequency[term]
+    }
     rarity = {
-        term: math.log(1 + len(candidates) / max(frequency[term], 1)) for term in terms(question)
+        term: math.log(1 + len(candidates) / max(frequency[term], 1))
+        for term in asked
+        if term not in straddling
     }
     total = math.fsum(rarity.values())
     return {term: value / total for term, value in rarity.items() if total}

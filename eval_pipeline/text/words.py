@@ -71,6 +71,11 @@ def terms(text: str, shortest: int = 1) -> list[str]:
     return found
 
 
+def are_overlapping_pairs(first: str, second: str) -> bool:
+    """Whether two terms in a row are pairs of unspaced characters that share one."""
+    return len(first) == len(second) == 2 and first[1] == second[0] and bool(_runs(first)[0][0])
+
+
 def quantities(text: str) -> set[str]:
     """Numbers, currency signs and units of time. `1,200` is `1200`, and `twelve` is `12`."""
     plain = unicodedata.normalize("NFKC", text).casefold()
