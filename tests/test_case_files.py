@@ -301,7 +301,7 @@ def test_labels_name_a_document_in_any_usual_way_without_changing_the_case(empty
         ("c.csv", "input,query\nA,B", 'both "input" and "query" could be the question'),
         ("c.csv", 'question,context\nA,"[\'cut off"', "row 2: context: it opens like a list"),
         ("c.csv", "question,expected_sorces\nA,B", 'Did you mean "expected_sources"?'),
-        ("c.json", '[{"question": "A"},\n]', "line 2: not valid JSON"),
+        ("c.json", '[\n{"question": "A"},]', "line 2: not valid JSON"),
         ("c.json", '[{"question": "A"}, "B"]', "item 2: each case must be one object"),
         ("c.json", '[{"prompt_text": "A"}]', "no column is named question"),
         ("c.jsonl", '{"question": "A", "checks": ["hit"]}', "cannot have checks of its own"),

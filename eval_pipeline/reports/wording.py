@@ -66,8 +66,9 @@ def regression_line(regression: Regression) -> Line:
     return Line(text.replace("fell by more than 0 ", "fell "), reason)
 
 
-def _movement_line(move: Movement) -> Line:
-    return Line(f"{move.case_id} · {move.check_name} · {_fall(move.baseline, move.candidate)}")
+def _fallen_line(moves: list[Movement]) -> Line:
+    falls = (f"{move.check_name} {_fall(move.baseline, move.candidate)}" for move in moves)
+    return Line(" · ".join([moves[0].case_id, *falls]))
 
 
 def _change_line(change: Change) -> Line:
@@ -81,11 +82,10 @@ def sections(result: Result) -> list[Section]:
     """Those that have anything to say, each cut short."""
     comparison = result.comparison
     gated = {(regression.check_name, regression.case_id) for regression in comparison.regressions}
-    fell = [
-        move
-        for move in comparison.moved
-        if move.candidate < move.baseline and (move.check_name, move.case_id) not in gated
-    ]
+    fell: dict[str, list[Movement]] = {}
+    for move in comparison.moved:
+        if move.candidate < move.baseline and (move.check_name, move.case_id) not in gated:
+            fell.setdefault(move.case_id, []).append(move)
     notes = list(comparison.notes)
     if comparison.moved and not result.changes:
         notes.append("No recorded input changed, so suspect noise, or drift behind the target.")
@@ -94,7 +94,7 @@ def sections(result: Result) -> list[Section]:
     found = [
         _section("Regressions", comparison.regressions, regression_line),
         _section("Could not be judged", comparison.unjudged, Line),
-        _section("Other cases that fell", fell, _movement_line),
+        _section("Other cases that fell", list(fell.values()), _fallen_line),
         _section("Inputs that changed", result.changes, _change_line),
         _section("Notes", notes, Line),
     ]
