@@ -11,6 +11,8 @@ class Claim(NamedTuple):
     verdict: ClaimVerdict
     quote: str | None = None
     """The context's own words that support or contradict it."""
+    reason: str | None = None
+    """Why it is not supported, in a few words."""
 
 
 class Judge(Protocol):
