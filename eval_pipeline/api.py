@@ -11,6 +11,8 @@ import pandas as pd
 from eval_pipeline.dag.launch import launch
 from eval_pipeline.gate.findings import EXIT_CODES
 from eval_pipeline.reports.result import Result
+from eval_pipeline.stages.flight import Flags
+from eval_pipeline.stages.requesting import request_for
 from eval_pipeline.store import tables, views
 from eval_pipeline.store.rows import Verdict
 from eval_pipeline.store.store import Store
@@ -55,6 +57,10 @@ class RunResult:
     def regressions(self) -> pd.DataFrame:
         return self._frame(tables.REGRESSIONS)
 
+    @property
+    def calls(self) -> pd.DataFrame:
+        return self._frame(tables.CALLS)
+
 
 def run(
     suite: str | os.PathLike[str] = ".",
@@ -62,6 +68,9 @@ def run(
     overrides: Mapping[str, object] | None = None,
     fresh: bool = False,
     resume: bool = False,
+    no_judge: bool = False,
+    batch: bool = False,
+    rescore: str | None = None,
 ) -> RunResult:
     """Run and gate a suite, given its file or its project's folder, as `eval-pipeline run` does.
 
@@ -73,7 +82,8 @@ def run(
         for key, value in (overrides or {}).items()
     ]
     loaded = load_suite(Path(suite), settings, to_run=True)
-    result = launch(loaded, "api", settings, fresh=fresh, resume=resume)
+    flags = Flags(fresh=fresh, resume=resume, no_judge=no_judge, batch=batch)
+    result = launch(loaded, request_for(loaded, "api", settings, flags, rescore))
     return RunResult(Store(loaded.store_path), result)
 
 

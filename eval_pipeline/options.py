@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, get_args
 
 from pydantic import (
     BaseModel,
@@ -71,6 +71,12 @@ def dump_path(path: Path, info: SerializationInfo) -> str:
     return portable_path(path, (info.context or {}).get("folder"))
 
 
+def short_form(options: Options, info: SerializationInfo) -> str | dict[str, Any]:
+    """The options of a model as a suite would write them: its name alone, if that is all."""
+    given = options.model_dump(mode="json", exclude_defaults=True, context=info.context)
+    return given if len(given) > 1 else str(given["model"])
+
+
 def _not_a_switch(value: object) -> object:
     if isinstance(value, bool):
         raise ValueError(f"must be a number; found {as_text(value)}.")
@@ -128,9 +134,10 @@ def _near(model: type[Options], detail: ErrorDetails) -> str:
 def _model_at(model: type[Options], path: Sequence[str | int]) -> type[Options]:
     for step in path:
         field = model.model_fields.get(str(step))
-        inner = field and field.annotation
-        if isinstance(inner, type) and issubclass(inner, Options):
-            model = inner
+        hint = field and field.annotation
+        for inner in (hint, *get_args(hint)):
+            if isinstance(inner, type) and issubclass(inner, Options):
+                model = inner
     return model
 
 

@@ -3,11 +3,13 @@
 from collections.abc import Iterable
 from functools import cache
 from importlib import metadata
+from importlib.util import find_spec
 from pathlib import Path
 
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
+from eval_pipeline.errors import InputError
 from eval_pipeline.hashing import hash_bytes, hash_value
 
 
@@ -16,6 +18,14 @@ def installed_version(package: str) -> str | None:
         return metadata.version(package)
     except metadata.PackageNotFoundError:
         return None
+
+
+def require_extra(extra: str, purpose: str, *modules: str) -> None:
+    if missing := [module for module in modules if find_spec(module) is None]:
+        raise InputError(
+            f"{purpose} needs {', '.join(missing)}. Install eval-pipeline with its extra: "
+            f"pip install '.[{extra}]' in its folder."
+        )
 
 
 def with_requirements(packages: Iterable[str]) -> dict[str, str]:

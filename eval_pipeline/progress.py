@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
+from eval_pipeline.notices import notice
+
 
 class Progress:
     """Ignores everything. A display overrides what it shows."""
@@ -13,6 +15,9 @@ class Progress:
 
     def advance(self, items: int = 1) -> None:
         """More items of the current stage are done."""
+
+    def tell(self, message: str) -> None:
+        """Something that cannot wait for the summary."""
 
     def failed(self, case_id: str, reason: str) -> None:
         """A case failed a check."""
@@ -26,6 +31,12 @@ _watcher: ContextVar[Progress | None] = ContextVar("progress", default=None)
 
 def watcher() -> Progress:
     return _watcher.get() or Progress()
+
+
+def warn(message: str) -> None:
+    """A notice that is also told at once, while the run can still be stopped."""
+    notice(message)
+    watcher().tell(message)
 
 
 @contextmanager

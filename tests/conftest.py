@@ -5,7 +5,7 @@ from hypothesis import settings
 from projects import REPOSITORY, Project
 from servers import running_server
 
-from eval_pipeline.targets import asking
+from eval_pipeline import calling
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -51,4 +51,4 @@ def server():
 
 @pytest.fixture(autouse=True)
 def short_waits(monkeypatch):
-    monkeypatch.setattr(asking, "FIRST_WAIT_SECONDS", 0.01)
+    monkeypatch.setattr(calling, "FIRST_WAIT_SECONDS", 0.01)

@@ -128,7 +128,9 @@ def test_declared_is_the_context_else_the_expected_sources():
 
 def test_identity_holds_scoring_options_and_the_judge_but_not_gating():
     def identity(**options):
-        return define(parse_check({"type": "faithfulness", **options}), OfflineJudge()).identity
+        return define(
+            parse_check({"type": "faithfulness", **options}), OfflineJudge.identity
+        ).identity
 
     assert identity() == identity(threshold=0.5, tolerance=0.3, gate="off", floor=0.2)
     assert identity() == identity(against="retrieved") != identity(against="declared")
@@ -145,5 +147,5 @@ def test_identity_holds_scoring_options_and_the_judge_but_not_gating():
     ],
 )
 def test_default_gates(check, gate, tolerance):
-    definition = define(parse_check(check), OfflineJudge())
+    definition = define(parse_check(check), OfflineJudge.identity)
     assert (definition.gate, definition.tolerance) == (gate, tolerance)

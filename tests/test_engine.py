@@ -19,7 +19,8 @@ from eval_pipeline.llm.extractive import complete
 from eval_pipeline.targets.base import Setup
 from eval_pipeline.targets.engine import pieces
 from eval_pipeline.targets.engine.chunking import chunk
-from eval_pipeline.targets.engine.embedding import HashEmbedding
+from eval_pipeline.targets.engine.embedding import Embedder
+from eval_pipeline.targets.engine.hash_embedding import HashEmbedding
 from eval_pipeline.targets.engine.indexing import index
 from eval_pipeline.targets.engine.options import DEFAULT_PROMPT, PACKAGES, EngineOptions
 from eval_pipeline.targets.engine.retrieval import retrieve
@@ -34,15 +35,20 @@ def cache(tmp_path):
     return Cache(tmp_path / "cache.sqlite")
 
 
+def embedder(options):
+    model = HashEmbedding(min_word_length=options.min_word_length)
+    return Embedder(model, options.min_word_length, str) if options.uses_vectors else None
+
+
 def build(documents, options, cache):
     chunks, split = chunk(documents, options, cache)
-    entries, indexed = index(chunks, options, cache)
+    entries, indexed = index(chunks, options, cache, embedder(options))
     return entries, (split, indexed)
 
 
 def ask(question, documents, options, cache, prompt=DEFAULT_PROMPT):
     cases = [Case(id="a", question=question)]
-    hits = retrieve(cases, build(documents, options, cache)[0], options)
+    hits = retrieve(cases, build(documents, options, cache)[0], options, cache, embedder(options))
     with options.open(Setup(cases, None, documents, prompt, hits, None)) as put:
         return hits, put(cases[0])
 
@@ -132,7 +138,7 @@ def test_vector_search_agrees_with_the_default_store_of_llamaindex(cache):
     oracle = VectorStoreIndex(nodes, embed_model=HashEmbedding()).as_retriever(similarity_top_k=3)
     for case in read_cases(Source(REPOSITORY / "assets/cases.jsonl")).cases:
         expected = [hit.score for hit in oracle.retrieve(case.question) if hit.score]
-        found = [hit.score for hit in retrieve([case], entries, options)]
+        found = [hit.score for hit in retrieve([case], entries, options, cache, embedder(options))]
         assert found == pytest.approx(expected, abs=1e-5)
 
 

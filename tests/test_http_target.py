@@ -6,12 +6,13 @@ from xml.etree import ElementTree
 
 import pytest
 
+from eval_pipeline.calling import Policy, call_all
 from eval_pipeline.datasets.cases import Case
 from eval_pipeline.errors import InputError
+from eval_pipeline.redaction import Redactor
 from eval_pipeline.suite.loading import load_suite
-from eval_pipeline.targets.asking import Policy, ask_all
 from eval_pipeline.targets.http.options import HttpTarget
-from eval_pipeline.targets.secrets import Redactor
+from eval_pipeline.targets.reply import Asked
 
 AWKWARD = 'a/b?c=d&e#f "g" \\ 100% <é> 中\r\nX-Evil: 1 {{id}} ${HOME}'
 CASE = Case(id="..", question=AWKWARD, vars={"n": 3, "user": {"langs": ["it", "en"]}})
@@ -22,8 +23,8 @@ def ask(server, path="", **options):
     options = {"body": {"q": "{{question}}"}, "answer": "answer"} | options
     target = HttpTarget(url=server.url + path, **options)
     with target.open(None) as put:
-        [result] = ask_all([CASE], put, Policy(1, target.timeout, target.retries))
-    return result
+        [result] = call_all([CASE], put, Policy(1, target.timeout, target.retries))
+    return Asked(CASE.id, 0, result.value, result.error, result.attempts)
 
 
 def test_placeholders_are_escaped_for_where_they_land(server):

@@ -5,12 +5,12 @@ import dagster as dg
 import pytest
 
 from eval_pipeline import InputError, build_definitions
+from eval_pipeline.calling import CallError
 from eval_pipeline.datasets.cases import Case
 from eval_pipeline.datasets.labels import SourceMatcher
 from eval_pipeline.suite.loading import load_suite
 from eval_pipeline.targets.base import Setup
 from eval_pipeline.targets.code import Modules
-from eval_pipeline.targets.reply import TargetError
 
 CALL = {"type": "python", "call": "app.py:answer"}
 CASE = Case(id="a", question="Why?", vars={"lang": "it"})
@@ -76,7 +76,7 @@ def test_what_a_function_may_return(empty, source, answer, sources):
 )
 def test_what_it_may_not(empty, returned, words):
     source = f"def answer(q): return {returned}"
-    with opened(empty, source) as ask, pytest.raises(TargetError, match=words):
+    with opened(empty, source) as ask, pytest.raises(CallError, match=words):
         ask(CASE)
 
 
@@ -132,7 +132,7 @@ def test_async_calls_share_one_loop_and_are_cancelled_at_the_time_out(empty):
             return str(len(loops))
     """
     with opened(empty, source, timeout=0.2) as ask:
-        with pytest.raises(TargetError, match="no reply within"):
+        with pytest.raises(CallError, match="no reply within"):
             ask(CASE)
         assert ask(CASE).answer == "1"
 

@@ -36,6 +36,8 @@ class Attempt(NamedTuple):
     """The text of each document, by id."""
     judge: Judge
     reported: Reported = Reported()
+    cost_usd: float | None = None
+    latency_ms: float | None = None
 
     @property
     def uncited_answer(self) -> str:
@@ -69,6 +71,7 @@ class Check(Options):
     floor: Number | None = Field(default=None, ge=0, le=1)
 
     judged: ClassVar[bool] = False
+    needs_model_judge: ClassVar[bool] = False
     mean_tolerance: ClassVar[float] = 0.02
 
     @classmethod
@@ -102,11 +105,11 @@ class Check(Options):
             return self.tolerance
         return self.mean_tolerance if self.gate_mode == "mean" else 0.0
 
-    def identity(self, judge: Judge) -> dict[str, Any]:
+    def identity(self, judge: str) -> dict[str, Any]:
         """What decides its scores. Defaults are left out, so a new option redefines nothing."""
         gating = set(Check.model_fields)
         options = self.model_dump(mode="json", exclude=gating, exclude_defaults=True)
-        return {"type": self.type, **options, **({"judge": judge.identity} if self.judged else {})}
+        return {"type": self.type, **options, **({"judge": judge} if self.judged else {})}
 
     @model_validator(mode="after")
     def _can_fail(self) -> Self:

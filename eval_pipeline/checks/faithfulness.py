@@ -6,6 +6,7 @@ from pydantic import Field
 
 from eval_pipeline.checks.base import Attempt, Check, Outcome, Reported
 from eval_pipeline.datasets.cases import Case
+from eval_pipeline.judges.claims import supported_share, unsupported
 from eval_pipeline.options import Number
 
 
@@ -37,11 +38,7 @@ class Faithfulness(Check):
         claims = attempt.judge.claims(attempt.case.question, attempt.uncited_answer, context)
         if not claims:
             return Outcome(None, "the answer makes no claim")
-        unsupported = [claim for claim in claims if claim.verdict != "supported"]
-        reason = "; ".join(
-            f'{claim.verdict.replace("_", " ")}: "{claim.text}"' for claim in unsupported[:3]
-        )
-        return Outcome((len(claims) - len(unsupported)) / len(claims), reason or None, claims)
+        return Outcome(supported_share(claims), unsupported(claims), claims)
 
     def _context(self, attempt: Attempt) -> list[str]:
         """Raises KeyError for a text that is unknown: judging without it would blame the answer."""

@@ -20,6 +20,10 @@ _RUN_HELP = "An id, a unique prefix of one, latest or baseline."
 SuiteFile = Annotated[Path | None, typer.Option("--suite", help=_SUITE_HELP)]
 RunName = Annotated[str, typer.Argument(metavar="RUN", help=_RUN_HELP)]
 AsJson = Annotated[bool, typer.Option("--json", help="Print the result as one JSON object.")]
+Batch = Annotated[
+    bool,
+    typer.Option("--batch", help="Send a Claude judge's calls as a batch: half price, slower."),
+]
 NoFail = Annotated[bool, typer.Option("--no-fail", help="Exit 0 whatever the verdict.")]
 
 
@@ -81,6 +85,16 @@ def run(
     resume: Annotated[
         bool, typer.Option("--resume", help="Ask only what an interrupted or errored run lacks.")
     ] = False,
+    rescore: Annotated[
+        str | None, typer.Option(metavar="RUN", help="Score that run's answers; ask nothing.")
+    ] = None,
+    no_judge: Annotated[
+        bool, typer.Option("--no-judge", help="Leave out the checks that need the judge.")
+    ] = False,
+    batch: Batch = False,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Only estimate the calls and their cost.")
+    ] = False,
     as_json: AsJson = False,
     output: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Also write the reports to this folder.")
@@ -92,8 +106,13 @@ def run(
 ) -> int:
     """Run every case, and gate the result against the baseline."""
     from eval_pipeline.cli import gating
+    from eval_pipeline.stages.flight import Flags
 
-    code = gating.run(suite, overrides or [], fresh, resume, as_json, output, require_baseline)
+    flags = Flags(fresh=fresh, resume=resume, no_judge=no_judge, batch=batch)
+    if dry_run:
+        gating.estimate(suite, overrides or [], flags, rescore, as_json)
+        return 0
+    code = gating.run(suite, overrides or [], flags, rescore, as_json, output, require_baseline)
     return 0 if no_fail else code
 
 
@@ -154,6 +173,29 @@ def sql(
     from eval_pipeline.cli import reading
 
     reading.sql(suite, query, format)
+
+
+@app.command()
+def calibrate(
+    labels: Annotated[
+        Path,
+        typer.Argument(metavar="LABELS", help="Rows of question, context, answer and faithful."),
+    ],
+    judge: Annotated[
+        str | None, typer.Option(help="As in a suite; by default the suite's own, else offline.")
+    ] = None,
+    threshold: Annotated[
+        float | None,
+        typer.Option(help="By default that of the suite's faithfulness check, else 0.8."),
+    ] = None,
+    suite: SuiteFile = None,
+    batch: Batch = False,
+    as_json: AsJson = False,
+) -> int:
+    """Measure how well a judge of faithfulness agrees with labelled answers."""
+    from eval_pipeline.cli import calibrating
+
+    return calibrating.calibrate(labels, suite, judge, threshold, batch, as_json)
 
 
 @app.command()

@@ -35,6 +35,7 @@ class Display(Progress):
         )
         self._task = self.bar.add_task("starting", total=None)
         self._shown = {"error": 0, "failing": 0}
+        self._errors: set[str] = set()
         self.begin("starting", 0)
 
     def begin(self, stage: str, total: int) -> None:
@@ -57,7 +58,12 @@ class Display(Progress):
             self._line("failing", case_id, reason, "red")
 
     def errored(self, case_id: str, reason: str) -> None:
-        self._line("error", case_id, reason, "yellow")
+        if reason not in self._errors:
+            self._errors.add(reason)
+            self._line("error", case_id, reason, "yellow")
+
+    def tell(self, message: str) -> None:
+        say(self._out, message, "yellow")
 
     def _line(self, kind: str, case_id: str, reason: str, style: str) -> None:
         self._shown[kind] += 1

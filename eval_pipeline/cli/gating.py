@@ -4,16 +4,19 @@ import sys
 from pathlib import Path
 
 from eval_pipeline.cli.display import progress_display
-from eval_pipeline.dag.launch import launch
+from eval_pipeline.dag.launch import dry_run, launch
 from eval_pipeline.errors import InputError, counted, some
 from eval_pipeline.files.folders import visible_files
 from eval_pipeline.files.text import shown
 from eval_pipeline.gate.findings import EXIT_CODES
 from eval_pipeline.gate.promotion import require_promotable, require_suite
+from eval_pipeline.reports.estimate import estimate_as_json, print_estimate
 from eval_pipeline.reports.files import write_reports
 from eval_pipeline.reports.json import as_json
 from eval_pipeline.reports.result import Result
 from eval_pipeline.reports.terminal import console, print_findings, print_result, say
+from eval_pipeline.stages.flight import Flags
+from eval_pipeline.stages.requesting import request_for
 from eval_pipeline.store.baseline import DamagedBaselineError, write_baseline
 from eval_pipeline.store.lookup import baseline_of, find_run
 from eval_pipeline.store.record import Record
@@ -26,8 +29,8 @@ from eval_pipeline.suite.model import Suite
 def run(
     path: Path | None,
     overrides: list[str],
-    fresh: bool,
-    resume: bool,
+    flags: Flags,
+    rescore: str | None,
     json: bool,
     output: Path | None,
     require_baseline: bool,
@@ -39,11 +42,23 @@ def run(
     if output and output.exists() and not output.is_dir():
         raise InputError(f"--output {output}: this is a file. Name a folder.")
     with progress_display():
-        result = launch(suite, "cli", overrides, fresh=fresh, resume=resume)
+        result = launch(suite, request_for(suite, "cli", overrides, flags, rescore))
     _print(result, json)
     if output:
         write_reports(result, output)
     return EXIT_CODES[result.run.verdict]
+
+
+def estimate(
+    path: Path | None, overrides: list[str], flags: Flags, rescore: str | None, json: bool
+) -> None:
+    suite = load_suite(path, overrides, to_run=True)
+    with progress_display():
+        found = dry_run(suite, request_for(suite, "cli", overrides, flags, rescore))
+    if json:
+        sys.stdout.write(estimate_as_json(found))
+    else:
+        print_estimate(console(), found)
 
 
 def compare(path: Path | None, run: str, against: str, json: bool) -> int:
@@ -81,7 +96,7 @@ def promote(path: Path | None, run: str) -> None:
             f"Your latest run, {candidate.run.run_id[:8]}, is older than the baseline. Run again, "
             "or name the run if you mean to go back to it."
         )
-    result = Result.against(candidate, baseline)
+    result = Result.against(candidate, baseline)._replace(spend={})
     print_findings(out, result)
     write_baseline(suite.baseline_path, candidate)
 

@@ -10,14 +10,12 @@ import dagster as dg
 from eval_pipeline.dag.bodies import BODIES, GATE
 from eval_pipeline.errors import InputError
 from eval_pipeline.files.text import shown
-from eval_pipeline.stages.flight import Flight, Request
+from eval_pipeline.stages.flight import Flags, Flight, Request
 from eval_pipeline.stages.graph import graph
 from eval_pipeline.stages.start import start
 from eval_pipeline.store.store import Store
 from eval_pipeline.suite.model import Suite
 
-FRESH_TAG = "eval_pipeline/fresh"
-RESUME_TAG = "eval_pipeline/resume"
 TRIGGER_TAG = "eval_pipeline/trigger"
 
 _AND = "_and_"
@@ -112,12 +110,15 @@ def _join(
                 raise InputError(
                     f"{shown(suite.file)}: its name, store or graph changed. Reload definitions."
                 )
+            flags = {
+                flag: run.tags.get(f"eval_pipeline/{flag}", "").lower() == "true"
+                for flag in Flags.model_fields
+            }
             request = Request(
+                **Flags(**flags).model_dump(),
                 run_id=run_id(run.run_id),
                 trigger=run.tags.get(TRIGGER_TAG, "dagster"),
                 assets=[name for name in graph(suite) if (suite.slug, name) in selected],
-                fresh=run.tags.get(FRESH_TAG, "").lower() == "true",
-                resume=run.tags.get(RESUME_TAG, "").lower() == "true",
                 parent_run_id=run.parent_run_id and run_id(run.parent_run_id),
             )
             start(flight, suite, request)

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import dagster as dg
 
 from eval_pipeline.dag.metadata import content_version, describe
+from eval_pipeline.llm.ledger import Role, spend_by_role
 from eval_pipeline.reports import markdown, wording
 from eval_pipeline.stages import asking, engine, judging
 from eval_pipeline.stages.flight import Flight
@@ -33,6 +34,11 @@ def _inputs(flight: Flight, *prefixes: str) -> list[Input]:
     return [row for row in flight.staging.read(tables.INPUTS) if row.input.startswith(prefixes)]
 
 
+def _spend(flight: Flight, role: Role) -> dict[str, Any]:
+    spend = spend_by_role(flight.staging.read(tables.CALLS)).get(role)
+    return spend._asdict() if spend else {}
+
+
 def corpus(flight: Flight) -> Made:
     """The documents, each with the hash of its text."""
     documents = flight.staging.read(tables.DOCUMENTS)
@@ -49,7 +55,10 @@ def prompt(flight: Flight) -> Made:
 
 def settings(flight: Flight) -> Made:
     """The target's settings and code, and the checks."""
-    rows, checks = _inputs(flight, "setting:", "file:"), flight.staging.read(tables.CHECKS)
+    rows, checks = (
+        _inputs(flight, "setting:", "file:", "embedding"),
+        flight.staging.read(tables.CHECKS),
+    )
     listed = describe(tables.CHECKS, checks)["preview"]
     return Made(content_version([rows, checks]), describe(tables.INPUTS, rows) | {"checks": listed})
 
@@ -103,16 +112,17 @@ def answers(flight: Flight) -> Made:
     version = content_version(
         [row._replace(latency_ms=None, latencies=None, attempts=None) for row in rows]
     )
-    return Made(version, describe(tables.ANSWERS, rows) | {"errors": errors})
+    return Made(
+        version, describe(tables.ANSWERS, rows) | {"errors": errors} | _spend(flight, "target")
+    )
 
 
 def scores(flight: Flight) -> Made:
     """Each check on each answer: scored, skipped or error."""
     rows = judging.scores(flight)
     failing = sum(row.passed is False for row in rows)
-    return _made(
-        tables.SCORES, rows, failing=failing, errors=sum(r.status == "error" for r in rows)
-    )
+    errors = sum(row.status == "error" for row in rows)
+    return _made(tables.SCORES, rows, failing=failing, errors=errors, **_spend(flight, "judge"))
 
 
 def metrics(flight: Flight) -> Made:

@@ -1,46 +1,41 @@
 """Materializing a suite's assets in this process."""
 
 import sys
-import uuid
-from collections.abc import Sequence
-from contextlib import redirect_stdout
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout
 
+from eval_pipeline.reports.estimate import Estimate
 from eval_pipeline.reports.result import Result
+from eval_pipeline.stages.estimate import estimate
 from eval_pipeline.stages.flight import Flight, Request
-from eval_pipeline.stages.graph import graph
 from eval_pipeline.stages.start import start
 from eval_pipeline.store.store import Store
 from eval_pipeline.suite.model import Suite
 
 
-def launch(
-    suite: Suite,
-    trigger: str,
-    overrides: Sequence[str] = (),
-    *,
-    fresh: bool = False,
-    resume: bool = False,
-) -> Result:
-    """`overrides` are those that `suite` was loaded with."""
+def launch(suite: Suite, request: Request) -> Result:
+    # It starts before Dagster is imported, so that bad input is refused at once and leaves no run.
+    with _started(suite, request) as flight:
+        _materialize(suite, flight.store, request)
+    record = flight.store.find(request.run_id)
+    assert record is not None
+    return Result.stored(flight.store, record.run)
+
+
+def dry_run(suite: Suite, request: Request) -> Estimate:
+    with _started(suite, request.model_copy(update={"dry": True})) as flight:
+        return estimate(flight)
+
+
+@contextmanager
+def _started(suite: Suite, request: Request) -> Iterator[Flight]:
     store = Store(suite.store_path)
     store.create()
-    request = Request(
-        run_id=str(uuid.uuid4()),
-        trigger=trigger,
-        assets=list(graph(suite)),
-        fresh=fresh,
-        resume=resume,
-        overrides=[override.partition("=")[0].strip() for override in overrides],
-    )
     flight = Flight(store, request.run_id, lambda: suite)
     # What the user's own code prints must not end up among the results.
     with flight.staging.owned(), redirect_stdout(sys.stderr):
-        # Before Dagster is imported, so that bad input is refused at once and leaves no run.
         start(flight, suite, request)
-        _materialize(suite, store, request)
-    record = store.find(request.run_id)
-    assert record is not None
-    return Result.stored(store, record.run)
+        yield flight
 
 
 def _materialize(suite: Suite, store: Store, request: Request) -> None:
@@ -51,10 +46,12 @@ def _materialize(suite: Suite, store: Store, request: Request) -> None:
     from eval_pipeline.dag.instance import project_instance
 
     job = suite_definitions(suite, lambda: suite).resolve_job_def(job_name(suite))
+    selection = [dg.AssetKey([suite.slug, name]) for name in request.assets]
     with project_instance(store) as instance:
         try:
             job.execute_in_process(
                 instance=instance,
+                asset_selection=selection if request.parent_run_id else None,
                 run_id=request.run_id,
                 tags={TRIGGER_TAG: request.trigger},
                 run_config={"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}},

@@ -10,6 +10,18 @@ from typing import Any
 from eval_pipeline.datasets.labels import document_id
 from eval_pipeline.files.json import parse_json
 
+# With TRUE and FALSE as spreadsheets in other languages write them.
+YES = re.compile(
+    r"true|t|yes|y|x|1([.,]0)?|wahr|vrai|verdadero|verdadeiro|vero|waar|sant?|sand|tosi|prawda"
+    r"|pravda|igaz|doğru|истина|ja|oui|s[ií]|是",
+    re.IGNORECASE,
+)
+NO = re.compile(
+    r"false|f|no?|0([.,]0)?|falsch|faux|falso|onwaar|falskt?|usann|epätosi|fałsz|nepravda|hamis"
+    r"|yanlış|ложь|nein|non|否",
+    re.IGNORECASE,
+)
+
 _STRING = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
 # numpy prints a list with no commas, which Python would read as one long string.
 _LIST_OF_STRINGS = re.compile(rf"\[\s*+(?:(?:{_STRING})[\s,]*+)*+\]", re.DOTALL)

@@ -26,13 +26,7 @@ from eval_pipeline.notices import notice
 _NAMES = ("expected_sources", "tags", "retrieved", "citations")
 _TEXTS = ("context", "expected_evidence", "retrieved_texts")
 _STRUCTURES = ("vars", "tool_calls", "latencies")
-_YES = re.compile(r"true|yes|y|x|1(\.0)?", re.IGNORECASE)
-# With FALSE as spreadsheets in other languages write it, and the usual marks for nothing.
-_NO = re.compile(
-    r"[\W0]+|false|f|no?|off|n/?a|none|null|nan|active"
-    r"|falsch|faux|falso|onwaar|falskt?|usann|epätosi|fałsz|nepravda|hamis|yanlış|ложь|nein|non|否",
-    re.IGNORECASE,
-)
+_NOTHING = re.compile(r"[\W0]+|off|n/?a|none|null|nan|active", re.IGNORECASE)
 
 
 class Source(NamedTuple):
@@ -158,7 +152,8 @@ def _from_text(
     if field in _STRUCTURES or normalised(column) == "ground_truths":
         return cells.structure(text)
     if field == "suspended":
-        return not _NO.fullmatch(text) and (bool(_YES.fullmatch(text)) or text)
+        active = cells.NO.fullmatch(text) or _NOTHING.fullmatch(text)
+        return not active and (bool(cells.YES.fullmatch(text)) or text)
     return text
 
 

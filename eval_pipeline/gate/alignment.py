@@ -1,6 +1,7 @@
 """Which cases and checks of two runs are the same thing, and so can be compared."""
 
 import json
+from collections.abc import Collection
 
 from eval_pipeline.errors import counted, some
 from eval_pipeline.gate.findings import Comparison
@@ -36,9 +37,13 @@ def shared_cases(candidate: Record, baseline: Record, found: Comparison) -> set[
     return {case.case_id for case in active if case.case_id in old} - set(redefined)
 
 
-def shared_checks(candidate: Record, baseline: Record, found: Comparison) -> set[str]:
+def shared_checks(
+    candidate: Record, baseline: Record, left_out: Collection[str], found: Comparison
+) -> set[str]:
     """The names of the checks that score alike in both runs. The others are added to `found`."""
-    old = {check.check_name: check for check in baseline[CHECKS]}
+    old = {
+        check.check_name: check for check in baseline[CHECKS] if check.check_name not in left_out
+    }
     shared = set()
     for check in candidate[CHECKS]:
         name = check.check_name

@@ -2,6 +2,7 @@
 
 import math
 from collections import defaultdict
+from collections.abc import Collection
 
 from eval_pipeline.checks.base import EPSILON
 from eval_pipeline.checks.scoring import CheckDefinition, Metric, Score, mean
@@ -16,7 +17,9 @@ CaseScores = dict[str, list[Score]]
 """One check's rows, by case."""
 
 
-def compare(candidate: Record, baseline: Record | None, max_errors: int = 0) -> Comparison:
+def compare(
+    candidate: Record, baseline: Record | None, max_errors: int = 0, left_out: Collection[str] = ()
+) -> Comparison:
     """With no baseline, only errors and floors can fail."""
     found = Comparison(baseline.run.run_id if baseline else None)
     _report_errors(candidate, "", max_errors, found)
@@ -25,7 +28,9 @@ def compare(candidate: Record, baseline: Record | None, max_errors: int = 0) -> 
     if baseline:
         _report_errors(baseline, " in the run compared against", max_errors, found)
         cases = shared_cases(candidate, baseline, found)
-        checks = shared_checks(candidate, baseline, found)
+        checks = shared_checks(candidate, baseline, left_out, found)
+    if left_out:
+        found.notes.append(f"Left out by --no-judge, and so not gated: {some(list(left_out))}.")
     if suspended := [f"{c.case_id} ({c.suspended})" for c in candidate[CASES] if c.suspended]:
         found.notes.append(f"{counted(len(suspended), 'suspended case')}: {some(suspended)}.")
 
@@ -106,7 +111,10 @@ def _pair(
     for case_id, rows in old.items():
         before, after = _case_score(rows), _case_score(new[case_id])
         if before is not None and after is not None:
-            pairs.append(Movement(check.check_name, case_id, before, after, new[case_id][0].reason))
+            worst = min(
+                (r for r in new[case_id] if r.score is not None), key=lambda r: r.score or 0
+            )
+            pairs.append(Movement(check.check_name, case_id, before, after, worst.reason))
         elif before is not None and all(row.status == "skipped" for row in new[case_id]):
             lost.append(case_id)
         elif before is None and any(row.passed is False for row in new[case_id]):

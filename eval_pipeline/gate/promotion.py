@@ -24,6 +24,8 @@ def require_promotable(record: Record, suite: str) -> None:
             f"{refusal}: it was made with --set {', '.join(overrides)}, so the suite file does not "
             "describe it. Put the setting in the file, and run again."
         )
+    if record.run.left_out is not None:
+        raise InputError(f"{refusal}: it was made with --no-judge. Run again without it.")
     if found := errors(record):
         raise InputError(
             f"{refusal}: it has errors. Mend them, or ask those cases again with run --resume.",

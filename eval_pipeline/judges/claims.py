@@ -15,6 +15,16 @@ class Claim(NamedTuple):
     """Why it is not supported, in a few words."""
 
 
+def supported_share(claims: Sequence[Claim]) -> float:
+    return sum(claim.verdict == "supported" for claim in claims) / len(claims)
+
+
+def unsupported(claims: Sequence[Claim]) -> str | None:
+    """The first few claims that are not supported, in words."""
+    found = [claim for claim in claims if claim.verdict != "supported"]
+    return "; ".join(f'{c.verdict.replace("_", " ")}: "{c.text}"' for c in found[:3]) or None
+
+
 class Judge(Protocol):
     @property
     def identity(self) -> str:

@@ -5,13 +5,15 @@ from textwrap import indent
 
 from rich.console import Console
 
-from eval_pipeline.checks.scoring import Score
+from eval_pipeline.checks.scoring import Score, summarise
 from eval_pipeline.errors import InputError, suggestion
 from eval_pipeline.reports import wording
 from eval_pipeline.reports.terminal import plain, print_table, say
 from eval_pipeline.store.record import Record
 from eval_pipeline.store.tables import ANSWERS, CASES, RETRIEVALS, SCORES
-from eval_pipeline.targets.rows import Retrieval
+from eval_pipeline.targets.rows import Answer, Retrieval
+
+LONGEST_REASON_IN_TABLE = 100
 
 _REPORTED = (
     *("latency_ms", "latencies", "cost_usd", "input_tokens", "output_tokens", "total_tokens"),
@@ -34,14 +36,23 @@ def print_case(out: Console, record: Record, case_id: str, baseline: Record | No
         _block(out, "Suspended", case.suspended)
         return
 
-    [answer] = (row for row in record[ANSWERS] if row.case_id == case_id)
+    answers = [row for row in record[ANSWERS] if row.case_id == case_id]
+    for answer in answers:
+        if len(answers) > 1:
+            say(out)
+            say(out, f"Sample {answer.sample}", "bold underline")
+        _print_sample(out, record, answer, baseline)
+
+
+def _print_sample(out: Console, record: Record, answer: Answer, baseline: Record | None) -> None:
+    key = answer.case_id, answer.sample
     if answer.error is not None or answer.answer is not None:
         _block(out, "Error" if answer.error else "Answer", answer.error or answer.answer or "")
     facts = {key: value for key, value in answer._asdict().items() if key in _REPORTED}
     if lines := [f"{key}: {_label(value)}" for key, value in facts.items() if value is not None]:
         _block(out, "Reported", "\n".join(lines))
     for old in baseline[ANSWERS] if baseline else []:
-        if old.case_id == case_id and old.answer != answer.answer:
+        if (old.case_id, old.sample) == key and old.answer != answer.answer:
             _block(out, "The baseline's answer", old.answer or "")
 
     hits = [
@@ -49,7 +60,7 @@ def print_case(out: Console, record: Record, case_id: str, baseline: Record | No
         + (f" (score {hit.score:.4g})" if hit.score is not None else "")
         + (f"\n   {wording.clipped(hit.text, 300)}" if hit.text else "")
         for hit in record[RETRIEVALS]
-        if hit.case_id == case_id
+        if (hit.case_id, hit.sample) == key
     ]
     _block(
         out,
@@ -57,11 +68,14 @@ def print_case(out: Console, record: Record, case_id: str, baseline: Record | No
         "\n".join(hits) or ("nothing" if answer.retrieved == 0 else "not reported"),
     )
 
-    scores = [row for row in record[SCORES] if row.case_id == case_id]
-    _print_scores(out, scores, baseline[SCORES] if baseline else [])
+    scores = [row for row in record[SCORES] if (row.case_id, row.sample) == key]
+    old_scores = [r for r in baseline[SCORES] if r.case_id == answer.case_id] if baseline else []
+    _print_scores(out, scores, old_scores)
     for score in scores:
         if score.claims:
             _block(out, f"Claims · {score.check_name}", _claims(score.claims))
+        elif score.reason and len(score.reason) > LONGEST_REASON_IN_TABLE and not answer.error:
+            _block(out, f"Reason · {score.check_name}", score.reason)
 
 
 def _block(out: Console, heading: str, text: str) -> None:
@@ -88,14 +102,14 @@ def _state(score: Score) -> str:
 
 
 def _print_scores(out: Console, scores: list[Score], baseline: list[Score]) -> None:
-    before = {(row.case_id, row.check_name): row.score for row in baseline}
+    before = {m.check_name: m.value for m in summarise({r.check_name for r in baseline}, baseline)}
     rows = [
         (
             score.check_name,
             wording.number(score.score),
-            wording.number(before.get((score.case_id, score.check_name))),
+            wording.number(before.get(score.check_name)),
             plain(_state(score), _STATE_STYLES.get(_state(score), "")),
-            wording.clipped(score.reason or "", 100),
+            wording.clipped(score.reason or "", LONGEST_REASON_IN_TABLE),
         )
         for score in scores
     ]
@@ -104,8 +118,11 @@ def _print_scores(out: Console, scores: list[Score], baseline: list[Score]) -> N
 
 
 def _claims(claims: str) -> str:
-    return "\n".join(
-        f"{claim['verdict'].replace('_', ' ')}: {claim['text']}"
-        + (f"\n  the source says: {claim['quote']}" if claim["verdict"] == "contradicted" else "")
-        for claim in json.loads(claims)
-    )
+    lines = []
+    for claim in json.loads(claims):
+        lines.append(f"{claim['verdict'].replace('_', ' ')}: {claim['text']}")
+        if claim["quote"] and claim["quote"] != claim["text"]:
+            lines.append(f"  the source says: {wording.clipped(claim['quote'], 400)}")
+        if claim["reason"] and claim["verdict"] != "supported":
+            lines.append(f"  {claim['reason']}")
+    return "\n".join(lines)

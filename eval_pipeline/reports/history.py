@@ -20,6 +20,7 @@ def print_history(out: Console, records: list[Record], baseline_run_id: str | No
         for record, metrics in zip(records, values, strict=True):
             run = record.run
             marks = ["baseline"] * (run.run_id == baseline_run_id) + ["--set"] * bool(run.overrides)
+            marks += ["--no-judge"] * (run.left_out is not None)
             facts: list[str | Text] = [
                 f"{run.started_at:%Y-%m-%d %H:%M}",
                 plain(run.verdict, VERDICT_STYLES[run.verdict]),

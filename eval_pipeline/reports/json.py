@@ -5,6 +5,7 @@ from dataclasses import asdict
 from typing import Any
 
 from eval_pipeline.reports.result import Result
+from eval_pipeline.reports.spend import spend_fields
 
 
 def as_json(result: Result) -> str:
@@ -20,6 +21,7 @@ def as_json(result: Result) -> str:
         "unjudged": comparison.unjudged,
         "moved": [_entry(row._asdict()) for row in comparison.moved],
         "changes": [change._asdict() for change in result.changes],
+        "spend": spend_fields(result.spend),
         "notes": comparison.notes,
     }
     return json.dumps(fields, indent=2) + "\n"

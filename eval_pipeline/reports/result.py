@@ -5,28 +5,32 @@ from typing import NamedTuple
 from eval_pipeline.gate.comparison import compare
 from eval_pipeline.gate.findings import Comparison
 from eval_pipeline.lineage.changes import changes
+from eval_pipeline.llm.ledger import Role, Spend, spend_by_role
 from eval_pipeline.store.record import Record
 from eval_pipeline.store.rows import Change, Run
 from eval_pipeline.store.store import Store
-from eval_pipeline.store.tables import CHANGES, INPUTS
+from eval_pipeline.store.tables import CALLS, CHANGES, INPUTS
 
 
 class Result(NamedTuple):
     run: Run
     comparison: Comparison
     changes: list[Change]
+    spend: dict[Role, Spend]
 
     @classmethod
     def against(cls, candidate: Record, baseline: Record | None) -> "Result":
         changed = changes(baseline[INPUTS], candidate[INPUTS]) if baseline else []
-        comparison = compare(candidate, baseline, candidate.run.max_errors or 0)
-        if comparison.baseline_run_id == candidate.run.run_id:
+        run = candidate.run
+        comparison = compare(candidate, baseline, run.max_errors or 0, run.left_out or ())
+        if comparison.baseline_run_id == run.run_id:
             comparison.notes.append("This run is compared with itself. Edits need a new run.")
-        return cls(candidate.run, comparison, changed)
+        return cls(run, comparison, changed, spend_by_role(candidate[CALLS]))
 
     @classmethod
     def stored(cls, store: Store, run: Run) -> "Result":
         """As the run itself found it."""
         against = run.baseline_run_id
         changed = CHANGES.read(store.pair_folder(run, against)) if against else []
-        return cls(run, Comparison.from_json(store.comparison(run)), changed)
+        spend = spend_by_role(CALLS.read(store.folder_of(run)))
+        return cls(run, Comparison.from_json(store.comparison(run)), changed, spend)

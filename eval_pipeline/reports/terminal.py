@@ -56,13 +56,17 @@ def print_findings(out: Console, result: Result) -> None:
     cells = ([plain(cell, "red" if row[0] in regressed else "") for cell in row] for row in rows)
     print_table(out, header, cells, numeric=range(1, len(header)))
     for section in wording.sections(result):
-        say(out)
-        say(out, section.title, "bold")
-        for line in section.lines:
-            say(out, f"  {wording.clipped(line.text, 600)}")
-            if line.detail:
-                say(out, f"      {wording.clipped(line.detail)}", "dim")
+        print_section(out, section)
     say(out)
+
+
+def print_section(out: Console, section: wording.Section) -> None:
+    say(out)
+    say(out, section.title, "bold")
+    for line in section.lines:
+        say(out, f"  {wording.clipped(line.text, 600)}")
+        if line.detail:
+            say(out, f"      {wording.clipped(line.detail)}", "dim")
 
 
 def print_result(out: Console, result: Result) -> None:

@@ -7,6 +7,7 @@ from typing import NamedTuple, TypeVar
 from eval_pipeline.errors import counted, some
 from eval_pipeline.gate.findings import CheckSummary, Comparison, Movement
 from eval_pipeline.reports.result import Result
+from eval_pipeline.reports.spend import spend_lines
 from eval_pipeline.store.rows import Change, Regression
 
 Item = TypeVar("Item")
@@ -34,6 +35,8 @@ def title(result: Result) -> str:
     run, against = result.run, result.comparison.baseline_run_id
     parts = [run.suite, f"run {run.run_id[:8]}"]
     parts.append(f"against {against[:8]}" if against else "no baseline")
+    if run.parent_run_id:
+        parts.append(f"from run {run.parent_run_id[:8]}")
     if run.overrides:
         parts.append(f"with --set {', '.join(run.overrides)}")
     return " · ".join(parts)
@@ -96,6 +99,7 @@ def sections(result: Result) -> list[Section]:
         _section("Could not be judged", comparison.unjudged, Line),
         _section("Other cases that fell", list(fell.values()), _fallen_line),
         _section("Inputs that changed", result.changes, _change_line),
+        _section("Spent", spend_lines(result.spend), Line),
         _section("Notes", notes, Line),
     ]
     return [section for section in found if section.lines]

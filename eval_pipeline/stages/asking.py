@@ -1,54 +1,47 @@
 """The stage that asks the target, whichever kind it is."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Set
 from contextlib import closing
+from functools import partial
 
 from eval_pipeline import notices
+from eval_pipeline.calling import GIVE_UP_AFTER, Policy, call_all
 from eval_pipeline.datasets.cases import Case
 from eval_pipeline.errors import InputError, counted, some
 from eval_pipeline.hashing import hash_text
-from eval_pipeline.progress import watcher
+from eval_pipeline.llm.ledger import Ledger
+from eval_pipeline.llm.model import Model
+from eval_pipeline.progress import warn, watcher
+from eval_pipeline.redaction import Redactor
 from eval_pipeline.stages import replies
 from eval_pipeline.stages.flight import Flight
+from eval_pipeline.stages.metering import metering, target_model
+from eval_pipeline.stages.one_question import Question, put_to, to_store
 from eval_pipeline.stages.resuming import asked_under
 from eval_pipeline.store.journal import Contents, Journal
 from eval_pipeline.store.rows import Input
 from eval_pipeline.store.tables import ANSWERS, CASES, DOCUMENTS, INPUTS, RETRIEVALS
 from eval_pipeline.suite.model import Suite
-from eval_pipeline.targets.asking import Asked, Policy, ask_all
 from eval_pipeline.targets.base import Setup, Target
 from eval_pipeline.targets.code import Modules
-from eval_pipeline.targets.reply import Reply
-from eval_pipeline.targets.secrets import Redactor
+from eval_pipeline.targets.reply import Asked, Reply
 
-GIVE_UP_AFTER = 20
-LONGEST_ERROR = 2000
+Results = dict[tuple[str, int], Asked]
+"""By case and sample."""
 
 
 def ask(flight: Flight) -> None:
-    """Stage the answers and, for a target that retrieves by itself, the retrievals."""
-    suite, staging, target = flight.suite, flight.staging, flight.target_with_secrets()
-    setup = Setup(
-        flight.active_cases(),
-        suite.case_source,
-        staging.read(DOCUMENTS),
-        flight.prompt(),
-        [] if target.retrieves_itself else staging.read(RETRIEVALS),
-        Modules(suite.folder),
-        [case.case_id for case in staging.read(CASES) if case.suspended],
-    )
+    """Stage the answers, and the retrievals behind each."""
+    staging, target = flight.staging, flight.target_with_secrets()
     with notices.collecting() as noticed:
-        try:
-            results, modules = _ask_missing(flight, target, setup)
-        except InputError as error:
-            raise InputError(*map(Redactor(target.secrets()).error, error.problems)) from None
-        if target.retrieves_itself:
-            answers, retrievals = replies.with_own_retrieval(
-                results, setup, suite.corpus, suite.folder
-            )
-            staging.write(RETRIEVALS, retrievals)
-        else:
-            answers = replies.after_retrieval(results, setup.retrievals)
+        with metering(flight, "target") as meter, target_model(flight.suite, meter) as model:
+            setup = setup_of(flight, model)
+            try:
+                results, modules = _ask_missing(flight, target, setup, meter.ledger)
+            except InputError as error:
+                raise InputError(*map(Redactor(target.secrets()).error, error.problems)) from None
+        answers, retrievals = replies.as_rows(results, setup, flight.suite)
+        staging.write(RETRIEVALS, retrievals)
         staging.write(ANSWERS, answers)
         inputs = {row.input: row for row in staging.read(INPUTS)}
         inputs |= {row.input: row for row in _discovered(results, modules)}
@@ -56,68 +49,93 @@ def ask(flight: Flight) -> None:
     flight.add_notices(noticed)
 
 
+def setup_of(flight: Flight, model: Model | None) -> Setup:
+    suite, staging = flight.suite, flight.staging
+    modules = Modules(suite.folder)
+    modules.hashes |= flight.plan.modules
+    hits = [] if suite.target.retrieves_itself else staging.read(RETRIEVALS)
+    return Setup(
+        flight.active_cases(),
+        suite.case_source,
+        staging.read(DOCUMENTS),
+        flight.prompt(),
+        [hit for hit in hits if hit.sample == 0],
+        modules,
+        [case.case_id for case in staging.read(CASES) if case.suspended],
+        model,
+    )
+
+
+def questions_of(flight: Flight, cases: list[Case]) -> dict[tuple[str, int], Question]:
+    samples = range(flight.suite.samples)
+    return {(case.id, sample): Question(case, sample) for case in cases for sample in samples}
+
+
+def resumed(flight: Flight, wanted: Set[tuple[str, int]]) -> tuple[Contents, Results]:
+    """What the run being continued wrote down, and those of its results that are wanted."""
+    if flight.plan.resumed_journal is None:
+        return Contents(), {}
+    journal = Journal(flight.plan.resumed_journal)
+    contents = journal.read()
+    results = {key: kept for key in wanted if (kept := contents.result(*key))}
+    left = {id for id, _ in wanted - results.keys()}
+    notices.notice(
+        f"Resumed run {journal.run_id[:8]}: kept {counted(len(results), 'answer')}, "
+        f"and asked {counted(len(left), 'case')}."
+    )
+    return contents, results
+
+
 def _ask_missing(
-    flight: Flight, target: Target, setup: Setup
+    flight: Flight, target: Target, setup: Setup, ledger: Ledger
 ) -> tuple[list[Asked], dict[str, str]]:
-    """A result for each case, in their order, and the hashes of the modules behind them."""
-    earlier, results = _resumed(flight, setup.cases)
+    """A result for each case and sample, in order, and the hashes of the modules behind them."""
+    questions = questions_of(flight, setup.cases)
+    earlier, results = resumed(flight, questions.keys())
     versions = _versions(results.values())
-    missing = [case for case in setup.cases if case.id not in results]
+    missing = [question for key, question in questions.items() if key not in results]
     inputs = asked_under(flight.staging.read(INPUTS), flight.staging.read(CASES))
-    policy = _policy(flight.suite, target, setup, has_answers=bool(results))
+    policy = _policy(flight.suite, target, setup, ledger, has_answers=bool(results))
+    watch_spend = target.opaque and ledger.budget is not None
     progress = watcher()
     progress.begin("answers", len(missing))
     with (
         target.open(setup) as put,
         flight.journal.writing(inputs, earlier) as journal,
-        closing(ask_all(missing, put, policy)) as arriving,
+        closing(call_all(missing, partial(put_to, target, put, ledger), policy)) as arriving,
     ):
         redactor = Redactor(target.secrets())  # Only now, as an app may load its keys on import.
-        for raw in arriving:
-            result = results[raw.case_id] = _fit_to_store(raw, redactor, timed=target.live)
+        for called in arriving:
+            result = to_store(called, target, redactor)
+            results[result.case_id, result.sample] = result
             journal.note_modules(setup.modules.hashes)
             if result.reply is None:
                 progress.errored(result.case_id, result.error or "")
             else:
                 _require_version(result.reply, versions)
                 journal.note_reply(result)
+                if watch_spend and result.reply.cost_usd is None:
+                    watch_spend = False
+                    warn(
+                        "The target reports no cost_usd, so its own spend is unknown, and "
+                        "budget_usd does not hold it back."
+                    )
             progress.advance()
-    return [results[case.id] for case in setup.cases], journal.modules
+    return [results[key] for key in questions], journal.modules
 
 
-def _resumed(flight: Flight, cases: list[Case]) -> tuple[Contents, dict[str, Asked]]:
-    """What the run being continued wrote down, and its results for these cases."""
-    if flight.plan.resumed_journal is None:
-        return Contents(), {}
-    journal = Journal(flight.plan.resumed_journal)
-    contents = journal.read()
-    results = {case.id: kept for case in cases if (kept := contents.result(case.id))}
-    notices.notice(
-        f"Resumed run {journal.run_id[:8]}: kept {counted(len(results), 'answer')}, "
-        f"and asked {counted(len(cases) - len(results), 'case')}."
-    )
-    return contents, results
-
-
-def _policy(suite: Suite, target: Target, setup: Setup, *, has_answers: bool) -> Policy:
+def _policy(
+    suite: Suite, target: Target, setup: Setup, ledger: Ledger, *, has_answers: bool
+) -> Policy:
     may_be_down = target.live and not has_answers
-    return Policy(
+    policy = Policy(
         concurrency=target.most_at_once(suite.concurrency),
         timeout=target.timeout,
         retries=target.retries,
         give_up_after=max(GIVE_UP_AFTER, suite.gate.max_errors + 1) if may_be_down else None,
         describe=setup.modules.placed,
     )
-
-
-def _fit_to_store(result: Asked, redactor: Redactor, *, timed: bool) -> Asked:
-    if result.reply is None:
-        error = redactor.error(result.error or "")[:LONGEST_ERROR]
-        return result._replace(error=error.encode(errors="replace").decode())
-    fields = redactor.reply(result.reply.model_dump(exclude_none=True))
-    if timed:
-        fields["latency_ms"] = result.milliseconds
-    return result._replace(reply=Reply.model_validate(fields))
+    return policy._replace(room=ledger.room) if target.opaque or target.hosted else policy
 
 
 def _versions(results: Iterable[Asked]) -> list[str]:
@@ -137,6 +155,12 @@ def _discovered(results: list[Asked], modules: dict[str, str]) -> list[Input]:
     inputs = [Input(f"file:{path}", hash) for path, hash in sorted(modules.items())]
     if versions := _versions(results):
         inputs.append(Input("version", hash_text("\n".join(versions)), some(versions)))
+    if models := sorted({result.model for result in results if result.model}):
+        inputs.append(Input("model", hash_text("\n".join(models)), some(models)))
+    if len(models) > 1:
+        notices.notice(
+            f"The answers are from several models: {some(models)}. --fresh replaces cached ones."
+        )
     if len(versions) > 1:
         notices.notice(f"The target's version changed during the run: {some(versions)}.")
     return inputs

@@ -1,10 +1,18 @@
 """The stages of the built-in engine. LlamaIndex is slow to import, so each imports when it runs."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
 from eval_pipeline.stages.flight import Flight
-from eval_pipeline.store.tables import CHUNKS, DOCUMENTS, INDEX, RETRIEVALS
+from eval_pipeline.store.tables import CHUNKS, DOCUMENTS, INDEX, INPUTS, RETRIEVALS
+from eval_pipeline.targets.code import Modules
 from eval_pipeline.targets.engine.options import EngineOptions
 from eval_pipeline.targets.engine.pieces import Chunk, IndexEntry
 from eval_pipeline.targets.rows import Retrieval
+
+if TYPE_CHECKING:
+    from eval_pipeline.targets.engine.embedding import Embedder
 
 
 def _options(flight: Flight) -> EngineOptions:
@@ -12,12 +20,25 @@ def _options(flight: Flight) -> EngineOptions:
     return flight.suite.target
 
 
+@contextmanager
+def _embedder(flight: Flight) -> Iterator["Embedder | None"]:
+    from eval_pipeline.targets.engine.embedding import embedder
+
+    if not _options(flight).uses_vectors:
+        yield None
+        return
+    inputs, modules = flight.staging.read(INPUTS), Modules(flight.suite.folder)
+    declared = [row for row in inputs if row.input.startswith(("file:", "dependency:"))]
+    with embedder(_options(flight), modules, declared) as opened:
+        yield opened
+    flight.amend(modules=flight.plan.modules | modules.hashes)
+
+
 def chunks(flight: Flight) -> tuple[list[Chunk], int]:
     """The chunks, and how many documents were not in the cache."""
     from eval_pipeline.targets.engine.chunking import chunk
 
-    cache = flight.store.cache(fresh=flight.plan.fresh)
-    rows, computed = chunk(flight.staging.read(DOCUMENTS), _options(flight), cache)
+    rows, computed = chunk(flight.staging.read(DOCUMENTS), _options(flight), flight.cache)
     return flight.staging.write(CHUNKS, rows), computed
 
 
@@ -26,7 +47,8 @@ def index(flight: Flight) -> tuple[list[IndexEntry], int]:
     from eval_pipeline.targets.engine.indexing import index
 
     source = flight.staging.read(CHUNKS) if flight.staging.has(CHUNKS) else chunks(flight)[0]
-    rows, computed = index(source, _options(flight), flight.store.cache(fresh=flight.plan.fresh))
+    with _embedder(flight) as embedder:
+        rows, computed = index(source, _options(flight), flight.cache, embedder)
     return flight.staging.write(INDEX, rows), computed
 
 
@@ -34,5 +56,6 @@ def retrievals(flight: Flight) -> list[Retrieval]:
     from eval_pipeline.targets.engine.retrieval import retrieve
 
     entries = flight.staging.read(INDEX) if flight.staging.has(INDEX) else index(flight)[0]
-    rows = retrieve(flight.active_cases(), entries, _options(flight))
+    with _embedder(flight) as embedder:
+        rows = retrieve(flight.active_cases(), entries, _options(flight), flight.cache, embedder)
     return flight.staging.write(RETRIEVALS, rows)

@@ -34,6 +34,24 @@ def require_checks_to_apply(suite: Suite, file: CaseFile) -> None:
             notice(f"The target's top_k is {top_k}, less than the k of {some(deeper)}.")
 
 
+def require_judge(suite: Suite) -> None:
+    needy = [check.label for check in suite.checks if check.needs_model_judge]
+    if needy and suite.judge == "offline":
+        raise InputError(
+            f"{shown(suite.file)}: the offline judge cannot score {some(needy)}. Name a model, "
+            "such as judge: anthropic:claude-haiku-4-5, or run with --no-judge."
+        )
+
+
+def without_judged_checks(suite: Suite) -> tuple[Suite, list[str]]:
+    """The suite, and the names of the checks that it no longer has."""
+    kept = [check for check in suite.checks if not check.judged]
+    if not kept:
+        raise InputError(f"--no-judge would leave none of the checks of {shown(suite.file)}.")
+    left_out = [check.label for check in suite.checks if check.judged]
+    return suite.model_copy(update={"checks": kept}), left_out
+
+
 def require_askable(suite: Suite, file: CaseFile) -> None:
     if suite.target.live and "question" not in file.fields:
         raise no_question_column(suite.cases)

@@ -8,6 +8,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from eval_pipeline.cache import Cache
 from eval_pipeline.datasets.cases import Case
 from eval_pipeline.errors import InputError
 from eval_pipeline.files.atomic import write_atomically
@@ -23,14 +24,22 @@ from eval_pipeline.suite.model import Suite
 from eval_pipeline.targets.base import Target
 
 
-class Request(BaseModel):
+class Flags(BaseModel):
+    """Each is a flag of `run`, an argument of the API, and a tag in Dagster."""
+
+    fresh: bool = False
+    resume: bool = False
+    no_judge: bool = False
+    batch: bool = False
+
+
+class Request(Flags):
     """What was asked for."""
 
     run_id: str
     trigger: str
     assets: list[str]
-    fresh: bool = False
-    resume: bool = False
+    dry: bool = False
     overrides: list[str] = []
     parent_run_id: str | None = None
     """The run to inherit skipped stages from; by default the suite's latest."""
@@ -43,6 +52,10 @@ class Plan(Request):
     suite: dict[str, Any]
     notices: list[str]
     resumed_journal: Path | None
+    left_out: list[str] | None
+    modules: dict[str, str] = {}
+    """The hashes of the project's files that the stages before the answers imported."""
+    out_of_budget: bool = False
 
 
 class Flight:
@@ -62,9 +75,12 @@ class Flight:
     def begin(self, plan: Plan) -> None:
         write_atomically(self._plan_file, plan.model_dump_json().encode())
 
-    def add_notices(self, notices: list[str]) -> None:
-        self.plan.notices += (notice for notice in notices if notice not in self.plan.notices)
+    def amend(self, **fields: object) -> None:
+        self.plan = self.plan.model_copy(update=fields)
         self.begin(self.plan)
+
+    def add_notices(self, notices: list[str]) -> None:
+        self.amend(notices=list(dict.fromkeys([*self.plan.notices, *notices])))
 
     def finish(self, asset: str) -> None:
         """Note that an asset is done. The last one to finish clears the staging folder away."""
@@ -86,6 +102,10 @@ class Flight:
     @cached_property
     def baseline(self) -> Record | None:
         return read_baseline(self.baseline_copy)
+
+    @property
+    def cache(self) -> Cache:
+        return self.store.cache(fresh=self.plan.fresh)
 
     def active_cases(self) -> list[Case]:
         return [row.case() for row in self.staging.read(CASES) if not row.suspended]

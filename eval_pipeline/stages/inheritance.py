@@ -117,5 +117,5 @@ class Inheritance:
         if new:
             raise InputError(
                 f"Run {self.parent.run.run_id[:8]} did not ask {counted(len(new), 'case')} as "
-                f"they stand now: {some(new)}. Materialize from retrievals down, or all assets."
+                f"they stand now: {some(new)}. Run the whole suite."
             )

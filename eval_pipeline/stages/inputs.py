@@ -34,6 +34,7 @@ def system_inputs(suite: Suite, documents: list[Document]) -> list[Input]:
             Input(f"file:{portable_path(path, suite.folder)}", hash_file(path))
             for path in sorted({*suite.target.source_files(suite.cases), *_declared_files(suite)})
         ),
+        *(Input(name, hash) for name, hash in suite.target.fingerprints().items()),
         *_dependencies(suite, documents),
         *(Input(f"document:{document.id}", document.hash) for document in documents),
     ]

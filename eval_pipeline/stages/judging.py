@@ -1,13 +1,15 @@
 """The stages from answers to a verdict and its report."""
 
-from eval_pipeline.checks.scoring import Metric, Score, score_all, summarise
+from eval_pipeline.checks.scoring import Attempts, Metric, Score, attempts_of, score_all, summarise
 from eval_pipeline.gate.comparison import compare
 from eval_pipeline.gate.findings import Comparison
-from eval_pipeline.judges.offline import OfflineJudge
+from eval_pipeline.judges.claims import Judge
+from eval_pipeline.judges.running import opened
 from eval_pipeline.lineage.changes import changes
 from eval_pipeline.reports.files import write_reports
 from eval_pipeline.reports.result import Result
 from eval_pipeline.stages.flight import Flight
+from eval_pipeline.stages.metering import metering
 from eval_pipeline.store.journal import tidy
 from eval_pipeline.store.record import Record
 from eval_pipeline.store.rows import Change, Run
@@ -21,14 +23,23 @@ from eval_pipeline.store.tables import (
     RETRIEVALS,
     SCORES,
 )
+from eval_pipeline.targets.rows import Answer, Retrieval
 
 
 def scores(flight: Flight) -> list[Score]:
-    staging = flight.staging
-    texts = {document.id: document.text for document in staging.read(DOCUMENTS)}
-    replies = staging.read(ANSWERS), staging.read(RETRIEVALS)
-    rows = score_all(flight.suite.checks, OfflineJudge(), flight.active_cases(), *replies, texts)
+    suite, staging = flight.suite, flight.staging
+    choice = suite.judge if any(check.judged for check in suite.checks) else "offline"
+    with metering(flight, "judge") as meter, opened(choice, meter) as judge:
+        attempts = to_score(flight, judge, staging.read(ANSWERS), staging.read(RETRIEVALS))
+        rows = score_all(suite.checks, attempts, judge, suite.concurrency, batch=flight.plan.batch)
     return staging.write(SCORES, rows)
+
+
+def to_score(
+    flight: Flight, judge: Judge, answers: list[Answer], retrievals: list[Retrieval]
+) -> Attempts:
+    texts = {document.id: document.text for document in flight.staging.read(DOCUMENTS)}
+    return attempts_of(judge, flight.active_cases(), answers, retrievals, texts)
 
 
 def metrics(flight: Flight) -> list[Metric]:
@@ -39,8 +50,9 @@ def metrics(flight: Flight) -> list[Metric]:
 def regressions(flight: Flight) -> Comparison:
     """Compare with the baseline, and commit the run."""
     plan, staged = flight.plan, Record(flight.staging.read)
-    max_errors = flight.suite.gate.max_errors
-    comparison = compare(staged, flight.baseline, max_errors)
+    # Cases that the budget left unasked are no flaky few, to be tolerated.
+    max_errors = 0 if plan.out_of_budget else flight.suite.gate.max_errors
+    comparison = compare(staged, flight.baseline, max_errors, plan.left_out or ())
     comparison.notes += plan.notices
     run = Run(
         plan.run_id,
@@ -53,6 +65,7 @@ def regressions(flight: Flight) -> Comparison:
         plan.parent_run_id,
         plan.overrides or None,
         max_errors,
+        plan.left_out,
     )
     flight.store.keep_documents(flight.staging.read(DOCUMENTS))
     work = flight.staging.folder / "commit"

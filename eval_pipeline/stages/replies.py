@@ -1,26 +1,41 @@
 """Replies to rows, with each source under the id that the corpus or the labels give it."""
 
 import json
-from collections import Counter
 from pathlib import Path
 
 from eval_pipeline.datasets.labels import SourceMatcher
 from eval_pipeline.errors import counted, some
 from eval_pipeline.notices import notice
-from eval_pipeline.targets.asking import Asked
+from eval_pipeline.suite.model import Suite
 from eval_pipeline.targets.base import Setup
-from eval_pipeline.targets.rows import Answer, Retrieval
+from eval_pipeline.targets.reply import Asked
+from eval_pipeline.targets.rows import Answer, Retrieval, by_case
 
 
-def with_own_retrieval(
+def as_rows(
+    results: list[Asked], setup: Setup, suite: Suite
+) -> tuple[list[Answer], list[Retrieval]]:
+    if suite.target.retrieves_itself:
+        return _with_own_retrieval(results, setup, suite.corpus, suite.folder)
+    # The engine retrieves once for all samples of a case.
+    found = by_case(setup.retrievals)
+    hits = [found.get((result.case_id, 0), []) for result in results]
+    pairs = list(zip(results, hits, strict=True))
+    return (
+        [_answer(result)._replace(retrieved=len(own)) for result, own in pairs],
+        [hit._replace(sample=result.sample) for result, own in pairs for hit in own],
+    )
+
+
+def _with_own_retrieval(
     results: list[Asked], setup: Setup, corpus: Path | None, project: Path
 ) -> tuple[list[Answer], list[Retrieval]]:
     documents = {document.id for document in setup.documents}
     labels = {id for case in setup.cases for id in case.expected_sources or ()}
     match = SourceMatcher(documents | labels, corpus, project)
     retrievals = [
-        Retrieval(id, 0, rank, hit.id and match(hit.id), hit.chunk_id, hit.score, hit.text)
-        for id, reply, *_ in results
+        Retrieval(id, sample, rank, hit.id and match(hit.id), hit.chunk_id, hit.score, hit.text)
+        for id, sample, reply, *_ in results
         for rank, hit in enumerate((reply and reply.retrieved) or (), 1)
     ]
     if len(roots := sorted(match.assumed_roots)) > 1:
@@ -40,22 +55,17 @@ def with_own_retrieval(
     ], retrievals
 
 
-def after_retrieval(results: list[Asked], retrievals: list[Retrieval]) -> list[Answer]:
-    found = Counter(hit.case_id for hit in retrievals)
-    return [_answer(result)._replace(retrieved=found[result.case_id]) for result in results]
-
-
 def _answer(result: Asked) -> Answer:
     reply = result.reply
     if reply is None:
-        return Answer(result.case_id, 0, error=result.error, attempts=result.attempts)
+        return Answer(result.case_id, result.sample, error=result.error, attempts=result.attempts)
     total = reply.total_tokens
     if total is None and reply.input_tokens is not None and reply.output_tokens is not None:
         total = reply.input_tokens + reply.output_tokens
     calls = None if reply.tool_calls is None else [call.model_dump() for call in reply.tool_calls]
     return Answer(
         result.case_id,
-        0,
+        result.sample,
         reply.answer,
         latency_ms=reply.latency_ms,
         cost_usd=reply.cost_usd,

@@ -15,16 +15,17 @@ from eval_pipeline.datasets.documents import Document
 from eval_pipeline.errors import InputError
 from eval_pipeline.files.atomic import write_atomically
 from eval_pipeline.files.text import read_bytes
-from eval_pipeline.judges.offline import OfflineJudge
+from eval_pipeline.judges.options import judge_identity
 from eval_pipeline.stages import fit
 from eval_pipeline.stages.flight import Flight, Plan, Request
 from eval_pipeline.stages.inheritance import Inheritance
 from eval_pipeline.stages.inputs import system_inputs
+from eval_pipeline.stages.metering import require_models
 from eval_pipeline.stages.resuming import asked_under, journal_to_resume
 from eval_pipeline.store.lookup import baseline_of
 from eval_pipeline.store.rows import CaseRow
 from eval_pipeline.store.staging import sweep_old
-from eval_pipeline.store.tables import CASES, CHECKS, DOCUMENTS, INPUTS
+from eval_pipeline.store.tables import CALLS, CASES, CHECKS, DOCUMENTS, INPUTS
 from eval_pipeline.suite.model import Suite
 
 
@@ -34,12 +35,18 @@ def start(flight: Flight, suite: Suite, request: Request) -> None:
     inheritance = Inheritance.of(request, flight.store, suite)
     if inheritance:
         suite, parent = inheritance.suite(suite), inheritance.parent.run
-        inherited = {"parent_run_id": parent.run_id, "overrides": parent.overrides or []}
+        overrides = list(dict.fromkeys([*(parent.overrides or []), *request.overrides]))
+        inherited = {"parent_run_id": parent.run_id, "overrides": overrides}
         request = request.model_copy(update=inherited)
     else:
         request = request.model_copy(update={"parent_run_id": None})
+    left_out = None
+    if inheritance and "scores" in inheritance.skipped:
+        left_out = inheritance.parent.run.left_out
+    elif request.no_judge:
+        suite, left_out = fit.without_judged_checks(suite)
     with notices.collecting() as noticed:
-        _stage_inputs(flight, suite, inheritance, request.fresh)
+        _stage_inputs(flight, suite, inheritance, request)
     resumed = None
     if request.resume:
         today = asked_under(flight.staging.read(INPUTS), flight.staging.read(CASES))
@@ -53,6 +60,7 @@ def start(flight: Flight, suite: Suite, request: Request) -> None:
             suite=suite.portable(),
             notices=noticed,
             resumed_journal=resumed,
+            left_out=left_out,
         )
     )
 
@@ -66,7 +74,7 @@ def _gathering(problems: list[str]) -> Iterator[None]:
 
 
 def _stage_inputs(
-    flight: Flight, suite: Suite, inheritance: Inheritance | None, fresh: bool
+    flight: Flight, suite: Suite, inheritance: Inheritance | None, request: Request
 ) -> None:
     problems: list[str] = []
     documents: list[Document] = []
@@ -79,7 +87,7 @@ def _stage_inputs(
         if inheritance:
             documents = flight.store.documents(inheritance.parent.document_hashes())
         elif suite.corpus:
-            cache = flight.store.cache(fresh=fresh)
+            cache = flight.store.cache(fresh=request.fresh)
             documents = read_corpus(suite.corpus, suite.include, suite.exclude, cache)
     with _gathering(problems):
         # Labels are checked only against a corpus and a baseline that could be read.
@@ -91,13 +99,17 @@ def _stage_inputs(
     with _gathering(problems):
         today = partial(system_inputs, suite, documents)
         rows = inheritance.inputs(today) if inheritance else today()
+    with _gathering(problems):
+        fit.require_judge(suite)
+        require_models(suite, request, flight.store)
     if problems:
         raise InputError(*problems)
 
     staging = flight.staging
     staging.write(DOCUMENTS, documents)
     staging.write(INPUTS, rows)
-    staging.write(CHECKS, [define(check, OfflineJudge()) for check in suite.checks])
+    staging.write(CALLS, [])
+    staging.write(CHECKS, [define(check, judge_identity(suite.judge)) for check in suite.checks])
     case_rows = staging.write(CASES, [CaseRow.of(case) for case in file.cases])
     if inheritance:
         inheritance.stage_tables(staging, case_rows)

@@ -19,6 +19,7 @@ from eval_pipeline.store.record import Record
 from eval_pipeline.store.rows import CaseRow, Input, Run
 from eval_pipeline.store.tables import (
     ANSWERS,
+    CALLS,
     CASES,
     CHECKS,
     INPUTS,
@@ -99,7 +100,7 @@ def read_baseline(path: Path) -> Record | None:
         RUNS: [Run(header["run_id"], header["suite"], started_at, *facts)],
         CHECKS: checks,
         INPUTS: [Input(**line) for line in lines if "input" in line],
-        **{table: [] for table in (CASES, ANSWERS, RETRIEVALS, SCORES)},
+        **{table: [] for table in (CASES, ANSWERS, RETRIEVALS, SCORES, CALLS)},
     }
     thresholds = {check.check_name: check.threshold for check in checks}
     for line in (line for line in lines if "case" in line):

@@ -14,8 +14,7 @@ from typing import Any, TextIO
 from filelock import FileLock, Timeout
 
 from eval_pipeline.store.store import Store
-from eval_pipeline.targets.asking import Asked
-from eval_pipeline.targets.reply import Reply
+from eval_pipeline.targets.reply import Asked, Reply
 
 JOURNALS_KEPT = 5
 
@@ -28,9 +27,10 @@ class Contents:
     """The hash of each project file that the target imported, by its path from the suite."""
     replies: dict[str, Any] = field(default_factory=dict)
 
-    def result(self, case_id: str) -> Asked | None:
-        kept = self.replies.get(case_id)
-        return Asked(case_id, Reply.of(kept["reply"]), attempts=kept["attempts"]) if kept else None
+    def result(self, case_id: str, sample: int) -> Asked | None:
+        if kept := self.replies.get(f"{sample}/{case_id}"):
+            return Asked(**kept | {"reply": Reply.of(kept["reply"])})
+        return None
 
 
 class Journal:
@@ -88,7 +88,9 @@ class Writer:
 
     def note_reply(self, result: Asked) -> None:
         reply = result.reply and result.reply.model_dump(exclude_none=True)
-        self._add("replies", {result.case_id: {"reply": reply, "attempts": result.attempts}})
+        self._add(
+            "replies", {f"{result.sample}/{result.case_id}": result._asdict() | {"reply": reply}}
+        )
 
     def _add(self, part: str, entries: dict[str, Any]) -> None:
         self._file.write(json.dumps({part: entries}) + "\n")

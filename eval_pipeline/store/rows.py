@@ -22,6 +22,8 @@ class Run(NamedTuple):
     overrides: list[str] | None = None
     """The keys given to `--set`. A run that has any is an experiment."""
     max_errors: int | None = None
+    left_out: list[str] | None = None
+    """The checks that `--no-judge` left out. None for a run without that flag."""
 
 
 class Input(NamedTuple):

@@ -53,6 +53,10 @@ class Store:
     def cache(self, *, fresh: bool) -> Cache:
         return Cache(self.root / "cache" / "pieces.sqlite", fresh=fresh)
 
+    def call_cache(self) -> Cache:
+        """A file of its own, since what it holds cost money and the rest only time."""
+        return Cache(self.root / "cache" / "calls.sqlite")
+
     def run_folders(self, suite: str | None = None) -> list[Path]:
         """Of one suite or of all, oldest first. Only names are read, so this stays quick."""
         runs = self.root / "runs"

@@ -16,6 +16,7 @@ from eval_pipeline.datasets.documents import Document
 from eval_pipeline.errors import InputError
 from eval_pipeline.files.atomic import write_atomically
 from eval_pipeline.files.text import shown
+from eval_pipeline.llm.ledger import Call
 from eval_pipeline.store.rows import Attribution, CaseRow, Change, Input, Regression, Run
 from eval_pipeline.targets.engine.pieces import Chunk, IndexEntry
 from eval_pipeline.targets.rows import Answer, Retrieval
@@ -95,6 +96,7 @@ RETRIEVALS = Table("retrievals", Retrieval)
 ANSWERS = Table("answers", Answer)
 SCORES = Table("scores", Score)
 METRICS = Table("metrics", Metric)
+CALLS = Table("calls", Call)
 REGRESSIONS = Table("regressions", Regression)
 CHANGES = Table("changes", Change)
 ATTRIBUTIONS = Table("attributions", Attribution)
@@ -112,4 +114,5 @@ STAGED_AND_KEPT: tuple[Table[Any], ...] = (
     ANSWERS,
     SCORES,
     METRICS,
+    CALLS,
 )

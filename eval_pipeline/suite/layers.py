@@ -13,6 +13,9 @@ from eval_pipeline.files.yaml import parse_yaml, read_yaml
 
 MAX_SUITE_BYTES = 2 * MEGABYTE
 
+_SHORT_FOR_MODEL = ("judge", "llm", "embedding")
+"""Keys under which a name is short for `{model: NAME}`."""
+
 
 def read_layers(file: Path, extended_by: Sequence[Path] = ()) -> WrittenMapping:
     data = read_yaml(file, MAX_SUITE_BYTES)
@@ -83,6 +86,9 @@ def apply_override(data: WrittenMapping, override: str, folder: Path) -> None:
     for step in steps[:-1]:
         if mapping.get(step) is None:
             mapping.put(step, WrittenMapping(place), place)
+        if step in _SHORT_FOR_MODEL and isinstance(name := mapping[step], str):
+            mapping[step] = WrittenMapping(mapping.places[step])
+            mapping[step].put("model", name, mapping.places[step])
         if not isinstance(mapping[step], WrittenMapping):
             raise InputError(f"{place}: {step} has no keys under it. Set it as a whole.")
         mapping = mapping[step]

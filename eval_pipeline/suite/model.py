@@ -2,7 +2,7 @@
 
 import re
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 from pathspec import GitIgnoreSpec
 from pydantic import AfterValidator, Field, PrivateAttr, SerializeAsAny
@@ -11,7 +11,9 @@ from eval_pipeline.checks.base import Check
 from eval_pipeline.datasets.columns import Columns
 from eval_pipeline.datasets.entries import Source
 from eval_pipeline.hashing import hash_text
-from eval_pipeline.options import InputPath, Integer, Options, OutputPath, Text, Texts
+from eval_pipeline.judges.options import JudgeChoice
+from eval_pipeline.llm.options import Price
+from eval_pipeline.options import InputPath, Integer, Number, Options, OutputPath, Text, Texts
 from eval_pipeline.targets.base import Target
 from eval_pipeline.targets.engine.options import EngineOptions
 
@@ -25,9 +27,11 @@ def _fit_for_a_file(name: str) -> str:
     return name
 
 
-def _one_sample(samples: int) -> int:
-    if samples != 1:
-        raise ValueError("each case is asked once, so this must be 1.")
+def _not_two(samples: int) -> int:
+    if samples == 2:
+        raise ValueError(
+            "two samples are too few to tell a change from noise. Use 1, or 3 or more."
+        )
     return samples
 
 
@@ -59,9 +63,11 @@ class Suite(Options):
     qrels: InputPath | None = None
     store: OutputPath | None = None
     target: SerializeAsAny[Target] = Field(default_factory=EngineOptions)
-    judge: Literal["offline"] = "offline"
-    samples: Annotated[Integer, AfterValidator(_one_sample)] = 1
+    judge: JudgeChoice = "offline"
+    samples: Annotated[Integer, AfterValidator(_not_two)] = Field(default=1, ge=1, le=1000)
     concurrency: Integer = Field(default=8, ge=1, le=1024)
+    budget_usd: Number | None = Field(default=None, ge=0)
+    prices: dict[str, Price] = Field(default_factory=dict)
     checks: list[SerializeAsAny[Check]] = Field(default_factory=list)
     gate: Gate = Field(default_factory=Gate)
     watch: Watch = Field(default_factory=Watch)

@@ -10,6 +10,8 @@ from pydantic import Field
 from eval_pipeline.datasets.cases import Case
 from eval_pipeline.datasets.documents import Document
 from eval_pipeline.datasets.entries import Source
+from eval_pipeline.llm.model import Model
+from eval_pipeline.llm.options import ModelOptions
 from eval_pipeline.options import Integer, Number, Options, OutputPaths
 from eval_pipeline.targets.code import Modules
 from eval_pipeline.targets.reply import Reply
@@ -31,6 +33,8 @@ class Setup(NamedTuple):
     modules: Modules
     suspended: Collection[str] = ()
     """The ids of the cases that are not asked."""
+    model: Model | None = None
+    """The target's `hosted` model, behind the run's call cache and budget."""
 
 
 class Target(Options):
@@ -42,7 +46,6 @@ class Target(Options):
     retrieves_itself: ClassVar[bool] = True
     live: ClassVar[bool] = True
     """Whether asking it does the work, so that the time it takes is its latency."""
-    packages: ClassVar[tuple[str, ...]] = ()
     not_settings: ClassVar[frozenset[str]] = frozenset({"timeout", "retries", "files", "prompt"})
     """Keys that do not decide an answer, or that name a file which is an input of its own."""
 
@@ -57,6 +60,10 @@ class Target(Options):
         """Files that decide its answers, besides `files` and the modules that it imports."""
         return []
 
+    def fingerprints(self) -> dict[str, str]:
+        """The hash of each further input, by its name."""
+        return {}
+
     def secrets(self) -> list[str]:
         return []
 
@@ -69,6 +76,20 @@ class Target(Options):
 
     def most_at_once(self, concurrency: int) -> int:
         return concurrency
+
+    @property
+    def packages(self) -> tuple[str, ...]:
+        return ()
+
+    @property
+    def hosted(self) -> ModelOptions | None:
+        """The model that the pipeline itself calls for it."""
+        return None
+
+    @property
+    def opaque(self) -> bool:
+        """Whether asking it may cost money that the pipeline knows of only if it is told."""
+        return self.live
 
     @property
     def takes_prompt(self) -> bool:

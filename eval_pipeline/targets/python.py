@@ -13,16 +13,16 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, JsonValue, field_serializer, model_validator
 
+from eval_pipeline.calling import CallError, timed_out
 from eval_pipeline.datasets.cases import Case
 from eval_pipeline.datasets.documents import Document
 from eval_pipeline.errors import InputError, some
 from eval_pipeline.files.text import MAX_PROMPT_BYTES, read_text
 from eval_pipeline.options import InputPath, problem_at
-from eval_pipeline.targets.asking import timed_out
+from eval_pipeline.redaction import masked
 from eval_pipeline.targets.base import Ask, Setup, Target
 from eval_pipeline.targets.code import Code, CodeOption
-from eval_pipeline.targets.reply import Reply, TargetError
-from eval_pipeline.targets.secrets import masked
+from eval_pipeline.targets.reply import Reply
 
 
 @dataclass(frozen=True)
@@ -178,7 +178,7 @@ def _reply(value: Any) -> Reply:
             deque(value.response_gen, maxlen=0)  # Until it is read, its text is what came so far.
         return Reply.of({"answer": str(value), "retrieved": value.source_nodes})
     if not isinstance(value, Mapping):
-        raise TargetError(
+        raise CallError(
             f"it returned {type(value).__name__}. Return a string, a LlamaIndex response, or "
             '{"answer": ..., "retrieved": [...]}.'
         )
@@ -186,7 +186,7 @@ def _reply(value: Any) -> Reply:
         value = {**value, "retrieved": value["sources"]}
     only_retrieves = "answer" not in value and "retrieved" in value
     if value.get("answer") is None and not only_retrieves:
-        raise TargetError(
+        raise CallError(
             f'it returned no "answer"; its keys are {some([str(k) for k in value], 10)}.'
         )
     return Reply.of(value)

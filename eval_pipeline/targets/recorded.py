@@ -7,6 +7,7 @@ from typing import ClassVar, Literal, Self
 
 from pydantic import model_validator
 
+from eval_pipeline.calling import CallError
 from eval_pipeline.datasets import trec
 from eval_pipeline.datasets.cases import Case
 from eval_pipeline.datasets.columns import REPLY_FIELDS, Columns
@@ -17,9 +18,9 @@ from eval_pipeline.files.written import as_text
 from eval_pipeline.notices import notice
 from eval_pipeline.options import InputPath, Text, problem_at
 from eval_pipeline.targets.base import Ask, Setup, Target
-from eval_pipeline.targets.reply import Reply, TargetError, paired
+from eval_pipeline.targets.reply import Reply, paired
 
-Replies = dict[str, Reply | TargetError]
+Replies = dict[str, Reply | CallError]
 
 
 class RecordedTarget(Target):
@@ -60,11 +61,11 @@ class RecordedTarget(Target):
         if self.file and (others := sorted(replies.keys() - {*ids, *setup.suspended})):
             notice(f"{name} has {counted(len(others), 'record')} for no case: {some(others)}.")
         # A run file has no line for a topic that retrieved nothing. In a log, a gap is a loss.
-        absent = Reply(retrieved=[]) if ranked else TargetError(f"{name} has no record of it.")
+        absent = Reply(retrieved=[]) if ranked else CallError(f"{name} has no record of it.")
 
         def ask(case: Case) -> Reply:
-            if isinstance(reply := replies.get(case.id, absent), TargetError):
-                raise TargetError(str(reply))
+            if isinstance(reply := replies.get(case.id, absent), CallError):
+                raise CallError(str(reply))
             return reply
 
         yield ask
@@ -103,23 +104,23 @@ def _log(source: Source, setup: Setup, *, own_file: bool) -> Replies:
         places[id] = entry.place
         try:
             replies[id] = _reply(entry, fields, questions.get(id, ""))
-        except TargetError as error:
+        except CallError as error:
             problems.append(f"{entry.place}: {str(error).removeprefix('the reply: ')}")
     if problems:
         raise InputError(*problems)
     return replies
 
 
-def _reply(entry: Entry, columns: set[str], question: str) -> Reply | TargetError:
+def _reply(entry: Entry, columns: set[str], question: str) -> Reply | CallError:
     """Raises for a record that is malformed, and returns an error for one that records none."""
     fields = {key: entry.fields[key] for key in REPLY_FIELDS if key in entry.fields}
     asked = str(as_text(entry.fields.get("question", "")))
     if asked and question and asked.split() != question.split():
-        return TargetError("its record is for another question. Record it again.")
+        return CallError("its record is for another question. Record it again.")
     if fields.get("error"):
-        return TargetError(str(fields["error"]))
+        return CallError(str(fields["error"]))
     if "answer" in columns and "answer" not in fields:
-        return TargetError("its record has no answer.")
+        return CallError("its record has no answer.")
     retrieved = paired(fields.get("retrieved"), text=fields.get("retrieved_texts"))
     if retrieved is None and columns & {"retrieved", "retrieved_texts"}:
         retrieved = []

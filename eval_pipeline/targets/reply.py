@@ -6,11 +6,12 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from numbers import Integral
 from pathlib import PurePath
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 from uuid import UUID
 
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, JsonValue, ValidationError
 
+from eval_pipeline.calling import CallError
 from eval_pipeline.files.text import MEGABYTE
 from eval_pipeline.files.written import as_text
 from eval_pipeline.options import Options, explain
@@ -19,15 +20,6 @@ MAX_REPLY_BYTES = 20 * MEGABYTE
 
 _ID_KEYS = ("id", "source_id", "doc_id", "source", "file_path", "file_name")
 _TEXT_KEYS = ("text", "content", "page_content")
-
-
-class TargetError(Exception):
-    """A case could not be answered. The message goes into its error row as it is."""
-
-    def __init__(self, message: str, *, retry: bool = False, wait: float | None = None) -> None:
-        super().__init__(message)
-        self.retry = retry
-        self.wait = wait
 
 
 def _storable(value: object) -> object:
@@ -121,15 +113,27 @@ class Reply(_Part):
         try:
             reply = cls.model_validate(fields)
         except ValidationError as error:
-            raise TargetError(next(explain(error, cls, fields, "the reply"))) from error
+            raise CallError(next(explain(error, cls, fields, "the reply"))) from error
         size = len(reply.answer or "") + sum(len(each.text or "") for each in reply.retrieved or ())
         if size > MAX_REPLY_BYTES:
             raise too_large()
         return reply
 
 
-def too_large() -> TargetError:
-    return TargetError(f"the reply is over the limit of {MAX_REPLY_BYTES // MEGABYTE} MB.")
+class Asked(NamedTuple):
+    """What came of putting one sample of a case to the target."""
+
+    case_id: str
+    sample: int
+    reply: Reply | None
+    error: str | None = None
+    attempts: int = 1
+    model: str | None = None
+    """The hosted model that answered, as it names itself."""
+
+
+def too_large() -> CallError:
+    return CallError(f"the reply is over the limit of {MAX_REPLY_BYTES // MEGABYTE} MB.")
 
 
 def paired(sources: Any, **others: Any) -> Any:
@@ -146,7 +150,7 @@ def paired(sources: Any, **others: Any) -> Any:
     }
     if len({len(values) for values in lists.values()}) > 1:
         counts = " and ".join(f"{len(values)} {key}s" for key, values in lists.items())
-        raise TargetError(f"the reply has {counts}, so they cannot be paired.")
+        raise CallError(f"the reply has {counts}, so they cannot be paired.")
     rows = (dict(zip(lists, row, strict=True)) for row in zip(*lists.values(), strict=True))
     return [
         {**row, "id": None, **row["id"]} if isinstance(row.get("id"), Mapping) else row

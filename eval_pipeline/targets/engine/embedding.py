@@ -1,38 +1,73 @@
-"""The `hash` embedding: a bag of words that needs no model."""
+"""The engine's embedding, whichever kind it is, with all that its cached vectors are keyed on."""
 
-import math
-import zlib
-from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from importlib import metadata
+from typing import Any, NamedTuple
 
+import numpy as np
 from llama_index.core.embeddings import BaseEmbedding
 
-from eval_pipeline.targets.engine.options import EngineOptions
-from eval_pipeline.text.words import terms
-
-DIMENSIONS = 2048
-
-
-class HashEmbedding(BaseEmbedding):
-    """Each term adds 1 + ln(its count) to the dimension it hashes to; the length is then 1.
-
-    A vector depends on its own text alone, so there is no inverse document frequency.
-    """
-
-    min_word_length: int = 1
-
-    def _get_text_embedding(self, text: str) -> list[float]:
-        vector = [0.0] * DIMENSIONS
-        for term, count in Counter(terms(text, self.min_word_length)).items():
-            vector[zlib.crc32(term.encode()) % DIMENSIONS] += 1 + math.log(count)
-        length = math.hypot(*vector) or 1.0
-        return [value / length for value in vector]
-
-    def _get_query_embedding(self, query: str) -> list[float]:
-        return self._get_text_embedding(query)
-
-    async def _aget_query_embedding(self, query: str) -> list[float]:
-        return self._get_text_embedding(query)
+from eval_pipeline.errors import InputError
+from eval_pipeline.packages import with_requirements
+from eval_pipeline.redaction import Redactor
+from eval_pipeline.targets.code import Code, Modules
+from eval_pipeline.targets.engine.hash_embedding import HashEmbedding
+from eval_pipeline.targets.engine.onnx_embedding import Encoder, OnnxEmbedding
+from eval_pipeline.targets.engine.options import ONNX_PACKAGES, EngineOptions
 
 
-def embedding_model(options: EngineOptions) -> BaseEmbedding:
-    return HashEmbedding(model_name=options.embedding, min_word_length=options.min_word_length)
+class Embedder(NamedTuple):
+    model: BaseEmbedding
+    identity: object
+    describe: Callable[[BaseException], str]
+
+    def texts(self, texts: list[str]) -> bytes:
+        return self._packed(lambda: self.model.get_text_embedding_batch(texts), len(texts))
+
+    def query(self, question: str) -> bytes:
+        return self._packed(lambda: [self.model.get_query_embedding(question)], 1)
+
+    def _packed(self, embed: Callable[[], Any], count: int) -> bytes:
+        """Rows of little-endian float32, each of length 1, so that a product is a cosine."""
+        try:
+            vectors = np.asarray(embed(), np.float64)
+        except InputError:
+            raise
+        except Exception as error:
+            reason = Redactor().error(self.describe(error))
+            raise InputError(f"target.embedding failed: {reason}") from None
+        whole = vectors.ndim == 2 and len(vectors) == count and vectors.size
+        if not (whole and np.isfinite(vectors).all()):
+            raise InputError("target.embedding must give one vector of numbers for each text.")
+        lengths = np.linalg.norm(vectors, axis=1, keepdims=True)
+        return bytes((vectors / np.where(lengths, lengths, 1)).astype("<f4").tobytes())
+
+
+@contextmanager
+def embedder(options: EngineOptions, modules: Modules, declared: object) -> Iterator[Embedder]:
+    """`declared` stands for the suite's files and watched packages, which own code may use."""
+    choice = options.embedding
+    if isinstance(choice, Code):
+        with modules.loaded(choice) as factory:
+            with modules.blamed():
+                model = factory()
+            if not isinstance(model, BaseEmbedding):
+                raise InputError(
+                    f"{choice}: must return a LlamaIndex embedding; found {type(model).__name__}."
+                )
+            own = [choice.name, model.model_name, dict(modules.hashes), _packages_of(model)]
+            yield Embedder(model, [own, declared], modules.placed)
+    elif choice == "hash":
+        shortest = options.min_word_length
+        yield Embedder(HashEmbedding(min_word_length=shortest), [choice, shortest], modules.placed)
+    else:
+        encoder = Encoder(choice)
+        settings = choice.model_dump(exclude={"model", "revision"})
+        identity = [encoder.files.hash, settings, with_requirements(ONNX_PACKAGES)]
+        yield Embedder(OnnxEmbedding(encoder=encoder), identity, modules.placed)
+
+
+def _packages_of(model: BaseEmbedding) -> dict[str, str]:
+    top = type(model).__module__.partition(".")[0]
+    return with_requirements(metadata.packages_distributions().get(top, []))

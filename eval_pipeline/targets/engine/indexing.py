@@ -3,14 +3,14 @@
 import numpy as np
 
 from eval_pipeline.cache import Cache
-from eval_pipeline.targets.engine.embedding import embedding_model
+from eval_pipeline.targets.engine.embedding import Embedder
 from eval_pipeline.targets.engine.options import EngineOptions
-from eval_pipeline.targets.engine.pieces import Chunk, IndexEntry, per_document
+from eval_pipeline.targets.engine.pieces import Chunk, IndexEntry, per_document, require_one_size
 from eval_pipeline.text.words import terms
 
 
 def index(
-    chunks: list[Chunk], options: EngineOptions, cache: Cache
+    chunks: list[Chunk], options: EngineOptions, cache: Cache, embedder: Embedder | None
 ) -> tuple[list[IndexEntry], int]:
     """An entry per chunk, and how many documents had to be indexed."""
     texts: dict[str, list[str]] = {}
@@ -25,19 +25,14 @@ def index(
         computed |= ids
 
     vectors: list[bytes | None] = [None] * len(chunks)
-    if options.uses_vectors:
-        model = embedding_model(options)
-
-        def embed(batch: list[str]) -> bytes:
-            return np.asarray(model.get_text_embedding_batch(batch), "<f4").tobytes()
-
-        settings = [options.embedding, options.min_word_length]
-        pieces, ids = per_document("vectors", settings, texts, embed, cache)
+    if embedder:
+        pieces, ids = per_document("vectors", embedder.identity, texts, embedder.texts, cache)
         vectors = [
             row.tobytes()
             for id, piece in pieces.items()
             for row in np.frombuffer(piece, "<f4").reshape(len(texts[id]), -1)
         ]
+        require_one_size(vectors)
         computed |= ids
 
     rows = zip(chunks, all_terms, vectors, strict=True)

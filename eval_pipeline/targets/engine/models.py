@@ -13,10 +13,13 @@ from llama_index.core.llms import (
     LLMMetadata,
 )
 
+from eval_pipeline.calling import CallError
 from eval_pipeline.errors import InputError, described
 from eval_pipeline.llm import extractive
-from eval_pipeline.targets.code import Code, Modules
-from eval_pipeline.targets.reply import TargetError
+from eval_pipeline.llm.provider import Prompt
+from eval_pipeline.targets.base import Setup
+from eval_pipeline.targets.code import Code
+from eval_pipeline.targets.engine.choices import HostedLlm, Llm
 
 UNLIMITED_TOKENS = 10_000_000
 
@@ -38,8 +41,10 @@ class EngineModel(CustomLLM):
     def complete(self, prompt: str, formatted: bool = False, **kwargs: Any) -> CompletionResponse:
         try:
             return CompletionResponse(text=self.reply(prompt) or " ")
+        except (CallError, InputError):
+            raise
         except Exception as error:
-            raise TargetError(described(error), retry=True) from error
+            raise CallError(described(error), retry=True) from error
 
     def stream_complete(
         self, prompt: str, formatted: bool = False, **kwargs: Any
@@ -48,11 +53,14 @@ class EngineModel(CustomLLM):
 
 
 @contextmanager
-def engine_model(llm: str | Code, modules: Modules) -> Iterator[EngineModel]:
+def engine_model(llm: Llm, setup: Setup) -> Iterator[EngineModel]:
     if not isinstance(llm, Code):
-        limits = LLMMetadata(model_name=llm, context_window=UNLIMITED_TOKENS)
-        yield EngineModel(reply=extractive.complete, limits=limits)
+        # A prompt too long for the model is to be an error, not a chain of further paid calls.
+        limits = LLMMetadata(context_window=UNLIMITED_TOKENS)
+        reply = _hosted(llm, setup) if isinstance(llm, HostedLlm) else extractive.complete
+        yield EngineModel(reply=reply, limits=limits)
         return
+    modules = setup.modules
     with modules.loaded(llm) as factory:
         with modules.blamed():
             model = factory()
@@ -63,3 +71,9 @@ def engine_model(llm: str | Code, modules: Modules) -> Iterator[EngineModel]:
             reply=lambda prompt: model.predict(verbatim, text=prompt),
             limits=model.metadata.model_copy(update={"is_chat_model": False}),
         )
+
+
+def _hosted(options: HostedLlm, setup: Setup) -> Callable[[str], str]:
+    model = setup.model
+    assert model is not None
+    return lambda prompt: model.complete(Prompt(prompt, options.system), str)

@@ -1,26 +1,24 @@
 """The settings of `type: llamaindex`."""
 
 from contextlib import AbstractContextManager
-from typing import Annotated, ClassVar, Literal, Self
+from pathlib import Path
+from typing import ClassVar, Literal, Self
 
 from pydantic import (
     Field,
-    PlainSerializer,
-    PlainValidator,
-    SerializationInfo,
-    ValidationInfo,
     model_validator,
 )
 
-from eval_pipeline.errors import suggestion
 from eval_pipeline.files.text import MAX_PROMPT_BYTES, read_text, shown
 from eval_pipeline.notices import notice
 from eval_pipeline.options import InputPath, Integer, problem_at
 from eval_pipeline.targets.base import Ask, Setup, Target
 from eval_pipeline.targets.code import Code
+from eval_pipeline.targets.engine.choices import Embedding, HostedLlm, Llm, OnnxOptions
 
 PACKAGES = ("llama-index-core", "bm25s", "pystemmer", "numpy", "regex")
 """What the engine computes with. Their versions are inputs of every run."""
+ONNX_PACKAGES = ("onnxruntime", "tokenizers")
 
 DEFAULT_PROMPT = """\
 Answer the question from the sources below, and cite each source you use by its id, in square
@@ -33,39 +31,18 @@ Answer:
 """
 
 
-def _parse_model(value: object, info: ValidationInfo) -> Literal["extractive"] | Code:
-    if value == "extractive":
-        return "extractive"
-    if ".py" in str(value):
-        return Code.parse(value, info)
-    raise ValueError(
-        f'"{value}" is not a model.'
-        + (suggestion(str(value), ["extractive"]) or " Use extractive, or file.py:function.")
-    )
-
-
-def _dump_model(model: str | Code, info: SerializationInfo) -> str:
-    return model.dump(info) if isinstance(model, Code) else model
-
-
-Model = Annotated[
-    Literal["extractive"] | Code, PlainValidator(_parse_model), PlainSerializer(_dump_model)
-]
-
-
 class EngineOptions(Target):
     type: Literal["llamaindex"] = "llamaindex"
     prompt: InputPath | None = None
     retriever: Literal["bm25", "vector", "hybrid"] = "bm25"
-    embedding: Literal["hash"] = "hash"
+    embedding: Embedding = "hash"
     min_word_length: Integer = Field(default=1, ge=1)
     chunk_size: Integer = Field(default=256, ge=8)
     chunk_overlap: Integer = Field(default=32, ge=0)
     top_k: Integer = Field(default=3, ge=1)
-    llm: Model = "extractive"
+    llm: Llm = "extractive"
 
     retrieves_itself: ClassVar[bool] = False
-    packages: ClassVar[tuple[str, ...]] = PACKAGES
 
     @model_validator(mode="after")
     def _overlap_fits(self) -> Self:
@@ -85,6 +62,24 @@ class EngineOptions(Target):
         return self.retriever != "bm25"
 
     @property
+    def onnx(self) -> OnnxOptions | None:
+        used = self.embedding if self.uses_vectors else None
+        return used if isinstance(used, OnnxOptions) else None
+
+    @property
+    def hosted(self) -> HostedLlm | None:
+        return self.llm if isinstance(self.llm, HostedLlm) else None
+
+    @property
+    def opaque(self) -> bool:
+        return isinstance(self.llm, Code)
+
+    @property
+    def packages(self) -> tuple[str, ...]:
+        sdk = (self.hosted.provider,) if self.hosted else ()
+        return PACKAGES + sdk + (ONNX_PACKAGES if self.onnx else ())
+
+    @property
     def takes_prompt(self) -> bool:
         return True
 
@@ -101,9 +96,20 @@ class EngineOptions(Target):
                 notice(f"{shown(self.prompt)} has no {variable}, so the model sees no {meaning}.")
         return text
 
+    def source_files(self, case_file: Path) -> list[Path]:
+        own = self.embedding
+        return [own.path] if self.uses_vectors and isinstance(own, Code) else []
+
+    def fingerprints(self) -> dict[str, str]:
+        if self.onnx is None:
+            return {}
+        from eval_pipeline.targets.engine.model_files import ModelFiles
+
+        return {"embedding": ModelFiles.of(self.onnx).hash}
+
     def most_at_once(self, concurrency: int) -> int:
         """The extractive model waits for nothing, so threads would only inflate its latencies."""
-        return concurrency if isinstance(self.llm, Code) else 1
+        return 1 if self.llm == "extractive" else concurrency
 
     def open(self, setup: Setup) -> AbstractContextManager[Ask]:
         from eval_pipeline.targets.engine.synthesis import synthesizing

@@ -4,10 +4,11 @@ A piece is keyed on the document's content, never on its id or on the rest of th
 edit costs one document, a rename costs nothing, and any mix of versions can be put together.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple, TypeVar
 
 from eval_pipeline.cache import Cache
+from eval_pipeline.errors import InputError
 from eval_pipeline.hashing import hash_value
 from eval_pipeline.packages import code_fingerprint
 from eval_pipeline.progress import watcher
@@ -50,9 +51,19 @@ def per_document(
     progress.begin(stage, len(missing))
     for start in range(0, len(missing), DOCUMENTS_PER_WRITE):
         computed = {}
-        for id in missing[start : start + DOCUMENTS_PER_WRITE]:
-            computed[keys[id]] = compute(contents[id])
-            progress.advance()
-        cache.put(computed)
+        try:
+            for id in missing[start : start + DOCUMENTS_PER_WRITE]:
+                computed[keys[id]] = compute(contents[id])
+                progress.advance()
+        finally:  # They may have been paid for.
+            cache.put(computed)
         pieces |= computed
     return {id: pieces[key] for id, key in keys.items()}, set(missing)
+
+
+def require_one_size(vectors: Iterable[bytes | None]) -> None:
+    if len({len(vector or b"") for vector in vectors}) > 1:
+        raise InputError(
+            "target.embedding gives vectors of another size than those in the cache, so the model "
+            "behind it changed. Run with --fresh."
+        )

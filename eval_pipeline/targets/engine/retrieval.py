@@ -1,18 +1,20 @@
 """Cases to ranked chunks, through LlamaIndex's retrievers."""
 
 import bm25s
+import numpy as np
 from llama_index.core import VectorStoreIndex
 from llama_index.core.llms import MockLLM
 from llama_index.core.retrievers import BaseRetriever, QueryFusionRetriever
 from llama_index.core.retrievers.fusion_retriever import FUSION_MODES
 from llama_index.core.schema import NodeWithScore, QueryBundle
 
+from eval_pipeline.cache import Cache
 from eval_pipeline.datasets.cases import Case
 from eval_pipeline.progress import watcher
-from eval_pipeline.targets.engine.embedding import embedding_model
+from eval_pipeline.targets.engine.embedding import Embedder
 from eval_pipeline.targets.engine.nodes import best_nodes
 from eval_pipeline.targets.engine.options import EngineOptions
-from eval_pipeline.targets.engine.pieces import IndexEntry
+from eval_pipeline.targets.engine.pieces import IndexEntry, per_document, require_one_size
 from eval_pipeline.targets.engine.vector_store import MatrixVectorStore
 from eval_pipeline.targets.rows import Retrieval
 from eval_pipeline.text.words import terms
@@ -38,24 +40,39 @@ class Bm25Retriever(BaseRetriever):
 
 
 def retrieve(
-    cases: list[Case], entries: list[IndexEntry], options: EngineOptions
+    cases: list[Case],
+    entries: list[IndexEntry],
+    options: EngineOptions,
+    cache: Cache,
+    embedder: Embedder | None,
 ) -> list[Retrieval]:
-    retriever = _retriever(entries, options)
+    retriever = _retriever(entries, options, embedder)
+    vectors: dict[str, bytes] = {}
+    if embedder and options.embedding != "hash":  # That one is quicker to compute than to look up.
+        questions = {case.question: case.question for case in cases}
+        vectors, _ = per_document("questions", embedder.identity, questions, embedder.query, cache)
+        require_one_size([entries[0].vector, *vectors.values()])
     progress = watcher()
     progress.begin("retrievals", len(cases))
     rows: list[Retrieval] = []
     for case in cases:
+        query = QueryBundle(case.question)
+        if vectors:
+            query.embedding = np.frombuffer(vectors[case.question], "<f4").tolist()
         rows += (
             Retrieval(case.id, 0, rank, hit.metadata["id"], hit.node_id, hit.score, hit.text)
-            for rank, hit in enumerate(retriever.retrieve(case.question), 1)
+            for rank, hit in enumerate(retriever.retrieve(query), 1)
         )
         progress.advance()
     return rows
 
 
-def _retriever(entries: list[IndexEntry], options: EngineOptions) -> BaseRetriever:
+def _retriever(
+    entries: list[IndexEntry], options: EngineOptions, embedder: Embedder | None
+) -> BaseRetriever:
     def by_vector(top_k: int) -> BaseRetriever:
-        store, model = MatrixVectorStore.of(entries), embedding_model(options)
+        assert embedder is not None
+        store, model = MatrixVectorStore.of(entries), embedder.model
         index = VectorStoreIndex.from_vector_store(store, model, transformations=[model])
         return index.as_retriever(similarity_top_k=top_k)
 

@@ -9,7 +9,7 @@ from llama_index.core.schema import NodeWithScore, TextNode
 
 from eval_pipeline.datasets.cases import Case
 from eval_pipeline.targets.base import Ask, Setup
-from eval_pipeline.targets.code import Code
+from eval_pipeline.targets.engine.choices import Llm
 from eval_pipeline.targets.engine.models import engine_model
 from eval_pipeline.targets.engine.nodes import node
 from eval_pipeline.targets.reply import Reply
@@ -19,10 +19,10 @@ NO_PASSAGES = "(No sources were found.)"
 
 
 @contextmanager
-def synthesizing(llm: str | Code, setup: Setup) -> Iterator[Ask]:
+def synthesizing(llm: Llm, setup: Setup) -> Iterator[Ask]:
     retrieved = by_case(setup.retrievals)
     nothing = [NodeWithScore(node=TextNode(text=NO_PASSAGES))]
-    with engine_model(llm, setup.modules) as model:
+    with engine_model(llm, setup) as model:
         synthesizer = get_response_synthesizer(
             llm=model,
             text_qa_template=PromptTemplate(setup.prompt or ""),

@@ -3,23 +3,22 @@
 import logging
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from email.utils import parsedate_to_datetime
+from contextlib import contextmanager
 from http.cookiejar import CookieJar
 from typing import Any
 
 import httpx
 
+from eval_pipeline.calling import CallError, http_failure, timed_out
 from eval_pipeline.datasets.cases import Case
 from eval_pipeline.errors import described
 from eval_pipeline.files.json import parse_json
-from eval_pipeline.targets.asking import timed_out
+from eval_pipeline.redaction import Redactor
 from eval_pipeline.targets.base import Ask
 from eval_pipeline.targets.http.options import HttpTarget
 from eval_pipeline.targets.http.paths import search, shape
 from eval_pipeline.targets.http.request import build_request
-from eval_pipeline.targets.reply import MAX_REPLY_BYTES, Reply, TargetError, paired, too_large
-from eval_pipeline.targets.secrets import Redactor
+from eval_pipeline.targets.reply import MAX_REPLY_BYTES, Reply, paired, too_large
 
 EXCERPT_CHARACTERS = 200
 
@@ -66,20 +65,17 @@ def connected(target: HttpTarget) -> Iterator[Ask]:
             if not response.is_success:
                 moved = response.headers.get("location")
                 detail = f"it redirects to {moved}; use that as the url" if moved else text
-                raise TargetError(
-                    f"HTTP {status} {response.reason_phrase}: {excerpt(detail)}".strip(": "),
-                    retry=status in (408, 429) or status >= 500,
-                    wait=_retry_after(response.headers.get("retry-after", "")),
-                )
+                message = f"HTTP {status} {response.reason_phrase}: {excerpt(detail)}"
+                raise http_failure(message.strip(": "), status, response.headers)
             try:
                 data = parse_json(text)
             except ValueError as error:
                 if not target.paths:
                     return Reply.of({"answer": text})
-                raise TargetError(f"the reply is not JSON ({error}): {excerpt(text)}") from error
+                raise CallError(f"the reply is not JSON ({error}): {excerpt(text)}") from error
             if not target.paths:
                 if isinstance(data, dict | list):
-                    raise TargetError(f"give the path of the answer in the reply: {shape(data)}")
+                    raise CallError(f"give the path of the answer in the reply: {shape(data)}")
                 return Reply.of({"answer": data if isinstance(data, str) else text})
             found = {key: search(key, path, data) for key, path in target.paths.items()}
             hits = paired(found.get("sources"), text=found.get("texts"), score=found.get("scores"))
@@ -110,16 +106,7 @@ def _send(client: httpx.Client, target: HttpTarget, case: Case) -> tuple[httpx.R
     ) as error:
         # These messages quote parts of the request, so only their kind is given.
         problem = type(error).__name__
-        raise TargetError(f"the url or a header cannot be sent ({problem}).") from None
+        raise CallError(f"the url or a header cannot be sent ({problem}).") from None
     except httpx.HTTPError as error:
-        raise TargetError(f"the request failed: {described(error)}", retry=True) from error
+        raise CallError(f"the request failed: {described(error)}", retry=True) from error
     return response, body.decode(response.encoding or "utf-8", "replace").removeprefix("\ufeff")
-
-
-def _retry_after(header: str) -> float | None:
-    """Seconds, from a number of them or from a date."""
-    with suppress(ValueError):
-        return float(header)
-    with suppress(ValueError):
-        return parsedate_to_datetime(header).timestamp() - time.time()
-    return None

@@ -17,10 +17,10 @@ from pydantic import (
 from eval_pipeline.datasets.cases import Case
 from eval_pipeline.errors import InputError, counted, some
 from eval_pipeline.options import Integer, Text, problem_at
+from eval_pipeline.redaction import HIDDEN, is_secret_key, masked
 from eval_pipeline.targets.base import Ask, Setup, Target
 from eval_pipeline.targets.http import templates
 from eval_pipeline.targets.http.paths import valid_path
-from eval_pipeline.targets.secrets import HIDDEN, is_secret_key, masked
 
 REPORTED = (
     *("citations", "tool_calls", "latencies", "version"),

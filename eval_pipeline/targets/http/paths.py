@@ -6,7 +6,7 @@ import jmespath
 from jmespath.exceptions import JMESPathError
 from jmespath.visitor import TreeInterpreter
 
-from eval_pipeline.targets.reply import TargetError
+from eval_pipeline.calling import CallError
 
 SHAPE_DEPTH = 5
 SHAPE_KEYS = 12
@@ -28,9 +28,9 @@ def search(key: str, path: str, data: Any) -> Any:
         value = _search(jmespath.compile(path).parsed, data)
     except JMESPathError as error:
         problem = f"cannot be applied ({type(error).__name__})"
-        raise TargetError(f'the {key} path "{path}" {problem} to {shape(data)}') from error
+        raise CallError(f'the {key} path "{path}" {problem} to {shape(data)}') from error
     if value is None:
-        raise TargetError(f'the {key} path "{path}" matches nothing in the reply: {shape(data)}')
+        raise CallError(f'the {key} path "{path}" matches nothing in the reply: {shape(data)}')
     return value
 
 

@@ -2,17 +2,17 @@ import threading
 import time
 from collections import Counter
 
+from eval_pipeline.calling import CallError, Policy, call_all
 from eval_pipeline.datasets.cases import Case
-from eval_pipeline.targets.asking import Policy, ask_all
-from eval_pipeline.targets.reply import Reply, TargetError
+from eval_pipeline.targets.reply import Reply
 
 
 def asked(ask, count, **policy):
     cases = [Case(id=str(number), question="?") for number in range(count)]
     policy = Policy(**{"concurrency": 4, "timeout": 30, "retries": 2} | policy)
-    results = list(ask_all(cases, ask, policy))
-    assert sorted(int(result.case_id) for result in results) == list(range(count))
-    return {result.case_id: result for result in results}
+    results = list(call_all(cases, ask, policy))
+    assert sorted(int(result.item.id) for result in results) == list(range(count))
+    return {result.item.id: result for result in results}
 
 
 def test_as_many_at_once_as_allowed_and_no_more():
@@ -25,7 +25,7 @@ def test_as_many_at_once_as_allowed_and_no_more():
         active.remove(case.id)
         return Reply(answer=case.id)
 
-    assert all(id == result.reply.answer for id, result in asked(ask, 24).items())
+    assert all(id == result.value.answer for id, result in asked(ask, 24).items())
     assert max(peaks) == 4
 
 
@@ -37,7 +37,7 @@ def test_retries_are_bounded_and_only_for_what_may_pass():
         if case.id == "0" or (case.id == "1" and calls["1"] < 3):
             raise ConnectionError("reset")
         if case.id == "2":
-            raise TargetError("wrong shape")
+            raise CallError("wrong shape")
         if case.id == "3":
             raise SystemExit(0)
         return Reply(answer="fine")
@@ -64,7 +64,7 @@ def test_a_call_that_never_returns_is_an_error_and_frees_its_slot():
     results = asked(ask, 3, concurrency=1, timeout=0.5, retries=1)
     forever.set()
     assert "no reply within 0.5 s" in results["0"].error and results["0"].attempts == 2
-    assert results["1"].reply and results["2"].reply
+    assert results["1"].value and results["2"].value
 
 
 def test_a_wait_that_the_target_asks_for_is_kept_and_is_no_time_out():
@@ -73,7 +73,7 @@ def test_a_wait_that_the_target_asks_for_is_kept_and_is_no_time_out():
     def ask(case):
         times.append(time.monotonic())
         if len(times) == 1:
-            raise TargetError("busy", retry=True, wait=0.8)
+            raise CallError("busy", retry=True, wait=0.8)
         return Reply(answer="fine")
 
     assert asked(ask, 1, timeout=0.5)["0"].attempts == 2
@@ -82,7 +82,7 @@ def test_a_wait_that_the_target_asks_for_is_kept_and_is_no_time_out():
 
 def test_a_target_that_is_down_is_not_asked_every_case():
     def down(case):
-        raise TargetError("refused")
+        raise CallError("refused")
 
     def flaky(case):
         return down(case) if int(case.id) else Reply(answer="fine")

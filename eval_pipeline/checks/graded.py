@@ -1,0 +1,73 @@
+"""Checks that only a model can judge."""
+
+from typing import Annotated, ClassVar, Literal
+
+from pydantic import AfterValidator, Field
+
+from eval_pipeline.checks.base import Attempt, Check, Outcome
+from eval_pipeline.datasets.cases import Case
+from eval_pipeline.judges import prompts
+from eval_pipeline.judges.model import ModelJudge
+from eval_pipeline.judges.replies import Rating, Verdict
+from eval_pipeline.options import Number, Text
+
+
+class GradedCheck(Check):
+    threshold: Number | None = Field(default=0.7, ge=0, le=1)
+
+    judged: ClassVar[bool] = True
+    needs_model_judge: ClassVar[bool] = True
+
+    def grade(self, judge: ModelJudge, case: Case, answer: str) -> Verdict | Rating:
+        raise NotImplementedError
+
+    def score(self, attempt: Attempt) -> Outcome:
+        assert isinstance(attempt.judge, ModelJudge)
+        if not attempt.answer.strip():
+            return Outcome(0.0, "the answer is empty")
+        grade = self.grade(attempt.judge, attempt.case, attempt.answer)
+        return Outcome(grade.score, grade.reason)
+
+
+class Correctness(GradedCheck):
+    """The answer agrees with the expected one: 1, 0.5 for a part of it, or 0."""
+
+    type: Literal["correctness"] = "correctness"
+
+    def lacks(self, case: Case) -> str | None:
+        return None if case.expected_answer else "expected_answer"
+
+    def grade(self, judge: ModelJudge, case: Case, answer: str) -> Verdict:
+        texts = {"question": case.question, "expected_answer": case.expected_answer}
+        return judge.grade(prompts.CORRECTNESS, Verdict, **texts, answer=answer)
+
+
+class AnswerRelevance(GradedCheck):
+    """The answer addresses the question, whether or not it is true: 1, 0.5 for in part, or 0."""
+
+    type: Literal["answer_relevance"] = "answer_relevance"
+
+    def lacks(self, case: Case) -> str | None:
+        if not case.question:
+            return "question"
+        return "answer in the documents" if case.answerable is False else None
+
+    def grade(self, judge: ModelJudge, case: Case, answer: str) -> Verdict:
+        return judge.grade(prompts.RELEVANCE, Verdict, question=case.question, answer=answer)
+
+
+def _not_blank(rubric: str) -> str:
+    if not rubric.strip():
+        raise ValueError("is empty. Say what a good answer does.")
+    return rubric.strip()
+
+
+class LlmRubric(GradedCheck):
+    """How well the answer meets a rubric in your own words."""
+
+    type: Literal["llm_rubric"] = "llm_rubric"
+    rubric: Annotated[Text, AfterValidator(_not_blank)]
+
+    def grade(self, judge: ModelJudge, case: Case, answer: str) -> Rating:
+        texts = {"question": case.question, "expected_answer": case.expected_answer}
+        return judge.grade(prompts.rubric(self.rubric), Rating, **texts, answer=answer)

@@ -1,0 +1,75 @@
+"""`calibrate`."""
+
+import sys
+from pathlib import Path
+
+from eval_pipeline import notices
+from eval_pipeline.checks.faithfulness import Faithfulness
+from eval_pipeline.cli.display import progress_display
+from eval_pipeline.datasets.labelled_answers import read_labelled_answers
+from eval_pipeline.errors import InputError
+from eval_pipeline.files.written import WrittenMapping
+from eval_pipeline.files.yaml import parse_yaml
+from eval_pipeline.gate.findings import EXIT_CODES
+from eval_pipeline.judges import calibration
+from eval_pipeline.judges.model import ModelJudge
+from eval_pipeline.judges.running import opened, require_batchable
+from eval_pipeline.llm.ledger import Ledger, spend_by_role
+from eval_pipeline.llm.model import Meter
+from eval_pipeline.reports.calibration import calibration_as_json, print_calibration
+from eval_pipeline.reports.terminal import console
+from eval_pipeline.store.store import Store
+from eval_pipeline.suite.layers import read_layers
+from eval_pipeline.suite.loading import DEFAULT_FILES, find_suite, parse_suite
+from eval_pipeline.suite.model import Suite
+
+
+def calibrate(
+    labels: Path,
+    path: Path | None,
+    choice: str | None,
+    threshold: float | None,
+    batch: bool,
+    json: bool,
+) -> int:
+    suite = _suite(path, choice)
+    threshold = _threshold(suite) if threshold is None else threshold
+    if not 0 < threshold <= 1:
+        raise InputError(f"--threshold: must be above 0, and at most 1; found {threshold:g}.")
+    if batch:
+        require_batchable(suite.judge)
+    answers = read_labelled_answers(labels)
+    store, ledger = Store(suite.store_path), Ledger(suite.budget_usd)
+    with (
+        notices.collecting() as notes,
+        progress_display(),
+        opened(suite.judge, Meter(store.call_cache(), ledger, suite.prices)) as judge,
+    ):
+        if isinstance(judge, ModelJudge):
+            judge.model.require_ready()
+            store.create()
+        found = calibration.calibrate(judge, answers, threshold, suite.concurrency, batch=batch)
+    spend = spend_by_role(ledger.calls)
+    if json:
+        sys.stdout.write(calibration_as_json(found, spend, notes))
+    else:
+        print_calibration(console(), found, spend, notes)
+    return EXIT_CODES["unjudged" if found.errors else "pass"]
+
+
+def _suite(path: Path | None, judge: str | None) -> Suite:
+    """It gives the judge, the prices, the budget and the cache. Outside a project, defaults do."""
+    if path or any(Path(name).is_file() for name in DEFAULT_FILES):
+        file = find_suite(path)
+        data = read_layers(file)
+    else:
+        file, data = Path("suite.yaml").absolute(), WrittenMapping("")
+        data |= {"name": "calibration", "cases": ".", "corpus": ".", "checks": ["faithfulness"]}
+    if judge is not None:
+        data.put("judge", parse_yaml(judge, file.parent, lambda _: "--judge"), "--judge")
+    return parse_suite(data, file)
+
+
+def _threshold(suite: Suite) -> float:
+    checks = [check for check in (*suite.checks, Faithfulness()) if isinstance(check, Faithfulness)]
+    return next(check.threshold for check in checks if check.threshold is not None)

@@ -1,0 +1,97 @@
+"""How well scores agree with labels. A score at or above the threshold says "faithful"."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+DRAWS = 4000
+LEVEL = 0.95
+SLACK = 1e-9
+
+Flags = NDArray[np.bool_]
+Scores = NDArray[np.float64]
+
+
+class Agreement(NamedTuple):
+    threshold: float
+    balanced_accuracy: float
+    interval: tuple[float, float]
+    auc: float
+    kappa: float
+    faithful: int
+    faithful_passed: int
+    unfaithful: int
+    unfaithful_failed: int
+    suggested_threshold: float
+    suggested_balanced_accuracy: float
+
+
+def agreement(
+    scores: Sequence[float], labels: Sequence[bool], groups: Sequence[str], threshold: float
+) -> Agreement:
+    """Both labels must occur."""
+    values, truth = np.array(scores, np.float64), np.array(labels, bool)
+    passed = values >= threshold - SLACK
+    best = _best_threshold(values, truth, threshold)
+    return Agreement(
+        threshold,
+        _balanced_accuracy(passed, truth),
+        _interval(passed, truth, groups),
+        _auc(values, truth),
+        _kappa(passed, truth),
+        int(truth.sum()),
+        int((truth & passed).sum()),
+        int((~truth).sum()),
+        int((~truth & ~passed).sum()),
+        best,
+        _balanced_accuracy(values >= best - SLACK, truth),
+    )
+
+
+def _balanced_accuracy(passed: Flags, truth: Flags) -> float:
+    return float((passed[truth].mean() + (~passed[~truth]).mean()) / 2)
+
+
+def _auc(values: Scores, truth: Flags) -> float:
+    """The chance that a faithful answer outscores an unfaithful one, with a tie as half."""
+    others = np.sort(values[~truth])
+    below = np.searchsorted(others, values[truth]) + np.searchsorted(others, values[truth], "right")
+    return float(below.mean() / 2 / len(others))
+
+
+def _kappa(passed: Flags, truth: Flags) -> float:
+    by_chance = passed.mean() * truth.mean() + (1 - passed.mean()) * (1 - truth.mean())
+    return float(((passed == truth).mean() - by_chance) / (1 - by_chance))
+
+
+def _interval(passed: Flags, truth: Flags, groups: Sequence[str]) -> tuple[float, float]:
+    """A Bayesian bootstrap over groups, with half an answer added to each of the four outcomes.
+
+    Without those halves, ten right out of ten would give an interval of no width.
+    """
+    _, group_of = np.unique(np.array(groups), return_inverse=True)
+    counts = np.zeros((group_of.max() + 1, 4))
+    np.add.at(counts, (group_of, 2 * truth + (passed == truth)), 1)
+    # Groups with the same counts can share one draw, since a sum of exponentials is a gamma.
+    kinds, sizes = np.unique(counts, axis=0, return_counts=True)
+    random = np.random.default_rng(0)
+    drawn = random.gamma(sizes, size=(DRAWS, len(sizes))) @ kinds + random.gamma(
+        0.5, size=(DRAWS, 4)
+    )
+    wrong, right = drawn[:, 0::2], drawn[:, 1::2]
+    accuracies = (right / (right + wrong)).mean(axis=1)
+    low, high = np.quantile(accuracies, [(1 - LEVEL) / 2, (1 + LEVEL) / 2])
+    point = _balanced_accuracy(passed, truth)
+    return min(float(low), point), max(float(high), point)
+
+
+def _best_threshold(values: Scores, truth: Flags, present: float) -> float:
+    """Of the hundredths that do best, the nearest to the present threshold."""
+
+    def merit(threshold: float) -> tuple[float, float]:
+        accuracy = _balanced_accuracy(values >= threshold - SLACK, truth)
+        return round(accuracy, 9), -abs(threshold - present)
+
+    return max([present, *(hundredths / 100 for hundredths in range(1, 101))], key=merit)

@@ -1,0 +1,89 @@
+"""The shapes that a model judge must reply in. A reason comes before the verdict it leads to."""
+
+from collections import Counter
+from collections.abc import Sequence
+from functools import cache
+from typing import Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from eval_pipeline.judges.claims import Claim, ClaimVerdict
+from eval_pipeline.text.words import words
+
+QUOTED_SHARE = 0.8
+"""Of a quote's words, how many the context must have. Models mend typos and shorten with dots."""
+
+
+class Shape(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True, defer_build=True)
+
+    @classmethod
+    @cache
+    def json_schema(cls) -> dict[str, Any]:
+        return cls.model_json_schema()
+
+    @classmethod
+    def read(cls, text: str) -> Self:
+        try:
+            return cls.model_validate_json(text)
+        except ValidationError as error:
+            first = error.errors()[0]
+            if first["type"] == "json_invalid":
+                raise ValueError("it is not JSON") from None
+            place = ".".join(map(str, first["loc"])) or "the whole"
+            raise ValueError(f"it has another shape ({place}: {first['msg']})") from None
+
+
+class JudgedClaim(Shape):
+    claim: str
+    quote: str
+    reason: str
+    verdict: ClaimVerdict
+
+
+class Part(Shape):
+    id: int
+    claims: list[JudgedClaim]
+
+
+class Parts(Shape):
+    parts: list[Part]
+
+    def claims(self, count: int, context: Sequence[str]) -> list[Claim]:
+        """Raises ValueError unless each of `count` parts is there once, with real quotes."""
+        ids = Counter(part.id for part in self.parts)
+        if ids != Counter(range(1, count + 1)):
+            found = ", ".join(map(str, ids.elements())) or "none"
+            raise ValueError(f"it must judge each of {count} parts once, and has the ids {found}")
+        known = {word for passage in context for word in words(passage)}
+        claims = []
+        for each in (c for part in sorted(self.parts, key=lambda p: p.id) for c in part.claims):
+            quoted = words(each.quote)
+            real = bool(quoted) and sum(w in known for w in quoted) >= QUOTED_SHARE * len(quoted)
+            if each.verdict == "supported" and not real:
+                raise ValueError("it supports a claim with no quote from the context")
+            claims.append(
+                Claim(each.claim, each.verdict, each.quote if real else None, each.reason)
+            )
+        return claims
+
+
+class Verdict(Shape):
+    reason: str
+    verdict: Literal["yes", "partly", "no"]
+
+    @property
+    def score(self) -> float:
+        return {"yes": 1.0, "partly": 0.5, "no": 0.0}[self.verdict]
+
+
+class Rating(Shape):
+    reason: str
+    score: float
+
+    @classmethod
+    def read(cls, text: str) -> Self:
+        # Not in the schema, since Anthropic's structured output takes no bounds.
+        if not 0 <= (rating := super().read(text)).score <= 1:
+            raise ValueError("its score is not between 0 and 1")
+        return rating

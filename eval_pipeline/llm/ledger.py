@@ -1,0 +1,95 @@
+"""Each call of a stage with its cost, and the budget that they share with earlier stages."""
+
+import math
+import threading
+from collections.abc import Iterable, Sequence
+from typing import Literal, NamedTuple, get_args
+
+from eval_pipeline.calling import WithheldError
+
+Role = Literal["target", "judge"]
+
+
+class Purpose(NamedTuple):
+    role: Role
+    case_id: str
+    sample: int = 0
+    check_name: str | None = None
+
+
+class Call(NamedTuple):
+    role: Role
+    case_id: str
+    sample: int
+    check_name: str | None
+    model: str | None = None
+    cached: bool = False
+    """If so, this run did not pay for it; the columns below are those of the original call."""
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    cost_usd: float | None = None
+    latency_ms: float | None = None
+    error: str | None = None
+    """Why a reply that was paid for could not be used."""
+
+
+def spent(calls: Iterable[Call]) -> float:
+    return math.fsum(call.cost_usd or 0 for call in calls if not call.cached)
+
+
+class Spend(NamedTuple):
+    """One role's calls, summed. A sum is None if any call that was paid for lacks its figure."""
+
+    calls: int
+    cached: int
+    input_tokens: int | None
+    output_tokens: int | None
+    cost_usd: float | None
+
+
+def spend_by_role(calls: Sequence[Call]) -> dict[Role, Spend]:
+    spends = {}
+    for role in get_args(Role):
+        if own := [call for call in calls if call.role == role]:
+            paid = [call for call in own if not call.cached]
+            columns = ([getattr(call, name) for call in paid] for name in Spend._fields[2:])
+            sums = (None if None in column else round(sum(column), 10) for column in columns)
+            spends[role] = Spend(len(paid), len(own) - len(paid), *sums)
+    return spends
+
+
+class Ledger:
+    """A call is expected to cost as much as the dearest so far, and is made only if that fits."""
+
+    def __init__(self, budget: float | None = None, earlier: Iterable[Call] = ()) -> None:
+        self.budget = budget
+        self.calls: list[Call] = []
+        self.stopped = False
+        self._left = math.inf if budget is None else budget - spent(earlier)
+        self._dearest: float | None = None
+        self._lock = threading.Lock()
+
+    def add(self, call: Call) -> None:
+        with self._lock:
+            self.calls.append(call)
+            if not call.cached:
+                self._left -= call.cost_usd or 0
+                self._dearest = max(self._dearest or 0, call.cost_usd or 0)
+
+    def admit(self, estimate: float = 0.0) -> None:
+        """`estimate` stands in until a call has been paid for."""
+        self.require(estimate if self._dearest is None else self._dearest)
+
+    def require(self, amount: float) -> None:
+        if amount > self._left + 1e-12 or self._left < 0:
+            self.stopped = True
+            raise WithheldError(
+                f"not asked, to stay within budget_usd of ${self.budget:g}. "
+                "What was paid for is kept: `run --resume` goes on from here."
+            )
+
+    def room(self) -> float:
+        """How many calls may be in flight. Under a budget the first goes alone, to learn a cost."""
+        if self.budget is None or self._dearest == 0:
+            return math.inf
+        return 1 if self._dearest is None else self._left / self._dearest

@@ -1,0 +1,94 @@
+"""How a suite names a hosted model, and what it may say of one."""
+
+import re
+from typing import Annotated, Self
+from urllib.parse import urlsplit
+
+from pydantic import AfterValidator, Field, JsonValue, model_validator
+
+from eval_pipeline.errors import suggestion
+from eval_pipeline.options import Integer, Number, Options, Text, problem_at
+
+PROVIDERS = ("anthropic", "openai")
+
+_OURS = frozenset({"model", "messages", "system", "stream", "n", "response_format"})
+
+
+def _provider_and_name(model: str, others: str = "") -> str:
+    provider, _, name = model.partition(":")
+    if provider in PROVIDERS and re.fullmatch(r"\S+", name):
+        return model
+    first, *rest = re.split(r"[:/\s]+", model, maxsplit=1)
+    guesses = [f"{each}:{rest[0]}" for each in PROVIDERS if rest and suggestion(first, [each])]
+    guesses += [f"anthropic:{model}"] * model.startswith("claude")
+    guesses += [f"openai:{model}"] * model.startswith("gpt")
+    hint = f'Did you mean "{guesses[0]}"?' if guesses else ""
+    raise ValueError(
+        f'"{model}" is not a model. {hint or f"Use {others}anthropic:MODEL or openai:MODEL."}'
+    )
+
+
+def _plain_url(url: str) -> str:
+    parts = urlsplit(url)
+    if "@" in parts.netloc or parts.query:
+        raise ValueError("it is recorded, so keep passwords and ?parameters out of it.")
+    if parts.scheme not in ("http", "https") or not parts.hostname:
+        raise ValueError("must be an address such as http://localhost:11434/v1.")
+    return url
+
+
+def _variable_name(name: str) -> str:
+    if not re.fullmatch(r"[A-Z_][A-Z0-9_]*", name):
+        raise ValueError("must name an environment variable, in capitals, and not be the key.")
+    return name
+
+
+class ModelOptions(Options):
+    model: Annotated[Text, AfterValidator(lambda model: _provider_and_name(model))]
+    max_tokens: Integer | None = Field(default=None, ge=1)
+    temperature: Number | None = Field(default=None, ge=0)
+    parameters: dict[str, JsonValue] = Field(default_factory=dict)
+    """Further keys of the request's body, sent as they are."""
+    base_url: Annotated[Text, AfterValidator(_plain_url)] | None = None
+    api_key_env: Annotated[Text, AfterValidator(_variable_name)] | None = None
+
+    @classmethod
+    def parse(cls, value: object, others: str) -> Self:
+        """`others` lists what else the key takes, for the message."""
+        if isinstance(value, dict | cls):
+            return cls.model_validate(value)
+        return cls(model=_provider_and_name(str(value), others))
+
+    @property
+    def provider(self) -> str:
+        return self.model.partition(":")[0]
+
+    @property
+    def name(self) -> str:
+        return self.model.partition(":")[2]
+
+    @property
+    def sampling(self) -> dict[str, JsonValue]:
+        """What the user set that shapes a reply. `max_tokens` only decides whether it is whole."""
+        temperature = {} if self.temperature is None else {"temperature": self.temperature}
+        return {**temperature, **self.parameters}
+
+    @model_validator(mode="after")
+    def _sendable(self) -> Self:
+        if self.provider == "anthropic" and self.temperature is not None:
+            raise problem_at("temperature", "Anthropic's API takes none. Remove it.")
+        for key in self.parameters:
+            if key in type(self).model_fields and key != "model":
+                raise problem_at("parameters", f"write {key} beside model, not under parameters.")
+            if key in _OURS:
+                raise problem_at("parameters", f"the pipeline sets {key} itself. Remove it.")
+        if not isinstance(self.parameters.get("output_config", {}), dict):
+            raise problem_at("parameters", "output_config must be a mapping.")
+        return self
+
+
+class Price(Options):
+    """In US dollars per million tokens."""
+
+    input: Number = Field(ge=0)
+    output: Number = Field(ge=0)

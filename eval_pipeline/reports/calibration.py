@@ -1,0 +1,106 @@
+"""What `calibrate` prints."""
+
+import json
+from collections.abc import Mapping
+
+from rich.console import Console
+
+from eval_pipeline.errors import counted, some
+from eval_pipeline.judges.agreement import LEVEL, Agreement
+from eval_pipeline.judges.calibration import Calibration, Judged
+from eval_pipeline.judges.claims import unsupported
+from eval_pipeline.llm.ledger import Role, Spend
+from eval_pipeline.reports.spend import spend_fields, spend_lines
+from eval_pipeline.reports.terminal import print_section, say
+from eval_pipeline.reports.wording import Line, Section
+
+WORST_OF_A_KIND = 5
+
+
+def calibration_as_json(found: Calibration, spend: Mapping[Role, Spend], notes: list[str]) -> str:
+    figures = found.agreement._asdict() if found.agreement else dict.fromkeys(Agreement._fields)
+    disagreements = [
+        {
+            **each.labelled.model_dump(include={"id", "question", "answer", "faithful"}),
+            "score": each.score,
+            "claims": [claim._asdict() for claim in each.claims],
+        }
+        for each in found.disagreements
+    ]
+    fields = {
+        "judge": found.judge,
+        "judged": len(found.judged),
+        **figures,
+        "errors": [{"id": id, "error": why} for why, ids in found.errors.items() for id in ids],
+        "disagreements": disagreements,
+        "spend": spend_fields(spend),
+        "notes": _notes(found) + notes,
+    }
+    return json.dumps(fields, indent=2) + "\n"
+
+
+def print_calibration(
+    out: Console, found: Calibration, spend: Mapping[Role, Spend], notes: list[str]
+) -> None:
+    say(out, f"{found.judge} · {counted(len(found.judged), 'labelled answer')}", "bold")
+    errors = [
+        f"{counted(len(ids), 'answer')} ({some(ids)}): {why}" for why, ids in found.errors.items()
+    ]
+    sections = [
+        *(_figures(found.agreement) if found.agreement else []),
+        _worst(
+            "Labelled unfaithful, but passed",
+            [e for e in found.disagreements if not e.labelled.faithful],
+        ),
+        _worst(
+            "Labelled faithful, but failed", [e for e in found.disagreements if e.labelled.faithful]
+        ),
+        Section("Could not be judged, and so not in the figures", [*map(Line, errors[:10])]),
+        Section("Spent", [*map(Line, spend_lines(spend))]),
+        Section("Notes", [*map(Line, _notes(found) + notes)]),
+    ]
+    for section in sections:
+        if section.lines:
+            print_section(out, section)
+
+
+def _figures(found: Agreement) -> list[Section]:
+    low, high = found.interval
+    lines = [
+        f"Balanced accuracy {found.balanced_accuracy:.3f} "
+        f"({LEVEL:.0%} interval {low:.3f} to {high:.3f})",
+        f"Cohen's kappa {found.kappa:.3f}",
+        f"Passes {found.faithful_passed:,} of {counted(found.faithful, 'faithful answer')}",
+        f"Fails {found.unfaithful_failed:,} of {counted(found.unfaithful, 'unfaithful answer')}",
+    ]
+    suggested = f"Suggested threshold {found.suggested_threshold:g}"
+    if found.suggested_threshold == found.threshold:
+        advice = Line(f"{suggested}: no other does better")
+    else:
+        advice = Line(
+            f"{suggested}, with balanced accuracy {found.suggested_balanced_accuracy:.3f}",
+            "It was chosen on these same answers, so expect a little less on others.",
+        )
+    return [
+        Section(f"At threshold {found.threshold:g}", [*map(Line, lines)]),
+        Section("Over all thresholds", [Line(f"AUC {found.auc:.3f}"), advice]),
+    ]
+
+
+def _worst(title: str, wrong: list[Judged]) -> Section:
+    lines = [
+        Line(f"{each.labelled.id} · score {each.score:.2f}", _detail(each))
+        for each in wrong[:WORST_OF_A_KIND]
+    ]
+    if len(wrong) > len(lines):
+        lines.append(Line(f"… and {len(wrong) - len(lines):,} more; --json lists them all"))
+    return Section(title, lines)
+
+
+def _detail(each: Judged) -> str:
+    return (each.labelled.faithful and unsupported(each.claims)) or each.labelled.answer
+
+
+def _notes(found: Calibration) -> list[str]:
+    silent = sum(not each.claims for each in found.judged)
+    return [f"{counted(silent, 'answer')} made no claim, and so passed."] if silent else []

@@ -1,0 +1,58 @@
+"""What `run --dry-run` prints."""
+
+import json
+from typing import NamedTuple
+
+from rich.console import Console
+
+from eval_pipeline.llm.ledger import Role, Spend
+from eval_pipeline.reports.spend import dollars, spend_fields, spend_lines
+from eval_pipeline.reports.terminal import print_section, say
+from eval_pipeline.reports.wording import Line, Section
+
+
+class Estimate(NamedTuple):
+    suite: str
+    spend: dict[Role, Spend]
+    budget_usd: float | None
+    notes: list[str]
+
+    @property
+    def known_cost(self) -> float:
+        return round(sum(each.cost_usd or 0 for each in self.spend.values()), 10)
+
+    @property
+    def cost_usd(self) -> float | None:
+        unknown = any(each.cost_usd is None for each in self.spend.values())
+        return None if unknown else self.known_cost
+
+
+def estimate_as_json(estimate: Estimate) -> str:
+    totals = {
+        "calls": sum(each.calls for each in estimate.spend.values()),
+        "cost_usd": estimate.cost_usd,
+    }
+    fields = estimate._asdict() | {"spend": spend_fields(estimate.spend)} | totals
+    return json.dumps(fields, indent=2) + "\n"
+
+
+def print_estimate(out: Console, estimate: Estimate) -> None:
+    say(out, f"{estimate.suite} · dry run: nothing was asked, and no run is stored", "bold")
+    for title, lines in (("Estimate", spend_lines(estimate.spend)), ("Notes", estimate.notes)):
+        if lines:
+            print_section(out, Section(title, [*map(Line, lines)]))
+    say(out)
+    say(out, _total(estimate), "bold")
+
+
+def _total(estimate: Estimate) -> str:
+    known, budget = estimate.known_cost, estimate.budget_usd
+    if not any(each.calls for each in estimate.spend.values()):
+        return "The run would make no paid call."
+    if estimate.cost_usd is None and not known:
+        return "What the run would cost is not known."
+    total = f"The run would cost about {dollars(known)}".replace("about under", "under")
+    total += ", and more that is not known." if estimate.cost_usd is None else "."
+    if budget is not None and known > budget:
+        total += f" That is over budget_usd of ${budget:g}, so it would stop partway."
+    return total

@@ -1,0 +1,127 @@
+"""What a run would call and pay, found without a call that could cost money."""
+
+from contextlib import ExitStack
+
+from eval_pipeline import notices
+from eval_pipeline.calling import CallError
+from eval_pipeline.checks.scoring import judge_tasks, mean
+from eval_pipeline.datasets.cases import Case
+from eval_pipeline.judges.model import ModelJudge
+from eval_pipeline.judges.running import from_cache, opened
+from eval_pipeline.llm.ledger import Call, Ledger, spend_by_role
+from eval_pipeline.llm.model import DeferredError, Meter
+from eval_pipeline.llm.prices import BATCH_SHARE
+from eval_pipeline.reports.estimate import Estimate
+from eval_pipeline.stages import asking, engine, replies
+from eval_pipeline.stages.flight import Flight
+from eval_pipeline.stages.judging import to_score
+from eval_pipeline.stages.metering import target_model
+from eval_pipeline.stages.one_question import put_to
+from eval_pipeline.store.record import Record
+from eval_pipeline.store.tables import ANSWERS, RETRIEVALS
+from eval_pipeline.targets.code import Code
+from eval_pipeline.targets.engine.options import EngineOptions
+from eval_pipeline.targets.reply import Asked, Passage, Reply
+from eval_pipeline.targets.rows import Answer, Retrieval, by_case
+
+# Of a usual length, for a case of which no earlier run tells.
+_ANSWER = "This sentence stands in for one that the target has not written yet. " * 3
+_PASSAGES = [Passage(text=_ANSWER * 5)] * 3
+
+Keys = set[tuple[str, int]]
+
+
+def estimate(flight: Flight) -> Estimate:
+    suite, staging, ledger = flight.suite, flight.staging, Ledger()
+    meter = Meter(flight.store.call_cache(), ledger, suite.prices, flight.plan.fresh)
+    guessed: Keys = set()
+    with notices.collecting() as noticed:
+        if "answers" in flight.plan.assets:
+            answers, retrievals = _answers(flight, meter, guessed)
+        else:
+            answers, retrievals = staging.read(ANSWERS), staging.read(RETRIEVALS)
+    if suite.judge != "offline":
+        known = [row for row in answers if (row.case_id, row.sample) not in guessed]
+        unknown = [row for row in answers if (row.case_id, row.sample) in guessed]
+        _judge(flight, meter, known, retrievals)
+        _judge(flight, meter._replace(fresh=True), unknown, retrievals)
+        if unknown and any(check.judged for check in suite.checks):
+            noticed.append(
+                "Answers that are yet to be given count as new to the judge. It will be called "
+                "less for each that repeats an earlier one, or makes no claim."
+            )
+    notes = [*flight.plan.notices, *noticed]
+    return Estimate(suite.name, spend_by_role(ledger.calls), suite.budget_usd, notes)
+
+
+def _answers(flight: Flight, meter: Meter, guessed: Keys) -> tuple[list[Answer], list[Retrieval]]:
+    """Real ones where they are free. The others are stand-ins, and are added to `guessed`."""
+    target, ledger = flight.suite.target, meter.ledger
+    if not target.retrieves_itself:
+        _retrieve(flight)
+    earlier = _Earlier(flight.store.latest(flight.suite.name) or flight.baseline)
+    with target_model(flight.suite, meter) as model, ExitStack() as stack:
+        setup = asking.setup_of(flight, model)
+        questions = asking.questions_of(flight, setup.cases)
+        results = asking.resumed(flight, questions.keys())[1]
+        put = None if target.opaque else stack.enter_context(target.open(setup))
+        requests = stack.enter_context(model.deferring()) if model else {}
+        for key, question in questions.items():
+            if key in results:
+                continue
+            if put is None:
+                ledger.add(Call("target", *key, None, cost_usd=earlier.cost_usd))
+            else:
+                try:
+                    results[key] = put_to(target, put, ledger, question)
+                except DeferredError:
+                    pass
+                except CallError as error:
+                    results[key] = Asked(*key, None, str(error))
+            if key not in results:
+                results[key] = Asked(*key, earlier.reply(question.case))
+                guessed.add(key)
+        for request in requests.values():
+            assert model is not None
+            ledger.add(model.likely_call(request))
+    with notices.collecting():  # What stand-ins retrieved is nothing to remark on.
+        return replies.as_rows([results[key] for key in questions], setup, flight.suite)
+
+
+def _retrieve(flight: Flight) -> None:
+    target = flight.suite.target
+    assert isinstance(target, EngineOptions)
+    if target.uses_vectors and isinstance(target.embedding, Code):
+        notices.notice(
+            f"{target.embedding} may cost money, which is not counted, so bm25 stood in for it. "
+            "Some calls may turn out to be cached."
+        )
+        free = target.model_copy(update={"retriever": "bm25"})
+        flight.suite = flight.suite.model_copy(update={"target": free})
+    engine.retrievals(flight)
+
+
+class _Earlier:
+    """What an earlier run suggests that the target will do."""
+
+    def __init__(self, record: Record | None) -> None:
+        answers = record[ANSWERS] if record else []
+        self._answers = {row.case_id: row for row in answers if row.error is None}
+        self._hits = by_case(record[RETRIEVALS] if record else [])
+        self.cost_usd = mean([row.cost_usd for row in answers if row.cost_usd is not None])
+
+    def reply(self, case: Case) -> Reply:
+        if (row := self._answers.get(case.id)) is None:
+            return Reply(answer=_ANSWER, retrieved=_PASSAGES)
+        hits = self._hits.get((case.id, row.sample), [])
+        passages = [Passage(id=hit.source_id, text=hit.text or _PASSAGES[0].text) for hit in hits]
+        return Reply(answer=row.answer, retrieved=None if row.retrieved is None else passages)
+
+
+def _judge(flight: Flight, meter: Meter, answers: list[Answer], hits: list[Retrieval]) -> None:
+    with opened(flight.suite.judge, meter) as judge:
+        assert isinstance(judge, ModelJudge)
+        tasks = judge_tasks(flight.suite.checks, to_score(flight, judge, answers, hits))
+        share = BATCH_SHARE if flight.plan.batch else 1.0
+        for request in from_cache(judge, tasks)[1].values():
+            meter.ledger.add(judge.model.likely_call(request, share))

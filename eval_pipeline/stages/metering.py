@@ -1,0 +1,59 @@
+"""The models that a run pays for: whether they can be called, and the account of their calls."""
+
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+
+from eval_pipeline.judges.options import JudgeOptions
+from eval_pipeline.judges.running import require_batchable
+from eval_pipeline.llm.ledger import Ledger, Role
+from eval_pipeline.llm.model import Meter, Model
+from eval_pipeline.stages.flight import Flight, Request
+from eval_pipeline.store.store import Store
+from eval_pipeline.store.tables import CALLS
+from eval_pipeline.suite.model import Suite
+
+
+@contextmanager
+def target_model(suite: Suite, meter: Meter) -> Iterator[Model | None]:
+    if suite.target.hosted is None:
+        yield None
+    else:
+        with closing(
+            Model(suite.target.hosted, "target.llm", suite.target.timeout, meter)
+        ) as model:
+            yield model
+
+
+def require_models(suite: Suite, request: Request, store: Store) -> None:
+    """A missing key stops the run here, before anything is paid for."""
+    judge = suite.judge if isinstance(suite.judge, JudgeOptions) else None
+    if request.batch:
+        require_batchable(suite.judge)
+    judging = "scores" in request.assets and any(check.judged for check in suite.checks)
+    used = {
+        "target.llm": suite.target.hosted if "answers" in request.assets else None,
+        "judge": judge if judging else None,
+    }
+    meter = Meter(store.call_cache(), Ledger(suite.budget_usd), suite.prices)
+    for setting, options in used.items():
+        if options:
+            with closing(Model(options, setting, 1, meter)) as model:
+                model.require_ready(needs_key=not request.dry)
+
+
+@contextmanager
+def metering(flight: Flight, role: Role) -> Iterator[Meter]:
+    """The calls made meanwhile are staged afterwards."""
+    suite = flight.suite
+    earlier = [call for call in flight.staging.read(CALLS) if call.role != role]
+    ledger = Ledger(suite.budget_usd, earlier)
+    yield Meter(flight.store.call_cache(), ledger, suite.prices, flight.plan.fresh)
+    # A call of the user's own target that tells nothing would only repeat its row in `answers`.
+    told = (
+        c
+        for c in ledger.calls
+        if (c.model, c.input_tokens, c.output_tokens, c.cost_usd) != (None,) * 4
+    )
+    flight.staging.write(CALLS, [*earlier, *sorted(told, key=lambda call: call[:4])])
+    if ledger.stopped:
+        flight.amend(out_of_budget=True)

@@ -1,0 +1,51 @@
+"""Putting one sample of a case to the target, with what that cost."""
+
+from typing import NamedTuple
+
+from eval_pipeline.calling import Called
+from eval_pipeline.datasets.cases import Case
+from eval_pipeline.llm.ledger import Call, Ledger, Purpose
+from eval_pipeline.llm.model import serving
+from eval_pipeline.redaction import Redactor
+from eval_pipeline.targets.base import Ask, Target
+from eval_pipeline.targets.reply import Asked, Reply
+
+LONGEST_ERROR = 2000
+
+
+class Question(NamedTuple):
+    case: Case
+    sample: int
+
+
+def put_to(target: Target, put: Ask, ledger: Ledger, question: Question) -> Asked:
+    case, sample = question
+    purpose = Purpose("target", case.id, sample)
+    if target.opaque:
+        ledger.admit()
+    with serving(purpose) as used:
+        reply = put(case)
+    if target.opaque:
+        told = reply.input_tokens, reply.output_tokens, reply.cost_usd
+        ledger.add(Call(*purpose, None, False, *told))
+    if not used:
+        return Asked(case.id, sample, reply)
+    [completion] = used
+    facts = {"cost_usd": completion.cost_usd, "latency_ms": completion.latency_ms}
+    if usage := completion.usage:
+        facts |= {"input_tokens": usage.input_tokens, "output_tokens": usage.output_tokens}
+    return Asked(case.id, sample, reply.model_copy(update=facts), model=completion.model)
+
+
+def to_store(called: Called[Question, Asked], target: Target, redactor: Redactor) -> Asked:
+    """With its latency, and without secrets."""
+    asked, (case, sample) = called.value, called.item
+    if asked is None or asked.reply is None:
+        error = redactor.error(called.error or "")[:LONGEST_ERROR]
+        return Asked(
+            case.id, sample, None, error.encode(errors="replace").decode(), called.attempts
+        )
+    fields = redactor.reply(asked.reply.model_dump(exclude_none=True))
+    if target.live and not target.hosted:  # A hosted model's is that of the call that was paid for.
+        fields["latency_ms"] = called.milliseconds
+    return asked._replace(reply=Reply.model_validate(fields), attempts=called.attempts)
