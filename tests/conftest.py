@@ -1,7 +1,9 @@
+import os
 import shutil
 
 import pytest
 from hypothesis import settings
+from model_server import KEY, Models
 from projects import REPOSITORY, Project
 from servers import running_server
 
@@ -52,3 +54,21 @@ def server():
 @pytest.fixture(autouse=True)
 def short_waits(monkeypatch):
     monkeypatch.setattr(calling, "FIRST_WAIT_SECONDS", 0.01)
+
+
+@pytest.fixture(autouse=True)
+def no_real_keys(monkeypatch, request):
+    if not request.node.get_closest_marker("live"):
+        for name in [name for name in os.environ if name.startswith(("ANTHROPIC_", "OPENAI_"))]:
+            monkeypatch.delenv(name)
+
+
+@pytest.fixture
+def models(server, monkeypatch):
+    """Both providers' APIs, reached through their SDKs' usual variables."""
+    running = Models(server)
+    for provider, path in (("ANTHROPIC", ""), ("OPENAI", "/v1")):
+        monkeypatch.setenv(f"{provider}_BASE_URL", server.url + path)
+        monkeypatch.setenv(f"{provider}_API_KEY", KEY)
+    yield running
+    assert not running.faults
