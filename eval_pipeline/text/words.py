@@ -67,7 +67,7 @@ def terms(text: str, shortest: int = 1) -> list[str]:
         if unspaced:
             found += (unspaced[at : at + 2] for at in range(max(len(unspaced) - 1, 1)))
         elif len(spaced) >= shortest and spaced not in FUNCTION_WORDS:
-            found.append(_stem(spaced))
+            found.append(stem(spaced))
     return found
 
 
@@ -90,6 +90,6 @@ def is_quantity(term: str) -> bool:
 
 
 @lru_cache(maxsize=200_000)
-def _stem(word: str) -> str:
+def stem(word: str) -> str:
     with _stemmer_lock:
         return str(_stemmer.stemWord(word))

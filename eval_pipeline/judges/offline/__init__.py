@@ -1,0 +1,8 @@
+"""The `offline` judge: shared words, with a close look at numbers, negation and names.
+
+docs/offline-judge.md says how it decides, and what it cannot see.
+"""
+
+from eval_pipeline.judges.offline.judge import OfflineJudge
+
+__all__ = ["OfflineJudge"]

@@ -1,0 +1,109 @@
+"""A text as the row of its content words and quantities, each with its polarity."""
+
+import unicodedata
+from functools import lru_cache
+from typing import Literal, NamedTuple
+
+import regex
+
+from eval_pipeline.judges.offline import numbers
+from eval_pipeline.judges.offline.vocabulary import GERMAN, GRAMMAR, NEGATIONS
+from eval_pipeline.text.words import stem
+
+Kind = Literal["word", "character", "capital", "name", "number", "unit", "currency"]
+"""A `capital` is a capitalised word in a place where that need not make it a name."""
+
+_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}ー\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
+_LETTER = rf"[[\p{{L}}\p{{M}}]--[{_UNSPACED}]]"
+_TOKEN = regex.compile(
+    rf"""(?V1)
+      (?P<grammar> (?i:not\ (?:only|just)|whether\ or\ not|no\ (?:matter|doubt))\b
+        | No\.(?=\ ?\d) | 不[仅但过管论久]|无论|[非]常|未来 )
+    | (?P<negation> {_LETTER}{{1,6}}[nN]['’][tT]\b
+        | [不没沒未无無非] | ません|なかった|ない|なく | 않|없|못|아[니닙닌]|\b안\b | ไม่ )
+    | (?P<number> {numbers.PATTERN} )
+    | (?P<currency> \p{{Sc}} )
+    | (?P<word> {_LETTER}+ )
+    | (?P<particle> \p{{Hiragana}} | [的了是在和与及也都就而之其于为]
+        | (?<=\p{{Hangul}})(?:[은는이가을를의에와과도로]|에서|으로|부터|까지|[습입합됩]?니다)\b )
+    | (?P<character> [[{_UNSPACED}]&&\w] )
+    | (?P<opening> [.:!?|"“«(•*–—]|\ -\  )
+    | (?P<pause> [,;)、。،] )
+    """,
+    regex.VERBOSE,
+)
+_MARKS = regex.compile(r"(?<=[\p{Latin}\p{Greek}\p{Cyrillic}\p{Arabic}\p{Hebrew}])\p{M}+")
+_INFLECTED = regex.compile(r"[\p{Greek}\p{Cyrillic}]")
+_ARABIC_ARTICLE = regex.compile(r"^[وف]?(?:[بك]?ال|لل)(?=..)")
+_UNITS = frozenset({"minut", "hour", "day", "week", "month", "year"})
+_SHORT_UNITS = {"min": "minut", "hr": "hour", "hrs": "hour", "yr": "year", "yrs": "year"}
+_CURRENCIES = {"dollar": "$", "usd": "$", "euro": "€", "eur": "€", "gbp": "£", "yen": "¥"}
+
+
+class Token(NamedTuple):
+    key: str
+    """What two tokens must share to be the same."""
+    text: str
+    kind: Kind
+    clause: int
+    """Rises at each comma, bracket and the like."""
+    negated: bool = False
+    """A negation is the last thing before it, or else ends the clause right after it."""
+
+
+def tokens(text: str) -> list[Token]:
+    found: list[Token] = []
+    matches = list(_TOKEN.finditer(unicodedata.normalize("NFKC", text)))
+    capitals_name = not any(match[0] in GERMAN for match in matches)
+    clause, opens, negating = 0, True, False
+    for match in matches:
+        group, written = match.lastgroup, match[0]
+        lower = written.lower()
+        if group in ("opening", "pause"):
+            if negating and found and found[-1].clause == clause:
+                found[-1] = found[-1]._replace(negated=True)
+            clause, opens, negating = clause + 1, group == "opening", False
+            continue
+        if group == "negation" or lower in NEGATIONS:
+            negating = True
+        elif group not in ("grammar", "particle") and not _is_grammar(written):
+            key, kind = _read(group, written, capitals_name and not opens)
+            if kind == "unit" and not (found and found[-1].kind == "number"):
+                kind = "word"
+            found.append(Token(key, written, kind, clause, negating))
+            negating = False
+        opens = False
+    if negating and found:
+        found[-1] = found[-1]._replace(negated=True)
+    return found
+
+
+def _is_grammar(word: str) -> bool:
+    """`US` and `WHO` are names, though `us` and `who` are not."""
+    return word.lower() in GRAMMAR and word not in ("US", "WHO", "IT", "UN")
+
+
+@lru_cache(maxsize=100_000)
+def _read(group: str, written: str, capital_names: bool) -> tuple[str, Kind]:
+    if group == "number":
+        return numbers.value(written), "number"
+    if group == "currency":
+        return written, "currency"
+    if group == "character":
+        return written, "character"
+    key = _root(written)
+    if key in _CURRENCIES:
+        return _CURRENCIES[key], "currency"
+    if key in _UNITS or key in _SHORT_UNITS:
+        return _SHORT_UNITS.get(key, key), "unit"
+    if written[0].isupper() and len(written) > 1:
+        return key, "name" if capital_names or not written[1:].islower() else "capital"
+    return key, "word"
+
+
+def _root(word: str) -> str:
+    """English has a stemmer. Greek and Cyrillic words lose their ends, and Arabic its article."""
+    plain = _MARKS.sub("", unicodedata.normalize("NFD", word.casefold()))
+    if _INFLECTED.match(plain):
+        return plain[: min(6, max(4, len(plain) - 2))]
+    return stem(_ARABIC_ARTICLE.sub("", plain))
