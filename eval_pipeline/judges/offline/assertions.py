@@ -14,10 +14,11 @@ def _pattern(text: str) -> regex.Pattern[str]:
 
 
 _SOURCE = r"(?:passage|document|doc|source|context|excerpt|snippet|chunk|article|text|reference)s?"
-_NUMBERED = rf"{_SOURCE}\ ?\#?\d{{1,2}}\b(?:(?:,|,?\ and|\ &|-)\ ?\d{{1,2}}\b){{0,9}}"
+_NUMBERED = rf"(?:passage|document|doc|source|context|excerpt|snippet|chunk)s?\ ?\#?\d{{1,2}}\b(?:(?:,|,?\ and|\ &|-)\ ?\d{{1,2}}\b){{0,9}}"
 _GIVEN = r"(?:provided|given|above|available|retrieved|supplied)"
 _SOURCES = rf"""(?: {_NUMBERED} | (?:the|these|this)\ (?:(?:{_GIVEN}|first|second|third|last)\ )?(?:{_SOURCE}|information)\b
     (?:\ (?:you\ )?{_GIVEN})? (?:\ \d{{1,2}}\b)? )"""
+_TELL = r"(?:mention|provide|give|offer|contain|discuss|explain|describe|specif|state|list)\w{0,3}"
 
 _MARKUP = _pattern(
     r"""\*\*|__|`|!?\[(?=[^\[\]\n]{1,200}\]\()|\]\([^()\s]{0,500}\)|</?(?:b|i|em|strong|br|p)/?>"""
@@ -56,11 +57,12 @@ _COURTESY = _pattern(
 )
 _ABOUT_SOURCES = _pattern(
     rf"""
-      {_SOURCES}\ (?:\w+\ )?(?:do|does|did)(?:\ not|n['’]t)\b
-    | \b(?:no|not|limited|insufficient)\ (?:\w+\ ){{0,2}}(?:mention(?:ed)?|information)\b
-    | \b(?:unable|not\ possible|impossible|difficult)\ to\ (?:answer|determine|say|provide)\b
-    | ^\W*(?:\w+,\ )?I\ (?:cannot|can['’]t)\b
-    | \bcannot\ be\ (?:answered|determined|provided\ based)\b
+      {_SOURCES}\ (?:\w+\ )?(?:do|does|did)(?:\ not|n['’]t)\ (?:\w+ly\ )?{_TELL}
+    | \bnone\ of\ {_SOURCES}\ (?:\w+ly\ )?{_TELL}
+    | \bthere\ is\ (?:no|not\ enough)\ (?:\w+\ )?(?:mention|information)\b
+    | \b(?:unable|not\ possible|impossible)\ to\ (?:answer|(?:determine|say|provide)\b.*{_SOURCES})
+    | \bI\ (?:cannot|can['’]t)\ (?:provide|give|confirm)\b
+    | \b(?:cannot\ be\ (?:answered|determined)|not\ (?:\w+ly\ )?{_TELL})\b.*\ {_SOURCES}
     """
 )
 _LEAD_IN = _pattern(r"^here(?:\ is|\ are|['’]s)\b[^:]{0,200}:")
@@ -68,7 +70,7 @@ _JOINT = _pattern(r"(,?\ (?:and|but|while|whereas|und|et|y|и|και)\ |;\ |[，
 
 
 def assertions(answer: str) -> Iterator[str]:
-    for statement in statements(plain(answer)):
+    for statement in statements(plain(_TABLE_HEAD.sub("", answer))):
         if is_heading(statement) or is_refusal(statement) or _ABOUT_SOURCES.search(statement):
             continue
         text = _OPENER.sub("", _ATTRIBUTION.sub("", statement).strip(" ,"))

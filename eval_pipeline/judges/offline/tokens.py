@@ -1,6 +1,7 @@
 """A text as the row of its content words and quantities, each with its polarity."""
 
 import unicodedata
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import Literal, NamedTuple
 
@@ -13,6 +14,8 @@ from eval_pipeline.text.words import stem
 Kind = Literal["word", "character", "capital", "name", "number", "unit", "currency"]
 """A `capital` is a capitalised word in a place where that need not make it a name."""
 
+QUANTITIES = ("number", "unit", "currency")
+
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}ー\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
 _LETTER = rf"[[\p{{L}}\p{{M}}]--[{_UNSPACED}]]"
 _TOKEN = regex.compile(
@@ -20,11 +23,13 @@ _TOKEN = regex.compile(
       (?P<grammar> (?i:not\ (?:only|just)|whether\ or\ not|no\ (?:matter|doubt))\b
         | No\.(?=\ ?\d) | 不[仅但过管论久]|无论|[非]常|未来 )
     | (?P<negation> {_LETTER}{{1,6}}[nN]['’][tT]\b
+        | \b(?i: un(?!der|i[^dmn]|less|til)(?=[a-z]{{4}}) | im(?=possib) | il(?=legal)
+            | in(?=valid|eligib|correct|complet|activ|compatib) | dis(?=allow) )
         | [不没沒未无無非] | ません|なかった|ない|なく | 않|없|못|아[니닙닌]|\b안\b | ไม่ )
     | (?P<number> {numbers.PATTERN} )
     | (?P<currency> \p{{Sc}} )
     | (?P<word> {_LETTER}+ )
-    | (?P<particle> \p{{Hiragana}} | [的了是在和与及也都就而之其于为]
+    | (?P<particle> \p{{Hiragana}} | [的了是在和与及也都就而之其于为他她它们该此这那]
         | (?<=\p{{Hangul}})(?:[은는이가을를의에와과도로]|에서|으로|부터|까지|[습입합됩]?니다)\b )
     | (?P<character> [[{_UNSPACED}]&&\w] )
     | (?P<opening> [.:!?|"“«(•*–—]|\ -\  )
@@ -50,6 +55,16 @@ class Token(NamedTuple):
     negated: bool = False
     """A negation is the last thing before it, or else ends the clause right after it."""
 
+    def is_like(self, other: "Token") -> bool:
+        return self.key == other.key
+
+    def is_same_kind(self, other: "Token") -> bool:
+        return self.kind == other.kind
+
+
+def spelled(row: Sequence[Token]) -> str:
+    return "".join(t.text if t.kind == "character" else f" {t.text} " for t in row).replace("  ", " ").strip()
+
 
 def tokens(text: str) -> list[Token]:
     found: list[Token] = []
@@ -64,7 +79,9 @@ def tokens(text: str) -> list[Token]:
                 found[-1] = found[-1]._replace(negated=True)
             clause, opens, negating = clause + 1, group == "opening", False
             continue
-        if group == "negation" or lower in NEGATIONS:
+        if group == "negation":
+            negating = not negating
+        elif lower in NEGATIONS:
             negating = True
         elif group not in ("grammar", "particle") and not _is_grammar(written):
             key, kind = _read(group, written, capitals_name and not opens)
