@@ -30,10 +30,10 @@ _ITEM = _pattern(
 _LINE_END = _pattern(r"(?<=[:：])[ \t]*\n|(?<=\S)\n(?=(?-i:\p{Lu})[^\n:]{1,40}:\ )")
 _ATTRIBUTION = _pattern(
     rf"""
-      \((?:(?:see|from|as\ \w+\ in)\ )?{_NUMBERED}[^()]{{0,60}}\)
+      \((?:(?:see|from|as\ \w+\ in)\ )?(?:{_NUMBERED}|step\ \d{{1,2}})[^()]{{0,60}}\)
     | \b(?:according\ to|based\ (?:\w+ly\ )?on|as\ per|(?:as\ )?(?:\w+ed|shown|given)\ in)
         \ {_SOURCES},?
-    | {_SOURCES}\ (?:also\ )?(?:say|state|mention|note|suggest|indicate|explain)s?(?:\ that)?\b
+    | {_SOURCES}\ (?:also\ )?(?:say|state|note|suggest|indicate|{_TELL})s?(?:\ that)?\b
     | \b{_NUMBERED}:?
     | \bit(?:\ is|['’]s)\ (?:also\ )?(?:important|worth)\ (?:to\ note|noting|mentioning)(?:\ that)?
     | \b(?:on\ the\ other\ hand|in\ other\ words|in\ addition(?=,)),?
@@ -85,6 +85,7 @@ def plain(text: str) -> str:
     return _LINE_END.sub("\n\n", _ITEM.sub("- ", text))
 
 
-def parts(sentence: str) -> list[str]:
-    """The sentence cut at its conjunctions: a part, a joint, a part and so on."""
-    return _JOINT.split(sentence)
+def parts(sentence: str) -> list[tuple[str, str]]:
+    """The sentence cut at its conjunctions, each part with the joint before it."""
+    cut = ["", *_JOINT.split(sentence)]
+    return list(zip(cut[::2], cut[1::2], strict=True))

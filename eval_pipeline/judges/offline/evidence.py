@@ -1,15 +1,15 @@
 """The context, indexed so that a claim finds the sentences closest to it."""
 
-from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from heapq import nsmallest
 from itertools import pairwise
 from typing import NamedTuple
 
 from eval_pipeline.judges.offline.assertions import plain
-from eval_pipeline.judges.offline.tokens import QUANTITIES, Token, tokens
-from eval_pipeline.text.sentences import sentences
+from eval_pipeline.judges.offline.tokens import Kind, Token, tokens
+from eval_pipeline.judges.offline.vocabulary import PRONOUNS
+from eval_pipeline.text.sentences import is_heading, sentences
 
 CLOSEST = 8
 """How many sentences a claim is compared with word by word."""
@@ -24,6 +24,8 @@ class Sentence(NamedTuple):
     tokens: Sequence[Token]
     keys: frozenset[str]
     forms: frozenset[str]
+    topic: frozenset[str] = frozenset()
+    """The forms of its heading and, if it opens with a pronoun, of the sentence before."""
 
     @classmethod
     def of(cls, text: str, row: Sequence[Token] | None = None) -> "Sentence":
@@ -58,14 +60,22 @@ class _Passage(NamedTuple):
     """Words written in lower case."""
 
 
+def _sentences(passage: str) -> Iterator[Sentence]:
+    heading = before = frozenset[str]()
+    for text in sentences(plain(passage)):
+        row = tokens(text)
+        topic = heading | before if text.startswith(PRONOUNS) else heading
+        for start in range(0, len(row), LONGEST):
+            sentence = Sentence.of(text, row[start : start + LONGEST])
+            before = sentence.forms
+            yield sentence._replace(topic=topic)
+        if is_heading(text):
+            heading = before
+
+
 @lru_cache(maxsize=256)
 def _passage(text: str) -> _Passage:
-    found = [
-        Sentence.of(sentence, row[start : start + LONGEST])
-        for sentence in sentences(plain(text))
-        for row in [tokens(sentence)]
-        for start in range(0, len(row), LONGEST)
-    ]
+    found = list(_sentences(text))
     places: dict[str, list[int]] = {}
     for at, sentence in enumerate(found):
         for form in sentence.keys | sentence.forms:
@@ -87,39 +97,47 @@ class Evidence:
             if not any(form in passage.places for form in forms for passage in self._passages)
         ]
 
-    def is_name(self, token: Token) -> bool:
-        """Capitalised in the middle of a sentence, here or in the context, and never lower case."""
+    def role(self, token: Token) -> Kind | None:
+        """What kind of particular it is, if any: one that another of its kind would contradict.
+
+        A name is capitalised in the middle of a sentence, and never lower case in the context.
+        """
         if token.kind not in ("name", "capital"):
-            return False
+            return token.kind if token.kind in ("number", "unit", "currency") else None
         if any(token.key in passage.common for passage in self._passages):
-            return False
-        return token.kind == "name" or any(token.key in each.names for each in self._passages)
+            return None
+        named = token.kind == "name" or any(token.key in each.names for each in self._passages)
+        return "name" if named else None
 
     def closest(self, claim: Sentence) -> list[Sentence]:
-        """Those that share most with the claim; of equals, the shortest and then the first."""
-        ranked = []
-        for number, passage in enumerate(self._passages):
-            shared = Counter(at for form in claim.forms for at in passage.places.get(form, ()))
-            ranked += [
-                (-count, len(passage.sentences[at].tokens), number, at)
-                for at, count in shared.items()
-            ]
-        return [self._passages[n].sentences[at] for *_, n, at in nsmallest(CLOSEST, ranked)]
+        """Those that share most with the claim. Of equals, one that shares words, not numbers."""
+        words = claim.forms - {token.key for token in claim.tokens if token.kind == "number"}
 
+        def distance(sentence: Sentence) -> tuple[int, ...]:
+            own = claim.forms & sentence.forms
+            shared = own | (words & sentence.topic)
+            return -len(shared), -len(shared & words), -len(own), len(sentence.tokens)
 
-def drawn_on(claim: Sentence, near: Sequence[Sentence]) -> list[Sentence]:
-    """The closest sentence, and each further one that has a word of the claim not yet found.
+        candidates = (
+            passage.sentences[at]
+            for passage in self._passages
+            for at in sorted({at for form in claim.forms for at in passage.places.get(form, ())})
+        )
+        return nsmallest(CLOSEST, candidates, key=distance)
 
-    Only plain words draw in a sentence, so a changed number or name finds no support elsewhere.
-    """
-    wanted = {
-        form
-        for token, forms in zip(claim.tokens, _forms(claim.tokens), strict=True)
-        if token.kind in ("word", "character")
-        for form in forms
-    }
-    used: list[Sentence] = []
-    for sentence in near:
-        if not used or (wanted & sentence.forms) - set().union(*(each.forms for each in used[:1])):
-            used.append(sentence)
-    return used
+    def drawn_on(self, claim: Sentence, near: Sequence[Sentence]) -> list[Sentence]:
+        """The closest sentence, and each further one that has something of the claim it lacks.
+
+        A quantity or name draws in no sentence if the closest has one of its own to offer, so a
+        changed one finds no support elsewhere.
+        """
+        if not near:
+            return []
+        offered = {self.role(token) for token in near[0].tokens if token.key not in claim.keys}
+        wanted = {
+            form
+            for token, forms in zip(claim.tokens, _forms(claim.tokens), strict=True)
+            if self.role(token) not in offered - {None}
+            for form in forms
+        } - near[0].forms
+        return [near[0], *(sentence for sentence in near[1:] if wanted & sentence.forms)]

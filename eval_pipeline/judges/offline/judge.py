@@ -1,67 +1,65 @@
 """From an answer to its claims, and from a claim to its verdict."""
 
 from collections.abc import Iterator, Sequence
+from itertools import groupby
 
 from eval_pipeline.judges.claims import Claim
 from eval_pipeline.judges.offline.assertions import assertions, parts
-from eval_pipeline.judges.offline.evidence import Evidence, Sentence, drawn_on
+from eval_pipeline.judges.offline.coverage import Coverage
+from eval_pipeline.judges.offline.evidence import Evidence, Sentence
 from eval_pipeline.judges.offline.negation import flipped_negation
 from eval_pipeline.judges.offline.swaps import replaced, swapped
-from eval_pipeline.judges.offline.tokens import Token, spelled, tokens
-from eval_pipeline.judges.offline.vocabulary import LIGHT
+from eval_pipeline.judges.offline.vocabulary import FILLER
 
-NEW = 0.25
-"""The share of new words at which a claim says more than its source."""
-LW=0
-CNT=99
-PAIR=1
-NAMES=1
-SPLIT=.5
-
+PC=1
 class OfflineJudge:
     # Raise the number with any change, here or in `text`, that can alter a verdict.
     identity = "offline/1"
 
     def claims(self, question: str, answer: str, context: Sequence[str]) -> list[Claim]:
-        """The question is no evidence: "Is parking free?" does not support "Parking is free"."""
         evidence = Evidence(context)
+        coverage = Coverage(evidence, Sentence.of(question))
         return [
-            _judge(claim, evidence)
+            _judge(claim, evidence, coverage)
             for sentence in assertions(answer)
-            for claim in _claims(sentence, evidence)
-            if claim.tokens
+            for claim in map(Sentence.of, _pieces(sentence, evidence, coverage))
+            if not claim.keys <= FILLER
         ]
 
 
-def _claims(sentence: str, evidence: Evidence) -> Iterator[Sentence]:
-    """The sentence, cut where a conjunction joins what the source has to what it has not."""
-    text, *rest = parts(sentence)
-    for joint, part in zip(rest[::2], rest[1::2], strict=True):
-        left, right = Sentence.of(text), Sentence.of(part)
-        low, high = sorted(_new_share(each, evidence) for each in (left, right))
-        if min(len(left.tokens), len(right.tokens)) >= 2 and low < NEW and high >= SPLIT:
-            yield left
+def _pieces(sentence: str, evidence: Evidence, coverage: Coverage) -> Iterator[str]:
+    """The sentence, cut where a conjunction joins a part that fails alone to one that does not."""
+    joined = parts(sentence)
+    if len(joined) == 1:
+        yield sentence
+        return
+    def state(text):
+        part = Sentence.of(text)
+        if coverage.is_addition(part):
+            return "new"
+        if len(part.keys) < 2:
+            return None
+        v = _judge(part, evidence, coverage).verdict
+        return None if v == "not_stated" or (v=="contradicted" and not PC) else v
+    text, last = "", None
+    for joint, part in joined:
+        now = state(part)
+        if now and last and (now != last or now == "contradicted"):
+            yield text
             text = part
         else:
             text += joint + part
-    yield Sentence.of(text)
+        last = now or last
+    yield text
 
 
-def _weight(row) -> float:
-    return sum(LW if key in LIGHT else 1 for key in {t.key for t in row})
-
-def _new_share(claim: Sentence, evidence: Evidence) -> float:
-    return _weight(evidence.lacks(claim)) / (_weight(claim.tokens) or 1)
-
-
-def _judge(claim: Sentence, evidence: Evidence) -> Claim:
+def _judge(claim: Sentence, evidence: Evidence, coverage: Coverage) -> Claim:
     near = evidence.closest(claim)
-    used = drawn_on(claim, near)
-    if conflict := swapped(claim, used, evidence) or flipped_negation(claim, near):
-        return conflict
-    new = evidence.lacks(claim)
-    if not used or _new_share(claim, evidence) >= NEW or _weight(new)>=CNT or any(t.kind=="number" or (NAMES and t.kind=="name" and t.key not in LIGHT) for t in new):
-        return Claim(claim.text, "not_stated", None, f'the source lacks "{spelled(new)}"')
-    if PAIR and len(claim.forms & used[0].forms) < min(2, len(claim.forms)):
-        return Claim(claim.text, "not_stated", None, "no sentence of the source joins these words")
-    return replaced(claim, used[0]) or Claim(claim.text, "supported", " ".join(each.text for each in used))
+    used = evidence.drawn_on(claim, near)
+    return (
+        swapped(claim, used, evidence)
+        or flipped_negation(claim, near)
+        or coverage.unstated(claim, near)
+        or replaced(claim, used[0])
+        or Claim(claim.text, "supported", " ".join(each.text for each in used))
+    )

@@ -11,6 +11,7 @@ from eval_pipeline.judges.offline.tokens import QUANTITIES, Token, spelled
 SAME_PLACE = 2
 """The fit at which a quantity stands where the source has another."""
 SAME_PLACE_NAME = 3
+RF = 1
 MOVED = 3
 """By how much another token must fit better, when the source has the claim's own close by."""
 LONGEST_NAME = 12
@@ -20,12 +21,9 @@ LONGEST_NAME = 12
 def swapped(claim: Sentence, used: Sequence[Sentence], evidence: Evidence) -> Claim | None:
     """`used` are the sentences that the claim's words come from."""
     for at, ours in enumerate(claim.tokens):
-        if ours.kind in QUANTITIES:
-            rivals = places(claim, at, used, ours.is_same_kind)
-        elif evidence.is_name(ours):
-            rivals = places(claim, at, used, evidence.is_name)
-        else:
+        if not (role := evidence.role(ours)):
             continue
+        rivals = [place for place in places(claim, at, used, lambda t: evidence.role(t) == role)]
         if other := _displaced(claim, at, rivals, used):
             reason = f'the source says "{other.token.text}", not "{ours.text}"'
             return Claim(claim.text, "contradicted", other.sentence.text, reason)
@@ -47,7 +45,7 @@ def _displaced(
         is_spare = place.token.key not in claim.keys
         if place.fit >= least + (0 if is_spare else MOVED):
             return place
-        if is_spare and restates(claim, place.sentence, but=ours.key) and (place.fit >= 1 or ours.kind in QUANTITIES):
+        if is_spare and restates(claim, place.sentence, but=ours.key) and place.fit >= RF:
             return place
     return None
 
@@ -92,4 +90,4 @@ def replaced(claim: Sentence, source: Sentence) -> Claim | None:
 
 def _may_be_name(row: Sequence[Token]) -> bool:
     shortest = 2 if row and row[0].kind == "character" else 1
-    return shortest <= len(row) <= LONGEST_NAME and not any(t.text.islower() for t in row)
+    return shortest <= len(row) <= LONGEST_NAME and all(t.kind in ("name", "capital") or t.text.isalpha() and t.text.upper() == t.text.lower() or t.kind=="character" or (t.kind == "word" and t.text.upper() == t.text.lower()) or (t.kind=="number" and not t.text.isascii()) for t in row)

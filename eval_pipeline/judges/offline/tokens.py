@@ -37,6 +37,8 @@ _TOKEN = regex.compile(
     """,
     regex.VERBOSE,
 )
+_OBJECT = regex.compile(r" (?:the|an?|your|it|them|on|in|out|up|to)\b")
+"""After the first word of a sentence, these show it to be a verb rather than a name."""
 _MARKS = regex.compile(r"(?<=[\p{Latin}\p{Greek}\p{Cyrillic}\p{Arabic}\p{Hebrew}])\p{M}+")
 _INFLECTED = regex.compile(r"[\p{Greek}\p{Cyrillic}]")
 _ARABIC_ARTICLE = regex.compile(r"^[وف]?(?:[بك]?ال|لل)(?=..)")
@@ -85,11 +87,13 @@ def tokens(text: str) -> list[Token]:
             negating = True
         elif group not in ("grammar", "particle") and not _is_grammar(written):
             key, kind = _read(group, written, capitals_name and not opens)
+            if kind == "capital" and opens and _OBJECT.match(match.string, match.end()):
+                kind = "word"
             if kind == "unit" and not (found and found[-1].kind == "number"):
                 kind = "word"
             found.append(Token(key, written, kind, clause, negating))
             negating = False
-        opens = False
+        opens = opens and group == "number"
     if negating and found:
         found[-1] = found[-1]._replace(negated=True)
     return found

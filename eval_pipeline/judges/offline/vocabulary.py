@@ -49,7 +49,9 @@ IMPLIED_NEGATIONS = frozenset(
 ) | _listed("unless until only")
 """Stems that can say "not" in other words. They excuse a negation, and contradict nothing."""
 
-LIGHT = frozenset(
+PRONOUNS = ("It ", "Its ", "They ", "Their ", "This ", "These ", "He ", "She ", "它", "他", "她")
+
+FILLER = frozenset(
     terms("""
     accordingly actually additionally alternatively approximately basically certainly clearly
     commonly consequently currently despite directly due effectively especially essentially
@@ -67,7 +69,12 @@ LIGHT = frozenset(
     regard relate report represent response reveal said say seem show shown state statement suggest
     summarize summary tell term told topic word
     article author context document excerpt passage source text
+    """)
+)
+"""Stems of words that talk about the answer. A sentence with no others claims nothing."""
 
+LIGHT = FILLER | frozenset(
+    terms("""
     able achieve affect aim allow apply associate became become began begin bring came cause
     characterize come consist contain continue contribute create depend design enable encompass
     ensure exist expect experience face feature find found gave get give given go got happen help
