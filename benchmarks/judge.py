@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from mutations import MUTATIONS, Page, mutated, pages
+from mutations import MUTATIONS, Page, mutated, pages, reworded
 
 from eval_pipeline.checks.faithfulness import Faithfulness
 from eval_pipeline.judges.offline import OfflineJudge
@@ -107,17 +107,28 @@ def terciles(answers: list[Judged], tuning: list[Judged]) -> list[list[Judged]]:
     return [[a for a in answers if np.searchsorted(cuts, a.words) == at] for at in range(3)]
 
 
-def xquad(corpus: list[Page], mutation: str) -> list[bool]:
-    """Whether each sentence, with its whole page as context, gets the right result.
+def is_right(claim: str, context: list[str], true: bool) -> bool:
+    """To find no claim in a sentence is a miss, whether it is true or false."""
+    scored = score("", claim, context)
+    return scored is not None and (scored >= THRESHOLD) == true
 
-    A verbatim sentence in which the judge finds no claim is a miss, and so is a changed one.
-    """
-    scores = [
-        score("", sentence, [page.text])
+
+def xquad(corpus: list[Page], mutation: str) -> list[bool]:
+    """Whether each sentence, with its whole page as context, gets the right result."""
+    return [
+        is_right(sentence, [page.text], true=mutation == "verbatim")
         for page in corpus
         for sentence in mutated(page, MUTATIONS[mutation])
     ]
-    return [each is not None and (each >= THRESHOLD) == (mutation == "verbatim") for each in scores]
+
+
+def xquad_reworded(data: Path, language: str) -> tuple[list[bool], list[bool]]:
+    """Whether each passes given the right paragraphs, and whether it fails given the others."""
+    claims = list(reworded(data, language))
+    return (
+        [is_right(claim, right, true=True) for claim, right, _ in claims],
+        [is_right(claim, wrong, true=False) for claim, _, wrong in claims],
+    )
 
 
 def _print_row(name: str, answers: list[Judged], tuning: list[Judged]) -> None:
@@ -152,9 +163,10 @@ def print_xquad(data: Path) -> None:
     print(f"{'XQuAD':29} sentences  right")
     for language in ("en", "zh"):
         corpus = pages(data, language)
-        for mutation in MUTATIONS:
-            right = xquad(corpus, mutation)
-            print(f"{language} {mutation:26} {len(right):9} {sum(right) / len(right):6.3f}")
+        results = {mutation: xquad(corpus, mutation) for mutation in MUTATIONS}
+        results["reworded"], results["reworded, wrong paragraphs"] = xquad_reworded(data, language)
+        for name, right in results.items():
+            print(f"{language} {name:26} {len(right):9} {sum(right) / len(right):6.3f}")
 
 
 def main() -> None:

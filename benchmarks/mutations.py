@@ -1,4 +1,4 @@
-"""Sentences of the XQuAD pages, each made false in one place.
+"""Sentences of the XQuAD pages, each made false in one place, and its questions as statements.
 
 Nothing here comes from the judge: sentences are cut and changed by rules of their own, and the
 names are answers that XQuAD's annotators marked.
@@ -14,6 +14,7 @@ from typing import NamedTuple
 _END = re.compile(r"(?<=[a-z]{3}\.) (?=[A-Z])|(?<=。)|\n")
 _NUMBER = re.compile(r"\d+(?:[.,]\d+)*")
 _NAME = re.compile(r"[A-Z][a-z]+(?: [A-Z][a-z]+)*")
+_ASKING = re.compile(r"(?i)\b(?:what|whom?|which|when|where|how m(?:any|uch))\b|什么|谁|多少|哪[个些里]?")
 _AUXILIARY = r"\b(is|are|was|were|has|have|had|could|would|should)\b(?! not| no |n't)"
 _NEGATED = [
     (_AUXILIARY, r"\1 not"),
@@ -56,6 +57,24 @@ def pages(data: Path, language: str) -> list[Page]:
 def _cases(folder: Path) -> list[dict]:
     with (folder / "cases.jsonl").open(encoding="utf-8") as lines:
         return [json.loads(line) for line in lines]
+
+
+def reworded(data: Path, language: str) -> Iterator[tuple[str, list[str], list[str]]]:
+    """A question with its answer in place of the question word: a true claim in other words.
+
+    With it come the paragraphs of its page that have the answer, and the others.
+    """
+    folder = data / f"xquad_{language}"
+    for case in _cases(folder):
+        answer, question = case["expected_answer"], case["question"].rstrip("?？ ")
+        if asking := _ASKING.search(question):
+            page = folder / "corpus" / f"{case['expected_sources'][0]}.md"
+            paragraphs = page.read_text("utf-8").split("\n\n")[1:]
+            yield (
+                question[: asking.start()] + answer + question[asking.end() :],
+                [each for each in paragraphs if answer in each],
+                [each for each in paragraphs if answer not in each],
+            )
 
 
 def mutated(page: Page, mutation: Mutation) -> Iterator[str]:

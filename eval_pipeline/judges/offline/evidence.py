@@ -15,8 +15,6 @@ CLOSEST = 8
 """How many sentences a claim is compared with word by word."""
 LONGEST = 200
 """Text that runs on for more tokens is taken in pieces, which bounds the cost of a comparison."""
-PREFIX = 5
-"""Words that open with this many letters in common count as forms of one word."""
 
 
 class Sentence(NamedTuple):
@@ -39,16 +37,12 @@ def _forms(row: Sequence[Token]) -> list[list[str]]:
 
     A single character says little, so it needs one of its neighbours with it.
     """
-    found = [[] if token.kind == "character" else [_form(token)] for token in row]
+    found = [[] if token.kind == "character" else [token.form] for token in row]
     for at, (first, second) in enumerate(pairwise(row)):
         for place in (at, at + 1):
             if row[place].kind == "character":
                 found[place].append(f"{first.key} {second.key}")
     return [each or [token.key] for each, token in zip(found, row, strict=True)]
-
-
-def _form(token: Token) -> str:
-    return token.key if token.kind == "number" else token.key[:PREFIX]
 
 
 class _Passage(NamedTuple):
@@ -90,11 +84,14 @@ class Evidence:
     def __init__(self, context: Sequence[str]) -> None:
         self._passages = [_passage(text) for text in context]
 
+    def has(self, form: str) -> bool:
+        return any(form in passage.places for passage in self._passages)
+
     def lacks(self, claim: Sentence) -> list[Token]:
         return [
             token
             for token, forms in zip(claim.tokens, _forms(claim.tokens), strict=True)
-            if not any(form in passage.places for form in forms for passage in self._passages)
+            if not any(map(self.has, forms))
         ]
 
     def role(self, token: Token) -> Kind | None:
@@ -102,7 +99,7 @@ class Evidence:
 
         A name is capitalised in the middle of a sentence, and never lower case in the context.
         """
-        if token.kind not in ("name", "capital"):
+        if token.kind not in ("name", "maybe_name"):
             return token.kind if token.kind in ("number", "unit", "currency") else None
         if any(token.key in passage.common for passage in self._passages):
             return None

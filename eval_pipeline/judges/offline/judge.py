@@ -1,65 +1,66 @@
 """From an answer to its claims, and from a claim to its verdict."""
 
 from collections.abc import Iterator, Sequence
-from itertools import groupby
 
 from eval_pipeline.judges.claims import Claim
 from eval_pipeline.judges.offline.assertions import assertions, parts
-from eval_pipeline.judges.offline.coverage import Coverage
+from eval_pipeline.judges.offline.coverage import is_addition, unstated
 from eval_pipeline.judges.offline.evidence import Evidence, Sentence
 from eval_pipeline.judges.offline.negation import flipped_negation
 from eval_pipeline.judges.offline.swaps import replaced, swapped
 from eval_pipeline.judges.offline.vocabulary import FILLER
 
-PC=1
+
 class OfflineJudge:
     # Raise the number with any change, here or in `text`, that can alter a verdict.
     identity = "offline/1"
 
     def claims(self, question: str, answer: str, context: Sequence[str]) -> list[Claim]:
+        """The question is no evidence: "Is parking free?" does not support "Parking is free"."""
         evidence = Evidence(context)
-        coverage = Coverage(evidence, Sentence.of(question))
         return [
-            _judge(claim, evidence, coverage)
+            _judge(claim, evidence)
             for sentence in assertions(answer)
-            for claim in map(Sentence.of, _pieces(sentence, evidence, coverage))
-            if not claim.keys <= FILLER
+            for claim in map(Sentence.of, _pieces(sentence, evidence))
+            if not all(token.kind != "name" and token.key in FILLER for token in claim.tokens)
         ]
 
 
-def _pieces(sentence: str, evidence: Evidence, coverage: Coverage) -> Iterator[str]:
-    """The sentence, cut where a conjunction joins a part that fails alone to one that does not."""
+def _pieces(sentence: str, evidence: Evidence) -> Iterator[str]:
+    """The sentence, cut at each conjunction whose sides clearly differ in their verdicts.
+
+    Contradicted parts always stand alone: together they may have all the right words.
+    """
     joined = parts(sentence)
     if len(joined) == 1:
         yield sentence
         return
-    def state(text):
-        part = Sentence.of(text)
-        if coverage.is_addition(part):
-            return "new"
-        if len(part.keys) < 2:
-            return None
-        v = _judge(part, evidence, coverage).verdict
-        return None if v == "not_stated" or (v=="contradicted" and not PC) else v
-    text, last = "", None
+    piece, before = "", None
     for joint, part in joined:
-        now = state(part)
-        if now and last and (now != last or now == "contradicted"):
-            yield text
-            text = part
+        verdict = _clear_verdict(Sentence.of(part), evidence)
+        if verdict and before and (verdict != before or verdict == "contradicted"):
+            yield piece
+            piece = part
         else:
-            text += joint + part
-        last = now or last
-    yield text
+            piece += joint + part
+        before = verdict or before
+    yield piece
 
 
-def _judge(claim: Sentence, evidence: Evidence, coverage: Coverage) -> Claim:
+def _clear_verdict(part: Sentence, evidence: Evidence) -> str | None:
+    if len(part.keys) < 2:
+        return None
+    verdict = _judge(part, evidence).verdict
+    return None if verdict == "not_stated" and not is_addition(part, evidence) else verdict
+
+
+def _judge(claim: Sentence, evidence: Evidence) -> Claim:
     near = evidence.closest(claim)
     used = evidence.drawn_on(claim, near)
     return (
         swapped(claim, used, evidence)
         or flipped_negation(claim, near)
-        or coverage.unstated(claim, near)
+        or unstated(claim, near, evidence)
         or replaced(claim, used[0])
         or Claim(claim.text, "supported", " ".join(each.text for each in used))
     )

@@ -19,7 +19,7 @@ def flipped_negation(claim: Sentence, near: Sequence[Sentence]) -> Claim | None:
     for at, ours in enumerate(claim.tokens):
         if ours.key not in negated:
             continue
-        found = places(claim, at, near, ours.is_like)
+        found = places(claim, at, near, ours.is_same)
         best = [place for place in found if place.fit == found[0].fit]
         if not best or any(place.token.negated == ours.negated for place in best):
             continue

@@ -8,13 +8,14 @@ from typing import Literal, NamedTuple
 import regex
 
 from eval_pipeline.judges.offline import numbers
-from eval_pipeline.judges.offline.vocabulary import GERMAN, GRAMMAR, NEGATIONS
+from eval_pipeline.judges.offline.vocabulary import BASE_FORMS, GERMAN, GRAMMAR, NEGATIONS
 from eval_pipeline.text.words import stem
 
-Kind = Literal["word", "character", "capital", "name", "number", "unit", "currency"]
-"""A `capital` is a capitalised word in a place where that need not make it a name."""
+Kind = Literal["word", "character", "maybe_name", "name", "number", "unit", "currency"]
+"""A `maybe_name` opens a sentence, is a German noun, or is in a script without capitals."""
 
-QUANTITIES = ("number", "unit", "currency")
+PREFIX = 5
+"""Words that open with this many letters in common count as forms of one word."""
 
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}ー\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
 _LETTER = rf"[[\p{{L}}\p{{M}}]--[{_UNSPACED}]]"
@@ -28,7 +29,7 @@ _TOKEN = regex.compile(
         | [不没沒未无無非] | ません|なかった|ない|なく | 않|없|못|아[니닙닌]|\b안\b | ไม่ )
     | (?P<number> {numbers.PATTERN} )
     | (?P<currency> \p{{Sc}} )
-    | (?P<word> {_LETTER}+ )
+    | (?P<word> \p{{Lu}}(?:\.\p{{Lu}}\b)+\.? | {_LETTER}+ )
     | (?P<particle> \p{{Hiragana}} | [的了是在和与及也都就而之其于为他她它们该此这那]
         | (?<=\p{{Hangul}})(?:[은는이가을를의에와과도로]|에서|으로|부터|까지|[습입합됩]?니다)\b )
     | (?P<character> [[{_UNSPACED}]&&\w] )
@@ -57,15 +58,17 @@ class Token(NamedTuple):
     negated: bool = False
     """A negation is the last thing before it, or else ends the clause right after it."""
 
-    def is_like(self, other: "Token") -> bool:
-        return self.key == other.key
+    @property
+    def form(self) -> str:
+        return self.key if self.kind == "number" else self.key[:PREFIX]
 
-    def is_same_kind(self, other: "Token") -> bool:
-        return self.kind == other.kind
+    def is_same(self, other: "Token") -> bool:
+        return self.key == other.key
 
 
 def spelled(row: Sequence[Token]) -> str:
-    return "".join(t.text if t.kind == "character" else f" {t.text} " for t in row).replace("  ", " ").strip()
+    spaced = "".join(t.text if t.kind == "character" else f" {t.text} " for t in row)
+    return " ".join(spaced.split())
 
 
 def tokens(text: str) -> list[Token]:
@@ -87,7 +90,7 @@ def tokens(text: str) -> list[Token]:
             negating = True
         elif group not in ("grammar", "particle") and not _is_grammar(written):
             key, kind = _read(group, written, capitals_name and not opens)
-            if kind == "capital" and opens and _OBJECT.match(match.string, match.end()):
+            if kind == "maybe_name" and opens and _OBJECT.match(match.string, match.end()):
                 kind = "word"
             if kind == "unit" and not (found and found[-1].kind == "number"):
                 kind = "word"
@@ -118,13 +121,13 @@ def _read(group: str, written: str, capital_names: bool) -> tuple[str, Kind]:
     if key in _UNITS or key in _SHORT_UNITS:
         return _SHORT_UNITS.get(key, key), "unit"
     if written[0].isupper() and len(written) > 1:
-        return key, "name" if capital_names or not written[1:].islower() else "capital"
-    return key, "word"
+        return key, "name" if capital_names or not written[1:].islower() else "maybe_name"
+    return key, "word" if written.lower() != written.upper() else "maybe_name"
 
 
 def _root(word: str) -> str:
     """English has a stemmer. Greek and Cyrillic words lose their ends, and Arabic its article."""
-    plain = _MARKS.sub("", unicodedata.normalize("NFD", word.casefold()))
+    plain = _MARKS.sub("", unicodedata.normalize("NFD", word.casefold().replace(".", "")))
     if _INFLECTED.match(plain):
         return plain[: min(6, max(4, len(plain) - 2))]
-    return stem(_ARABIC_ARTICLE.sub("", plain))
+    return stem(BASE_FORMS.get(plain) or _ARABIC_ARTICLE.sub("", plain))

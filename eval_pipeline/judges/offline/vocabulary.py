@@ -49,6 +49,27 @@ IMPLIED_NEGATIONS = frozenset(
 ) | _listed("unless until only")
 """Stems that can say "not" in other words. They excuse a negation, and contradict nothing."""
 
+BASE_FORMS = {
+    form: base
+    for base, *forms in (
+        entry.split("/")
+        for entry in _listed("""
+        begin/began/begun break/broke/broken bring/brought build/built buy/bought catch/caught
+        choose/chose/chosen come/came draw/drew/drawn drive/drove/driven eat/ate/eaten
+        fall/fell/fallen feel/felt fight/fought fly/flew/flown freeze/froze/frozen go/goes/gone
+        grow/grew/grown hold/held keep/kept lose/lost meet/met pay/paid rise/risen run/ran
+        sell/sold send/sent speak/spoke/spoken spend/spent steal/stole/stolen teach/taught
+        think/thought throw/threw/thrown wear/wore/worn win/won write/wrote/written
+        child/children foot/feet man/men woman/women tooth/teeth
+        big/bigger/biggest easy/easier/easiest/easily high/higher/highest large/larger/largest
+        long/longer/longest low/lower/lowest small/smaller/smallest
+        january/jan february/feb august/aug september/sep/sept october/oct november/nov december/dec
+        """)
+    )
+    for form in forms
+}
+"""What the stemmer does not bring together."""
+
 PRONOUNS = ("It ", "Its ", "They ", "Their ", "This ", "These ", "He ", "She ", "它", "他", "她")
 
 FILLER = frozenset(
@@ -91,6 +112,7 @@ LIGHT = FILLER | frozenset(
     accurate appropriate available basic certain clear common crucial desired distinct essential
     exact general important key main major multiple necessary numerous particular primary proper
     relevant several significant specific suitable sure various vital
+    additional again away enough
     """)
 )
 """Stems of the abstract words that any rewording brings in."""
