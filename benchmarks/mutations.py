@@ -14,7 +14,9 @@ from typing import NamedTuple
 _END = re.compile(r"(?<=[a-z]{3}\.) (?=[A-Z])|(?<=。)|\n")
 _NUMBER = re.compile(r"\d+(?:[.,]\d+)*")
 _NAME = re.compile(r"[A-Z][a-z]+(?: [A-Z][a-z]+)*")
-_ASKING = re.compile(r"(?i)\b(?:what|whom?|which|when|where|how m(?:any|uch))\b|什么|谁|多少|哪[个些里]?")
+_ASKING = re.compile(
+    r"(?i)\b(?:what|whom?|which|when|where|how m(?:any|uch))\b|什么|谁|多少|哪[个些里]?"
+)
 _AUXILIARY = r"\b(is|are|was|were|has|have|had|could|would|should)\b(?! not| no |n't)"
 _NEGATED = [
     (_AUXILIARY, r"\1 not"),

@@ -14,7 +14,7 @@ def _pattern(text: str) -> regex.Pattern[str]:
 
 
 _SOURCE = r"(?:passage|document|doc|source|context|excerpt|snippet|chunk|article|text|reference)s?"
-_NUMBERED = rf"(?:passage|document|doc|source|context|excerpt|snippet|chunk)s?\ ?\#?\d{{1,2}}\b(?:(?:,|,?\ and|\ &|-)\ ?\d{{1,2}}\b){{0,9}}"
+_NUMBERED = r"(?:passage|document|doc|source|context|excerpt|snippet|chunk)s?\ ?\#?\d{1,2}\b(?:(?:,|,?\ and|\ &|-)\ ?\d{1,2}\b){0,9}"
 _GIVEN = r"(?:provided|given|above|available|retrieved|supplied)"
 _SOURCES = rf"""(?: {_NUMBERED} | (?:the|these|this)\ (?:(?:{_GIVEN}|first|second|third|last)\ )?(?:{_SOURCE}|information)\b
     (?:\ (?:you\ )?{_GIVEN})? (?:\ \d{{1,2}}\b)? )"""
@@ -36,6 +36,7 @@ _ATTRIBUTION = _pattern(
     | {_SOURCES}\ (?:also\ )?(?:say|state|note|suggest|indicate|{_TELL})s?(?:\ that)?\b
     | \b{_NUMBERED}:?
     | \bit(?:\ is|['’]s)\ (?:also\ )?(?:important|worth)\ (?:to\ note|noting|mentioning)(?:\ that)?
+    | \b(?:the|to)\ answer\ (?:to\ )?(?:the|your)\ question\b(?:\ ["“][^"”]{{1,200}}["”])?(?:\ is)?,?
     | \b(?:on\ the\ other\ hand|in\ other\ words|in\ addition(?=,)),?
     | (?:根据|据)(?:所?提供的|上述|以上)?(?:文档|资料|上下文|信息)\d?[，,]?
     """
@@ -52,6 +53,7 @@ _COURTESY = _pattern(
     | ^(?:I(?:['’]d|\ would|['’]m|\ am)\ (?:be\ )?)?(?:happy|glad)\ to\ (?:help|assist)\b
     | ^(?:enjoy|good\ luck|that['’]s\ it|you['’]re\ welcome)\W*$
     | ^if\ you\ have\ any\ (?:\w+\ )?questions,\ (?:please\ |just\ )?ask\b
+    | ^I\ can\ (?:\w+ly\ )?(?:help|assist|answer)\b
     | ^希望.{0,12}帮助 | [?？؟]$
     """
 )
@@ -62,11 +64,19 @@ _ABOUT_SOURCES = _pattern(
     | \bthere\ is\ (?:no|not\ enough)\ (?:\w+\ )?(?:mention|information)\b
     | \b(?:unable|not\ possible|impossible)\ to\ (?:answer|(?:determine|say|provide)\b.*{_SOURCES})
     | \bI\ (?:cannot|can['’]t)\ (?:provide|give|confirm)\b
-    | \b(?:cannot\ be\ (?:answered|determined)|not\ (?:\w+ly\ )?{_TELL})\b.*\ {_SOURCES}
+    | \bnot\ (?:\w+ly\ )?{_TELL}\b.*\ {_SOURCES}
+    | \bnot\ (?:explicitly|specifically|directly)\ (?:mentioned|stated|specified)\b
+    | \bcannot\ be\ (?:answered|determined)\b | \banswer\ cannot\ be\ (?:given|provided)\b
+    | \b(?:difficult|hard)\ to\ (?:\w+ly\ )?(?:say|tell)\b
     """
 )
 _LEAD_IN = _pattern(r"^here(?:\ is|\ are|['’]s)\b[^:]{0,200}:")
-_JOINT = _pattern(r"(,?\ (?:and|but|while|whereas|und|et|y|и|και)\ |;\ |[，；](?:而且|并且|但是)?)")
+_JOINT = _pattern(
+    r"""(
+      ,?\ (?:and|but|while|whereas|und|et|y|и|και)\  | ;\  | [，；](?:而且|并且|但是)?
+    | ,\ (?=(?:which|such\ as|so|as|because|[a-z]{3,}ing)\ )
+    )"""
+)
 
 
 def assertions(answer: str) -> Iterator[str]:
@@ -86,6 +96,6 @@ def plain(text: str) -> str:
 
 
 def parts(sentence: str) -> list[tuple[str, str]]:
-    """The sentence cut at its conjunctions, each part with the joint before it."""
+    """The sentence cut between its clauses, each part with the joint before it."""
     cut = ["", *_JOINT.split(sentence)]
     return list(zip(cut[::2], cut[1::2], strict=True))

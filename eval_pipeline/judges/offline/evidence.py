@@ -6,6 +6,8 @@ from heapq import nsmallest
 from itertools import pairwise
 from typing import NamedTuple
 
+import regex
+
 from eval_pipeline.judges.offline.assertions import plain
 from eval_pipeline.judges.offline.tokens import Kind, Token, tokens
 from eval_pipeline.judges.offline.vocabulary import PRONOUNS
@@ -15,6 +17,12 @@ CLOSEST = 8
 """How many sentences a claim is compared with word by word."""
 LONGEST = 200
 """Text that runs on for more tokens is taken in pieces, which bounds the cost of a comparison."""
+
+_YES_OR_NO = regex.compile(
+    r"""(?ix) (?:^|[.,:;]\ ) \W* (?: am|is|are|was|were|do|does|did|has|have|had|can|could|may
+      | must|shall|should|will|would|ca|wo ) (?:n['’]t)? \b | \b(?:whether|true\ that)\b
+    | 吗|是否|(\p{Han})[不没]\1"""
+)
 
 
 class Sentence(NamedTuple):
@@ -81,8 +89,10 @@ def _passage(text: str) -> _Passage:
 
 
 class Evidence:
-    def __init__(self, context: Sequence[str]) -> None:
+    def __init__(self, context: Sequence[str], question: str) -> None:
         self._passages = [_passage(text) for text in context]
+        self.subject = frozenset(() if _YES_OR_NO.search(question) else Sentence.of(question).keys)
+        """What the question takes for granted. One that asks yes or no takes nothing."""
 
     def has(self, form: str) -> bool:
         return any(form in passage.places for passage in self._passages)

@@ -17,7 +17,7 @@ class OfflineJudge:
 
     def claims(self, question: str, answer: str, context: Sequence[str]) -> list[Claim]:
         """The question is no evidence: "Is parking free?" does not support "Parking is free"."""
-        evidence = Evidence(context)
+        evidence = Evidence(context, question)
         return [
             _judge(claim, evidence)
             for sentence in assertions(answer)
@@ -27,9 +27,9 @@ class OfflineJudge:
 
 
 def _pieces(sentence: str, evidence: Evidence) -> Iterator[str]:
-    """The sentence, cut at each conjunction whose sides clearly differ in their verdicts.
+    """The sentence, cut at each joint with a clearly unsupported part on one side.
 
-    Contradicted parts always stand alone: together they may have all the right words.
+    Each such part stands alone, since two contradicted ones may together have the right words.
     """
     joined = parts(sentence)
     if len(joined) == 1:
@@ -38,7 +38,7 @@ def _pieces(sentence: str, evidence: Evidence) -> Iterator[str]:
     piece, before = "", None
     for joint, part in joined:
         verdict = _clear_verdict(Sentence.of(part), evidence)
-        if verdict and before and (verdict != before or verdict == "contradicted"):
+        if verdict and before and {verdict, before} != {"supported"}:
             yield piece
             piece = part
         else:

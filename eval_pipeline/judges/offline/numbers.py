@@ -12,8 +12,16 @@ _WORDS = {word: at for at, word in enumerate(_SMALL)} | {
 }
 _HAN_DIGITS = {digit: at for at, digit in enumerate("零一二三四五六七八九")} | {"两": 2}
 _SCALES = {
-    **{"hundred": 100, "thousand": 10**3, "million": 10**6, "billion": 10**9, "trillion": 10**12},
-    **{"十": 10, "百": 100, "千": 10**3, "万": 10**4, "亿": 10**8},
+    "hundred": 100,
+    "thousand": 10**3,
+    "million": 10**6,
+    "billion": 10**9,
+    "trillion": 10**12,
+    "十": 10,
+    "百": 100,
+    "千": 10**3,
+    "万": 10**4,
+    "亿": 10**8,
 }
 _SCALE = r"(?:\ (?:hundred|thousand|[mb]illion|trillion)\b|\ ?[百千万亿]){0,2}"
 
