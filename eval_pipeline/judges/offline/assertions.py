@@ -14,10 +14,11 @@ def _pattern(text: str) -> regex.Pattern[str]:
 
 
 _SOURCE = r"(?:passage|document|doc|source|context|excerpt|snippet|chunk|article|text|reference)s?"
-_NUMBERED = r"(?:passage|document|doc|source|context|excerpt|snippet|chunk)s?\ ?\#?\d{1,2}\b(?:(?:,|,?\ and|\ &|-)\ ?\d{1,2}\b){0,9}"
+_NUMBERED = r"""(?:passage|document|doc|source|context|excerpt|snippet|chunk)s?\ ?\#?\d{1,2}\b
+    (?:(?:,|,?\ and|\ &|-)\ ?\d{1,2}\b){0,9}"""
 _GIVEN = r"(?:provided|given|above|available|retrieved|supplied)"
-_SOURCES = rf"""(?: {_NUMBERED} | (?:the|these|this)\ (?:(?:{_GIVEN}|first|second|third|last)\ )?(?:{_SOURCE}|information)\b
-    (?:\ (?:you\ )?{_GIVEN})? (?:\ \d{{1,2}}\b)? )"""
+_SOURCES = rf"""(?: {_NUMBERED} | (?:the|these|this)\ (?:(?:{_GIVEN}|first|second|third|last)\ )?
+    (?:{_SOURCE}|information)\b (?:\ (?:you\ )?{_GIVEN})? (?:\ \d{{1,2}}\b)? )"""
 _TELL = r"(?:mention|provide|give|offer|contain|discuss|explain|describe|specif|state|list)\w{0,3}"
 
 _MARKUP = _pattern(
@@ -36,7 +37,8 @@ _ATTRIBUTION = _pattern(
     | {_SOURCES}\ (?:also\ )?(?:say|state|note|suggest|indicate|{_TELL})s?(?:\ that)?\b
     | \b{_NUMBERED}:?
     | \bit(?:\ is|['’]s)\ (?:also\ )?(?:important|worth)\ (?:to\ note|noting|mentioning)(?:\ that)?
-    | \b(?:the|to)\ answer\ (?:to\ )?(?:the|your)\ question\b(?:\ ["“][^"”]{{1,200}}["”])?(?:\ is)?,?
+    | \b(?:the|to)\ answer\ (?:to\ )?(?:the|your)\ question\b
+        (?:\ ["“][^"”]{{1,200}}["”])?(?:\ is)?,?
     | \b(?:on\ the\ other\ hand|in\ other\ words|in\ addition(?=,)),?
     | (?:根据|据)(?:所?提供的|上述|以上)?(?:文档|资料|上下文|信息)\d?[，,]?
     """
