@@ -1,6 +1,6 @@
 """Retrieval quality of the built-in engine on public data, through the product's own pipeline.
 
-    python benchmarks/retrieval.py DATA
+    python benchmarks/retrieval.py DATA [--embedding MODEL]
 
 DATA holds `xquad_en` and `xquad_zh` (each a `corpus` folder and a `cases.jsonl`) and `cranfield`
 (BEIR layout).
@@ -16,9 +16,13 @@ import eval_pipeline
 WHOLE_DOCUMENTS = {"chunk_size": 4096, "chunk_overlap": 0, "top_k": 10}
 
 
-def measure(data: Path, name: str, retriever: str, work: Path) -> dict[str, float]:
+def measure(
+    data: Path, name: str, retriever: str, work: Path, embedding: str = "hash"
+) -> dict[str, float]:
     folder = data.absolute() / name
     target: dict[str, object] = {"type": "llamaindex", "retriever": retriever}
+    if retriever != "bm25":
+        target["embedding"] = embedding
     if name == "cranfield":
         files = {"corpus": "corpus.jsonl", "cases": "queries.jsonl", "qrels": "qrels/test.tsv"}
         target, checks = target | WHOLE_DOCUMENTS, ["ndcg@10"]
@@ -34,11 +38,13 @@ def measure(data: Path, name: str, retriever: str, work: Path) -> dict[str, floa
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
-    data = parser.parse_args().data
+    parser.add_argument("--embedding", default="hash")
+    arguments = parser.parse_args()
     for name in ("xquad_en", "xquad_zh", "cranfield"):
-        for retriever in ("bm25", "vector", "hybrid"):
-            with tempfile.TemporaryDirectory() as work:
-                for check, value in measure(data, name, retriever, Path(work)).items():
+        with tempfile.TemporaryDirectory() as work:
+            for retriever in ("bm25", "vector", "hybrid"):
+                found = measure(arguments.data, name, retriever, Path(work), arguments.embedding)
+                for check, value in found.items():
                     print(f"{name:10} {retriever:7} {check:9} {value:.4f}")
 
 

@@ -85,7 +85,7 @@ class Ledger:
             self.stopped = True
             raise WithheldError(
                 f"not asked, to stay within budget_usd of ${self.budget:g}. "
-                "What was paid for is kept: `run --resume` goes on from here."
+                "What was paid for is kept."
             )
 
     def room(self) -> float:
