@@ -57,3 +57,4 @@ def metering(flight: Flight, role: Role) -> Iterator[Meter]:
     flight.staging.write(CALLS, [*earlier, *sorted(told, key=lambda call: call[:4])])
     if ledger.stopped:
         flight.amend(out_of_budget=True)
+        flight.add_notices(["The budget ran out. `run --resume` goes on from here."])
