@@ -1,5 +1,6 @@
 """The entry point, and the exit code of whatever goes wrong."""
 
+import gc
 import io
 import sys
 import traceback
@@ -15,8 +16,12 @@ OUR_BUG = 70
 INTERRUPTED = 130
 BROKEN_PIPE = 141
 
+ALLOCATIONS_PER_COLLECTION = 50_000
+"""At Python's default, walking the objects of Dagster and LlamaIndex takes seconds of each run."""
+
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    gc.set_threshold(ALLOCATIONS_PER_COLLECTION)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
