@@ -38,7 +38,7 @@ def test_two_first_runs_at_once_each_keep_their_own_answers(starter):
             pathlib.Path('{name}').touch()
             for _ in range(600):
                 if pathlib.Path('{other}').exists():
-                    return 'Answer {name}.'
+                    return 'Zebra {name}.'
                 time.sleep(0.1)
         """
         model = starter.model(body, name)
@@ -47,11 +47,9 @@ def test_two_first_runs_at_once_each_keep_their_own_answers(starter):
         out, err = process.communicate(timeout=120)
         assert process.returncode == 0, err
         where = f"run_id = '{json.loads(out)['run_id']}'"
-        assert (
-            starter.column(f"SELECT answer FROM answers WHERE {where}") == [f"Answer {name}."] * 6
-        )
+        assert starter.column(f"SELECT answer FROM answers WHERE {where}") == [f"Zebra {name}."] * 6
         reasons = starter.column(f"SELECT reason FROM scores WHERE {where} AND claims NOTNULL")
-        assert set(reasons) == {f'not stated: "Answer {name}."'}
+        assert set(reasons) == {f'not stated: "Zebra {name}."'}
     assert starter.cli("run").code == 0
     assert len(starter.sql("FROM runs")) == 3
 

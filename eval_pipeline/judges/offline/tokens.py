@@ -43,6 +43,8 @@ _OBJECT = regex.compile(r" (?:the|an?|your|it|them|on|in|out|up|to)\b")
 _MARKS = regex.compile(r"(?<=[\p{Latin}\p{Greek}\p{Cyrillic}\p{Arabic}\p{Hebrew}])\p{M}+")
 _INFLECTED = regex.compile(r"[\p{Greek}\p{Cyrillic}]")
 _ARABIC_ARTICLE = regex.compile(r"^[وف]?(?:[بك]?ال|لل)(?=..)")
+_ALONE = regex.compile(r"(?i:nothing|nobody|nowhere)\s*(?:[.,;:!?]|$)")
+"""As in "you should do nothing", where no other word of the clause could carry the negation."""
 _UNITS = frozenset({"minut", "hour", "day", "week", "month", "year"})
 _SHORT_UNITS = {"min": "minut", "hr": "hour", "hrs": "hour", "yr": "year", "yrs": "year"}
 _CURRENCIES = {"dollar": "$", "usd": "$", "euro": "€", "eur": "€", "gbp": "£", "yen": "¥"}
@@ -80,12 +82,14 @@ def tokens(text: str) -> list[Token]:
         group, written = match.lastgroup, match[0]
         lower = written.lower()
         if group in ("opening", "pause"):
-            if negating and found and found[-1].clause == clause:
+            if negating and _has(found, clause):
                 found[-1] = found[-1]._replace(negated=True)
             clause, opens, negating = clause + 1, group == "opening", False
             continue
         if group == "negation":
             negating = not negating
+        elif _ALONE.match(match.string, match.start()) and not _has(found, clause):
+            found.append(Token(lower, written, "word", clause))
         elif lower in NEGATIONS:
             negating = True
         elif group not in ("grammar", "particle") and not _is_grammar(written):
@@ -100,6 +104,10 @@ def tokens(text: str) -> list[Token]:
     if negating and found:
         found[-1] = found[-1]._replace(negated=True)
     return found
+
+
+def _has(found: list[Token], clause: int) -> bool:
+    return bool(found) and found[-1].clause == clause
 
 
 def _is_grammar(word: str) -> bool:
