@@ -71,7 +71,8 @@ def test_later_comparisons_are_kept_once_per_pair(starter):
 
 
 def test_a_baseline_rewrites_to_the_same_bytes_and_needs_no_store(sample):
-    write_baseline(sample.root / "copy.jsonl", read_baseline(sample.root / BASELINE))
+    record = read_baseline(sample.root / BASELINE)
+    write_baseline(sample.root / "copy.jsonl", record, record.blobs, answers=True)
     assert sample.read("copy.jsonl") == sample.read(BASELINE)
     shutil.rmtree(sample.root / "corpus")
     assert sample.cli("compare", "baseline").code == 0

@@ -134,9 +134,9 @@ def compare(
 @app.command()
 def promote(run: RunName = "latest", suite: SuiteFile = None) -> None:
     """Accept a run as the baseline, in a file to commit."""
-    from eval_pipeline.cli import gating
+    from eval_pipeline.cli import promoting
 
-    gating.promote(suite, run)
+    promoting.promote(suite, run)
 
 
 @app.command()

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -36,11 +36,13 @@ def read_cases(
     qrels: Path | None = None,
     documents: Collection[str] | None = None,
     former: Collection[str] = (),
+    renamed: Mapping[str, str] = {},
 ) -> CaseFile:
     """The cases in file order, with every mistake in the file reported at once.
 
     Given the ids of `documents`, expected sources are checked against them and become plain ids.
-    An id that is only among the `former` ones, those of the baseline, stays and scores as a miss.
+    An id that is only among the `former` ones, those of the baseline, follows its document if that
+    was `renamed`, and otherwise stays and scores as a miss.
     """
     problems: list[str] = []
     known = None if documents is None else {*documents, *former}
@@ -63,9 +65,9 @@ def read_cases(
         state = "every case is suspended" if cases else "there are no cases in it"
         raise InputError(f"{shown(source.path)}: {state}. Add a question.")
     if documents is not None:
-        _notice_lost_documents(list(cases.values()), set(documents))
+        _notice_lost_documents(list(cases.values()), set(documents), renamed)
     filled = {field for entry in found.entries for field in entry.fields}
-    return CaseFile(list(cases.values()), found.columns, filled)
+    return CaseFile([case.relabelled(renamed) for case in cases.values()], found.columns, filled)
 
 
 def _line_number(problem: str) -> int:
@@ -132,8 +134,8 @@ def _case(entry: Entry, columns: Collection[str], problems: list[str]) -> Case |
 def _with_document_ids(case: Case, known: set[str] | None, place: str, problems: list[str]) -> Case:
     if not case.expected_sources:
         return case
-    sources: dict[str, float] = {}
-    for label, grade in case.expected_sources.items():
+    ids: dict[str, str] = {}
+    for label in case.expected_sources:
         id = bare(label) if known is None else document_id(label, known)
         if id is None and not case.suspended:
             hint = _nearest(label, known or ()) if len(problems) < MOST_PROBLEMS_SHOWN else ""
@@ -141,8 +143,8 @@ def _with_document_ids(case: Case, known: set[str] | None, place: str, problems:
                 f'{place}: expected source "{label}" is not in the corpus.'
                 + (hint or " A document's id is its path under the corpus folder.")
             )
-        sources[id or label] = max(grade, sources.get(id or label, grade))
-    return case.model_copy(update={"expected_sources": sources})
+        ids[label] = id or label
+    return case.relabelled(ids)
 
 
 def _nearest(label: str, ids: Collection[str]) -> str:
@@ -150,15 +152,20 @@ def _nearest(label: str, ids: Collection[str]) -> str:
     return f' Did you mean "{in_a_folder[0]}"?' if in_a_folder else suggestion(bare(label), ids)
 
 
-def _notice_lost_documents(cases: list[Case], documents: set[str]) -> None:
+def _notice_lost_documents(
+    cases: list[Case], documents: set[str], renamed: Mapping[str, str]
+) -> None:
     expected_by: dict[str, list[str]] = defaultdict(list)
     for case in cases:
         for id in case.relevant if not case.suspended else ():
             if id not in documents:
                 expected_by[id].append(case.id)
     for id, case_ids in sorted(expected_by.items()):
+        listed = f"{counted(len(case_ids), 'case')}: {some(case_ids)}"
         notice(
-            f'The document "{id}" is gone from the corpus, and scores as a miss in '
-            f"{counted(len(case_ids), 'case')}: {some(case_ids)}. "
+            f'The document "{id}" was renamed to "{renamed[id]}", and the labels follow it in '
+            f"{listed}. Update them before you promote."
+            if id in renamed
+            else f'The document "{id}" is gone from the corpus, and scores as a miss in {listed}. '
             "If that is meant, update their labels."
         )

@@ -1,6 +1,7 @@
 """A case: one question, and the labels that say what a good answer is."""
 
 import unicodedata
+from collections.abc import Mapping
 from typing import Annotated
 
 from pydantic import AfterValidator, BeforeValidator, Field, JsonValue
@@ -38,6 +39,16 @@ class Case(Options):
     vars: dict[str, JsonValue] = Field(default_factory=dict)
     suspended: Annotated[Text | None, BeforeValidator(_reason)] = None
     """Why the case is left out of runs."""
+
+    def relabelled(self, ids: Mapping[str, str]) -> "Case":
+        """With each expected source that is a key of `ids` under its value."""
+        if not any(id in ids for id in self.expected_sources or ()):
+            return self
+        sources: dict[str, float] = {}
+        for label, grade in (self.expected_sources or {}).items():
+            id = ids.get(label, label)
+            sources[id] = max(grade, sources.get(id, grade))
+        return self.model_copy(update={"expected_sources": sources})
 
     @property
     def relevant(self) -> dict[str, float]:

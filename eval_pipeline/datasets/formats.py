@@ -76,7 +76,10 @@ EXTENSIONS = (".md", ".markdown", ".mdx", ".rst", ".txt", *CONVERTERS)
 
 
 def read_document(path: Path, cache: Cache | None = None) -> str:
-    data = read_bytes(path, MAX_DOCUMENT_BYTES)
+    return document_text(path, read_bytes(path, MAX_DOCUMENT_BYTES), cache)
+
+
+def document_text(path: Path, data: bytes, cache: Cache | None = None) -> str:
     converter = CONVERTERS.get(path.suffix.lower())
     if converter is None:
         return decoded(path, data)

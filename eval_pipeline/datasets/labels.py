@@ -4,7 +4,7 @@ import os
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
@@ -26,12 +26,19 @@ def document_id(label: str, ids: Collection[str]) -> str | None:
 class SourceMatcher:
     """From what a target calls a source to the id that the corpus or the labels know it by."""
 
-    def __init__(self, ids: Collection[str], corpus: Path | None, project: Path) -> None:
-        self._ids = set(ids)
+    def __init__(
+        self,
+        ids: Collection[str],
+        corpus: Path | None,
+        project: Path,
+        renamed: Mapping[str, str] = {},
+    ) -> None:
+        self._ids = {*ids, *renamed}
+        self._renamed = renamed
         self._corpus = corpus if corpus and corpus.is_dir() else None
         self._project = project
         self._by_file_name: dict[str, list[str]] = defaultdict(list)
-        for id in self._ids if self._corpus else ():
+        for id in ids if self._corpus else ():
             self._by_file_name[id.rpartition("/")[2]].append(id)
         self._matched: dict[str, str] = {}
         self.assumed_roots: set[str] = set()
@@ -39,7 +46,8 @@ class SourceMatcher:
 
     def __call__(self, source: str) -> str:
         if source not in self._matched:
-            self._matched[source] = document_id(source, self._ids) or self._match(source)
+            id = document_id(source, self._ids) or self._match(source)
+            self._matched[source] = self._renamed.get(id, id)
         return self._matched[source]
 
     def _match(self, source: str) -> str:

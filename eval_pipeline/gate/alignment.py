@@ -17,11 +17,11 @@ def shared_cases(candidate: Record, baseline: Record, found: Comparison) -> set[
     old = {case.case_id: case for case in baseline[CASES] if not case.suspended}
     new = {case.case_id: case for case in candidate[CASES]}
     active = [case for case in new.values() if not case.suspended]
+    renamed = candidate.renamed_since(baseline)
     redefined = [
         case.case_id
         for case in active
-        if (was := old.get(case.case_id))
-        and (was.question_hash, was.labels_hash) != (case.question_hash, case.labels_hash)
+        if (was := old.get(case.case_id)) and not case.asks_as(was, renamed)
     ]
     if gone := [id for id in old if id not in new]:
         found.unjudged.append(

@@ -1,1 +1,1 @@
-"""What changed between two runs."""
+"""What changed between two runs, and what each change did."""

@@ -52,7 +52,7 @@ def _print_sample(out: Console, record: Record, answer: Answer, baseline: Record
     if lines := [f"{key}: {_label(value)}" for key, value in facts.items() if value is not None]:
         _block(out, "Reported", "\n".join(lines))
     for old in baseline[ANSWERS] if baseline else []:
-        if (old.case_id, old.sample) == key and old.answer != answer.answer:
+        if (old.case_id, old.sample) == key and old.answer not in (None, answer.answer):
             _block(out, "The baseline's answer", old.answer or "")
 
     hits = [

@@ -4,12 +4,12 @@ from typing import NamedTuple
 
 from eval_pipeline.gate.comparison import compare
 from eval_pipeline.gate.findings import Comparison
-from eval_pipeline.lineage.changes import changes
+from eval_pipeline.lineage.changes import system_changes
 from eval_pipeline.llm.ledger import Role, Spend, spend_by_role
 from eval_pipeline.store.record import Record
 from eval_pipeline.store.rows import Change, Run
 from eval_pipeline.store.store import Store
-from eval_pipeline.store.tables import CALLS, CHANGES, INPUTS
+from eval_pipeline.store.tables import CALLS, CHANGES
 
 
 class Result(NamedTuple):
@@ -20,7 +20,7 @@ class Result(NamedTuple):
 
     @classmethod
     def against(cls, candidate: Record, baseline: Record | None) -> "Result":
-        changed = changes(baseline[INPUTS], candidate[INPUTS]) if baseline else []
+        changed = system_changes(baseline, candidate) if baseline else []
         run = candidate.run
         comparison = compare(candidate, baseline, run.max_errors or 0, run.left_out or ())
         if comparison.baseline_run_id == run.run_id:

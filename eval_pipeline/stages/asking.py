@@ -7,6 +7,7 @@ from functools import partial
 from eval_pipeline import notices
 from eval_pipeline.calling import GIVE_UP_AFTER, Policy, call_all
 from eval_pipeline.datasets.cases import Case
+from eval_pipeline.datasets.renames import renames
 from eval_pipeline.errors import InputError, counted, some
 from eval_pipeline.hashing import hash_text
 from eval_pipeline.llm.ledger import Ledger
@@ -54,15 +55,18 @@ def setup_of(flight: Flight, model: Model | None) -> Setup:
     modules = Modules(suite.folder)
     modules.hashes |= flight.plan.modules
     hits = [] if suite.target.retrieves_itself else staging.read(RETRIEVALS)
+    documents = staging.read(DOCUMENTS)
+    former = flight.baseline.document_hashes() if flight.baseline else {}
     return Setup(
         flight.active_cases(),
         suite.case_source,
-        staging.read(DOCUMENTS),
+        documents,
         flight.prompt(),
         [hit for hit in hits if hit.sample == 0],
         modules,
         [case.case_id for case in staging.read(CASES) if case.suspended],
         model,
+        renames(former, {document.id: document.hash for document in documents}),
     )
 
 

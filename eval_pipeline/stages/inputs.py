@@ -36,7 +36,7 @@ def system_inputs(suite: Suite, documents: list[Document]) -> list[Input]:
         ),
         *(Input(name, hash) for name, hash in suite.target.fingerprints().items()),
         *_dependencies(suite, documents),
-        *(Input(f"document:{document.id}", document.hash) for document in documents),
+        *(Input(f"document:{id}", hash, path=path) for id, _, hash, path in documents),
     ]
 
 

@@ -5,7 +5,7 @@ from eval_pipeline.gate.comparison import compare
 from eval_pipeline.gate.findings import Comparison
 from eval_pipeline.judges.claims import Judge
 from eval_pipeline.judges.running import opened
-from eval_pipeline.lineage.changes import changes
+from eval_pipeline.lineage.changes import system_changes
 from eval_pipeline.reports.files import write_reports
 from eval_pipeline.reports.result import Result
 from eval_pipeline.stages.flight import Flight
@@ -18,7 +18,6 @@ from eval_pipeline.store.tables import (
     CHANGES,
     CHECKS,
     DOCUMENTS,
-    INPUTS,
     METRICS,
     RETRIEVALS,
     SCORES,
@@ -80,7 +79,7 @@ def attribution(flight: Flight) -> list[Change]:
     record, baseline = _committed(flight), flight.baseline
     if baseline is None:
         return []
-    changed = changes(baseline[INPUTS], record[INPUTS])
+    changed = system_changes(baseline, record)
     flight.store.add_to_pair(record.run, baseline.run.run_id, CHANGES, changed)
     return changed
 

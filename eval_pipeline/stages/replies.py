@@ -32,7 +32,7 @@ def _with_own_retrieval(
 ) -> tuple[list[Answer], list[Retrieval]]:
     documents = {document.id for document in setup.documents}
     labels = {id for case in setup.cases for id in case.expected_sources or ()}
-    match = SourceMatcher(documents | labels, corpus, project)
+    match = SourceMatcher(documents | labels, corpus, project, setup.renamed)
     retrievals = [
         Retrieval(id, sample, rank, hit.id and match(hit.id), hit.chunk_id, hit.score, hit.text)
         for id, sample, reply, *_ in results

@@ -1,19 +1,19 @@
 """Beginning a run: every input is read, checked and staged before any stage runs."""
 
-import subprocess
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from datetime import UTC, datetime
 from functools import partial
-from pathlib import Path
 
 from eval_pipeline import notices
 from eval_pipeline.checks.scoring import define
 from eval_pipeline.datasets.case_files import read_cases
 from eval_pipeline.datasets.corpus import read_corpus
 from eval_pipeline.datasets.documents import Document
+from eval_pipeline.datasets.renames import renames
 from eval_pipeline.errors import InputError
 from eval_pipeline.files.atomic import write_atomically
+from eval_pipeline.files.git import head_commit
 from eval_pipeline.files.text import read_bytes
 from eval_pipeline.judges.options import judge_identity
 from eval_pipeline.stages import fit
@@ -55,7 +55,7 @@ def start(flight: Flight, suite: Suite, request: Request) -> None:
         Plan(
             **request.model_dump(),
             started_at=started_at,
-            git_commit=_git_commit(suite.folder),
+            git_commit=head_commit(suite.folder),
             suite_file=suite.file,
             suite=suite.portable(),
             notices=noticed,
@@ -92,7 +92,8 @@ def _stage_inputs(
     with _gathering(problems):
         # Labels are checked only against a corpus and a baseline that could be read.
         ids = [document.id for document in documents] if documents and not problems else None
-        file = read_cases(suite.case_source, suite.qrels, ids, former)
+        renamed = renames(former, {document.id: document.hash for document in documents})
+        file = read_cases(suite.case_source, suite.qrels, ids, former, renamed)
         fit.require_checks_to_apply(suite, file)
         if not (inheritance and inheritance.has_answers):
             fit.require_askable(suite, file)
@@ -113,11 +114,3 @@ def _stage_inputs(
     case_rows = staging.write(CASES, [CaseRow.of(case) for case in file.cases])
     if inheritance:
         inheritance.stage_tables(staging, case_rows)
-
-
-def _git_commit(folder: Path) -> str | None:
-    with suppress(OSError, subprocess.SubprocessError):
-        command = ["git", "rev-parse", "--verify", "HEAD"]
-        done = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=True)
-        return done.stdout.strip()
-    return None

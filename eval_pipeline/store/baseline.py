@@ -4,7 +4,7 @@ It holds what a fresh clone needs to compare against. docs/store.md describes th
 """
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -43,15 +43,18 @@ class DamagedBaselineError(InputError):
         )
 
 
-def write_baseline(path: Path, record: Record) -> None:
-    lines = list(_lines(record))
+def write_baseline(path: Path, record: Record, blobs: Mapping[str, str], *, answers: bool) -> None:
+    """`blobs` is as in `Record`. Without `answers`, the hash of each stands in for its text."""
+    lines = list(_lines(record, blobs, answers))
     lines.append({"checksum": hash_value(lines)})
     text = "".join(json.dumps(line, ensure_ascii=False) + "\n" for line in lines)
     write_atomically(path, text.encode())
 
 
-def _lines(record: Record) -> Iterator[Line]:
+def _lines(record: Record, blobs: Mapping[str, str], answers: bool) -> Iterator[Line]:
     run = record.run
+    # All documents of a BEIR corpus are in one file, whose blob would change every line.
+    shared = {blobs.get(row.hash) for row in record[INPUTS] if _is_line_of_a_file(row)} - {None}
     yield {
         "format": FORMAT,
         "suite": run.suite,
@@ -60,12 +63,14 @@ def _lines(record: Record) -> Iterator[Line]:
         "verdict": run.verdict,
         "trigger": run.trigger,
         "git_commit": run.git_commit,
+        **({"corpus_blob": min(map(str, shared))} if shared else {}),
     }
     for check in sorted(record[CHECKS]):
         gating = {key: getattr(check, key) for key in ("gate", "tolerance", "threshold", "floor")}
         yield {"check": check.check_name, "identity": json.loads(check.identity), **gating}
     for row in sorted(record[INPUTS]):
-        yield {key: value for key, value in row._asdict().items() if value is not None}
+        fields = row._asdict() | {"blob": blobs.get(row.hash) if row.path else None}
+        yield {key: value for key, value in fields.items() if value is not None}
 
     retrieved = by_case(record[RETRIEVALS])
     scores: dict[tuple[str, int], dict[str, float | None]] = {}
@@ -75,7 +80,9 @@ def _lines(record: Record) -> Iterator[Line]:
     for answer in sorted(record[ANSWERS]):
         key = answer.case_id, answer.sample
         hits = [[hit.source_id, hit.chunk_id] for hit in retrieved.get(key, [])]
-        sample = {"scores": scores.get(key, {}), "retrieved": hits, "answer": answer.answer}
+        told = answers and key not in record.withheld
+        said = {"answer": answer.answer} if told else {"answer_hash": record.answer_hash(answer)}
+        sample = {"scores": scores.get(key, {}), "retrieved": hits, **said}
         samples.setdefault(answer.case_id, []).append(sample)
     for case in sorted(record[CASES]):
         yield {
@@ -99,9 +106,13 @@ def read_baseline(path: Path) -> Record | None:
     rows: dict[object, list[Any]] = {
         RUNS: [Run(header["run_id"], header["suite"], started_at, *facts)],
         CHECKS: checks,
-        INPUTS: [Input(**line) for line in lines if "input" in line],
+        INPUTS: [Input._make(map(line.get, Input._fields)) for line in lines if "input" in line],
         **{table: [] for table in (CASES, ANSWERS, RETRIEVALS, SCORES, CALLS)},
     }
+    record = Record(rows.__getitem__)
+    record.blobs = {line["hash"]: line["blob"] for line in lines if "blob" in line}
+    if shared := header.get("corpus_blob"):
+        record.blobs |= {row.hash: shared for row in rows[INPUTS] if _is_line_of_a_file(row)}
     thresholds = {check.check_name: check.threshold for check in checks}
     for line in (line for line in lines if "case" in line):
         id, (question_hash, labels_hash) = line["case"], line["identity"]
@@ -109,14 +120,20 @@ def read_baseline(path: Path) -> Record | None:
         rows[CASES].append(case)
         for number, sample in enumerate(line["samples"]):
             rows[ANSWERS].append(
-                Answer(id, number, sample["answer"], retrieved=len(sample["retrieved"]))
+                Answer(id, number, sample.get("answer"), retrieved=len(sample["retrieved"]))
             )
+            if sample.get("answer_hash"):
+                record.withheld[id, number] = sample["answer_hash"]
             for rank, hit in enumerate(sample["retrieved"], 1):
                 rows[RETRIEVALS].append(Retrieval(id, number, rank, *hit))
             for name, value in sample["scores"].items():
                 rows[SCORES].append(_score(id, number, name, value, thresholds[name]))
     rows[METRICS] = summarise(thresholds, rows[SCORES])
-    return Record(rows.__getitem__)
+    return record
+
+
+def _is_line_of_a_file(row: Input) -> bool:
+    return row.input.startswith("document:") and row.path is None
 
 
 def _check(line: Line) -> CheckDefinition:

@@ -4,8 +4,11 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from eval_pipeline.datasets.renames import renames
+from eval_pipeline.hashing import hash_text
 from eval_pipeline.store.rows import Run
 from eval_pipeline.store.tables import INPUTS, RUNS, Row, Table
+from eval_pipeline.targets.rows import Answer
 
 
 class Record:
@@ -14,6 +17,10 @@ class Record:
     def __init__(self, read: Callable[[Table[Any]], list[Any]]) -> None:
         self._read = read
         self._rows: dict[str, list[Any]] = {}
+        self.blobs: dict[str, str] = {}
+        """Of a baseline: the git blob of each document's file, by the document's hash."""
+        self.withheld: dict[tuple[str, int], str] = {}
+        """Of a baseline without answer text: the hash of each answer, by case and sample."""
 
     @classmethod
     def in_folder(cls, folder: Path) -> "Record":
@@ -35,3 +42,11 @@ class Record:
             for row in self[INPUTS]
             if row.input.startswith("document:")
         }
+
+    def renamed_since(self, earlier: "Record") -> dict[str, str]:
+        return renames(earlier.document_hashes(), self.document_hashes())
+
+    def answer_hash(self, answer: Answer) -> str | None:
+        if answer.answer is None:
+            return self.withheld.get((answer.case_id, answer.sample))
+        return hash_text(answer.answer)

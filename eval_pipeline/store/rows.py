@@ -1,12 +1,14 @@
 """The rows that describe a run. Those that a stage makes are declared beside that stage."""
 
 import json
+from collections.abc import Mapping
 from datetime import datetime
 from typing import Literal, NamedTuple
 
 from eval_pipeline.datasets.cases import Case
 
 Verdict = Literal["pass", "regressed", "unjudged"]
+Evidence = Literal["verified", "traced", "unexplained"]
 
 
 class Run(NamedTuple):
@@ -31,6 +33,8 @@ class Input(NamedTuple):
     hash: str
     value: str | None = None
     """A setting as JSON, a version, or the prompt's text. Documents are kept apart, by hash."""
+    path: str | None = None
+    """A document's file, under the corpus folder."""
 
 
 class CaseRow(NamedTuple):
@@ -49,6 +53,17 @@ class CaseRow(NamedTuple):
         labels = case.model_dump_json(exclude=columns, exclude_defaults=True)
         hashes = case.question_hash, case.labels_hash
         return cls(case.id, case.question, *hashes, case.suspended, case.tags, labels)
+
+    def asks_as(self, earlier: "CaseRow", renamed: Mapping[str, str]) -> bool:
+        """Whether it is the same case, but for the ids of documents `renamed` since."""
+        if self.question_hash != earlier.question_hash:
+            return False
+        if self.labels_hash == earlier.labels_hash or not renamed:
+            return self.labels_hash == earlier.labels_hash
+        if self.labels is None:  # A baseline holds only their hash.
+            return earlier.case().relabelled(renamed).labels_hash == self.labels_hash
+        undone = {new: old for old, new in renamed.items()}
+        return self.case().relabelled(undone).labels_hash == earlier.labels_hash
 
     def case(self) -> Case:
         fields = {"question": self.question, "suspended": self.suspended, "tags": self.tags}
@@ -72,12 +87,15 @@ class Regression(NamedTuple):
 
 
 class Change(NamedTuple):
-    """An input that differs between two runs."""
+    """Something that differs between two runs."""
 
     input: str
-    change: Literal["added", "removed", "edited"]
+    change: Literal["added", "removed", "edited", "renamed", "loosened"]
     before: str | None = None
     after: str | None = None
+    scope: Literal["system", "evaluation"] = "system"
+    """An input of the system under test, or a case or check that it is measured by."""
+    diff: str | None = None
 
 
 class Attribution(NamedTuple):
@@ -86,4 +104,5 @@ class Attribution(NamedTuple):
     case_id: str
     input: str
     contribution: float
-    evidence: Literal["verified", "traced", "unexplained"]
+    """The case's share, in units of the check's mean."""
+    evidence: Evidence

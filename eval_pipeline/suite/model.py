@@ -52,6 +52,10 @@ class Gate(Options):
     max_errors: Integer = Field(default=0, ge=0)
 
 
+class Baseline(Options):
+    answers: bool = True
+
+
 class Suite(Options):
     name: Annotated[Text, AfterValidator(_fit_for_a_file)]
     corpus: InputPath | None = None
@@ -70,6 +74,7 @@ class Suite(Options):
     prices: dict[str, Price] = Field(default_factory=dict)
     checks: list[SerializeAsAny[Check]] = Field(default_factory=list)
     gate: Gate = Field(default_factory=Gate)
+    baseline: Baseline = Field(default_factory=Baseline)
     watch: Watch = Field(default_factory=Watch)
 
     _file: Path = PrivateAttr()

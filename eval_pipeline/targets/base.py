@@ -1,6 +1,6 @@
 """What every target is: its options, and a way to ask it."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
@@ -35,6 +35,8 @@ class Setup(NamedTuple):
     """The ids of the cases that are not asked."""
     model: Model | None = None
     """The target's `hosted` model, behind the run's call cache and budget."""
+    renamed: Mapping[str, str] = {}
+    """The documents renamed since the baseline, which a target may still know by their old ids."""
 
 
 class Target(Options):

@@ -1,0 +1,68 @@
+"""The text of a run's documents: from the store or, for a baseline, from git."""
+
+import tempfile
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from eval_pipeline import notices
+from eval_pipeline.datasets.corpus import read_corpus
+from eval_pipeline.datasets.documents import Document
+from eval_pipeline.datasets.formats import document_text
+from eval_pipeline.errors import InputError
+from eval_pipeline.files.git import blob_ids, read_blobs
+from eval_pipeline.store.record import Record
+from eval_pipeline.store.store import Store
+from eval_pipeline.store.tables import INPUTS
+from eval_pipeline.suite.model import Suite
+
+
+def documents_of(suite: Suite, record: Record, ids: Collection[str]) -> dict[str, Document]:
+    """Those of `ids` that the run had, and of which a text with the recorded hash can be found."""
+    store = Store(suite.store_path)
+    wanted = [
+        Document(id, "", row.hash, row.path)
+        for row in record[INPUTS]
+        if (id := row.input.removeprefix("document:")) != row.input and id in ids
+    ]
+    texts: dict[str, str] = {}
+    for document in wanted:
+        with suppress(InputError):
+            texts[document.hash] = store.documents({document.id: document.hash})[0].text
+    absent = [each for each in wanted if each.hash not in texts and each.hash in record.blobs]
+    with notices.collecting():
+        texts |= {each.hash: each.text for each in _from_git(suite, record, absent)}
+    return {each.id: each._replace(text=texts[each.hash]) for each in wanted if each.hash in texts}
+
+
+def _from_git(suite: Suite, record: Record, wanted: list[Document]) -> Iterator[Document]:
+    """What their blobs hold, each under the hash of the text that was really found."""
+    paths = {record.blobs[document.hash]: document.path for document in wanted}
+    for blob, data in read_blobs(_checkout(suite), paths).items():
+        with suppress(InputError):
+            if path := paths[blob]:
+                yield Document.of(path, document_text(Path(path), data))
+            else:
+                with tempfile.TemporaryDirectory() as folder:
+                    (file := Path(folder, "corpus.jsonl")).write_bytes(data)
+                    yield from read_corpus(file)
+
+
+def blobs_of(suite: Suite, record: Record, earlier: Record | None) -> dict[str, str]:
+    """For a new baseline. A file edited since the run keeps the blob that `earlier` knew."""
+    hashes = set(record.document_hashes().values())
+    files: dict[str, Path] = {}
+    with suppress(InputError), notices.collecting():
+        if corpus := suite.corpus:
+            cache = Store(suite.store_path).cache(fresh=False)
+            today = read_corpus(corpus, suite.include, suite.exclude, cache)
+            files = {each.hash: corpus / (each.path or "") for each in today if each.hash in hashes}
+    ids = blob_ids(_checkout(suite), {file for file in files.values() if file.is_file()})
+    one_file = bool(files) and not (suite.corpus and suite.corpus.is_dir())
+    known = {} if one_file else (earlier.blobs if earlier else {}) | record.blobs
+    return known | {hash: ids[file] for hash, file in files.items() if file in ids}
+
+
+def _checkout(suite: Suite) -> Path:
+    """The corpus may be in a repository of its own."""
+    return next(p for p in (suite.corpus or suite.folder).joinpath("_").parents if p.is_dir())
