@@ -132,6 +132,24 @@ def compare(
 
 
 @app.command()
+def explain(
+    run: RunName = "latest",
+    against: Annotated[
+        str | None, typer.Option(metavar="RUN", help="Another run; by default the baseline.")
+    ] = None,
+    replay: Annotated[
+        bool, typer.Option("--replay", help="Also make the replays that may cost money.")
+    ] = False,
+    suite: SuiteFile = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show which change moved which metric, and where each case broke."""
+    from eval_pipeline.cli import explaining
+
+    explaining.explain(suite, run, against, replay, as_json)
+
+
+@app.command()
 def promote(run: RunName = "latest", suite: SuiteFile = None) -> None:
     """Accept a run as the baseline, in a file to commit."""
     from eval_pipeline.cli import promoting

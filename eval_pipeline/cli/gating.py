@@ -1,6 +1,7 @@
 """`run` and `compare`."""
 
 import sys
+from functools import partial
 from pathlib import Path
 
 from eval_pipeline.cli.display import progress_display
@@ -8,6 +9,7 @@ from eval_pipeline.dag.launch import dry_run, launch
 from eval_pipeline.errors import InputError
 from eval_pipeline.gate.findings import EXIT_CODES
 from eval_pipeline.gate.promotion import require_suite
+from eval_pipeline.lineage.pair import Pair
 from eval_pipeline.reports.estimate import estimate_as_json, print_estimate
 from eval_pipeline.reports.files import write_reports
 from eval_pipeline.reports.json import as_json
@@ -17,7 +19,7 @@ from eval_pipeline.stages.flight import Flags
 from eval_pipeline.stages.requesting import request_for
 from eval_pipeline.store.lookup import find_run
 from eval_pipeline.store.store import Store
-from eval_pipeline.store.tables import REGRESSIONS
+from eval_pipeline.store.tables import CHANGES, REGRESSIONS
 from eval_pipeline.suite.loading import load_suite
 
 
@@ -61,11 +63,13 @@ def compare(path: Path | None, run: str, against: str, json: bool) -> int:
     baseline, candidate = find_run(suite, against), find_run(suite, run)
     if against == "baseline":
         require_suite(candidate, suite.name)
-    result = Result.against(candidate, baseline)
+    store = Store(suite.store_path)
+    result = Result.against(store, candidate, baseline)
     # The comparison that a run made itself is stored with it already.
     if run != "baseline" and baseline.run.run_id != candidate.run.baseline_run_id:
-        rows = result.comparison.regressions
-        Store(suite.store_path).add_to_pair(candidate.run, baseline.run.run_id, REGRESSIONS, rows)
+        keep = partial(store.add_to_pair, candidate.run, baseline.run.run_id)
+        keep(REGRESSIONS, result.comparison.regressions)
+        keep(CHANGES, Pair(suite, baseline, candidate).all_changes())
     _print(result, json)
     return EXIT_CODES[result.comparison.verdict]
 

@@ -13,6 +13,7 @@ from eval_pipeline.reports.terminal import console, print_findings, say
 from eval_pipeline.store.baseline import DamagedBaselineError, write_baseline
 from eval_pipeline.store.lookup import baseline_of, find_run
 from eval_pipeline.store.record import Record
+from eval_pipeline.store.store import Store
 from eval_pipeline.store.tables import CASES, INPUTS, SCORES
 from eval_pipeline.store.texts import blobs_of
 from eval_pipeline.suite.loading import load_suite
@@ -33,7 +34,7 @@ def promote(path: Path | None, run: str) -> None:
             f"Your latest run, {candidate.run.run_id[:8]}, is older than the baseline. Run again, "
             "or name the run if you mean to go back to it."
         )
-    result = Result.against(candidate, baseline)._replace(spend={})
+    result = Result.against(Store(suite.store_path), candidate, baseline)._replace(spend={})
     print_findings(out, result)
     blobs = blobs_of(suite, candidate, baseline)
     write_baseline(suite.baseline_path, candidate, blobs, answers=suite.baseline.answers)

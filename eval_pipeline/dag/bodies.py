@@ -152,8 +152,11 @@ def regressions(flight: Flight) -> Made:
 
 
 def attribution(flight: Flight) -> Made:
-    """The inputs that differ from the baseline's."""
-    return _made(tables.CHANGES, judging.attribution(flight))
+    """Each movement since the baseline, shared among the inputs that caused it."""
+    rows, changes = judging.attribution(flight)
+    listed = describe(tables.CHANGES, changes).get("preview", "none")
+    metadata = describe(tables.ATTRIBUTIONS, rows) | {"changes": listed}
+    return Made(content_version([rows, changes]), metadata)
 
 
 def report(flight: Flight) -> Made:

@@ -76,6 +76,14 @@ class Ledger:
                 self._left -= call.cost_usd or 0
                 self._dearest = max(self._dearest or 0, call.cost_usd or 0)
 
+    def told(self) -> list[Call]:
+        """Without the calls of a user's own target that tell nothing."""
+        return [
+            call
+            for call in self.calls
+            if (call.model, call.input_tokens, call.output_tokens, call.cost_usd) != (None,) * 4
+        ]
+
     def admit(self, estimate: float = 0.0) -> None:
         """`estimate` stands in until a call has been paid for."""
         self.require(estimate if self._dearest is None else self._dearest)

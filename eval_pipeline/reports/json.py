@@ -7,9 +7,12 @@ from typing import Any
 from eval_pipeline.reports.result import Result
 from eval_pipeline.reports.spend import spend_fields
 
+_CHANGE_KEYS = ("input", "change", "before", "after")
+
 
 def as_json(result: Result) -> str:
     run, comparison = result.run, result.comparison
+    explained = result.explanation.checks if result.explanation else {}
     fields = {
         "run_id": run.run_id,
         "suite": run.suite,
@@ -20,7 +23,14 @@ def as_json(result: Result) -> str:
         "regressions": [_entry(row._asdict()) for row in comparison.regressions],
         "unjudged": comparison.unjudged,
         "moved": [_entry(row._asdict()) for row in comparison.moved],
-        "changes": [change._asdict() for change in result.changes],
+        "changes": [
+            {key: getattr(change, key) for key in _CHANGE_KEYS} for change in result.changes
+        ],
+        "causes": {
+            name: [cause._asdict() for cause in check.causes]
+            for name, check in explained.items()
+            if check.causes
+        },
         "spend": spend_fields(result.spend),
         "notes": comparison.notes,
     }

@@ -5,6 +5,7 @@ from typing import NamedTuple
 from eval_pipeline.gate.comparison import compare
 from eval_pipeline.gate.findings import Comparison
 from eval_pipeline.lineage.changes import system_changes
+from eval_pipeline.lineage.explanation import Explanation
 from eval_pipeline.llm.ledger import Role, Spend, spend_by_role
 from eval_pipeline.store.record import Record
 from eval_pipeline.store.rows import Change, Run
@@ -17,20 +18,24 @@ class Result(NamedTuple):
     comparison: Comparison
     changes: list[Change]
     spend: dict[Role, Spend]
+    explanation: Explanation | None
 
     @classmethod
-    def against(cls, candidate: Record, baseline: Record | None) -> "Result":
+    def against(cls, store: Store, candidate: Record, baseline: Record | None) -> "Result":
         changed = system_changes(baseline, candidate) if baseline else []
         run = candidate.run
         comparison = compare(candidate, baseline, run.max_errors or 0, run.left_out or ())
         if comparison.baseline_run_id == run.run_id:
             comparison.notes.append("This run is compared with itself. Edits need a new run.")
-        return cls(run, comparison, changed, spend_by_role(candidate[CALLS]))
+        explanation = Explanation.kept(store, run, comparison.baseline_run_id)
+        return cls(run, comparison, changed, spend_by_role(candidate[CALLS]), explanation)
 
     @classmethod
     def stored(cls, store: Store, run: Run) -> "Result":
         """As the run itself found it."""
         against = run.baseline_run_id
-        changed = CHANGES.read(store.pair_folder(run, against)) if against else []
+        rows = CHANGES.read(store.pair_folder(run, against)) if against else []
+        changed = [change for change in rows if change.scope != "evaluation"]
         spend = spend_by_role(CALLS.read(store.folder_of(run)))
-        return cls(run, Comparison.from_json(store.comparison(run)), changed, spend)
+        comparison = Comparison.from_json(store.comparison(run))
+        return cls(run, comparison, changed, spend, Explanation.kept(store, run, against))

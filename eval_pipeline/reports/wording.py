@@ -6,6 +6,7 @@ from typing import NamedTuple, TypeVar
 
 from eval_pipeline.errors import counted, some
 from eval_pipeline.gate.findings import CheckSummary, Comparison, Movement
+from eval_pipeline.lineage.explanation import Cause
 from eval_pipeline.reports.result import Result
 from eval_pipeline.reports.spend import spend_lines
 from eval_pipeline.store.rows import Change, Regression
@@ -13,6 +14,7 @@ from eval_pipeline.store.rows import Change, Regression
 Item = TypeVar("Item")
 
 MOST_LINES = 10
+MOST_CAUSES = 5
 LONGEST_DETAIL = 160
 
 
@@ -53,9 +55,9 @@ def verdict(comparison: Comparison) -> str:
     return "Pass, but with no baseline only floors applied. `eval-pipeline promote` sets one."
 
 
-def _fall(before: float, after: float) -> str:
+def fall(before: float, after: float) -> str:
     """With as many decimals as it takes to tell the two apart."""
-    digits = next((n for n in range(2, 9) if f"{before:.{n}f}" != f"{after:.{n}f}"), 9)
+    digits = next((n for n in range(2, 10) if f"{before:.{n}f}" != f"{after:.{n}f}"), 2)
     return f"{before:.{digits}f} → {after:.{digits}f}"
 
 
@@ -64,21 +66,57 @@ def regression_line(regression: Regression) -> Line:
     if before is None:
         return Line(f"mean · {name} · {after:.3f} is below the floor of {limit:g}")
     if kind == "flip":
-        return Line(f"{case_id} · {name} · passing → failing ({_fall(before, after)})", reason)
-    text = f"{case_id or 'mean'} · {name} · fell by more than {limit:g} ({_fall(before, after)})"
+        return Line(f"{case_id} · {name} · passing → failing ({fall(before, after)})", reason)
+    text = f"{case_id or 'mean'} · {name} · fell by more than {limit:g} ({fall(before, after)})"
     return Line(text.replace("fell by more than 0 ", "fell "), reason)
 
 
 def _fallen_line(moves: list[Movement]) -> Line:
-    falls = (f"{move.check_name} {_fall(move.baseline, move.candidate)}" for move in moves)
+    falls = (f"{move.check_name} {fall(move.baseline, move.candidate)}" for move in moves)
     return Line(" · ".join([moves[0].case_id, *falls]))
 
 
-def _change_line(change: Change) -> Line:
-    if change.change == "edited" and change.before and change.after and change.input != "prompt":
-        before, after = (clipped(value.strip('"'), 60) for value in (change.before, change.after))
-        return Line(f"{change.input} ({before} → {after})")
-    return Line(f"{change.input} ({change.change})")
+def change_label(change: Change) -> str:
+    how: str = change.change
+    if how == "renamed":
+        how = f"renamed from {change.before}"
+    elif how == "loosened":
+        how = f"loosened: {change.diff}"
+    elif (
+        how == "edited"
+        and change.scope == "system"
+        and change.input != "prompt"
+        and change.before
+        and change.after
+    ):
+        how = " → ".join(clipped(value.strip('"'), 60) for value in (change.before, change.after))
+    return f"{change.input} ({how})"
+
+
+def _cause_lines(result: Result) -> list[Line]:
+    """The inputs that lowered a check which regressed, the worst first."""
+    regressed = {regression.check_name for regression in result.comparison.regressions}
+    checks = result.explanation.checks if result.explanation else {}
+    causes = [(c, name) for name in checks if name in regressed for c in checks[name].causes]
+    grouped: dict[tuple[str, str], list[tuple[Cause, str]]] = {}
+    for cause, name in sorted(causes, key=lambda each: each[0].contribution):
+        if cause.contribution < 0:
+            grouped.setdefault((cause.input, cause.evidence), []).append((cause, name))
+    labels = {change.input: change_label(change) for change in result.changes}
+    lines = []
+    for (input, evidence), own in list(grouped.items())[:MOST_CAUSES]:
+        amounts = some([f"{name} {signed(cause.contribution)}" for cause, name in own], 3)
+        cases = counted(len({id for cause, _ in own for id in cause.cases}), "case")
+        parts = dict.fromkeys([labels.get(input, input), amounts, cases, evidence])
+        lines.append(Line(" · ".join(parts), own[0][0].detail))
+    if len(grouped) > MOST_CAUSES:
+        lines.append(Line(f"… and {len(grouped) - MOST_CAUSES:,} more; `explain` lists them"))
+    return lines
+
+
+def signed(amount: float) -> str:
+    """A small one keeps a digit."""
+    return f"{amount:+.{4 if 0 < abs(amount) < 0.0005 else 3}f}"
 
 
 def sections(result: Result) -> list[Section]:
@@ -90,22 +128,25 @@ def sections(result: Result) -> list[Section]:
         if move.candidate < move.baseline and (move.check_name, move.case_id) not in gated:
             fell.setdefault(move.case_id, []).append(move)
     notes = list(comparison.notes)
-    if comparison.moved and not result.changes:
+    if (causes := _cause_lines(result)) and result.explanation:
+        notes += result.explanation.notes
+    if comparison.moved and not result.changes and not causes:
         notes.append("No recorded input changed, so suspect noise, or drift behind the target.")
     if partly := [c.name for c in comparison.checks if 0 < c.compared < c.scored]:
         notes.append(f"Baseline and Change cover only the cases in both runs: {some(partly)}.")
     found = [
-        _section("Regressions", comparison.regressions, regression_line),
-        _section("Could not be judged", comparison.unjudged, Line),
-        _section("Other cases that fell", list(fell.values()), _fallen_line),
-        _section("Inputs that changed", result.changes, _change_line),
-        _section("Spent", spend_lines(result.spend), Line),
-        _section("Notes", notes, Line),
+        listed("Regressions", comparison.regressions, regression_line),
+        Section("Top causes", causes),
+        listed("Could not be judged", comparison.unjudged, Line),
+        listed("Other cases that fell", list(fell.values()), _fallen_line),
+        listed("Inputs that changed", result.changes, lambda c: Line(change_label(c))),
+        listed("Spent", spend_lines(result.spend), Line),
+        listed("Notes", notes, Line),
     ]
     return [section for section in found if section.lines]
 
 
-def _section(heading: str, items: Sequence[Item], word: Callable[[Item], Line]) -> Section:
+def listed(heading: str, items: Sequence[Item], word: Callable[[Item], Line]) -> Section:
     lines = [word(item) for item in items[:MOST_LINES]]
     if len(items) > MOST_LINES:
         lines.append(Line(f"… and {len(items) - MOST_LINES:,} more; --json lists them all"))

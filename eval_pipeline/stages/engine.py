@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from eval_pipeline.stages.flight import Flight
+from eval_pipeline.store.rows import Input
 from eval_pipeline.store.tables import CHUNKS, DOCUMENTS, INDEX, INPUTS, RETRIEVALS
 from eval_pipeline.targets.code import Modules
 from eval_pipeline.targets.engine.options import EngineOptions
@@ -20,6 +21,11 @@ def _options(flight: Flight) -> EngineOptions:
     return flight.suite.target
 
 
+def declared_inputs(inputs: list[Input]) -> list[Input]:
+    """What an embedding of the user's own may depend on."""
+    return [row for row in inputs if row.input.startswith(("file:", "dependency:"))]
+
+
 @contextmanager
 def _embedder(flight: Flight) -> Iterator["Embedder | None"]:
     from eval_pipeline.targets.engine.embedding import embedder
@@ -27,8 +33,7 @@ def _embedder(flight: Flight) -> Iterator["Embedder | None"]:
     if not _options(flight).uses_vectors:
         yield None
         return
-    inputs, modules = flight.staging.read(INPUTS), Modules(flight.suite.folder)
-    declared = [row for row in inputs if row.input.startswith(("file:", "dependency:"))]
+    declared, modules = declared_inputs(flight.staging.read(INPUTS)), Modules(flight.suite.folder)
     with embedder(_options(flight), modules, declared) as opened:
         yield opened
     flight.amend(modules=flight.plan.modules | modules.hashes)

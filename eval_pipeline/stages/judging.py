@@ -5,16 +5,18 @@ from eval_pipeline.gate.comparison import compare
 from eval_pipeline.gate.findings import Comparison
 from eval_pipeline.judges.claims import Judge
 from eval_pipeline.judges.running import opened
-from eval_pipeline.lineage.changes import system_changes
 from eval_pipeline.reports.files import write_reports
 from eval_pipeline.reports.result import Result
+from eval_pipeline.stages.explaining import explain
 from eval_pipeline.stages.flight import Flight
 from eval_pipeline.stages.metering import metering
+from eval_pipeline.stages.replay_costs import Effort
 from eval_pipeline.store.journal import tidy
 from eval_pipeline.store.record import Record
-from eval_pipeline.store.rows import Change, Run
+from eval_pipeline.store.rows import Attribution, Change, Run
 from eval_pipeline.store.tables import (
     ANSWERS,
+    ATTRIBUTIONS,
     CHANGES,
     CHECKS,
     DOCUMENTS,
@@ -75,13 +77,17 @@ def regressions(flight: Flight) -> Comparison:
     return comparison
 
 
-def attribution(flight: Flight) -> list[Change]:
+def attribution(flight: Flight) -> tuple[list[Attribution], list[Change]]:
     record, baseline = _committed(flight), flight.baseline
-    if baseline is None:
-        return []
-    changed = system_changes(baseline, record)
-    flight.store.add_to_pair(record.run, baseline.run.run_id, CHANGES, changed)
-    return changed
+    if baseline is None or baseline.run.run_id == record.run.run_id:
+        return [], []
+    if "regressions" in flight.plan.assets:
+        comparison = Comparison.from_json(flight.store.comparison(record.run))
+    else:
+        comparison = Result.against(flight.store, record, baseline).comparison
+    explain(flight.suite, record, baseline, comparison, Effort.BUILT_IN)
+    folder = flight.store.pair_folder(record.run, baseline.run.run_id)
+    return ATTRIBUTIONS.read(folder), CHANGES.read(folder)
 
 
 def report(flight: Flight) -> Result:
@@ -89,7 +95,7 @@ def report(flight: Flight) -> Result:
     if "regressions" in flight.plan.assets:
         result = Result.stored(flight.store, record.run)
     else:
-        result = Result.against(record, flight.baseline)
+        result = Result.against(flight.store, record, flight.baseline)
     write_reports(result, flight.store.report_folder(record.run))
     return result
 

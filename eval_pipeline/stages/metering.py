@@ -48,13 +48,7 @@ def metering(flight: Flight, role: Role) -> Iterator[Meter]:
     earlier = [call for call in flight.staging.read(CALLS) if call.role != role]
     ledger = Ledger(suite.budget_usd, earlier)
     yield Meter(flight.store.call_cache(), ledger, suite.prices, flight.plan.fresh)
-    # A call of the user's own target that tells nothing would only repeat its row in `answers`.
-    told = (
-        c
-        for c in ledger.calls
-        if (c.model, c.input_tokens, c.output_tokens, c.cost_usd) != (None,) * 4
-    )
-    flight.staging.write(CALLS, [*earlier, *sorted(told, key=lambda call: call[:4])])
+    flight.staging.write(CALLS, [*earlier, *sorted(ledger.told(), key=lambda call: call[:4])])
     if ledger.stopped:
         flight.amend(out_of_budget=True)
         flight.add_notices(["The budget ran out. `run --resume` goes on from here."])

@@ -8,9 +8,17 @@ import pyarrow as pa
 
 from eval_pipeline.errors import InputError
 from eval_pipeline.store.store import Store
-from eval_pipeline.store.tables import ATTRIBUTIONS, REGRESSIONS, RUNS, STAGED_AND_KEPT, Table
+from eval_pipeline.store.tables import (
+    ATTRIBUTIONS,
+    CHANGES,
+    REGRESSIONS,
+    RUNS,
+    STAGED_AND_KEPT,
+    Table,
+)
 
-VIEWS: tuple[Table[Any], ...] = (RUNS, *STAGED_AND_KEPT, REGRESSIONS, ATTRIBUTIONS)
+_OF_PAIRS: tuple[Table[Any], ...] = (CHANGES, ATTRIBUTIONS)
+VIEWS: tuple[Table[Any], ...] = (RUNS, *STAGED_AND_KEPT, REGRESSIONS, *_OF_PAIRS)
 
 
 def query(store: Store, sql: str, parameters: list[Any] | None = None) -> pa.Table:
@@ -34,11 +42,12 @@ def _create_views(connection: duckdb.DuckDBPyConnection, store: Store) -> None:
     runs = store.run_folders()
     pairs = sorted((store.root / "comparisons").glob("*"))
     for table in VIEWS:
-        files = [] if table is ATTRIBUTIONS else [table.file(folder) for folder in runs]
+        files = [] if table in _OF_PAIRS else [table.file(folder) for folder in runs]
         files += (file for folder in pairs if (file := table.file(folder)).exists())
         if files:
             paths = [glob.escape(str(file)) for file in files]
             rows = connection.read_parquet(paths, union_by_name=True, hive_partitioning=False)
         else:
-            rows = connection.from_arrow(table.arrow([], run_id="", suite=""))
+            keys = ("run_id", "suite", *["baseline_run_id"] * (table in _OF_PAIRS))
+            rows = connection.from_arrow(table.arrow([], **dict.fromkeys(keys, "")))
         rows.create_view(table.name)

@@ -1,0 +1,41 @@
+"""`explain`."""
+
+import sys
+from contextlib import redirect_stdout
+from pathlib import Path
+
+from eval_pipeline.cli.display import progress_display
+from eval_pipeline.errors import InputError
+from eval_pipeline.gate.promotion import require_suite
+from eval_pipeline.reports.explanation import explanation_as_json, print_explanation
+from eval_pipeline.reports.result import Result
+from eval_pipeline.reports.terminal import console
+from eval_pipeline.stages import explaining
+from eval_pipeline.stages.replay_costs import Effort
+from eval_pipeline.store.lookup import baseline_of, find_run
+from eval_pipeline.store.store import Store
+from eval_pipeline.store.tables import CHANGES
+from eval_pipeline.suite.loading import load_suite
+
+
+def explain(path: Path | None, run: str, against: str | None, replay: bool, json: bool) -> None:
+    suite = load_suite(path)
+    store, run_id = Store(suite.store_path), find_run(suite, run).run.run_id
+    record = store.find(run_id)
+    if record is None:
+        raise InputError(
+            f"Run {run_id[:8]} is not in the store, and the baseline file alone holds too little "
+            "to explain it. Run the suite, and explain that run."
+        )
+    require_suite(record, suite.name)
+    baseline = find_run(suite, against) if against else baseline_of(suite)
+    comparison = Result.against(store, record, baseline).comparison
+    allowed = Effort.PAID if replay else Effort.OWN_CODE
+    with progress_display(), redirect_stdout(sys.stderr):
+        found = explaining.explain(suite, record, baseline, comparison, allowed)
+    other = found.baseline_run_id
+    changes = CHANGES.read(store.pair_folder(record.run, other)) if other else []
+    if json:
+        sys.stdout.write(explanation_as_json(found, changes))
+    else:
+        print_explanation(console(), found, changes)

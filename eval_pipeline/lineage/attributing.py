@@ -1,0 +1,117 @@
+"""Each movement, shared among its causes. docs/lineage.md gives the method in words."""
+
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
+from statistics import fmean
+from typing import NamedTuple
+
+from eval_pipeline.checks.base import EPSILON
+from eval_pipeline.gate.findings import Movement
+from eval_pipeline.lineage.changes import DOCUMENT
+from eval_pipeline.lineage.mixes import Mixes
+from eval_pipeline.lineage.pair import Pair
+from eval_pipeline.lineage.shapley import Game, Mix, Samples, members
+from eval_pipeline.lineage.tracing import Suspects, looks_like_noise
+from eval_pipeline.store.rows import Evidence
+
+UNEXPLAINED = "unexplained"
+MANY_DOCUMENTS = f"{DOCUMENT}*"
+MOST_DOCUMENTS_NAMED = 10
+MOST_PARTS = 4
+"""A group with more is halved first, which takes far fewer replays than trying all its mixes."""
+
+Replay = Callable[[Sequence[tuple[Movement, list[Mix]]]], list[Mapping[Mix, Samples] | None]]
+"""The scores of each case under its mixes; None where that failed, or is past a bound."""
+
+
+class Share(NamedTuple):
+    input: str
+    amount: float
+    """In units of the case's score."""
+    evidence: Evidence
+
+
+def play(pair: Pair, mixes: Mixes, moves: list[Movement], replay: Replay) -> dict[Movement, Game]:
+    """All games go round by round together, so that a mix is built once for all that want it."""
+    games = {
+        move: Game(mixes.everything, partial(_split, mixes, mixes.mix(pair.near(move.case_id))))
+        for move in moves
+    }
+    while wanted := [(move, game.wanted()) for move, game in games.items() if not game.over]:
+        wanted.sort(key=lambda each: (len(each[1]), each[0].candidate - each[0].baseline))
+        for (move, _), scores in zip(wanted, replay(wanted), strict=True):
+            games[move].play(scores)
+    return {move: game for move, game in games.items() if game.scores}
+
+
+def _split(mixes: Mixes, near: Mix, group: Mix) -> list[Mix]:
+    documents = group & mixes.corpus
+    wide = [change for change in mixes.global_changes if change & group]
+    if wide:
+        parts = [*wide, documents]
+    elif documents & near:
+        parts = [*members(documents & near), documents & ~near]
+    else:
+        parts = members(documents)
+    parts = [part for part in parts if part]
+    half = len(parts) // 2
+    return parts if len(parts) <= MOST_PARTS else [sum(parts[:half]), sum(parts[half:])]
+
+
+class Sharing:
+    def __init__(self, pair: Pair, mixes: Mixes | None) -> None:
+        self._pair, self._mixes = pair, mixes
+        replayable = set(mixes.inputs if mixes else ())
+        self._all = Suspects(pair, pair.changes)
+        self._unreplayable = Suspects(pair, [n for n in pair.changes if n not in replayable])
+        self.unreproduced: set[str] = set()
+        """The cases of which a replay did not give a recorded score."""
+        self.approximate: set[str] = set()
+        """The cases with a group of changes that was not split to the end."""
+
+    def shares(self, move: Movement, game: Game | None) -> list[Share]:
+        """They add up to the movement."""
+        if game:
+            return list(self._replayed(move, game))
+        suspects = [] if looks_like_noise(self._pair, move) else self._all.of(move)
+        return _spread(suspects, move.candidate - move.baseline)
+
+    def _replayed(self, move: Movement, game: Game) -> Iterator[Share]:
+        mixes, recorded = self._mixes, move.candidate - move.baseline
+        assert mixes is not None
+        old_holds = _agrees(game.scores[0], move.baseline)
+        new_holds = _agrees(game.scores[mixes.everything], move.candidate)
+        reproduced, found = old_holds and new_holds, game.shares
+        if math.fsum(found.values()) * recorded <= 0:
+            found = {}
+        for group, amount in found.items():
+            names = mixes.names(group)
+            if abs(amount) <= EPSILON:
+                continue
+            if len(names) == 1:
+                yield Share(names[0], amount, "verified" if reproduced else "traced")
+            else:
+                self.approximate.add(move.case_id)
+                yield from _spread(Suspects(self._pair, names).of(move) or names, amount)
+        if not reproduced:
+            self.unreproduced.add(move.case_id)
+        residual = recorded - math.fsum(found.values())
+        if abs(residual) > EPSILON:
+            # If the very system that was run now scores otherwise, no change is to blame.
+            noise = reproduced or not (new_holds or mixes.changed_since)
+            yield from _spread([] if noise else self._unreplayable.of(move), residual)
+
+
+def _agrees(samples: Samples, recorded: float) -> bool:
+    return abs(fmean(samples) - recorded) <= max(samples) - min(samples) + EPSILON
+
+
+def _spread(suspects: list[str], amount: float) -> list[Share]:
+    """Equally, since nothing tells them apart."""
+    if not suspects:
+        return [Share(UNEXPLAINED, amount, "unexplained")]
+    others = [name for name in suspects if not name.startswith(DOCUMENT)]
+    if len(suspects) - len(others) > MOST_DOCUMENTS_NAMED:
+        suspects = [*others, MANY_DOCUMENTS]
+    return [Share(name, amount / len(suspects), "traced") for name in suspects]

@@ -1,0 +1,81 @@
+"""The shares of single cases, summed into each check's causes."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Mapping
+
+from eval_pipeline.errors import some
+from eval_pipeline.gate.findings import Comparison, Movement
+from eval_pipeline.lineage.attributing import MANY_DOCUMENTS, UNEXPLAINED, Share
+from eval_pipeline.lineage.changes import DOCUMENT
+from eval_pipeline.lineage.diffs import edit_in_words
+from eval_pipeline.lineage.explanation import Cause, Explained
+from eval_pipeline.lineage.pair import Pair
+from eval_pipeline.store.rows import Attribution, Evidence
+from eval_pipeline.text.words import terms
+
+MOST_QUESTIONS_READ = 50
+
+
+def attributions(
+    comparison: Comparison, shares: Mapping[Movement, list[Share]]
+) -> list[Attribution]:
+    compared = {check.name: check.compared for check in comparison.checks}
+    against = str(comparison.baseline_run_id)
+    totals: dict[tuple[str, str, str, Evidence], float] = defaultdict(float)
+    for (name, id, *_), own in shares.items():
+        for share in own:
+            totals[name, id, share.input, share.evidence] += share.amount / compared[name]
+    return [Attribution(against, *key[:3], total, key[3]) for key, total in totals.items()]
+
+
+def explained(pair: Pair, comparison: Comparison, rows: list[Attribution]) -> dict[str, Explained]:
+    grouped: dict[tuple[str, str, Evidence], list[Attribution]] = defaultdict(list)
+    for row in sorted(rows, key=lambda row: (row.contribution, row.case_id)):
+        grouped[row.check_name, row.input, row.evidence].append(row)
+    checks = {
+        check.name: Explained(check.baseline, check.delta, [])
+        for check in comparison.checks
+        if check.baseline is not None and check.delta is not None
+    }
+    for (name, input, evidence), own in grouped.items():
+        total, cases = math.fsum(row.contribution for row in own), [row.case_id for row in own]
+        checks[name].causes.append(
+            Cause(input, total, evidence, cases, _detail(pair, input, cases))
+        )
+    for check in checks.values():
+        check.causes.sort(key=lambda c: (-round(abs(c.contribution), 12), c.contribution, c.input))
+    return checks
+
+
+def _detail(pair: Pair, input: str, cases: list[str]) -> str | None:
+    if input == UNEXPLAINED:
+        return "no recorded change accounts for it, so suspect noise, or drift behind the target"
+    if input == MANY_DOCUMENTS:
+        return "many changed documents, which were not told apart"
+    change, parts = pair.changes[input], []
+    if change.change == "edited" and (texts := pair.texts(change)):
+        asked = (pair.cases[id] for id in cases[:MOST_QUESTIONS_READ] if input != "prompt")
+        about = " ".join(f"{case.question} {case.expected_answer or ''}" for case in asked)
+        parts.append(edit_in_words(*texts, set(terms(about))))
+    if input.startswith(DOCUMENT):
+        newcomers = Counter(
+            source
+            for id in cases
+            for source in pair.after.sources(id)
+            if source not in pair.before.sources(id)
+        )
+        if usual := [f'"{id}"' for id, n in newcomers.most_common(2) if n * 2 >= len(cases)]:
+            subject = "these cases now retrieve" if cases[1:] else "the case now retrieves"
+            parts.append(f"{subject} {some(usual)}")
+    return "; ".join(parts) or None
+
+
+def idle_documents(pair: Pair, rows: list[Attribution]) -> tuple[list[str], list[str]]:
+    """Of the changed documents with no share: those that some case covers, and the others."""
+    credited = {row.input for row in rows}
+    idle = [name for name in pair.changes if name.startswith(DOCUMENT) and name not in credited]
+    if not idle or MANY_DOCUMENTS in credited or not pair.reports_sources:
+        return [], []
+    covered = {name for id in pair.cases for name in pair.near(id)}
+    return [n for n in idle if n in covered], [n for n in idle if n not in covered]

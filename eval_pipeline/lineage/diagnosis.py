@@ -1,0 +1,249 @@
+"""Where each case broke: the first stage that fails, or that differs from the baseline's."""
+
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+from eval_pipeline.checks.scoring import Score
+from eval_pipeline.datasets.cases import Case
+from eval_pipeline.datasets.documents import Document
+from eval_pipeline.errors import some
+from eval_pipeline.gate.findings import Comparison
+from eval_pipeline.lineage.diffs import quoted
+from eval_pipeline.lineage.explanation import Diagnosis, Stage
+from eval_pipeline.lineage.pair import Pair
+from eval_pipeline.lineage.passages import holds, outdated
+from eval_pipeline.lineage.tracing import CHUNKING, same_passages
+from eval_pipeline.store.tables import ANSWERS, SCORES
+from eval_pipeline.targets.rows import Retrieval
+
+DEPTH = 50
+
+
+class Look(NamedTuple):
+    """What the engine shows beyond the record."""
+
+    chunks: Mapping[str, list[str]]
+    """By document."""
+    rankings: Mapping[str, list[Retrieval]]
+    """By case, down to DEPTH."""
+
+
+def diagnose(
+    pair: Pair, comparison: Comparison, look: Callable[[list[Case]], Look | None]
+) -> list[Diagnosis]:
+    """Of the cases that fell or lost their score; with no baseline, of those that fail."""
+    answers = {(row.case_id, row.sample): row.answer for row in pair.after.record[ANSWERS]}
+    inquiries = [
+        _Inquiry(pair, scores, answers[id, scores[0].sample])
+        for id, scores in _broken(pair, comparison).items()
+    ]
+    wanted = [inquiry.case for inquiry in inquiries if inquiry.missed]
+    seen = look(wanted) if wanted else None
+    return [inquiry.diagnosis(seen) for inquiry in inquiries]
+
+
+def _broken(pair: Pair, comparison: Comparison) -> dict[str, list[Score]]:
+    """By case, worst first: the lowest sample of each check that it fails."""
+    fell = [move[:2] for move in comparison.moved if move.candidate < move.baseline]
+    broken: dict[str, dict[str, Score]] = defaultdict(dict, {id: {} for _, id in fell})
+    fallen = set(fell)
+    for row in sorted(pair.after.record[SCORES], key=lambda row: row.score or 0):
+        key = row.check_name, row.case_id
+        if pair.alone:
+            fails = row.passed is False or (row.passed is None and row.score == 0)
+        else:
+            lost = row.status == "skipped" and not pair.after.scores.get(key)
+            fails = key in fallen or (lost and bool(pair.before.scores.get(key)))
+        if fails:
+            broken[row.case_id].setdefault(row.check_name, row)
+    return {id: list(rows.values()) for id, rows in broken.items()}
+
+
+class _Evidence(NamedTuple):
+    """A quote, a page, or a quote on one of some pages."""
+
+    quote: str | None
+    pages: Sequence[str]
+
+    def __str__(self) -> str:
+        return f"the evidence {quoted(self.quote)}" if self.quote else f'"{self.pages[0]}"'
+
+    def rank(self, hits: Sequence[Retrieval]) -> int | None:
+        for hit in hits:
+            placed = not self.pages or hit.source_id in (None, *self.pages)
+            if placed and (
+                holds(hit.text, self.quote)
+                if self.quote and hit.text
+                else hit.source_id in self.pages
+            ):
+                return hit.rank
+        return None
+
+
+class _Inquiry:
+    def __init__(self, pair: Pair, scores: list[Score], answer: str | None) -> None:
+        self._pair, self._scores, self._answer = pair, scores, answer or ""
+        self.case = pair.cases[scores[0].case_id]
+        self._names = [row.check_name for row in scores]
+        self._answer_failed = not all(map(pair.only_ranks, self._names))
+        self._hits = pair.after.hits(self.case.id, scores[0].sample)
+        cutoffs = (getattr(pair.checks[name], "k", None) for name in self._names)
+        self._counted = self._hits[: min(filter(None, cutoffs), default=None)]
+        self._new_passages = pair.alone or not same_passages(pair, self.case.id)
+
+    def diagnosis(self, look: Look | None) -> Diagnosis:
+        steps: tuple[tuple[Stage, Callable[[], str | None]], ...] = (
+            # A stale index comes first, since it makes the corpus beside the point.
+            ("stale_index", self._stale),
+            ("corpus", self._absent),
+            ("chunking", lambda: self._split(look)),
+            ("retrieval", lambda: self._unretrieved(look) or self._reordered()),
+            ("corpus", self._page_edited),
+            ("judge", self._judge_moved),
+            ("answer", self._answered),
+        )
+        stage, detail = next((stage, found) for stage, step in steps if (found := step()))
+        return Diagnosis(self.case.id, self._names, stage, detail)
+
+    def _texts(self, documents: Mapping[str, Document]) -> list[str]:
+        """Of the expected pages or, if the case names none, of all."""
+        return [documents[id].text for id in self.case.relevant or documents if id in documents]
+
+    @cached_property
+    def _quotes(self) -> list[str]:
+        """An expected answer or a context is evidence too, if a page has it word for word."""
+        if not self._answer_failed:
+            return []
+        pair, case = self._pair, self.case
+        pages = self._texts(pair.documents) + self._texts(pair.old_documents)
+        given = [*case.context, *filter(None, [case.expected_answer] * bool(case.relevant))]
+        verbatim = [
+            quote
+            for quote in case.expected_evidence or given
+            if any(holds(page, quote) for page in pages)
+        ]
+        certain = pair.alone or pair.without_old_text.intersection(pair.near(case.id))
+        return case.expected_evidence if certain and case.expected_evidence else verbatim
+
+    @cached_property
+    def missed(self) -> list[_Evidence]:
+        pages = list(self.case.relevant)
+        wanted = [_Evidence(None, [page]) for page in pages if self._pair.reports_sources]
+        if any(hit.text for hit in self._hits):
+            wanted += (_Evidence(quote, pages) for quote in self._quotes)
+        return [each for each in wanted if self._new_passages and not each.rank(self._counted)]
+
+    def _stale(self) -> str | None:
+        pair = self._pair
+        for hit in self._hits if not pair.after.is_engine else ():
+            page, old = (
+                side.get(hit.source_id or "") for side in (pair.documents, pair.old_documents)
+            )
+            change = pair.changes.get(f"document:{hit.source_id}")
+            if change and change.change == "removed":
+                return f'"{hit.source_id}" was retrieved, but is no longer in the corpus'
+            # What was just as stale in the baseline is not why the case fell.
+            if not (page and hit.text and (change or self._new_passages)):
+                continue
+            if said := outdated(hit.text, page.text, old.text if old else None):
+                return f'the retrieved text {quoted(said)} is no longer on "{page.id}"'
+        return None
+
+    def _absent(self) -> str | None:
+        documents = self._pair.documents
+        if not documents:
+            return None
+        if gone := [f'"{id}"' for id in self.case.relevant if id not in documents]:
+            return f"the corpus has no {some(gone)}"
+        pages = self._texts(documents)
+        for quote in self._quotes:
+            if not any(holds(page, quote) for page in pages):
+                named = some([f'"{id}"' for id in self.case.relevant])
+                where = f"on {named}" if named else "in the corpus"
+                return f"the evidence {quoted(quote)} is not {where}"
+        return None
+
+    def _split(self, look: Look | None) -> str | None:
+        pair = self._pair
+        rechunked = pair.near(self.case.id) or not CHUNKING.isdisjoint(pair.changes)
+        for evidence in self.missed if look and (pair.alone or rechunked) else ():
+            assert look is not None
+            chunks = (
+                text for id in evidence.pages or look.chunks for text in look.chunks.get(id, ())
+            )
+            if evidence.quote and not any(holds(text, evidence.quote) for text in chunks):
+                return f"{evidence} is split between chunks"
+        return None
+
+    def _unretrieved(self, look: Look | None) -> str | None:
+        if not self.missed:
+            return None
+        deep = look.rankings.get(self.case.id) if look else None
+        evidence = self.missed[0]
+        if rank := evidence.rank(deep or self._hits):
+            place = f"is at rank {rank}, outside the top {len(self._counted)}"
+        else:
+            place = f"is not in the top {DEPTH}" if deep else "was not retrieved"
+        return f"{evidence} {place}{self._behind(self._counted)}"
+
+    def _reordered(self) -> str | None:
+        pair, id = self._pair, self.case.id
+        for page in self.case.relevant:
+            evidence = _Evidence(None, [page])
+            was, now = evidence.rank(pair.before.hits(id)), evidence.rank(self._hits)
+            if now and not pair.alone and was and now > was:
+                return (
+                    f"{evidence} fell from rank {was} to {now}{self._behind(self._hits[: now - 1])}"
+                )
+        if self._answer_failed and (self.case.relevant or pair.same_ranking(id)):
+            return None
+        listed = some([hit.chunk_id or hit.source_id or "(no id)" for hit in self._counted])
+        return f"it {'' if pair.alone else 'now '}retrieves {listed or 'nothing'}"
+
+    def _behind(self, hits: Sequence[Retrieval]) -> str:
+        """What stands above the evidence. Newcomers, if there are any, are what displaced it."""
+        old = {(hit.source_id, hit.chunk_id) for hit in self._pair.before.hits(self.case.id)}
+        new = [hit for hit in hits if (hit.source_id, hit.chunk_id) not in old]
+        names = list(dict.fromkeys(_name(hit, self.case) for hit in new or hits))
+        return f", {'displaced by' if new else 'behind'} {some(names, 3)}" if names else ""
+
+    def _page_edited(self) -> str | None:
+        pair, id = self._pair, self.case.id
+        judged = any(pair.checks[name].judged for name in self._names)
+        if judged and pair.same_answer(id) and (near := pair.near(id)):
+            return f"the answer is the same, but is judged against another text of {some(near)}"
+        expected = pair.changed_among(self.case.relevant)
+        if expected and not self._quotes and not pair.same_answer(id):
+            return f"{some(expected)}, which the case expects, changed, and so did the answer"
+        return None
+
+    def _judge_moved(self) -> str | None:
+        pair, id = self._pair, self.case.id
+        if pair.alone or not pair.same_answer(id) or self._new_passages:
+            return None
+        judged = any(pair.checks[name].judged for name in self._names)
+        return "the answer is the same, and only the judge moved" if judged else None
+
+    def _answered(self) -> str:
+        pair, id = self._pair, self.case.id
+        worst = next(row for row in self._scores if not pair.only_ranks(row.check_name))
+        reason = f"{worst.check_name}: {worst.reason}" if worst.reason else None
+        given = [q for q in self._quotes if _Evidence(q, list(self.case.relevant)).rank(self._hits)]
+        if given and not any(holds(self._answer, quote) for quote in self._quotes):
+            return f"the evidence {quoted(given[0])} was retrieved, but is not in the answer"
+        if self.case.relevant and pair.reports_sources and not self.missed and self._new_passages:
+            found = "the expected pages were retrieved"
+        elif pair.alone or pair.same_answer(id):
+            found = "no earlier stage is seen to fail"
+        else:
+            found = "the answer changed" + ", from the same passages" * (
+                pair.reports_sources and not self._new_passages
+            )
+        return "; ".join(filter(None, [found, reason]))
+
+
+def _name(hit: Retrieval, case: Case) -> str:
+    own = hit.source_id in case.relevant
+    return f'"{(hit.chunk_id if own else None) or hit.source_id or "(no id)"}"'

@@ -1,0 +1,79 @@
+"""What an explanation finds, and how it is kept."""
+
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+from pydantic import TypeAdapter
+
+from eval_pipeline.files.atomic import write_atomically
+from eval_pipeline.files.text import read_bytes
+from eval_pipeline.llm.ledger import Role, Spend
+from eval_pipeline.store.rows import Attribution, Change, Evidence, Run
+from eval_pipeline.store.store import Store
+from eval_pipeline.store.tables import ATTRIBUTIONS, CHANGES
+
+Stage = Literal["stale_index", "corpus", "chunking", "retrieval", "answer", "judge"]
+
+
+class Cause(NamedTuple):
+    input: str
+    contribution: float
+    """Signed, in units of the check's mean."""
+    evidence: Evidence
+    cases: list[str]
+    detail: str | None
+
+
+class Diagnosis(NamedTuple):
+    case_id: str
+    checks: list[str]
+    stage: Stage
+    detail: str
+
+
+@dataclass
+class Explained:
+    """One check, over the cases that both runs scored."""
+
+    baseline: float
+    delta: float
+    causes: list[Cause]
+    """Largest first."""
+
+
+@dataclass
+class Explanation:
+    run_id: str
+    suite: str
+    baseline_run_id: str | None
+    checks: dict[str, Explained] = field(default_factory=dict)
+    diagnoses: list[Diagnosis] = field(default_factory=list)
+    harmless: list[str] = field(default_factory=list)
+    """Changed documents that some case retrieves or expects, and that moved nothing."""
+    uncovered: list[str] = field(default_factory=list)
+    """Changed documents that no case retrieves or expects."""
+    notes: list[str] = field(default_factory=list)
+    spend: dict[Role, Spend] = field(default_factory=dict)
+    replayed: int = 0
+    """How many of the movements."""
+    verified: int = 0
+    """How many movements have a verified cause."""
+    final: bool = True
+    """False if trying again, with more allowed or more at hand, could show more."""
+
+    def keep(self, store: Store, run: Run, rows: list[Attribution], changes: list[Change]) -> None:
+        assert self.baseline_run_id is not None
+        folder = store.pair_folder(run, self.baseline_run_id)
+        keys = {"run_id": run.run_id, "suite": run.suite, "baseline_run_id": self.baseline_run_id}
+        CHANGES.write(folder, changes, **keys)
+        ATTRIBUTIONS.write(folder, rows, **keys)
+        write_atomically(folder / "explanation.json", TypeAdapter(Explanation).dump_json(self))
+
+    @classmethod
+    def kept(cls, store: Store, run: Run, baseline_run_id: str | None) -> "Explanation | None":
+        """A damaged one counts as none, since it can be worked out again."""
+        path = store.pair_folder(run, baseline_run_id or "") / "explanation.json"
+        try:
+            return TypeAdapter(cls).validate_json(read_bytes(path)) if path.exists() else None
+        except ValueError:
+            return None

@@ -1,0 +1,135 @@
+"""Systems that lie between two runs: some inputs as they were, and the others as they are."""
+
+import json
+from collections.abc import Iterable
+from contextlib import suppress
+from functools import cached_property
+from typing import Any
+
+from eval_pipeline.datasets.cases import Case
+from eval_pipeline.datasets.documents import Document
+from eval_pipeline.errors import InputError
+from eval_pipeline.files.hashes import hash_file
+from eval_pipeline.lineage.changes import DOCUMENT, SETTING, document_ids
+from eval_pipeline.lineage.pair import Pair
+from eval_pipeline.lineage.shapley import Mix, members
+from eval_pipeline.packages import installed_version
+from eval_pipeline.redaction import HIDDEN, masked
+from eval_pipeline.store.tables import INPUTS
+from eval_pipeline.targets.base import Target
+from eval_pipeline.targets.catalogue import target_type
+
+_KIND_OF_TARGET = {SETTING + key for key in ("type", "call", "build")}
+
+
+class Mixes:
+    """Bit `n` of a mix is set if `inputs[n]` is as it is in the newer run."""
+
+    def __init__(self, pair: Pair, settings: list[str]) -> None:
+        self._pair = pair
+        others = (name for name in pair.changes if name == "prompt" or name.startswith(DOCUMENT))
+        comparable = _KIND_OF_TARGET.isdisjoint(pair.changes)
+        names = [*settings, *(name for name in others if name not in pair.without_old_text)]
+        self.inputs = names if comparable else []
+        self._bits = {name: 1 << at for at, name in enumerate(self.inputs)}
+        self.everything = self.mix(self.inputs)
+        self.settings = self.mix(settings)
+        self.corpus = self.mix(name for name in self.inputs if name.startswith(DOCUMENT))
+        self._targets: dict[Mix, Target | None] = {}
+
+    @classmethod
+    def of(cls, pair: Pair) -> "Mixes | None":
+        """None if not even the newer run's system can be put together from its record."""
+        whole = len(pair.documents) == len(pair.after.record.document_hashes())
+        if not (whole and (pair.after.is_engine or f"{SETTING}build" in pair.after.values)):
+            return None
+        settings = [name for name in pair.changes if name.startswith(SETTING)]
+        mixes = cls(pair, settings)
+        if mixes.target(mixes.everything) is None:
+            return None
+        return mixes if mixes.target(0) else cls(pair, [])
+
+    def mix(self, inputs: Iterable[str]) -> Mix:
+        return sum(self._bits.get(name, 0) for name in set(inputs))
+
+    def names(self, mix: Mix) -> list[str]:
+        return [self.inputs[bit.bit_length() - 1] for bit in members(mix)]
+
+    @cached_property
+    def global_changes(self) -> list[Mix]:
+        """The prompt and each setting. Settings that are only valid together are one entry."""
+        tied = sum(
+            bit
+            for bit in members(self.settings)
+            if not (self.target(bit) and self.target(self.settings ^ bit))
+        )
+        return [*members(self.everything & ~self.corpus & ~tied), *filter(None, [tied])]
+
+    def target(self, mix: Mix) -> Target | None:
+        """None if these settings do not make one."""
+        key = mix & self.settings
+        if key not in self._targets:
+            self._targets[key] = None
+            with suppress(ValueError):
+                data = self._target_entry(key)
+                context = {"folder": self._pair.suite.folder, "must_exist": True}
+                self._targets[key] = target_type(data).model_validate(data, context=context)
+        return self._targets[key]
+
+    def _target_entry(self, mix: Mix) -> dict[str, Any]:
+        today = self._pair.suite.target
+        entry: dict[str, Any] = {"timeout": today.timeout, "retries": today.retries}
+        for name in {*self._pair.after.values, *self.inputs}:
+            if name.startswith(SETTING) and (text := self._value(name, mix)):
+                key, dot, own_key = name.removeprefix(SETTING).partition(".")
+                if dot:
+                    entry.setdefault(key, {})[own_key] = self._unmasked(own_key, json.loads(text))
+                else:
+                    entry[key] = json.loads(text)
+        return entry
+
+    def _unmasked(self, key: str, recorded: object) -> object:
+        """No record holds a secret, so that comes from today's suite."""
+        if HIDDEN not in json.dumps(recorded):
+            return recorded
+        today = getattr(self._pair.suite.target, "options", {}).get(key)
+        if masked(today, key=key) != recorded:
+            raise ValueError(f"the secret in {key} is not known")
+        return today
+
+    def _value(self, name: str, mix: Mix) -> str | None:
+        is_old = self._bits.get(name, 0) & ~mix
+        return (self._pair.before if is_old else self._pair.after).values.get(name)
+
+    def prompt(self, mix: Mix) -> str | None:
+        return self._value("prompt", mix)
+
+    def documents(self, mix: Mix) -> list[Document]:
+        pair = self._pair
+        documents = dict(pair.documents)
+        for name in self.names(self.corpus & ~mix):
+            ids = document_ids(pair.changes[name])
+            documents.pop(ids[-1], None)
+            if old := pair.old_documents.get(ids[0]):
+                documents[old.id] = old
+        return [documents[id] for id in sorted(documents)]
+
+    def cases(self, mix: Mix, ids: Iterable[str]) -> list[Case]:
+        """Where a document has its old id, so have the labels."""
+        changes = (self._pair.changes[name] for name in self.names(self.corpus & ~mix))
+        undone = {str(c.after): str(c.before) for c in changes if c.change == "renamed"}
+        return [self._pair.cases[id].relabelled(undone) for id in ids]
+
+    @cached_property
+    def changed_since(self) -> list[str]:
+        """The newer run's packages and files that are not today's, on which replays run."""
+        return [row.input for row in self._pair.after.record[INPUTS] if not self._holds(*row[:3])]
+
+    def _holds(self, input: str, hash: str, value: str | None) -> bool:
+        kind, _, name = input.partition(":")
+        if kind == "dependency":
+            return (installed_version(name) or "not installed") == value
+        try:
+            return kind != "file" or hash_file(self._pair.suite.folder / name) == hash
+        except InputError:
+            return False

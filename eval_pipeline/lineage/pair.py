@@ -1,0 +1,164 @@
+"""Two runs side by side."""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterable
+from functools import cached_property
+
+from eval_pipeline.checks.base import Check
+from eval_pipeline.checks.catalogue import parse_check
+from eval_pipeline.checks.ranking import RankingCheck
+from eval_pipeline.datasets.cases import Case
+from eval_pipeline.datasets.documents import Document
+from eval_pipeline.lineage.changes import document_ids, evaluation_changes, system_changes
+from eval_pipeline.lineage.diffs import diff
+from eval_pipeline.store.record import Record
+from eval_pipeline.store.rows import Change
+from eval_pipeline.store.tables import ANSWERS, CASES, CHECKS, INPUTS, RETRIEVALS, SCORES
+from eval_pipeline.store.texts import documents_of
+from eval_pipeline.suite.model import Suite
+from eval_pipeline.targets.rows import Retrieval, by_case
+
+
+class Side:
+    """What one run did with each case."""
+
+    def __init__(self, record: Record) -> None:
+        self.record = record
+        self.values = {row.input: row.value for row in record[INPUTS]}
+
+    @cached_property
+    def _hits(self) -> dict[str, list[list[Retrieval]]]:
+        grouped, hits = by_case(self.record[RETRIEVALS]), defaultdict(list)
+        for row in self.record[ANSWERS]:
+            hits[row.case_id].append(grouped.get((row.case_id, row.sample), []))
+        return hits
+
+    def hits(self, case_id: str, sample: int = 0) -> list[Retrieval]:
+        samples = self._hits[case_id]
+        return samples[sample] if sample < len(samples) else []
+
+    def sources(self, case_id: str) -> list[str]:
+        """The documents retrieved in any sample."""
+        ids = (hit.source_id for hits in self._hits[case_id] for hit in hits)
+        return list(dict.fromkeys(filter(None, ids)))
+
+    def rankings(self, case_id: str) -> set[tuple[tuple[str | None, str | None], ...]]:
+        return {tuple((h.source_id, h.chunk_id) for h in hits) for hits in self._hits[case_id]}
+
+    @cached_property
+    def answer_hashes(self) -> dict[str, set[str | None]]:
+        hashes = defaultdict(set)
+        for row in self.record[ANSWERS]:
+            hashes[row.case_id].add(self.record.answer_hash(row))
+        return hashes
+
+    @cached_property
+    def scores(self) -> dict[tuple[str, str], list[float]]:
+        """Each sample's, by check and case."""
+        scores = defaultdict(list)
+        for row in self.record[SCORES]:
+            if row.score is not None:
+                scores[row.check_name, row.case_id].append(row.score)
+        return scores
+
+    @property
+    def is_engine(self) -> bool:
+        return self.values.get("setting:target.type") == '"llamaindex"'
+
+
+class Pair:
+    """`after` is a run of the store. With nothing to compare it with, it is also `before`."""
+
+    def __init__(self, suite: Suite, before: Record, after: Record) -> None:
+        self.suite = suite
+        self.before, self.after = Side(before), Side(after)
+        self.alone = before.run.run_id == after.run.run_id
+        self.changes = {change.input: change for change in system_changes(before, after)}
+        self._by_document = {
+            id: name for name, change in self.changes.items() for id in document_ids(change)
+        }
+        self.old_documents = documents_of(suite, before, self._by_document)
+        """The changed ones whose old text could be found."""
+
+    @cached_property
+    def documents(self) -> dict[str, Document]:
+        return documents_of(self.suite, self.after.record, self.after.record.document_hashes())
+
+    @cached_property
+    def cases(self) -> dict[str, Case]:
+        return {row.case_id: row.case() for row in self.after.record[CASES] if not row.suspended}
+
+    @cached_property
+    def checks(self) -> dict[str, Check]:
+        """As the run defined them, whatever the suite says today."""
+        checks = {}
+        for row in self.after.record[CHECKS]:
+            options = json.loads(row.identity)
+            options.pop("judge", None)
+            checks[row.check_name] = parse_check(options | {"name": row.check_name})
+        return checks
+
+    @cached_property
+    def judge(self) -> str | None:
+        """Its identity, if any check was judged."""
+        judges = (json.loads(row.identity).get("judge") for row in self.after.record[CHECKS])
+        return next(filter(None, judges), None)
+
+    @cached_property
+    def reports_sources(self) -> bool:
+        return any(hit.source_id for hit in self.after.record[RETRIEVALS])
+
+    @cached_property
+    def without_old_text(self) -> set[str]:
+        """The inputs of the edited and removed documents whose old text is nowhere."""
+        return {
+            name
+            for name, change in self.changes.items()
+            if change.change in ("edited", "removed")
+            and any(id not in self.old_documents for id in document_ids(change))
+        }
+
+    def only_ranks(self, check_name: str) -> bool:
+        """Whether the check looks at what was retrieved, and at nothing after that."""
+        return isinstance(self.checks[check_name], RankingCheck)
+
+    def judged_by_model(self, check_name: str) -> bool:
+        return self.checks[check_name].judged and not str(self.judge).startswith("offline")
+
+    def changed_among(self, ids: Iterable[str]) -> list[str]:
+        """The inputs of those documents that changed."""
+        return list(dict.fromkeys(filter(None, map(self._by_document.get, ids))))
+
+    def retrieved(self, case_id: str) -> list[str]:
+        return [*self.before.sources(case_id), *self.after.sources(case_id)]
+
+    def near(self, case_id: str) -> list[str]:
+        """The changed documents that the case retrieved in either run, or expects."""
+        return self.changed_among([*self.retrieved(case_id), *self.cases[case_id].relevant])
+
+    def same_ranking(self, case_id: str) -> bool:
+        return self.before.rankings(case_id) == self.after.rankings(case_id)
+
+    def same_answer(self, case_id: str) -> bool:
+        return self.after.answer_hashes[case_id] <= self.before.answer_hashes[case_id]
+
+    def texts(self, change: Change) -> tuple[str, str] | None:
+        """Of the prompt or a document, before and after, if both are known."""
+        if change.input == "prompt":
+            return change.before or "", change.after or ""
+        ids = document_ids(change)
+        if len(ids) != 1 or change.input in self.without_old_text:
+            return None
+        old, new = (side.get(ids[0]) for side in (self.old_documents, self.documents))
+        if new is None and change.change != "removed":
+            return None
+        return (old.text if old else ""), (new.text if new else "")
+
+    def all_changes(self) -> list[Change]:
+        """The rows of the `changes` view."""
+        system = [
+            change._replace(diff=diff(*texts)) if (texts := self.texts(change)) else change
+            for change in self.changes.values()
+        ]
+        return system + evaluation_changes(self.before.record, self.after.record)

@@ -1,0 +1,65 @@
+"""Which changes the record points to, for a movement that no replay accounts for."""
+
+from collections.abc import Collection
+
+from eval_pipeline.gate.findings import Movement
+from eval_pipeline.lineage.changes import DOCUMENT, SETTING
+from eval_pipeline.lineage.pair import Pair
+from eval_pipeline.lineage.shapley import differ
+
+ANSWERING = frozenset({"prompt", f"{SETTING}llm", "model"})
+"""The engine's inputs that act after retrieval."""
+CHUNKING = frozenset({f"{SETTING}chunk_size", f"{SETTING}chunk_overlap"})
+_RANKING = frozenset(
+    {
+        "embedding",
+        *(SETTING + key for key in ("top_k", "retriever", "embedding", "min_word_length")),
+    }
+)
+_FOLLOWS_FROM = {"model": f"{SETTING}llm", "embedding": f"{SETTING}embedding"}
+
+
+def same_passages(pair: Pair, case_id: str) -> bool:
+    """As far as the record shows, the case was given the same text to answer from."""
+    edited = pair.changed_among(pair.retrieved(case_id))
+    return pair.same_ranking(case_id) and not edited and CHUNKING.isdisjoint(pair.changes)
+
+
+def looks_like_noise(pair: Pair, move: Movement) -> bool:
+    """The two runs' samples overlap, or a model judged one answer differently."""
+    name, id = move.check_name, move.case_id
+    if not differ(pair.before.scores[name, id], pair.after.scores[name, id]):
+        return True
+    unchanged = pair.same_answer(id) and same_passages(pair, id) and not pair.near(id)
+    return unchanged and pair.judged_by_model(name)
+
+
+class Suspects:
+    """Of the inputs in `among`."""
+
+    def __init__(self, pair: Pair, among: Collection[str]) -> None:
+        self._pair = pair
+        self._documents = dict.fromkeys(name for name in among if name.startswith(DOCUMENT))
+        self._others = [name for name in among if name not in self._documents and self._acts(name)]
+
+    def _acts(self, name: str) -> bool:
+        changes = self._pair.changes
+        if name.startswith("dependency:"):  # One that is newly watched may be as it always was.
+            return changes[name].change == "edited"
+        return _FOLLOWS_FROM.get(name) not in changes
+
+    def of(self, move: Movement) -> list[str]:
+        pair, id = self._pair, move.case_id
+        ruled_out: set[str] = set()
+        if pair.before.is_engine and pair.after.is_engine:
+            if pair.only_ranks(move.check_name):
+                ruled_out |= ANSWERING
+            if pair.same_ranking(id):
+                ruled_out |= _RANKING
+        found = [name for name in self._others if name not in ruled_out]
+        near = [name for name in pair.near(id) if name in self._documents]
+        # A document acts from afar by shifting a ranking, and unseen if no sources are reported.
+        unseen = not pair.reports_sources and not near
+        if unseen or not (found or near or pair.same_ranking(id)):
+            return [*found, *self._documents]
+        return found + near

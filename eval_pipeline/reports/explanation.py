@@ -1,0 +1,119 @@
+"""What `explain` prints."""
+
+import json
+from collections import Counter
+from collections.abc import Mapping
+
+from rich.cells import cell_len, set_cell_size
+from rich.console import Console
+
+from eval_pipeline.errors import counted, some
+from eval_pipeline.lineage.changes import DOCUMENT
+from eval_pipeline.lineage.explanation import Cause, Diagnosis, Explained, Explanation
+from eval_pipeline.reports import wording
+from eval_pipeline.reports.spend import spend_fields, spend_lines
+from eval_pipeline.reports.terminal import plain, print_section, say
+from eval_pipeline.reports.wording import Line, Section, listed, signed
+from eval_pipeline.store.rows import Change
+
+MOST_CAUSES = 8
+_EVIDENCE_STYLES = {"verified": "green", "traced": "yellow", "unexplained": "red"}
+
+
+def explanation_as_json(found: Explanation, changes: list[Change]) -> str:
+    fields = {
+        "run_id": found.run_id,
+        "suite": found.suite,
+        "baseline_run_id": found.baseline_run_id,
+        "checks": {
+            name: {
+                "baseline": check.baseline,
+                "delta": check.delta,
+                "causes": [cause._asdict() for cause in check.causes],
+            }
+            for name, check in found.checks.items()
+        },
+        "diagnoses": [diagnosis._asdict() for diagnosis in found.diagnoses],
+        "changes": [change._asdict() for change in changes],
+        "harmless": found.harmless,
+        "uncovered": found.uncovered,
+        "spend": spend_fields(found.spend),
+        "notes": found.notes,
+    }
+    return json.dumps(fields, indent=2) + "\n"
+
+
+def print_explanation(out: Console, found: Explanation, changes: list[Change]) -> None:
+    against = found.baseline_run_id
+    other = f"against {against[:8]}" if against else "on its own"
+    say(out, f"{found.suite} · run {found.run_id[:8]} · {other}", "bold")
+    system = [change for change in changes if change.scope == "system"]
+    labels = {change.input: wording.change_label(change) for change in system}
+    moved = {name: check for name, check in found.checks.items() if check.causes}
+    for name, check in sorted(moved.items(), key=lambda each: each[1].delta):
+        _print_check(out, name, check, labels)
+    if not moved and (against or not found.diagnoses):
+        say(out)
+        say(out, "No score moved." if against else "No case fails.")
+
+    credited = {cause.input for check in moved.values() for cause in check.causes}
+    told = {*credited, *found.harmless, *found.uncovered}
+    idle = [label for name, label in labels.items() if name not in told]
+    measuring = [wording.change_label(c) for c in changes if c.scope == "evaluation"]
+    sections = [
+        Section("Other changes", [*listed("", idle, Line).lines, *_idle_documents(found)]),
+        listed("Changes to cases and checks", measuring, Line),
+        _stages(found.diagnoses),
+        listed("Spent on replays", spend_lines(found.spend), Line),
+        listed("Notes", found.notes, Line),
+    ]
+    for section in sections:
+        if section.lines:
+            print_section(out, section)
+
+
+def _print_check(out: Console, name: str, check: Explained, labels: Mapping[str, str]) -> None:
+    say(out)
+    say(out, f"{name}  {wording.fall(check.baseline, check.baseline + check.delta)}", "bold")
+    shown, rest = check.causes[:MOST_CAUSES], check.causes[MOST_CAUSES:]
+    rows = [_cells(cause, labels) for cause in shown]
+    amounts, inputs, cases = (max(map(cell_len, column)) for column in zip(*rows, strict=True))
+    for cause, (amount, input, count) in zip(shown, rows, strict=True):
+        text = plain(f"  {amount:{amounts}}  {set_cell_size(input, inputs)}  {count:>{cases}}  ")
+        out.print(text.append(cause.evidence, _EVIDENCE_STYLES[cause.evidence]), soft_wrap=True)
+        if cause.detail:
+            say(out, " " * (amounts + 4) + wording.clipped(cause.detail, 240), "dim")
+    if rest:
+        total = signed(sum(cause.contribution for cause in rest))
+        say(out, f"  {total:{amounts}}  {counted(len(rest), 'smaller cause')}; --json lists them")
+
+
+def _cells(cause: Cause, labels: Mapping[str, str]) -> tuple[str, str, str]:
+    label = wording.clipped(labels.get(cause.input, cause.input))
+    return signed(cause.contribution), label, counted(len(cause.cases), "case")
+
+
+def _idle_documents(found: Explanation) -> list[Line]:
+    kinds = (
+        (found.harmless, "retrieved or expected, and moved nothing"),
+        (found.uncovered, "that no case covers"),
+    )
+    return [
+        Line(
+            f"{counted(len(names), 'document')} {words}",
+            some([n.removeprefix(DOCUMENT) for n in names], 8),
+        )
+        for names, words in kinds
+        if names
+    ]
+
+
+def _stages(diagnoses: list[Diagnosis]) -> Section:
+    counts = Counter(diagnosis.stage for diagnosis in diagnoses)
+    tally = ", ".join(f"{count:,} in {stage}" for stage, count in counts.most_common())
+    return listed(f"Where cases broke: {tally}", diagnoses, diagnosis_line)
+
+
+def diagnosis_line(diagnosis: Diagnosis) -> Line:
+    id, checks, stage, detail = diagnosis
+    return Line(f"{id} · {stage} · {some(checks)}", detail)
