@@ -101,6 +101,22 @@ class Project:
         suite = {"name": "s", "cases": "cases.jsonl", "target": target, "checks": list(checks)}
         self.write("suite.yaml", json.dumps(suite | keys))
 
+    def git(self, *arguments):
+        identity = ["-c", "user.name=test", "-c", "user.email=test@example.invalid"]
+        subprocess.run(
+            ["git", *identity, *arguments], cwd=self.root, check=True, capture_output=True
+        )
+
+    def explained(self, *flags):
+        """Run, and give what `explain --json` then says. Its causes must add up."""
+        assert self.cli("run").code in (0, 1, 2)
+        done = self.cli("explain", "--json", *flags)
+        assert done.code == 0, done.err
+        for check in done.json["checks"].values():
+            total = sum(cause["contribution"] for cause in check["causes"])
+            assert abs(total - check["delta"]) < 1e-9
+        return done.json
+
     def accept(self):
         """Run and promote, and give the run's id."""
         run_id = self.cli("run", "--json").json["run_id"]
@@ -114,3 +130,27 @@ def wait_for(condition, seconds=90):
         assert time.monotonic() < deadline, "timed out"
         time.sleep(0.1)
     return found
+
+
+def causes(explanation, check):
+    """As `{(input, evidence): contribution}`."""
+    found = explanation["checks"][check]["causes"]
+    return {(c["input"], c["evidence"]): round(c["contribution"], 9) for c in found}
+
+
+ROOMS = ["amber", "birch", "cedar", "delta", "ember", "fjord", "grove", "heath", "inlet", "jade"]
+
+
+def write_rooms(project, count, target, checks, **keys):
+    """A suite in which each case has its own page, and so its own prompt."""
+    for at, name in enumerate(ROOMS[:count]):
+        project.write(f"corpus/{name}.md", f"The {name} room seats {at + 10} people.")
+    cases = [
+        {
+            "id": name,
+            "question": f"How many people does the {name} room seat?",
+            "expected_sources": [name],
+        }
+        for name in ROOMS[:count]
+    ]
+    project.suite(target, cases, checks, corpus="corpus", **keys)

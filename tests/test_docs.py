@@ -28,6 +28,26 @@ def test_the_python_and_sql_examples(starter):
     assert starter.column(unread) == ["document:unread"]
 
 
+def test_the_lineage_recipes(starter):
+    starter.accept()
+    starter.edit("corpus/returns.md", "30 days", "14 days")
+    starter.write("corpus/unread.md", "Zebras.")
+    starter.edit("assets/suite.yaml", "threshold: 0.8", "threshold: 0.5")
+    starter.cli("run")
+    recipes = blocks("docs/lineage.md", "sql")[0].split(";")[:-1]
+    causes, edits, _, lowered, unread = map(starter.sql, recipes)
+    assert list(causes[0].values()) == ["faithfulness", "document:returns", "verified", -0.2, 1]
+    assert [("within 14 days" in row["diff"]) for row in edits] == [True]
+    assert [row["diff"] for row in lowered] == ["threshold 0.8 → 0.5"]
+    assert [row["input"] for row in unread] == ["document:unread"]
+
+    starter.use_model("return 'Gone.' if os.path.exists('down') else extract(prompt)")
+    starter.accept()
+    starter.write("down", "")
+    starter.cli("run")
+    assert {"case_id": "delivery-time", "runs": 1} in starter.sql(recipes[2])
+
+
 def test_links_lead_somewhere():
     for page in (REPOSITORY / "README.md", *REPOSITORY.glob("docs/*.md")):
         for file, anchor in re.findall(r"\]\(([\w/.-]*)(?:#([\w-]+))?\)", page.read_text("utf-8")):

@@ -32,6 +32,7 @@ def record(scores, name="c", identity="{}", labels="same", **gating):
             for id, value in scores.items()
         ],
         tables.ANSWERS: [],
+        tables.INPUTS: [],
         tables.SCORES: rows,
         tables.METRICS: summarise([name], rows),
     }

@@ -4,7 +4,7 @@ import threading
 
 import pytest
 from model_server import HAIKU_CALL_USD, KEY, sensible
-from projects import wait_for
+from projects import wait_for, write_rooms
 
 CLAUDE = "anthropic:claude-haiku-4-5"
 LIVE = ("--suite", "assets/suite.live.yaml")
@@ -12,32 +12,7 @@ FAITHFUL = {"type": "faithfulness", "against": "declared"}
 
 
 def rooms(project, count, checks=(FAITHFUL,), llm=CLAUDE, **keys):
-    """A suite in which each case has its own page, and so its own prompt."""
-    names = [
-        "amber",
-        "birch",
-        "cedar",
-        "delta",
-        "ember",
-        "fjord",
-        "grove",
-        "heath",
-        "inlet",
-        "jade",
-    ][:count]
-    for at, name in enumerate(names):
-        project.write(f"corpus/{name}.md", f"The {name} room seats {at + 10} people.")
-    cases = [
-        {
-            "id": name,
-            "question": f"How many people does the {name} room seat?",
-            "expected_sources": [name],
-        }
-        for name in names
-    ]
-    project.suite(
-        {"llm": llm, "top_k": 1}, cases, checks, **{"corpus": "corpus", "judge": CLAUDE} | keys
-    )
+    write_rooms(project, count, {"llm": llm, "top_k": 1}, checks, **{"judge": CLAUDE} | keys)
 
 
 def by_role(calls):
@@ -195,6 +170,7 @@ def test_rescoring_asks_nothing_and_two_judges_are_never_compared(empty, models)
         assert "would do nothing" in empty.cli("run", "--rescore", "latest", *idle).err
 
 
+@pytest.mark.integration
 def test_a_killed_run_shows_nothing_and_its_rerun_pays_for_the_rest(empty, models):
     rooms(empty, 10, ["recall@1"], concurrency=1)
     killed = threading.Event()

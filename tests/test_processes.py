@@ -11,6 +11,7 @@ from eval_pipeline.dag.instance import project_instance
 from eval_pipeline.store.store import Store
 
 
+@pytest.mark.integration
 @pytest.mark.parametrize(("sent", "code"), [(signal.SIGINT, 130), (signal.SIGKILL, -9)])
 def test_a_run_that_is_stopped_leaves_nothing_visible(starter, sent, code):
     slow = starter.model("pathlib.Path('asked').touch()\ntime.sleep(2)\nreturn 'Late.'")
@@ -30,6 +31,7 @@ def test_a_run_that_is_stopped_leaves_nothing_visible(starter, sent, code):
         assert [run.is_finished for run in instance.get_runs()] == [True, True]
 
 
+@pytest.mark.integration
 def test_two_first_runs_at_once_each_keep_their_own_answers(starter):
     processes = {}
     for name, other in (("one", "two"), ("two", "one")):

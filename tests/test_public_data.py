@@ -9,6 +9,7 @@ import pytest
 from retrieval import measure
 
 
+@pytest.mark.integration
 @pytest.mark.parametrize("name", ["xquad_en", "xquad_zh"])
 def test_the_default_engine_finds_the_page_and_names_the_cases_that_lose_it(
     empty, shared_data, name

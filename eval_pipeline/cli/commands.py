@@ -161,11 +161,20 @@ def promote(run: RunName = "latest", suite: SuiteFile = None) -> None:
 def history(
     suite: SuiteFile = None,
     limit: Annotated[int, typer.Option(min=1, help="How many runs to list.")] = 20,
+    check: Annotated[
+        str | None, typer.Option(metavar="NAME", help="One check, with what changed at each step.")
+    ] = None,
+    input: Annotated[
+        str | None,
+        typer.Option(
+            metavar="NAME", help="Each movement credited to it, such as document:refunds."
+        ),
+    ] = None,
 ) -> None:
     """List the suite's runs with their metrics, newest first."""
-    from eval_pipeline.cli import reading
+    from eval_pipeline.cli import history
 
-    reading.history(suite, limit)
+    history.history(suite, limit, check, input)
 
 
 @app.command()

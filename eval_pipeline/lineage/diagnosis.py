@@ -114,8 +114,6 @@ class _Inquiry:
     @cached_property
     def _quotes(self) -> list[str]:
         """An expected answer or a context is evidence too, if a page has it word for word."""
-        if not self._answer_failed:
-            return []
         pair, case = self._pair, self.case
         pages = self._texts(pair.documents) + self._texts(pair.old_documents)
         given = [*case.context, *filter(None, [case.expected_answer] * bool(case.relevant))]
@@ -131,7 +129,7 @@ class _Inquiry:
     def missed(self) -> list[_Evidence]:
         pages = list(self.case.relevant)
         wanted = [_Evidence(None, [page]) for page in pages if self._pair.reports_sources]
-        if any(hit.text for hit in self._hits):
+        if self._answer_failed and any(hit.text for hit in self._hits):
             wanted += (_Evidence(quote, pages) for quote in self._quotes)
         return [each for each in wanted if self._new_passages and not each.rank(self._counted)]
 
@@ -168,13 +166,12 @@ class _Inquiry:
     def _split(self, look: Look | None) -> str | None:
         pair = self._pair
         rechunked = pair.near(self.case.id) or not CHUNKING.isdisjoint(pair.changes)
-        for evidence in self.missed if look and (pair.alone or rechunked) else ():
-            assert look is not None
-            chunks = (
-                text for id in evidence.pages or look.chunks for text in look.chunks.get(id, ())
-            )
-            if evidence.quote and not any(holds(text, evidence.quote) for text in chunks):
-                return f"{evidence} is split between chunks"
+        if not (look and self.missed and (pair.alone or rechunked)):
+            return None
+        pages = self.case.relevant or look.chunks
+        for quote in self._quotes:
+            if not any(holds(text, quote) for id in pages for text in look.chunks.get(id, ())):
+                return f"the evidence {quoted(quote)} is split between chunks"
         return None
 
     def _unretrieved(self, look: Look | None) -> str | None:
@@ -193,10 +190,13 @@ class _Inquiry:
         for page in self.case.relevant:
             evidence = _Evidence(None, [page])
             was, now = evidence.rank(pair.before.hits(id)), evidence.rank(self._hits)
-            if now and not pair.alone and was and now > was:
-                return (
-                    f"{evidence} fell from rank {was} to {now}{self._behind(self._hits[: now - 1])}"
-                )
+            if not now:
+                continue
+            behind = self._behind(self._hits[: now - 1])
+            if was and now > was and not pair.alone:
+                return f"{evidence} fell from rank {was} to {now}{behind}"
+            if pair.alone and now > len(self.case.relevant) and not self._answer_failed:
+                return f"{evidence} is only at rank {now}{behind}"
         if self._answer_failed and (self.case.relevant or pair.same_ranking(id)):
             return None
         listed = some([hit.chunk_id or hit.source_id or "(no id)" for hit in self._counted])

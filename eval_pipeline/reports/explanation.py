@@ -117,3 +117,16 @@ def _stages(diagnoses: list[Diagnosis]) -> Section:
 def diagnosis_line(diagnosis: Diagnosis) -> Line:
     id, checks, stage, detail = diagnosis
     return Line(f"{id} · {stage} · {some(checks)}", detail)
+
+
+def print_causes_of_case(out: Console, found: Explanation, case_id: str) -> None:
+    causes = [
+        Line(f"{name} · {cause.input} · {cause.evidence}")
+        for name, check in found.checks.items()
+        for cause in check.causes
+        if case_id in cause.cases
+    ]
+    broke = [Line(each.stage, each.detail) for each in found.diagnoses if each.case_id == case_id]
+    for section in (Section("What moved it", causes), Section("Where it broke", broke)):
+        if section.lines:
+            print_section(out, section)

@@ -130,7 +130,7 @@ def sections(result: Result) -> list[Section]:
     notes = list(comparison.notes)
     if (causes := _cause_lines(result)) and result.explanation:
         notes += result.explanation.notes
-    if comparison.moved and not result.changes and not causes:
+    if comparison.moved and not result.changes:
         notes.append("No recorded input changed, so suspect noise, or drift behind the target.")
     if partly := [c.name for c in comparison.checks if 0 < c.compared < c.scored]:
         notes.append(f"Baseline and Change cover only the cases in both runs: {some(partly)}.")

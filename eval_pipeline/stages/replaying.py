@@ -10,6 +10,7 @@ from eval_pipeline.calling import GIVE_UP_AFTER, Policy, call_all
 from eval_pipeline.checks.scoring import Attempts, attempts_of, score_all
 from eval_pipeline.errors import InputError
 from eval_pipeline.gate.findings import Movement
+from eval_pipeline.hashing import hash_value
 from eval_pipeline.judges.claims import Judge
 from eval_pipeline.judges.running import opened
 from eval_pipeline.lineage.mixes import Mixes
@@ -24,13 +25,12 @@ from eval_pipeline.stages.metering import target_model
 from eval_pipeline.stages.mixed_index import MixedIndex
 from eval_pipeline.stages.one_question import Question, put_to, to_store
 from eval_pipeline.stages.replay_costs import NOISY_SAMPLES, Costs
+from eval_pipeline.store.tables import INPUTS
 from eval_pipeline.targets.base import Setup, Target
 from eval_pipeline.targets.code import Modules
 from eval_pipeline.targets.reply import Asked, Reply
 from eval_pipeline.targets.rows import Retrieval
 
-FIRST_SAMPLE = 1000
-"""Past any run's samples. The reply that made a case move would bias its replays."""
 MOST_CHARACTERS_INDEXED = 400_000_000
 MOST_INDEXES, FEWEST_INDEXES, MOST_BUILDS = 1000, 8, 200
 MOST_SCORES, SCORES_PER_MOVEMENT = 4000, 32
@@ -49,6 +49,7 @@ class Replayer:
         size = sum(len(document.text) for document in pair.documents.values()) or 1
         most = MOST_INDEXES if index else MOST_BUILDS
         self._builds_left = max(min(MOST_CHARACTERS_INDEXED // size, most), FEWEST_INDEXES)
+        self._first_sample = _first_sample(pair)
         self._scores_left: int | None = None
         self.errors: dict[str, None] = {}
 
@@ -135,7 +136,7 @@ class Replayer:
 
     def _samples(self, move: Movement) -> range:
         count = NOISY_SAMPLES if self._costs.may_vary(move.check_name) else 1
-        return range(FIRST_SAMPLE, FIRST_SAMPLE + count)
+        return range(self._first_sample, self._first_sample + count)
 
     def _ask(
         self,
@@ -190,3 +191,13 @@ class Replayer:
                     own.pop(row.case_id, None)
                 samples[row.case_id].append(row.score or 0.0)
             yield from ((move, samples[id]) for id, move in own.items())
+
+
+def _first_sample(pair: Pair) -> int:
+    """A number past any run's samples, and particular to the inputs compared.
+
+    The reply that made a case move would bias its replays. One cached for another comparison may
+    be from before the model drifted, and the drift would be credited to a change.
+    """
+    sides = [sorted(row[:2] for row in side.record[INPUTS]) for side in (pair.before, pair.after)]
+    return 1000 + int(hash_value(sides)[:12], 16)

@@ -1,0 +1,72 @@
+"""`history`."""
+
+from pathlib import Path
+
+from eval_pipeline.cli.reading import baseline_if_whole
+from eval_pipeline.errors import InputError, choices, suggestion
+from eval_pipeline.reports.history import print_history
+from eval_pipeline.reports.terminal import console, say
+from eval_pipeline.reports.trends import print_credits, print_trend
+from eval_pipeline.store.record import Record
+from eval_pipeline.store.store import Store
+from eval_pipeline.store.tables import METRICS
+from eval_pipeline.store.views import query
+from eval_pipeline.suite.loading import load_suite
+
+_CREDITS = """
+    SELECT run_id, started_at, a.baseline_run_id, check_name, evidence,
+        sum(contribution) AS contribution, list(case_id ORDER BY contribution, case_id) AS cases
+    FROM attributions a JOIN runs USING (run_id)
+    WHERE a.suite = $1 AND input = $2 AND check_name = coalesce($3, check_name)
+    GROUP BY ALL ORDER BY started_at DESC, a.baseline_run_id, contribution, check_name
+"""
+_INPUTS = """
+    SELECT input FROM inputs WHERE suite = $1 UNION SELECT input FROM changes WHERE suite = $1
+    UNION SELECT 'unexplained'
+"""
+
+
+def history(path: Path | None, limit: int, check: str | None, input: str | None) -> None:
+    suite, out = load_suite(path), console()
+    store = Store(suite.store_path)
+    records = [Record.in_folder(folder) for folder in store.run_folders(suite.name)[::-1]]
+    if not records:
+        say(out, f'The suite "{suite.name}" has no runs yet. Start one with `eval-pipeline run`.')
+        return
+    if check is not None:
+        _require_check(records, check)
+    count = len(records)
+    if input is not None:
+        credits = query(store, _CREDITS, [suite.name, input, check]).to_pylist()
+        runs = list(dict.fromkeys(row["run_id"] for row in credits))
+        count = len(runs)
+        if credits:
+            print_credits(out, (row for row in credits if row["run_id"] in runs[:limit]))
+        else:
+            _require_input(store, suite.name, input)
+            say(out, f"No movement is credited to {input}.")
+    elif check is not None:
+        print_trend(out, check, ((r, _before(records, at)) for at, r in enumerate(records[:limit])))
+    else:
+        baseline = baseline_if_whole(suite)
+        print_history(out, records[:limit], baseline.run.run_id if baseline else None)
+    if count > limit:
+        say(out, f"… and {count - limit:,} older; --limit lists more", "dim")
+
+
+def _before(records: list[Record], at: int) -> Record | None:
+    """An experiment is no step on the way to the next run."""
+    return next((record for record in records[at + 1 :] if not record.run.overrides), None)
+
+
+def _require_check(records: list[Record], name: str) -> None:
+    if not any(metric.check_name == name for record in records for metric in record[METRICS]):
+        known = [metric.check_name for metric in records[0][METRICS]]
+        raise InputError(f'--check: no run has a check "{name}".{choices(name, known)}')
+
+
+def _require_input(store: Store, suite: str, name: str) -> None:
+    known = query(store, _INPUTS, [suite])["input"].to_pylist()
+    if name not in known:
+        meant = next((each for each in known if each.endswith((f":{name}", f".{name}"))), name)
+        raise InputError(f'--input: no run has an input "{name}".{suggestion(meant, known)}')

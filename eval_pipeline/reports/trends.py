@@ -1,0 +1,63 @@
+"""One check, or one input, over time."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from rich.console import Console
+
+from eval_pipeline.errors import some
+from eval_pipeline.lineage.changes import evaluation_changes, system_changes
+from eval_pipeline.reports import wording
+from eval_pipeline.reports.terminal import print_table
+from eval_pipeline.store.record import Record
+from eval_pipeline.store.tables import METRICS
+
+MOST_CHANGES = 4
+
+
+def print_trend(out: Console, check: str, steps: Iterable[tuple[Record, Record | None]]) -> None:
+    """`steps` gives each run with the one before it."""
+    rows = []
+    for record, earlier in steps:
+        run, (value, errors) = record.run, _mean(record, check)
+        step = changes = ""
+        if earlier:
+            was = _mean(earlier, check)[0]
+            if value is not None and was is not None and round(value - was, 9):
+                step = wording.signed(value - was)
+            changes = _changes(earlier, record, check)
+        name = run.run_id[:8] + " (--set)" * bool(run.overrides)
+        mean = wording.number(value) + "!" * bool(errors)
+        rows.append([name, f"{run.started_at:%Y-%m-%d %H:%M}", mean, step, changes])
+    print_table(out, ["Run", "Started (UTC)", check, "Step", "Changes"], rows, numeric=[2, 3])
+
+
+def _mean(record: Record, check: str) -> tuple[float | None, int]:
+    return next(((m.value, m.errors) for m in record[METRICS] if m.check_name == check), (None, 0))
+
+
+def _changes(earlier: Record, record: Record, check: str) -> str:
+    measuring = (
+        change
+        for change in evaluation_changes(earlier, record)
+        if change.input.startswith("case:") or change.input == f"check:{check}"
+    )
+    labels = map(wording.change_label, [*system_changes(earlier, record), *measuring])
+    return some(list(labels), MOST_CHANGES)
+
+
+def print_credits(out: Console, credits: Iterable[Mapping[str, Any]]) -> None:
+    rows = [
+        [
+            row["run_id"][:8],
+            f"{row['started_at']:%Y-%m-%d %H:%M}",
+            row["baseline_run_id"][:8],
+            row["check_name"],
+            wording.signed(row["contribution"]),
+            row["evidence"],
+            some(row["cases"], 3),
+        ]
+        for row in credits
+    ]
+    header = ["Run", "Started (UTC)", "Against", "Check", "Contribution", "Evidence", "Cases"]
+    print_table(out, header, rows, numeric=[4])
