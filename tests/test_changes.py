@@ -69,6 +69,13 @@ def test_a_target_may_know_a_renamed_page_by_either_name(empty, returned):
     assert (done.code, done.json["metrics"]) == (0, {"recall": 1})
 
 
+def test_a_page_that_was_moved_and_edited_is_pointed_out(starter):
+    starter.accept()
+    starter.write("corpus/help/warranty.md", starter.read("corpus/warranty.md") + "Keep receipts.")
+    (starter.root / "corpus/warranty.md").unlink()
+    assert 'It may now be "help/warranty"' in starter.cli("run").out
+
+
 def test_copies_of_one_text_are_paired_only_by_their_file_names():
     before = {"a/x": "1", "a/y": "1", "p": "2", "q": "2", "r": "3", "kept": "4"}
     after = {"b/x": "1", "b/z": "1", "s": "2", "t": "3", "kept": "4", "copy": "4"}
@@ -101,6 +108,7 @@ def test_history_of_a_check_and_of_an_input(empty):
     assert [row[0] for row in rows[::2]] == [last[:8], first[:8]]
     assert rows[0][3:] == ["0.750", "-0.250", "document:amber", "(removed)"]
     assert rows[1][4:] == ["1.000", "setting:target.top_k", "(1", "→", "2)"]
+    assert empty.cli("explain", first, "--against", last).code == 0
     [credit] = empty.cli("history", "--input", "document:amber").out.splitlines()[2:]
     assert credit.split()[3:] == [first[:8], "recall", "-0.250", "verified", "amber"]
     assert "No movement" in empty.cli("history", "--input", "document:birch").out

@@ -112,3 +112,25 @@ def test_a_stale_index_is_told_from_a_wrong_answer(empty):
 )
 def test_a_passage_that_was_only_cut_or_cleaned_is_not_stale(passage, stale):
     assert bool(outdated(passage, PAGE, None)) is stale
+
+
+def test_other_text_under_the_same_ids_is_not_blamed_on_the_judge(empty):
+    said = "It costs 4 pounds."
+    case = {"id": "c", "question": "Price?", "answer": said, "retrieved": ["fares"]}
+    empty.suite({"type": "recorded"}, [case | {"retrieved_texts": [said]}], ["faithfulness"])
+    empty.accept()
+    empty.edit("cases.jsonl", '["It costs 4', '["It costs 8')
+    assert stages(empty.explained()) == {
+        "c": ("retrieval", "the same sources came back with other text")
+    }
+
+
+def test_a_page_that_replays_cleared_is_not_where_the_case_broke(empty):
+    empty.write("corpus/keys.md", "A lost key costs 5 euros.")
+    empty.write("corpus/gossip.md", "Lost key? Lost key!")
+    case = {"id": "c", "question": "Lost key?", "expected_answer": "5 euros"}
+    empty.suite({}, [case | {"expected_sources": ["keys"]}], ["recall"], corpus="corpus")
+    empty.accept()
+    empty.edit("corpus/keys.md", "5", "7")
+    empty.edit("suite.yaml", '"target": {}', '"target": {"top_k": 1}')
+    assert stages(empty.explained())["c"][0] == "retrieval"

@@ -207,3 +207,32 @@ def test_any_two_runs_are_explained_and_a_baseline_needs_its_run(starter):
     shutil.rmtree(starter.root / ".evals")
     refused = starter.cli("explain", "baseline")
     assert refused.code == 64 and "not in the store" in refused.err
+
+
+def test_a_page_is_not_cleared_by_cases_that_were_not_compared(starter):
+    starter.accept()
+    starter.edit("corpus/warranty.md", "2 years", "9 years")
+    starter.edit("assets/cases.jsonl", "How long does the warranty last?", "Warranty length?")
+    found = starter.explained()
+    assert found["harmless"] == found["uncovered"] == []
+    assert "warranty-length" in found["unjudged"][0]
+
+
+def test_another_type_of_target_is_one_cause(empty):
+    write_rooms(empty, 2, {"top_k": 1}, [SEATS])
+    empty.accept()
+    empty.write("app.py", "def answer(question): return 'Many.'")
+    empty.edit("suite.yaml", '{"top_k": 1}', '{"call": "app.py:answer"}')
+    assert causes(empty.explained(), "seats") == {("setting:target.type", "traced"): -1}
+
+
+def test_what_a_longer_list_brings_is_not_said_of_a_page(empty):
+    write_rooms(empty, 4, {"top_k": 1}, [SEATS])
+    empty.accept()
+    (empty.root / "corpus/delta.md").unlink()
+    for name in ("amber", "birch", "cedar"):
+        empty.write(f"corpus/{name}.md", f"The {name} room seats several people.")
+    set_target(empty, top_k=2)
+    details = {c["input"]: c["detail"] for c in empty.explained()["checks"]["seats"]["causes"]}
+    assert details["document:delta"] == 'the case now retrieves "amber"'
+    assert "retrieve" not in details["document:cedar"]

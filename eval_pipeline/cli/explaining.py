@@ -25,7 +25,7 @@ def explain(path: Path | None, run: str, against: str | None, replay: bool, json
     if record is None:
         raise InputError(
             f"Run {run_id[:8]} is not in the store, and the baseline file alone holds too little "
-            "to explain it. Run the suite, and explain that run."
+            "to explain it. It can be the other side: explain RUN --against baseline"
         )
     require_suite(record, suite.name)
     baseline = find_run(suite, against) if against else baseline_of(suite)

@@ -17,7 +17,9 @@ _CREDITS = """
     SELECT run_id, started_at, a.baseline_run_id, check_name, evidence,
         sum(contribution) AS contribution, list(case_id ORDER BY contribution, case_id) AS cases
     FROM attributions a JOIN runs USING (run_id)
-    WHERE a.suite = $1 AND input = $2 AND check_name = coalesce($3, check_name)
+    WHERE a.suite = $1 AND input = $2 AND check_name = coalesce($3, check_name) AND NOT EXISTS (
+        FROM runs b WHERE b.run_id = a.baseline_run_id AND b.started_at > runs.started_at
+    )
     GROUP BY ALL ORDER BY started_at DESC, a.baseline_run_id, contribution, check_name
 """
 _INPUTS = """

@@ -65,7 +65,7 @@ def read_cases(
         state = "every case is suspended" if cases else "there are no cases in it"
         raise InputError(f"{shown(source.path)}: {state}. Add a question.")
     if documents is not None:
-        _notice_lost_documents(list(cases.values()), set(documents), renamed)
+        _notice_lost_documents(list(cases.values()), set(documents), former, renamed)
     filled = {field for entry in found.entries for field in entry.fields}
     return CaseFile([case.relabelled(renamed) for case in cases.values()], found.columns, filled)
 
@@ -153,7 +153,7 @@ def _nearest(label: str, ids: Collection[str]) -> str:
 
 
 def _notice_lost_documents(
-    cases: list[Case], documents: set[str], renamed: Mapping[str, str]
+    cases: list[Case], documents: set[str], former: Collection[str], renamed: Mapping[str, str]
 ) -> None:
     expected_by: dict[str, list[str]] = defaultdict(list)
     for case in cases:
@@ -162,10 +162,18 @@ def _notice_lost_documents(
                 expected_by[id].append(case.id)
     for id, case_ids in sorted(expected_by.items()):
         listed = f"{counted(len(case_ids), 'case')}: {some(case_ids)}"
+        if id in renamed:
+            notice(
+                f'The document "{id}" was renamed to "{renamed[id]}", and the labels follow it in '
+                f"{listed}. Update them before you promote."
+            )
+            continue
+        name = id.rpartition("/")[2]
+        moved = sorted(
+            new for new in documents.difference(former) if new.rpartition("/")[2] == name
+        )
         notice(
-            f'The document "{id}" was renamed to "{renamed[id]}", and the labels follow it in '
-            f"{listed}. Update them before you promote."
-            if id in renamed
-            else f'The document "{id}" is gone from the corpus, and scores as a miss in {listed}. '
-            "If that is meant, update their labels."
+            f'The document "{id}" is gone from the corpus, and scores as a miss in {listed}. '
+            + (f'It may now be "{moved[0]}", with other text. ' if moved else "")
+            + "If that is meant, update their labels."
         )

@@ -9,13 +9,13 @@ from typing import NamedTuple
 from eval_pipeline.checks.base import EPSILON
 from eval_pipeline.gate.findings import Movement
 from eval_pipeline.lineage.changes import DOCUMENT
+from eval_pipeline.lineage.explanation import UNEXPLAINED
 from eval_pipeline.lineage.mixes import Mixes
 from eval_pipeline.lineage.pair import Pair
 from eval_pipeline.lineage.shapley import Game, Mix, Samples, members
 from eval_pipeline.lineage.tracing import Suspects, looks_like_noise
 from eval_pipeline.store.rows import Evidence
 
-UNEXPLAINED = "unexplained"
 MANY_DOCUMENTS = f"{DOCUMENT}*"
 MOST_DOCUMENTS_NAMED = 10
 MOST_PARTS = 4

@@ -4,12 +4,12 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Mapping
 
-from eval_pipeline.errors import some
+from eval_pipeline.errors import counted, some
 from eval_pipeline.gate.findings import Comparison, Movement
-from eval_pipeline.lineage.attributing import MANY_DOCUMENTS, UNEXPLAINED, Share
-from eval_pipeline.lineage.changes import DOCUMENT
+from eval_pipeline.lineage.attributing import MANY_DOCUMENTS, Share
+from eval_pipeline.lineage.changes import DOCUMENT, document_ids
 from eval_pipeline.lineage.diffs import edit_in_words
-from eval_pipeline.lineage.explanation import Cause, Explained
+from eval_pipeline.lineage.explanation import UNEXPLAINED, Cause, Explained
 from eval_pipeline.lineage.pair import Pair
 from eval_pipeline.store.rows import Attribution, Evidence
 from eval_pipeline.text.words import terms
@@ -33,6 +33,7 @@ def explained(pair: Pair, comparison: Comparison, rows: list[Attribution]) -> di
     grouped: dict[tuple[str, str, Evidence], list[Attribution]] = defaultdict(list)
     for row in sorted(rows, key=lambda row: (row.contribution, row.case_id)):
         grouped[row.check_name, row.input, row.evidence].append(row)
+    traced = Counter((row.check_name, row.case_id) for row in rows if row.evidence == "traced")
     checks = {
         check.name: Explained(check.baseline, check.delta, [])
         for check in comparison.checks
@@ -40,35 +41,39 @@ def explained(pair: Pair, comparison: Comparison, rows: list[Attribution]) -> di
     }
     for (name, input, evidence), own in grouped.items():
         total, cases = math.fsum(row.contribution for row in own), [row.case_id for row in own]
-        checks[name].causes.append(
-            Cause(input, total, evidence, cases, _detail(pair, input, cases))
-        )
+        parts = _details(pair, input, cases)
+        if evidence == "traced" and (shared := sum(traced[name, id] > 1 for id in cases)):
+            parts.insert(0, f"shares {counted(shared, 'case')} with other suspects")
+        checks[name].causes.append(Cause(input, total, evidence, cases, "; ".join(parts) or None))
     for check in checks.values():
         check.causes.sort(key=lambda c: (-round(abs(c.contribution), 12), c.contribution, c.input))
     return checks
 
 
-def _detail(pair: Pair, input: str, cases: list[str]) -> str | None:
+def _details(pair: Pair, input: str, cases: list[str]) -> list[str]:
     if input == UNEXPLAINED:
-        return "no recorded change accounts for it, so suspect noise, or drift behind the target"
+        return ["suspect noise, or drift behind the target"]
     if input == MANY_DOCUMENTS:
-        return "many changed documents, which were not told apart"
+        return ["many changed documents, which were not told apart"]
     change, parts = pair.changes[input], []
     if change.change == "edited" and (texts := pair.texts(change)):
         asked = (pair.cases[id] for id in cases[:MOST_QUESTIONS_READ] if input != "prompt")
         about = " ".join(f"{case.question} {case.expected_answer or ''}" for case in asked)
         parts.append(edit_in_words(*texts, set(terms(about))))
-    if input.startswith(DOCUMENT):
-        newcomers = Counter(
-            source
-            for id in cases
-            for source in pair.after.sources(id)
-            if source not in pair.before.sources(id)
-        )
+    if ids := document_ids(change):
+        newcomers = Counter(source for id in cases for source in _newcomers(pair, id, ids))
         if usual := [f'"{id}"' for id, n in newcomers.most_common(2) if n * 2 >= len(cases)]:
             subject = "these cases now retrieve" if cases[1:] else "the case now retrieves"
             parts.append(f"{subject} {some(usual)}")
-    return "; ".join(parts) or None
+    return parts
+
+
+def _newcomers(pair: Pair, case_id: str, ids: list[str]) -> list[str]:
+    """The document, if the case gained it, or what took its place. A longer list gains nothing."""
+    old, new = ([hit.source_id for hit in s.hits(case_id)] for s in (pair.before, pair.after))
+    come = [id for id in dict.fromkeys(new[: len(old) or None]) if id and id not in old]
+    had, has = (sum(id in ids for id in sources) for sources in (old, new))
+    return come if has < had else [id for id in come if id in ids and not had]
 
 
 def idle_documents(pair: Pair, rows: list[Attribution]) -> tuple[list[str], list[str]]:
@@ -78,4 +83,5 @@ def idle_documents(pair: Pair, rows: list[Attribution]) -> tuple[list[str], list
     if not idle or MANY_DOCUMENTS in credited or not pair.reports_sources:
         return [], []
     covered = {name for id in pair.cases for name in pair.near(id)}
-    return [n for n in idle if n in covered], [n for n in idle if n not in covered]
+    cleared = covered - {name for id in pair.uncompared for name in pair.near(id)}
+    return [n for n in idle if n in cleared], [n for n in idle if n not in covered]

@@ -5,16 +5,19 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
+from eval_pipeline.checks.budgets import Budget
 from eval_pipeline.checks.scoring import Score
 from eval_pipeline.datasets.cases import Case
 from eval_pipeline.datasets.documents import Document
 from eval_pipeline.errors import some
 from eval_pipeline.gate.findings import Comparison
+from eval_pipeline.lineage.changes import DOCUMENT
 from eval_pipeline.lineage.diffs import quoted
 from eval_pipeline.lineage.explanation import Diagnosis, Stage
 from eval_pipeline.lineage.pair import Pair
 from eval_pipeline.lineage.passages import holds, outdated
-from eval_pipeline.lineage.tracing import CHUNKING, same_passages
+from eval_pipeline.lineage.tracing import CHUNKING
+from eval_pipeline.store.rows import Attribution
 from eval_pipeline.store.tables import ANSWERS, SCORES
 from eval_pipeline.targets.rows import Retrieval
 
@@ -31,12 +34,19 @@ class Look(NamedTuple):
 
 
 def diagnose(
-    pair: Pair, comparison: Comparison, look: Callable[[list[Case]], Look | None]
+    pair: Pair,
+    comparison: Comparison,
+    shares: list[Attribution],
+    look: Callable[[list[Case]], Look | None],
 ) -> list[Diagnosis]:
     """Of the cases that fell or lost their score; with no baseline, of those that fail."""
     answers = {(row.case_id, row.sample): row.answer for row in pair.after.record[ANSWERS]}
+    blamed: dict[str, set[str]] = defaultdict(set)
+    for row in shares:
+        if row.contribution < 0:
+            blamed[row.case_id].add(row.input)
     inquiries = [
-        _Inquiry(pair, scores, answers[id, scores[0].sample])
+        _Inquiry(pair, scores, answers[id, scores[0].sample], blamed[id])
         for id, scores in _broken(pair, comparison).items()
     ]
     wanted = [inquiry.case for inquiry in inquiries if inquiry.missed]
@@ -83,15 +93,18 @@ class _Evidence(NamedTuple):
 
 
 class _Inquiry:
-    def __init__(self, pair: Pair, scores: list[Score], answer: str | None) -> None:
+    def __init__(
+        self, pair: Pair, scores: list[Score], answer: str | None, blamed: set[str]
+    ) -> None:
         self._pair, self._scores, self._answer = pair, scores, answer or ""
         self.case = pair.cases[scores[0].case_id]
+        self._pages_cleared = bool(blamed) and not any(n.startswith(DOCUMENT) for n in blamed)
         self._names = [row.check_name for row in scores]
         self._answer_failed = not all(map(pair.only_ranks, self._names))
         self._hits = pair.after.hits(self.case.id, scores[0].sample)
         cutoffs = (getattr(pair.checks[name], "k", None) for name in self._names)
         self._counted = self._hits[: min(filter(None, cutoffs), default=None)]
-        self._new_passages = pair.alone or not same_passages(pair, self.case.id)
+        self._new_passages = pair.alone or not pair.same_passages(self.case.id)
 
     def diagnosis(self, look: Look | None) -> Diagnosis:
         steps: tuple[tuple[Stage, Callable[[], str | None]], ...] = (
@@ -101,6 +114,7 @@ class _Inquiry:
             ("chunking", lambda: self._split(look)),
             ("retrieval", lambda: self._unretrieved(look) or self._reordered()),
             ("corpus", self._page_edited),
+            ("retrieval", self._reworded),
             ("judge", self._judge_moved),
             ("answer", self._answered),
         )
@@ -156,7 +170,7 @@ class _Inquiry:
         if gone := [f'"{id}"' for id in self.case.relevant if id not in documents]:
             return f"the corpus has no {some(gone)}"
         pages = self._texts(documents)
-        for quote in self._quotes:
+        for quote in self._quotes if not self._pages_cleared else ():
             if not any(holds(page, quote) for page in pages):
                 named = some([f'"{id}"' for id in self.case.relevant])
                 where = f"on {named}" if named else "in the corpus"
@@ -170,7 +184,9 @@ class _Inquiry:
             return None
         pages = self.case.relevant or look.chunks
         for quote in self._quotes:
-            if not any(holds(text, quote) for id in pages for text in look.chunks.get(id, ())):
+            whole = any(holds(page, quote) for page in self._texts(pair.documents))
+            chunks = (text for id in pages for text in look.chunks.get(id, ()))
+            if whole and not any(holds(text, quote) for text in chunks):
                 return f"the evidence {quoted(quote)} is split between chunks"
         return None
 
@@ -181,9 +197,9 @@ class _Inquiry:
         evidence = self.missed[0]
         if rank := evidence.rank(deep or self._hits):
             place = f"is at rank {rank}, outside the top {len(self._counted)}"
-        else:
-            place = f"is not in the top {DEPTH}" if deep else "was not retrieved"
-        return f"{evidence} {place}{self._behind(self._counted)}"
+            return f"{evidence} {place}{self._behind(self._counted)}"
+        place = f"is not in the top {DEPTH}" if deep else "was not retrieved"
+        return f"{evidence} {place}{self._behind(self._counted, 'and the first are')}"
 
     def _reordered(self) -> str | None:
         pair, id = self._pair, self.case.id
@@ -202,21 +218,29 @@ class _Inquiry:
         listed = some([hit.chunk_id or hit.source_id or "(no id)" for hit in self._counted])
         return f"it {'' if pair.alone else 'now '}retrieves {listed or 'nothing'}"
 
-    def _behind(self, hits: Sequence[Retrieval]) -> str:
+    def _behind(self, hits: Sequence[Retrieval], lead: str = "behind") -> str:
         """What stands above the evidence. Newcomers, if there are any, are what displaced it."""
         old = {(hit.source_id, hit.chunk_id) for hit in self._pair.before.hits(self.case.id)}
         new = [hit for hit in hits if (hit.source_id, hit.chunk_id) not in old]
         names = list(dict.fromkeys(_name(hit, self.case) for hit in new or hits))
-        return f", {'displaced by' if new else 'behind'} {some(names, 3)}" if names else ""
+        return f", {'displaced by' if new else lead} {some(names, 3)}" if names else ""
 
     def _page_edited(self) -> str | None:
         pair, id = self._pair, self.case.id
+        if self._pages_cleared:
+            return None
         judged = any(pair.checks[name].judged for name in self._names)
         if judged and pair.same_answer(id) and (near := pair.near(id)):
             return f"the answer is the same, but is judged against another text of {some(near)}"
         expected = pair.changed_among(self.case.relevant)
         if expected and not self._quotes and not pair.same_answer(id):
             return f"{some(expected)}, which the case expects, changed, and so did the answer"
+        return None
+
+    def _reworded(self) -> str | None:
+        pair, id = self._pair, self.case.id
+        if pair.same_ranking(id) and not (pair.same_passages(id) or self._quotes):
+            return "the same sources came back with other text"
         return None
 
     def _judge_moved(self) -> str | None:
@@ -230,6 +254,8 @@ class _Inquiry:
         pair, id = self._pair, self.case.id
         worst = next(row for row in self._scores if not pair.only_ranks(row.check_name))
         reason = f"{worst.check_name}: {worst.reason}" if worst.reason else None
+        if isinstance(pair.checks[worst.check_name], Budget):
+            return str(reason)
         given = [q for q in self._quotes if _Evidence(q, list(self.case.relevant)).rank(self._hits)]
         if given and not any(holds(self._answer, quote) for quote in self._quotes):
             return f"the evidence {quoted(given[0])} was retrieved, but is not in the answer"

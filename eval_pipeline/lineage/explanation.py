@@ -12,6 +12,9 @@ from eval_pipeline.store.rows import Attribution, Change, Evidence, Run
 from eval_pipeline.store.store import Store
 from eval_pipeline.store.tables import ATTRIBUTIONS, CHANGES
 
+UNEXPLAINED = "unexplained"
+"""Stands for the input, where none is to blame."""
+
 Stage = Literal["stale_index", "corpus", "chunking", "retrieval", "answer", "judge"]
 
 
@@ -52,6 +55,8 @@ class Explanation:
     """Changed documents that some case retrieves or expects, and that moved nothing."""
     uncovered: list[str] = field(default_factory=list)
     """Changed documents that no case retrieves or expects."""
+    unjudged: list[str] = field(default_factory=list)
+    """What the comparison could not cover."""
     notes: list[str] = field(default_factory=list)
     spend: dict[Role, Spend] = field(default_factory=dict)
     replayed: int = 0

@@ -54,6 +54,13 @@ class Side:
         return hashes
 
     @cached_property
+    def passage_hashes(self) -> dict[str, set[str]]:
+        hashes = defaultdict(set)
+        for (case_id, _), hash in self.record.passage_hashes().items():
+            hashes[case_id].add(hash)
+        return hashes
+
+    @cached_property
     def scores(self) -> dict[tuple[str, str], list[float]]:
         """Each sample's, by check and case."""
         scores = defaultdict(list)
@@ -139,6 +146,22 @@ class Pair:
 
     def same_ranking(self, case_id: str) -> bool:
         return self.before.rankings(case_id) == self.after.rankings(case_id)
+
+    def same_passages(self, case_id: str) -> bool:
+        """If the target gives no text, they count as the same unless their pages changed."""
+        old, new = (side.passage_hashes[case_id] for side in (self.before, self.after))
+        same_text = old == new if old or new else not self.changed_among(self.retrieved(case_id))
+        return same_text and self.same_ranking(case_id)
+
+    @cached_property
+    def uncompared(self) -> set[str]:
+        """The cases that are new, were redefined, or lost a score."""
+        changes = evaluation_changes(self.before.record, self.after.record)
+        lost = (
+            key for key, old in self.before.scores.items() if old and not self.after.scores.get(key)
+        )
+        ids = {c.input.removeprefix("case:") for c in changes if c.input.startswith("case:")}
+        return (ids | {id for name, id in lost if name in self.checks}) & self.cases.keys()
 
     def same_answer(self, case_id: str) -> bool:
         return self.after.answer_hashes[case_id] <= self.before.answer_hashes[case_id]

@@ -19,18 +19,12 @@ _RANKING = frozenset(
 _FOLLOWS_FROM = {"model": f"{SETTING}llm", "embedding": f"{SETTING}embedding"}
 
 
-def same_passages(pair: Pair, case_id: str) -> bool:
-    """As far as the record shows, the case was given the same text to answer from."""
-    edited = pair.changed_among(pair.retrieved(case_id))
-    return pair.same_ranking(case_id) and not edited and CHUNKING.isdisjoint(pair.changes)
-
-
 def looks_like_noise(pair: Pair, move: Movement) -> bool:
     """The two runs' samples overlap, or a model judged one answer differently."""
     name, id = move.check_name, move.case_id
     if not differ(pair.before.scores[name, id], pair.after.scores[name, id]):
         return True
-    unchanged = pair.same_answer(id) and same_passages(pair, id) and not pair.near(id)
+    unchanged = pair.same_answer(id) and pair.same_passages(id) and not pair.near(id)
     return unchanged and pair.judged_by_model(name)
 
 
@@ -44,6 +38,8 @@ class Suspects:
 
     def _acts(self, name: str) -> bool:
         changes = self._pair.changes
+        if f"{SETTING}type" in changes:  # All else that differs comes with the other system.
+            return name == f"{SETTING}type"
         if name.startswith("dependency:"):  # One that is newly watched may be as it always was.
             return changes[name].change == "edited"
         return _FOLLOWS_FROM.get(name) not in changes
@@ -57,7 +53,10 @@ class Suspects:
             if pair.same_ranking(id):
                 ruled_out |= _RANKING
         found = [name for name in self._others if name not in ruled_out]
-        near = [name for name in pair.near(id) if name in self._documents]
+        read = (
+            pair.changed_among(pair.cases[id].relevant) if pair.same_passages(id) else pair.near(id)
+        )
+        near = [name for name in read if name in self._documents]
         # A document acts from afar by shifting a ranking, and unseen if no sources are reported.
         unseen = not pair.reports_sources and not near
         if unseen or not (found or near or pair.same_ranking(id)):

@@ -38,6 +38,7 @@ def explanation_as_json(found: Explanation, changes: list[Change]) -> str:
         "harmless": found.harmless,
         "uncovered": found.uncovered,
         "spend": spend_fields(found.spend),
+        "unjudged": found.unjudged,
         "notes": found.notes,
     }
     return json.dumps(fields, indent=2) + "\n"
@@ -54,16 +55,18 @@ def print_explanation(out: Console, found: Explanation, changes: list[Change]) -
         _print_check(out, name, check, labels)
     if not moved and (against or not found.diagnoses):
         say(out)
-        say(out, "No score moved." if against else "No case fails.")
+        say(out, "No score that both runs have moved." if against else "No case fails.")
 
     credited = {cause.input for check in moved.values() for cause in check.causes}
     told = {*credited, *found.harmless, *found.uncovered}
+    told -= {c.input for c in system if c.change == "renamed"} - credited
     idle = [label for name, label in labels.items() if name not in told]
     measuring = [wording.change_label(c) for c in changes if c.scope == "evaluation"]
     sections = [
         Section("Other changes", [*listed("", idle, Line).lines, *_idle_documents(found)]),
         listed("Changes to cases and checks", measuring, Line),
         _stages(found.diagnoses),
+        listed("Not compared", found.unjudged, Line),
         listed("Spent on replays", spend_lines(found.spend), Line),
         listed("Notes", found.notes, Line),
     ]
@@ -89,7 +92,7 @@ def _print_check(out: Console, name: str, check: Explained, labels: Mapping[str,
 
 
 def _cells(cause: Cause, labels: Mapping[str, str]) -> tuple[str, str, str]:
-    label = wording.clipped(labels.get(cause.input, cause.input))
+    label = wording.clipped(wording.cause_label(cause.input, labels))
     return signed(cause.contribution), label, counted(len(cause.cases), "case")
 
 

@@ -5,6 +5,7 @@ from typing import Any
 
 from rich.console import Console
 
+from eval_pipeline.checks.scoring import Metric
 from eval_pipeline.errors import some
 from eval_pipeline.lineage.changes import evaluation_changes, system_changes
 from eval_pipeline.reports import wording
@@ -19,21 +20,23 @@ def print_trend(out: Console, check: str, steps: Iterable[tuple[Record, Record |
     """`steps` gives each run with the one before it."""
     rows = []
     for record, earlier in steps:
-        run, (value, errors) = record.run, _mean(record, check)
-        step = changes = ""
+        run, now, step, changes = record.run, _metric(record, check), "", []
         if earlier:
-            was = _mean(earlier, check)[0]
-            if value is not None and was is not None and round(value - was, 9):
-                step = wording.signed(value - was)
-            changes = _changes(earlier, record, check)
+            was = _metric(earlier, check)
+            if now.value is not None and was.value is not None and round(now.value - was.value, 9):
+                step = wording.signed(now.value - was.value)
+            changes = [_changes(earlier, record, check)]
+            if step and was.scored != now.scored:
+                changes.append(f"the mean is of {now.scored:,} scores, and was of {was.scored:,}")
         name = run.run_id[:8] + " (--set)" * bool(run.overrides)
-        mean = wording.number(value) + "!" * bool(errors)
-        rows.append([name, f"{run.started_at:%Y-%m-%d %H:%M}", mean, step, changes])
+        mean = wording.number(now.value) + "!" * bool(now.errors)
+        started = f"{run.started_at:%Y-%m-%d %H:%M}"
+        rows.append([name, started, mean, step, "; ".join(filter(None, changes))])
     print_table(out, ["Run", "Started (UTC)", check, "Step", "Changes"], rows, numeric=[2, 3])
 
 
-def _mean(record: Record, check: str) -> tuple[float | None, int]:
-    return next(((m.value, m.errors) for m in record[METRICS] if m.check_name == check), (None, 0))
+def _metric(record: Record, check: str) -> Metric:
+    return next((m for m in record[METRICS] if m.check_name == check), Metric(check, None, 0, 0, 0))
 
 
 def _changes(earlier: Record, record: Record, check: str) -> str:

@@ -1,12 +1,12 @@
 """The words that the terminal and the Markdown report share."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple, TypeVar
 
 from eval_pipeline.errors import counted, some
 from eval_pipeline.gate.findings import CheckSummary, Comparison, Movement
-from eval_pipeline.lineage.explanation import Cause
+from eval_pipeline.lineage.explanation import UNEXPLAINED, Cause
 from eval_pipeline.reports.result import Result
 from eval_pipeline.reports.spend import spend_lines
 from eval_pipeline.store.rows import Change, Regression
@@ -93,6 +93,10 @@ def change_label(change: Change) -> str:
     return f"{change.input} ({how})"
 
 
+def cause_label(input: str, labels: Mapping[str, str]) -> str:
+    return "no recorded change" if input == UNEXPLAINED else labels.get(input, input)
+
+
 def _cause_lines(result: Result) -> list[Line]:
     """The inputs that lowered a check which regressed, the worst first."""
     regressed = {regression.check_name for regression in result.comparison.regressions}
@@ -107,7 +111,7 @@ def _cause_lines(result: Result) -> list[Line]:
     for (input, evidence), own in list(grouped.items())[:MOST_CAUSES]:
         amounts = some([f"{name} {signed(cause.contribution)}" for cause, name in own], 3)
         cases = counted(len({id for cause, _ in own for id in cause.cases}), "case")
-        parts = dict.fromkeys([labels.get(input, input), amounts, cases, evidence])
+        parts = [cause_label(input, labels), amounts, cases, evidence]
         lines.append(Line(" · ".join(parts), own[0][0].detail))
     if len(grouped) > MOST_CAUSES:
         lines.append(Line(f"… and {len(grouped) - MOST_CAUSES:,} more; `explain` lists them"))

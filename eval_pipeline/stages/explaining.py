@@ -36,17 +36,17 @@ def explain(
     kept = Explanation.kept(store, run, against)
     if kept and kept.final:
         return kept
-    found = Explanation(run.run_id, run.suite, against)
+    found = Explanation(run.run_id, run.suite, against, unjudged=comparison.unjudged)
     with ExitStack() as stack:
         inquiry = _Inquiry(pair, store, allowed, found, stack)
         games = inquiry.replay(comparison.moved)
-        found.diagnoses = diagnose(pair, comparison, inquiry.look)
+        sharing = Sharing(pair, inquiry.mixes if comparison.moved else None)
+        shares = {move: sharing.shares(move, games.get(move)) for move in comparison.moved}
+        rows = causes.attributions(comparison, shares)
+        found.diagnoses = diagnose(pair, comparison, rows, inquiry.look)
     if pair.alone:
         return found
 
-    sharing = Sharing(pair, inquiry.mixes if comparison.moved else None)
-    shares = {move: sharing.shares(move, games.get(move)) for move in comparison.moved}
-    rows = causes.attributions(comparison, shares)
     found.checks = causes.explained(pair, comparison, rows)
     found.harmless, found.uncovered = causes.idle_documents(pair, rows)
     found.replayed = len(games)
@@ -93,7 +93,7 @@ class _Inquiry:
         if paid := by_effort[Effort.PAID]:
             if self._allowed < Effort.PAID:
                 self._unfinished(
-                    f"{costs.estimate(paid)} `explain --replay` does so, to verify the causes."
+                    f"{costs.estimate(paid)} It may cost money, so it waits for `explain --replay`."
                 )
             else:
                 held = "" if suite.budget_usd is None else f" It stops at ${suite.budget_usd:g}."

@@ -82,7 +82,9 @@ def _lines(record: Record, blobs: Mapping[str, str], answers: bool) -> Iterator[
         hits = [[hit.source_id, hit.chunk_id] for hit in retrieved.get(key, [])]
         told = answers and key not in record.withheld
         said = {"answer": answer.answer} if told else {"answer_hash": record.answer_hash(answer)}
-        sample = {"scores": scores.get(key, {}), "retrieved": hits, **said}
+        sample: Line = {"scores": scores.get(key, {}), "retrieved": hits, **said}
+        if passages := record.passage_hashes().get(key):
+            sample["passages_hash"] = passages
         samples.setdefault(answer.case_id, []).append(sample)
     for case in sorted(record[CASES]):
         yield {
@@ -109,7 +111,8 @@ def read_baseline(path: Path) -> Record | None:
         INPUTS: [Input._make(map(line.get, Input._fields)) for line in lines if "input" in line],
         **{table: [] for table in (CASES, ANSWERS, RETRIEVALS, SCORES, CALLS)},
     }
-    record = Record(rows.__getitem__)
+    passages: dict[tuple[str, int], str] = {}
+    record = Record(rows.__getitem__, passages)
     record.blobs = {line["hash"]: line["blob"] for line in lines if "blob" in line}
     if shared := header.get("corpus_blob"):
         record.blobs |= {row.hash: shared for row in rows[INPUTS] if _is_line_of_a_file(row)}
@@ -122,6 +125,8 @@ def read_baseline(path: Path) -> Record | None:
             rows[ANSWERS].append(
                 Answer(id, number, sample.get("answer"), retrieved=len(sample["retrieved"]))
             )
+            if "passages_hash" in sample:
+                passages[id, number] = sample["passages_hash"]
             if sample.get("answer_hash"):
                 record.withheld[id, number] = sample["answer_hash"]
             for rank, hit in enumerate(sample["retrieved"], 1):

@@ -5,22 +5,27 @@ from pathlib import Path
 from typing import Any
 
 from eval_pipeline.datasets.renames import renames
-from eval_pipeline.hashing import hash_text
+from eval_pipeline.hashing import hash_text, hash_value
 from eval_pipeline.store.rows import Run
-from eval_pipeline.store.tables import INPUTS, RUNS, Row, Table
-from eval_pipeline.targets.rows import Answer
+from eval_pipeline.store.tables import INPUTS, RETRIEVALS, RUNS, Row, Table
+from eval_pipeline.targets.rows import Answer, by_case
 
 
 class Record:
     """`record[SCORES]` gives that table's rows, and reads them the first time only."""
 
-    def __init__(self, read: Callable[[Table[Any]], list[Any]]) -> None:
+    def __init__(
+        self,
+        read: Callable[[Table[Any]], list[Any]],
+        passages: dict[tuple[str, int], str] | None = None,
+    ) -> None:
         self._read = read
         self._rows: dict[str, list[Any]] = {}
         self.blobs: dict[str, str] = {}
         """Of a baseline: the git blob of each document's file, by the document's hash."""
         self.withheld: dict[tuple[str, int], str] = {}
         """Of a baseline without answer text: the hash of each answer, by case and sample."""
+        self._passages = passages
 
     @classmethod
     def in_folder(cls, folder: Path) -> "Record":
@@ -50,3 +55,13 @@ class Record:
         if answer.answer is None:
             return self.withheld.get((answer.case_id, answer.sample))
         return hash_text(answer.answer)
+
+    def passage_hashes(self) -> dict[tuple[str, int], str]:
+        """Of the text that each case and sample retrieved, where the target gave any."""
+        if self._passages is None:
+            self._passages = {
+                key: hash_value([hit.text for hit in hits])
+                for key, hits in by_case(self[RETRIEVALS]).items()
+                if any(hit.text for hit in hits)
+            }
+        return self._passages
