@@ -8,7 +8,8 @@ target:
   llm: anthropic:claude-haiku-4-5
 
 judge: anthropic:claude-haiku-4-5
-budget_usd: 1.00
+samples: 3 # A model answers differently each time.
+budget_usd: 3.00
 
 checks:
   - correctness

@@ -1,50 +1,7 @@
-from datetime import UTC, datetime
-
 import pytest
+from records import ERROR, SKIPPED, SUSPENDED, compare, found, gate, record
 
-from eval_pipeline.checks.base import reaches
-from eval_pipeline.checks.scoring import CheckDefinition, Score, summarise
-from eval_pipeline.gate.comparison import compare
 from eval_pipeline.gate.findings import Comparison
-from eval_pipeline.store import tables
-from eval_pipeline.store.record import Record
-from eval_pipeline.store.rows import CaseRow, Run
-
-SKIPPED, ERROR, SUSPENDED = "skipped", "error", "suspended"
-
-
-def record(scores, name="c", identity="{}", labels="same", **gating):
-    """A run with one check. `scores` maps each case to its score or state."""
-    gating = {"gate": "case", "tolerance": 0.0, "threshold": 0.8} | gating
-    check = CheckDefinition(name, identity, **gating)
-
-    def row(id, value):
-        if isinstance(value, str):
-            return Score(id, 0, name, value, reason="why")
-        return Score(id, 0, name, "scored", value, check.threshold and reaches(value, 0.8))
-
-    rows = [row(id, value) for id, value in scores.items() if value != SUSPENDED]
-    contents = {
-        tables.RUNS: [Run("id", "suite", datetime.now(UTC), "pass", "test")],
-        tables.CHECKS: [check],
-        tables.CASES: [
-            CaseRow(id, "?", "q", labels if id == "a" else "", "later" * (value == SUSPENDED))
-            for id, value in scores.items()
-        ],
-        tables.ANSWERS: [],
-        tables.INPUTS: [],
-        tables.SCORES: rows,
-        tables.METRICS: summarise([name], rows),
-    }
-    return Record(contents.__getitem__)
-
-
-def gate(before, after, **gating):
-    return compare(record(after, **gating), record(before, **gating))
-
-
-def found(comparison):
-    return [(row.case_id, row.kind) for row in comparison.regressions]
 
 
 @pytest.mark.parametrize(
@@ -109,7 +66,8 @@ def test_a_floor_needs_no_baseline():
 def test_what_cannot_be_compared_is_unjudged(candidate, words):
     comparison = compare(candidate, record({"a": 1.0, "b": 1.0}))
     assert comparison.verdict == "unjudged"
-    assert [words in reason for reason in comparison.unjudged] == [True]
+    assert words in comparison.unjudged[0]
+    assert all("could not be scored again" in reason for reason in comparison.unjudged[1:])
 
 
 def test_an_error_in_the_run_compared_against_is_not_passed_over():

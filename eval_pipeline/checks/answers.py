@@ -2,11 +2,12 @@
 
 import re
 from collections import Counter
+from collections.abc import Set
 from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field
 
-from eval_pipeline.checks.base import Attempt, Check, Outcome
+from eval_pipeline.checks.base import Attempt, Check, Outcome, Reading
 from eval_pipeline.checks.strings import can_miss
 from eval_pipeline.datasets.cases import Case
 from eval_pipeline.options import Number, Text
@@ -14,7 +15,13 @@ from eval_pipeline.text.refusals import abstains
 from eval_pipeline.text.words import words
 
 
-class AnswerF1(Check):
+class AnswerCheck(Check):
+    @property
+    def reads(self) -> Set[Reading]:
+        return {"labels", "answer"}
+
+
+class AnswerF1(AnswerCheck):
     """The harmonic mean of word precision and word recall against the expected answer."""
 
     type: Literal["answer_f1"] = "answer_f1"
@@ -28,7 +35,7 @@ class AnswerF1(Check):
         return Outcome(2 * (given & expected).total() / (given.total() + expected.total()))
 
 
-class Abstention(Check):
+class Abstention(AnswerCheck):
     """The answer declines exactly when the case has `expected_sources: []`."""
 
     type: Literal["abstention"] = "abstention"

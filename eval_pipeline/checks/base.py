@@ -1,6 +1,6 @@
 """What every check is: options, one scoring method, and how it gates."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self
 
 from pydantic import BeforeValidator, Field, model_validator
@@ -15,6 +15,8 @@ EPSILON = 1e-9
 """Scores closer than this are equal, so that 0.8 - 0.7 is not beyond a tolerance of 0.1."""
 
 GateMode = Literal["case", "mean", "off"]
+Reading = Literal["labels", "answer", "passages", "pages", "usage"]
+"""What a check may read beyond the question and the retrieved ids. `usage` is cost and latency."""
 CHECK_TYPES: dict[str, type["Check"]] = {}
 
 
@@ -90,6 +92,11 @@ class Check(Options):
     def blind(self, reported: Reported) -> str | None:
         """Why the target gives this check nothing to read, if that is so."""
         return None if reported.answer else "the target gives no answer"
+
+    @property
+    def reads(self) -> Set[Reading]:
+        """The less it is, the more often a baseline file holds enough to be scored again."""
+        return {"labels", "answer", "passages", "pages", "usage"}
 
     @property
     def label(self) -> str:

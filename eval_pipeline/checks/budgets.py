@@ -1,15 +1,20 @@
 """Limits on what one answer takes. A cached answer counts as it did when it was paid for."""
 
+from collections.abc import Set
 from typing import Literal
 
 from pydantic import Field
 
-from eval_pipeline.checks.base import Attempt, Check, Outcome, Reported, reaches
+from eval_pipeline.checks.base import Attempt, Check, Outcome, Reading, Reported, reaches
 from eval_pipeline.options import Number
 
 
 class Budget(Check):
     threshold: Number | None = Field(default=1.0, ge=0, le=1)
+
+    @property
+    def reads(self) -> Set[Reading]:
+        return {"usage"}
 
     def blind(self, reported: Reported) -> str | None:
         return None

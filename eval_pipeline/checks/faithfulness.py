@@ -1,10 +1,11 @@
 """Whether the answer says only what its sources say."""
 
+from collections.abc import Set
 from typing import ClassVar, Literal
 
 from pydantic import Field
 
-from eval_pipeline.checks.base import Attempt, Check, Outcome, Reported
+from eval_pipeline.checks.base import Attempt, Check, Outcome, Reading, Reported
 from eval_pipeline.datasets.cases import Case
 from eval_pipeline.judges.claims import supported_share, unsupported
 from eval_pipeline.options import Number
@@ -19,6 +20,12 @@ class Faithfulness(Check):
     """Only `declared` notices a faithful answer from the wrong page."""
 
     judged: ClassVar[bool] = True
+
+    @property
+    def reads(self) -> Set[Reading]:
+        return (
+            {"answer", "passages"} if self.against == "retrieved" else {"labels", "answer", "pages"}
+        )
 
     def lacks(self, case: Case) -> str | None:
         if self.against == "declared" and not (case.context or case.relevant):

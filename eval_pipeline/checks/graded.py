@@ -4,7 +4,8 @@ from typing import Annotated, ClassVar, Literal
 
 from pydantic import AfterValidator, Field
 
-from eval_pipeline.checks.base import Attempt, Check, Outcome
+from eval_pipeline.checks.answers import AnswerCheck
+from eval_pipeline.checks.base import Attempt, Outcome
 from eval_pipeline.datasets.cases import Case
 from eval_pipeline.judges import prompts
 from eval_pipeline.judges.model import ModelJudge
@@ -12,7 +13,7 @@ from eval_pipeline.judges.replies import Rating, Verdict
 from eval_pipeline.options import Number, Text
 
 
-class GradedCheck(Check):
+class GradedCheck(AnswerCheck):
     threshold: Number | None = Field(default=0.7, ge=0, le=1)
 
     judged: ClassVar[bool] = True

@@ -4,11 +4,12 @@ A chunk counts for its document. A second chunk of one document keeps its slot a
 """
 
 import math
+from collections.abc import Set
 from typing import Literal
 
 from pydantic import Field
 
-from eval_pipeline.checks.base import Attempt, Check, Outcome, Reported
+from eval_pipeline.checks.base import Attempt, Check, Outcome, Reading, Reported
 from eval_pipeline.datasets.cases import Case
 from eval_pipeline.errors import some
 from eval_pipeline.options import Integer
@@ -24,6 +25,10 @@ class RankingCheck(Check):
     @property
     def label(self) -> str:
         return self.name or (f"{self.type}@{self.k}" if self.k else self.type)
+
+    @property
+    def reads(self) -> Set[Reading]:
+        return {"labels"}
 
     def lacks(self, case: Case) -> str | None:
         return None if case.relevant else "expected_sources"

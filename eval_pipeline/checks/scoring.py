@@ -18,6 +18,8 @@ from eval_pipeline.llm.ledger import Purpose
 from eval_pipeline.progress import watcher
 from eval_pipeline.targets.rows import Answer, Retrieval, by_case
 
+Status = Literal["scored", "skipped", "error"]
+
 
 class CheckDefinition(NamedTuple):
     """All that the gate knows of a check, so that a stored run is gated without its suite."""
@@ -35,7 +37,7 @@ class Score(NamedTuple):
     case_id: str
     sample: int
     check_name: str
-    status: Literal["scored", "skipped", "error"]
+    status: Status
     score: float | None = None
     passed: bool | None = None
     """None also for a scored metric that has no threshold."""

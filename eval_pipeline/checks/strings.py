@@ -2,11 +2,12 @@
 
 import re
 import unicodedata
+from collections.abc import Set
 from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
-from eval_pipeline.checks.base import Attempt, Check, Outcome
+from eval_pipeline.checks.base import Attempt, Check, Outcome, Reading
 from eval_pipeline.options import Integer, Number, Text
 from eval_pipeline.text.words import count_words
 
@@ -17,6 +18,10 @@ class StringCheck(Check):
     def fault(self, answer: str) -> str | None:
         """What is wrong with the answer, if anything."""
         raise NotImplementedError
+
+    @property
+    def reads(self) -> Set[Reading]:
+        return {"answer"}
 
     def score(self, attempt: Attempt) -> Outcome:
         fault = self.fault(attempt.answer)

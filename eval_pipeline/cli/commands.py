@@ -150,11 +150,18 @@ def explain(
 
 
 @app.command()
-def promote(run: RunName = "latest", suite: SuiteFile = None) -> None:
+def promote(
+    run: RunName = "latest",
+    suite: SuiteFile = None,
+    no_repeat: Annotated[
+        bool,
+        typer.Option("--no-repeat", help="Before a first baseline, do not ask a few cases again."),
+    ] = False,
+) -> None:
     """Accept a run as the baseline, in a file to commit."""
     from eval_pipeline.cli import promoting
 
-    promoting.promote(suite, run)
+    promoting.promote(suite, run, not no_repeat)
 
 
 @app.command()

@@ -1,15 +1,19 @@
 """`promote`."""
 
-from contextlib import suppress
+import sys
+from contextlib import redirect_stdout, suppress
 from pathlib import Path
 
+from eval_pipeline.cli.display import progress_display
 from eval_pipeline.datasets.case_files import read_cases
 from eval_pipeline.errors import InputError, counted, some
 from eval_pipeline.files.folders import visible_files
 from eval_pipeline.files.text import shown
 from eval_pipeline.gate.promotion import require_promotable
+from eval_pipeline.progress import watcher
 from eval_pipeline.reports.result import Result
 from eval_pipeline.reports.terminal import console, print_findings, say
+from eval_pipeline.stages import probing
 from eval_pipeline.store.baseline import DamagedBaselineError, write_baseline
 from eval_pipeline.store.lookup import baseline_of, find_run
 from eval_pipeline.store.record import Record
@@ -20,7 +24,7 @@ from eval_pipeline.suite.loading import load_suite
 from eval_pipeline.suite.model import Suite
 
 
-def promote(path: Path | None, run: str) -> None:
+def promote(path: Path | None, run: str, repeat: bool) -> None:
     suite, out = load_suite(path), console()
     candidate = find_run(suite, run)
     require_promotable(candidate, suite.name)
@@ -36,6 +40,12 @@ def promote(path: Path | None, run: str) -> None:
         )
     result = Result.against(Store(suite.store_path), candidate, baseline)._replace(spend={})
     print_findings(out, result)
+    edited = _edited_since(suite, candidate)
+    advice: list[str] = []
+    if repeat and not (baseline or edited) and probing.may_vary(suite, candidate):
+        with progress_display(), redirect_stdout(sys.stderr):
+            watcher().tell("Repeating a few cases, to see whether their scores vary.")
+            advice = probing.probe(suite, candidate)
     blobs = blobs_of(suite, candidate, baseline)
     write_baseline(suite.baseline_path, candidate, blobs, answers=suite.baseline.answers)
 
@@ -47,11 +57,13 @@ def promote(path: Path | None, run: str) -> None:
         accepted += f", accepting {counted(worse, 'regression')}"
     say(out, f"Promoted run {candidate.run.run_id[:8]}, with {accepted}.", "bold")
     say(out, f"Review and commit {shown(suite.baseline_path)}.")
+    for line in advice:
+        say(out, line, "yellow")
     if floors:
         say(out, f"A baseline does not lower a floor: {some(floors)} will still fail.", "yellow")
     if lost := _lost_documents(suite, candidate, baseline):
         say(out, f"Before the next run, update the labels that name {some(lost)}.", "yellow")
-    if run == "latest" and (edited := _edited_since(suite, candidate)):
+    if run == "latest" and edited:
         say(out, f"Edited since that run, and so not in the baseline: {some(edited)}.", "yellow")
 
 

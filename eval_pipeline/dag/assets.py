@@ -29,7 +29,7 @@ def suite_assets(
     entry = "corpus" if "corpus" in reads else "retrievals"
     target_kind = {"http": "api", "recorded": "file"}.get(suite.target.type, suite.target.type)
     kinds = dict.fromkeys(("chunks", "index", "retrievals", "answers"), target_kind)
-    kinds |= dict.fromkeys(("scores", "metrics", "regressions"), "parquet")
+    kinds |= dict.fromkeys(("scores", "metrics", "confirmations", "regressions"), "parquet")
     specs = {
         name: dg.AssetSpec(
             [suite.slug, name],

@@ -11,7 +11,7 @@ import dagster as dg
 from eval_pipeline.dag.metadata import content_version, describe
 from eval_pipeline.llm.ledger import Role, spend_by_role
 from eval_pipeline.reports import markdown, wording
-from eval_pipeline.stages import asking, engine, judging
+from eval_pipeline.stages import asking, confirming, engine, judging
 from eval_pipeline.stages.flight import Flight
 from eval_pipeline.store import tables
 from eval_pipeline.store.rows import Input
@@ -132,6 +132,12 @@ def metrics(flight: Flight) -> Made:
     return _made(tables.METRICS, rows, **means)
 
 
+def confirmations(flight: Flight) -> Made:
+    """Fresh samples of the cases that seem to have broken, to tell that from noise."""
+    rows = confirming.confirmations(flight)
+    return _made(tables.CONFIRMATIONS, rows, cases=len({row.case_id for row in rows}))
+
+
 def regressions(flight: Flight) -> Made:
     """What got worse than the baseline. The run is committed to the store here."""
     found = judging.regressions(flight)
@@ -174,6 +180,7 @@ BODIES: dict[str, Callable[[Flight], Made]] = {
     body.__name__: body
     for body in (
         *(corpus, prompt, settings, dependencies, cases, baseline),
-        *(chunks, index, retrievals, answers, scores, metrics, regressions, attribution, report),
+        *(chunks, index, retrievals, answers, scores, metrics, confirmations),
+        *(regressions, attribution, report),
     )
 }

@@ -50,6 +50,15 @@ class Case(Options):
             sources[id] = max(grade, sources.get(id, grade))
         return self.model_copy(update={"expected_sources": sources})
 
+    def cluster(self, field: str) -> str | None:
+        """The same for all cases with equal `tags`, `expected_sources` or `vars.NAME`."""
+        lists = {
+            "tags": sorted(self.tags) or None,
+            "expected_sources": sorted(self.relevant) or None,
+        }
+        value = lists[field] if field in lists else self.vars.get(field.removeprefix("vars."))
+        return None if value is None else hash_value(value)
+
     @property
     def relevant(self) -> dict[str, float]:
         """The expected sources that count: a grade of 0 or less marks a document as irrelevant."""

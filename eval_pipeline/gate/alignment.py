@@ -1,64 +1,144 @@
 """Which cases and checks of two runs are the same thing, and so can be compared."""
 
 import json
+from collections import defaultdict
 from collections.abc import Collection
+from typing import NamedTuple
 
+from eval_pipeline.checks.scoring import Score
 from eval_pipeline.errors import counted, some
 from eval_pipeline.gate.findings import Comparison
+from eval_pipeline.gate.pairing import CaseScores, grouped
 from eval_pipeline.gate.rules import loosened
 from eval_pipeline.store.record import Record
-from eval_pipeline.store.tables import CASES, CHECKS
+from eval_pipeline.store.tables import CASES, CHECKS, RESCORES, SCORES
 
 _ACCEPT = "If that is meant, promote this run."
 
 
-def shared_cases(candidate: Record, baseline: Record, found: Comparison) -> set[str]:
-    """The ids of the cases that both runs asked alike. The others are added to `found`."""
-    old = {case.case_id: case for case in baseline[CASES] if not case.suspended}
-    new = {case.case_id: case for case in candidate[CASES]}
-    active = [case for case in new.values() if not case.suspended]
-    renamed = candidate.renamed_since(baseline)
-    redefined = [
-        case.case_id
-        for case in active
-        if (was := old.get(case.case_id)) and not case.asks_as(was, renamed)
+class Shared(NamedTuple):
+    """The cases that both runs asked alike, and the checks that both have by name."""
+
+    cases: dict[str, bool]
+    """Whether each has other labels now."""
+    checks: dict[str, str]
+    """How each was redefined; empty if it was not."""
+
+    @classmethod
+    def by(cls, candidate: Record, baseline: Record) -> "Shared":
+        old = {case.case_id: case for case in baseline[CASES] if not case.suspended}
+        renamed = candidate.renamed_since(baseline)
+        cases = {
+            case.case_id: not case.asks_as(was, renamed)
+            for case in candidate[CASES]
+            if not case.suspended
+            and (was := old.get(case.case_id))
+            and was.question_hash == case.question_hash
+        }
+        identities = {check.check_name: check.identity for check in baseline[CHECKS]}
+        checks = {
+            check.check_name: _difference(identities[check.check_name], check.identity)
+            for check in candidate[CHECKS]
+            if check.check_name in identities
+        }
+        return cls(cases, checks)
+
+    def outdated(self, check_name: str) -> list[str]:
+        """The cases whose scores in the baseline follow another definition."""
+        return [
+            id for id, relabelled in self.cases.items() if relabelled or self.checks[check_name]
+        ]
+
+
+def rescored(candidate: Record, baseline: Record) -> list[Score]:
+    against = baseline.run.run_id
+    return [Score(*row[1:]) for row in candidate[RESCORES] if row.baseline_run_id == against]
+
+
+def baseline_scores(candidate: Record, baseline: Record) -> list[Score]:
+    """The baseline's own, but for those that the candidate's run scored again."""
+    again = {row[:3]: row for row in rescored(candidate, baseline)}
+    return [again.get(row[:3], row) for row in baseline[SCORES]]
+
+
+def comparable_scores(
+    candidate: Record, baseline: Record, left_out: Collection[str], found: Comparison
+) -> dict[str, CaseScores]:
+    """The baseline's, by check, under the candidate's definitions. The rest is added to `found`."""
+    shared = Shared.by(candidate, baseline)
+    _note_cases(candidate, baseline, shared, found)
+    _note_checks(candidate, baseline, left_out, found)
+    old, again = grouped(baseline[SCORES]), grouped(rescored(candidate, baseline))
+    comparable = grouped([])
+    lacking: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
+    for name in shared.checks:
+        comparable[name] = {id: rows for id, rows in old[name].items() if id in shared.cases}
+        for id in shared.outdated(name):
+            rows = again[name].get(id)
+            errors = (str(row.reason) for row in rows or () if row.status == "error")
+            if reason := next(errors, None) if rows else "only `run` does that, for its baseline":
+                lacking[reason.rstrip(".")][id].append(name)
+                comparable[name].pop(id, None)
+            else:
+                comparable[name][id] = rows or []
+    _note_redefined(shared, lacking, found)
+    return comparable
+
+
+def _note_redefined(
+    shared: Shared, lacking: dict[str, dict[str, list[str]]], found: Comparison
+) -> None:
+    """`lacking` gives, by reason and case, the checks that could not be scored again."""
+    changes = [
+        f"The check {name} was redefined ({how})." for name, how in shared.checks.items() if how
     ]
+    if ids := [id for id, relabelled in shared.cases.items() if relabelled]:
+        changes.append(
+            f"{counted(len(ids), 'case')} with other labels than in the baseline: {some(ids)}."
+        )
+    if not lacking:
+        found.notes += (f"{change} The baseline's answers were scored again." for change in changes)
+        return
+    found.unjudged += changes
+    for reason, cases in lacking.items():
+        names = list(dict.fromkeys(name for each in cases.values() for name in each))
+        found.unjudged.append(
+            f"The baseline could not be scored again by {some(names)} for "
+            f"{counted(len(cases), 'case')} ({some(list(cases), 3)}): {reason}. "
+            "To accept the run uncompared, promote it."
+        )
+
+
+def _note_cases(candidate: Record, baseline: Record, shared: Shared, found: Comparison) -> None:
+    old = dict.fromkeys(case.case_id for case in baseline[CASES] if not case.suspended)
+    new = {case.case_id: case for case in candidate[CASES]}
+    unshared = [id for id, case in new.items() if not case.suspended and id not in shared.cases]
     if gone := [id for id in old if id not in new]:
         found.unjudged.append(
             f"{counted(len(gone), 'case')} of the baseline gone: {some(gone)}. {_ACCEPT}"
         )
-    if redefined:
+    if reworded := [id for id in unshared if id in old]:
         found.unjudged.append(
-            f"{counted(len(redefined), 'case')} with another question or other labels than in "
-            f"the baseline: {some(redefined)}. {_ACCEPT}"
+            f"{counted(len(reworded), 'case')} with another question or other vars than in the "
+            f"baseline: {some(reworded)}. {_ACCEPT}"
         )
-    if added := [case.case_id for case in active if case.case_id not in old]:
+    if added := [id for id in unshared if id not in old]:
         found.notes.append(f"{counted(len(added), 'new case')}, not compared: {some(added)}.")
-    return {case.case_id for case in active if case.case_id in old} - set(redefined)
 
 
-def shared_checks(
+def _note_checks(
     candidate: Record, baseline: Record, left_out: Collection[str], found: Comparison
-) -> set[str]:
-    """The names of the checks that score alike in both runs. The others are added to `found`."""
+) -> None:
     old = {
         check.check_name: check for check in baseline[CHECKS] if check.check_name not in left_out
     }
-    shared = set()
     for check in candidate[CHECKS]:
         name = check.check_name
-        was = old.pop(name, None)
-        if was is None:
+        if (was := old.pop(name, None)) is None:
             found.notes.append(f"The check {name} is new, and is not compared.")
-        elif was.identity != check.identity:
-            difference = _difference(was.identity, check.identity)
-            found.unjudged.append(f"The check {name} was redefined ({difference}). {_ACCEPT}")
-        else:
-            shared.add(name)
-            if ways := ", ".join(loosened(was, check)):
-                found.notes.append(f"The check {name} was loosened: {ways}.")
+        elif ways := ", ".join(loosened(was, check)):
+            found.notes.append(f"The check {name} was loosened: {ways}.")
     found.unjudged += (f"The check {name} of the baseline is gone. {_ACCEPT}" for name in old)
-    return shared
 
 
 def _difference(before: str, after: str) -> str:

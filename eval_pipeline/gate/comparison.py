@@ -1,59 +1,70 @@
 """Comparing a run with a baseline. It reads only the two records."""
 
-import math
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Iterator
 
-from eval_pipeline.checks.base import EPSILON
-from eval_pipeline.checks.scoring import CheckDefinition, Metric, Score, mean
+from eval_pipeline.checks.scoring import CheckDefinition, Metric
 from eval_pipeline.errors import counted, some
-from eval_pipeline.gate import rules
-from eval_pipeline.gate.alignment import shared_cases, shared_checks
-from eval_pipeline.gate.findings import CheckSummary, Comparison, Movement
+from eval_pipeline.gate import means, rules, suspects
+from eval_pipeline.gate.alignment import comparable_scores
+from eval_pipeline.gate.findings import CheckSummary, Comparison
+from eval_pipeline.gate.pairing import CaseScores, Paired, grouped, pair
+from eval_pipeline.gate.rules import Rules
+from eval_pipeline.gate.tags import by_tag
 from eval_pipeline.store.record import Record
-from eval_pipeline.store.tables import ANSWERS, CASES, CHECKS, METRICS, SCORES
-
-CaseScores = dict[str, list[Score]]
-"""One check's rows, by case."""
+from eval_pipeline.store.rows import Regression
+from eval_pipeline.store.tables import ANSWERS, CASES, CHECKS, CONFIRMATIONS, METRICS, SCORES
 
 
-def compare(
-    candidate: Record, baseline: Record | None, max_errors: int = 0, left_out: Collection[str] = ()
-) -> Comparison:
+def compare(candidate: Record, baseline: Record | None, applied: Rules) -> Comparison:
     """With no baseline, only errors and floors can fail."""
-    found = Comparison(baseline.run.run_id if baseline else None)
-    _report_errors(candidate, "", max_errors, found)
-    cases: set[str] = set()
-    checks: set[str] = set()
+    samples = max((row.sample for row in candidate[SCORES]), default=0) + 1
+    found = Comparison(baseline.run.run_id if baseline else None, applied.alpha, samples)
+    left_out = applied.left_out
+    _report_errors(candidate, "", applied.max_errors, found)
+    old = grouped([])
     if baseline:
-        _report_errors(baseline, " in the run compared against", max_errors, found)
-        cases = shared_cases(candidate, baseline, found)
-        checks = shared_checks(candidate, baseline, left_out, found)
+        _report_errors(baseline, " in the run compared against", applied.max_errors, found)
+        old = comparable_scores(candidate, baseline, left_out, found)
     if left_out:
         found.notes.append(f"Left out by --no-judge, and so not gated: {some(list(left_out))}.")
     if suspended := [f"{c.case_id} ({c.suspended})" for c in candidate[CASES] if c.suspended]:
-        found.notes.append(f"{counted(len(suspended), 'suspended case')}: {some(suspended)}.")
+        found.notes.append(f"{counted(len(suspended), 'suspended case')}: {some(suspended, 20)}.")
 
-    new, old = _grouped(candidate[SCORES]), _grouped(baseline[SCORES] if baseline else [])
+    new, checks = grouped(candidate[SCORES]), []
     metrics = {metric.check_name: metric for metric in candidate[METRICS]}
     for check in candidate[CHECKS]:
         name = check.check_name
         summary = _summary(check, metrics[name], new[name])
-        comparable = {id: rows for id, rows in old[name].items() if name in checks and id in cases}
-        moved = _pair(check, comparable, new[name], summary, found)
+        checks.append(pair(check, summary, old[name], new[name], found))
         if not summary.scored and not summary.errors:
             _note_unscored(check, new[name], found)
         found.checks.append(summary)
-        found.moved += moved
-        found.regressions += (
-            regression._replace(baseline_run_id=found.baseline_run_id)
-            for regression in rules.regressions(check, summary, moved)
-        )
+        found.moved += checks[-1].moved
+    found.tags = list(by_tag(checks, candidate[CASES]))
+    worse = sorted(_regressions(candidate, checks, applied, found), key=rules.worst_first)
+    found.regressions = [row._replace(baseline_run_id=found.baseline_run_id) for row in worse]
     if not found.unjudged and not any(summary.scored for summary in found.checks):
         found.unjudged.append("No check scored any case.")
-    found.regressions.sort(key=rules.worst_first)
     found.moved.sort(key=lambda move: (round(move.candidate - move.baseline, 9), move.case_id))
     return found
+
+
+def _regressions(
+    candidate: Record, checks: list[Paired], applied: Rules, found: Comparison
+) -> Iterator[Regression]:
+    field, exact = applied.cluster_by, found.samples == 1
+    keys = ((row.case_id, field and row.case().cluster(field)) for row in candidate[CASES])
+    significant = means.weigh(checks, {id: key for id, key in keys if key}, found)
+    for paired in checks:
+        check, summary = paired.check, paired.summary
+        yield from rules.under_floor(check, summary)
+        if check.gate == "mean" if exact else check.check_name in significant:
+            yield from rules.fallen_mean(check, summary)
+        if check.gate == "case" and exact:
+            yield from rules.fallen_cases(check, paired.moved)
+    if not exact:
+        yield from suspects.settle(checks, candidate[CONFIRMATIONS], found)
 
 
 def _report_errors(record: Record, where: str, tolerated: int, found: Comparison) -> None:
@@ -81,62 +92,11 @@ def errors(record: Record, where: str = "") -> list[str]:
     ]
 
 
-def _grouped(scores: list[Score]) -> dict[str, CaseScores]:
-    grouped: dict[str, CaseScores] = defaultdict(dict)
-    for score in scores:
-        grouped[score.check_name].setdefault(score.case_id, []).append(score)
-    return grouped
-
-
-def _case_score(rows: list[Score]) -> float | None:
-    return mean([row.score for row in rows if row.score is not None])
-
-
 def _summary(check: CheckDefinition, metric: Metric, scores: CaseScores) -> CheckSummary:
     passed = sum(bool(row.passed) for rows in scores.values() for row in rows)
     counts = metric.scored, metric.skipped, metric.errors
     shown = None if check.threshold is None else passed
     return CheckSummary(check.check_name, check.gate, metric.value, *counts, shown)
-
-
-def _pair(
-    check: CheckDefinition,
-    old: CaseScores,
-    new: CaseScores,
-    summary: CheckSummary,
-    found: Comparison,
-) -> list[Movement]:
-    """The cases that moved. Fills in `summary`, and adds those that lost their score to `found`."""
-    pairs, lost, failing = [], [], []
-    for case_id, rows in old.items():
-        before, after = _case_score(rows), _case_score(new[case_id])
-        if before is not None and after is not None:
-            worst = min(
-                (r for r in new[case_id] if r.score is not None), key=lambda r: r.score or 0
-            )
-            pairs.append(Movement(check.check_name, case_id, before, after, worst.reason))
-        elif before is not None and all(row.status == "skipped" for row in new[case_id]):
-            lost.append(case_id)
-        elif before is None and any(row.passed is False for row in new[case_id]):
-            failing.append(case_id)
-    if failing:
-        found.notes.append(
-            f"{check.check_name} fails {counted(len(failing), 'case')} that had no score in the "
-            f"baseline: {some(failing)}."
-        )
-    if lost:
-        (found.unjudged if check.gate != "off" else found.notes).append(
-            f"{check.check_name} no longer scores {counted(len(lost), 'case')} "
-            f"({some(lost)}): {new[lost[0]][0].reason}."
-        )
-    moved = [pair for pair in pairs if abs(pair.candidate - pair.baseline) > EPSILON]
-    if pairs:
-        summary.compared = len(pairs)
-        summary.baseline = mean([pair.baseline for pair in pairs])
-        summary.delta = math.fsum(move.candidate - move.baseline for move in moved) / len(pairs)
-        summary.worse = sum(move.candidate < move.baseline for move in moved)
-        summary.better = len(moved) - summary.worse
-    return moved
 
 
 def _note_unscored(check: CheckDefinition, scores: CaseScores, found: Comparison) -> None:

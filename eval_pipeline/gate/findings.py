@@ -1,12 +1,13 @@
 """What a comparison finds."""
 
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from pydantic import TypeAdapter
 
 from eval_pipeline.checks.base import GateMode
 from eval_pipeline.store.rows import Regression, Verdict
+from eval_pipeline.suite.model import DEFAULT_ALPHA
 
 EXIT_CODES: dict[Verdict, int] = {"pass": 0, "regressed": 1, "unjudged": 2}
 
@@ -35,17 +36,60 @@ class CheckSummary:
     """How many cases both runs scored. The fields below are over those cases."""
     baseline: float | None = None
     delta: float | None = None
-    worse: int = 0
-    better: int = 0
+    wins: int = 0
+    ties: int = 0
+    losses: int = 0
+    interval: tuple[float, float] | None = None
+    """For `delta`, with a confidence of 1 - alpha."""
+    detectable: float | None = None
+    """The smallest drop of the mean that would fail the gate; None if none would."""
+    p_value: float | None = None
+    """Of a drop, with several samples. It is not corrected for the number of checks."""
+
+
+class TagSummary(NamedTuple):
+    tag: str
+    check_name: str
+    cases: int
+    value: float
+    compared: int
+    """How many of its cases both runs scored. The fields below are over those."""
+    baseline: float | None
+    delta: float | None
+
+
+class Suspect(NamedTuple):
+    """A case that passed every sample of the baseline, and now mostly fails."""
+
+    check_name: str
+    case_id: str
+    bar: float
+    """The score that a sample needs to pass."""
+    planned: int
+    """The most fresh samples that it takes; 0 if no number would do."""
+    allowed: int
+    """If more of them pass, it is flaky."""
+    passed: int = 0
+    failed: int = 0
+
+    @property
+    def outcome(self) -> Literal["confirmed", "flaky", "untested"]:
+        if self.passed > self.allowed:
+            return "flaky"
+        return "confirmed" if 0 < self.planned <= self.failed + self.allowed else "untested"
 
 
 @dataclass
 class Comparison:
     baseline_run_id: str | None
+    alpha: float = DEFAULT_ALPHA
+    samples: int = 1
     checks: list[CheckSummary] = field(default_factory=list)
     regressions: list[Regression] = field(default_factory=list)
     """Means and floors first, then cases from the largest drop down."""
     moved: list[Movement] = field(default_factory=list)
+    suspects: list[Suspect] = field(default_factory=list)
+    tags: list[TagSummary] = field(default_factory=list)
     unjudged: list[str] = field(default_factory=list)
     """Each reason why the run cannot be called a pass."""
     notes: list[str] = field(default_factory=list)

@@ -1,34 +1,56 @@
 """When a score has got worse. docs/gate.md gives the rules in words."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
+from typing import NamedTuple
 
 from eval_pipeline.checks.base import EPSILON, reaches
 from eval_pipeline.checks.scoring import CheckDefinition
 from eval_pipeline.gate.findings import CheckSummary, Movement
-from eval_pipeline.store.rows import Regression
+from eval_pipeline.store.rows import Regression, Run
+from eval_pipeline.suite.model import DEFAULT_ALPHA
 
 
-def regressions(
-    check: CheckDefinition, summary: CheckSummary, moved: list[Movement]
-) -> Iterator[Regression]:
-    name = check.check_name
-    value, baseline, delta = summary.value, summary.baseline, summary.delta
+class Rules(NamedTuple):
+    """What a run was gated by, besides its checks."""
+
+    max_errors: int = 0
+    left_out: Collection[str] = ()
+    alpha: float = DEFAULT_ALPHA
+    cluster_by: str | None = None
+
+    @classmethod
+    def of(cls, run: Run) -> "Rules":
+        alpha = run.alpha or DEFAULT_ALPHA
+        return cls(run.max_errors or 0, run.left_out or (), alpha, run.cluster_by)
+
+
+def under_floor(check: CheckDefinition, summary: CheckSummary) -> Iterator[Regression]:
+    value = summary.value
     if check.floor is not None and value is not None and not reaches(value, check.floor):
-        yield Regression(name, None, None, value, "floor", check.floor)
-    if check.gate == "mean" and baseline is not None and delta and _beyond(-delta, check):
-        yield Regression(name, None, baseline, baseline + delta, "mean", check.tolerance)
-    if check.gate != "case":
-        return
+        yield Regression(check.check_name, None, None, value, "floor", check.floor)
+
+
+def fallen_mean(check: CheckDefinition, summary: CheckSummary) -> Iterator[Regression]:
+    before, delta, p = summary.baseline, summary.delta, summary.p_value
+    if before is not None and delta and beyond(-delta, check):
+        reason = None if p is None else f"more than noise (p = {p:.2g})"
+        yield Regression(
+            check.check_name, None, before, before + delta, "mean", check.tolerance, reason
+        )
+
+
+def fallen_cases(check: CheckDefinition, moved: list[Movement]) -> Iterator[Regression]:
+    name = check.check_name
     for _, case_id, before, after, reason in moved:
         # Today's threshold judges both scores, so moving it cannot make a case look worse.
         bar = check.threshold
         if bar is not None and reaches(before, bar) and not reaches(after, bar):
             yield Regression(name, case_id, before, after, "flip", bar, reason)
-        elif _beyond(before - after, check):
+        elif beyond(before - after, check):
             yield Regression(name, case_id, before, after, "drop", check.tolerance, reason)
 
 
-def _beyond(drop: float, check: CheckDefinition) -> bool:
+def beyond(drop: float, check: CheckDefinition) -> bool:
     return drop > check.tolerance + EPSILON
 
 

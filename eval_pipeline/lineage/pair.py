@@ -8,8 +8,10 @@ from functools import cached_property
 from eval_pipeline.checks.base import Check
 from eval_pipeline.checks.catalogue import parse_check
 from eval_pipeline.checks.ranking import RankingCheck
+from eval_pipeline.checks.scoring import Score
 from eval_pipeline.datasets.cases import Case
 from eval_pipeline.datasets.documents import Document
+from eval_pipeline.gate.alignment import Shared, baseline_scores, rescored
 from eval_pipeline.lineage.changes import document_ids, evaluation_changes, system_changes
 from eval_pipeline.lineage.diffs import diff
 from eval_pipeline.store.record import Record
@@ -23,8 +25,8 @@ from eval_pipeline.targets.rows import Retrieval, by_case
 class Side:
     """What one run did with each case."""
 
-    def __init__(self, record: Record) -> None:
-        self.record = record
+    def __init__(self, record: Record, scores: list[Score]) -> None:
+        self.record, self._scores = record, scores
         self.values = {row.input: row.value for row in record[INPUTS]}
 
     @cached_property
@@ -64,7 +66,7 @@ class Side:
     def scores(self) -> dict[tuple[str, str], list[float]]:
         """Each sample's, by check and case."""
         scores = defaultdict(list)
-        for row in self.record[SCORES]:
+        for row in self._scores:
             if row.score is not None:
                 scores[row.check_name, row.case_id].append(row.score)
         return scores
@@ -79,7 +81,8 @@ class Pair:
 
     def __init__(self, suite: Suite, before: Record, after: Record) -> None:
         self.suite = suite
-        self.before, self.after = Side(before), Side(after)
+        self.before = Side(before, baseline_scores(after, before))
+        self.after = Side(after, after[SCORES])
         self.alone = before.run.run_id == after.run.run_id
         self.changes = {change.input: change for change in system_changes(before, after)}
         self._by_document = {
@@ -155,13 +158,15 @@ class Pair:
 
     @cached_property
     def uncompared(self) -> set[str]:
-        """The cases that are new, were redefined, or lost a score."""
-        changes = evaluation_changes(self.before.record, self.after.record)
-        lost = (
-            key for key, old in self.before.scores.items() if old and not self.after.scores.get(key)
+        """The cases that are new, were redefined and not scored again, or lost a score."""
+        before, after = self.before.record, self.after.record
+        again = {row.case_id for row in rescored(after, before) if row.status != "error"}
+        shared = Shared.by(after, before).cases
+        alike = {id for id, relabelled in shared.items() if not relabelled or id in again}
+        scored = (key for key, old in self.before.scores.items() if old and key[0] in self.checks)
+        return self.cases.keys() - (
+            alike - {key[1] for key in scored if not self.after.scores.get(key)}
         )
-        ids = {c.input.removeprefix("case:") for c in changes if c.input.startswith("case:")}
-        return (ids | {id for name, id in lost if name in self.checks}) & self.cases.keys()
 
     def same_answer(self, case_id: str) -> bool:
         return self.after.answer_hashes[case_id] <= self.before.answer_hashes[case_id]

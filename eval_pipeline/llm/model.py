@@ -74,14 +74,18 @@ class Model:
     def close(self) -> None:
         self.provider.close()
 
+    def require_key(self) -> None:
+        if not self.provider.has_credentials:
+            raise InputError(
+                f"{self._setting}: {self.options.model} needs a key. "
+                f"Set the environment variable {key_variable(self.options)}."
+            )
+
     def require_ready(self, *, needs_key: bool = True) -> None:
         """Refuse a missing key, and point out a missing price."""
         name = self.options.model
-        if needs_key and not self.provider.has_credentials:
-            raise InputError(
-                f"{self._setting}: {name} needs a key. "
-                f"Set the environment variable {key_variable(self.options)}."
-            )
+        if needs_key:
+            self.require_key()
         if self.cost(Usage(1, 1)) is None:
             budgeted = self.meter.ledger.budget is not None
             (warn if budgeted else notice)(
@@ -180,6 +184,7 @@ class Model:
         if self._deferred is not None:
             self._deferred.setdefault(request.key, request)
             raise DeferredError("not asked.")
+        self.require_key()
         ledger = self.meter.ledger
         if ledger.budget is not None:
             ledger.admit(self.likely_call(request).cost_usd or 0)

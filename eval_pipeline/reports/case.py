@@ -7,10 +7,11 @@ from rich.console import Console
 
 from eval_pipeline.checks.scoring import Score, summarise
 from eval_pipeline.errors import InputError, suggestion
+from eval_pipeline.gate.alignment import baseline_scores
 from eval_pipeline.reports import wording
 from eval_pipeline.reports.terminal import plain, print_table, say
 from eval_pipeline.store.record import Record
-from eval_pipeline.store.tables import ANSWERS, CASES, RETRIEVALS, SCORES
+from eval_pipeline.store.tables import ANSWERS, CASES, CONFIRMATIONS, RETRIEVALS, SCORES
 from eval_pipeline.targets.rows import Answer, Retrieval
 
 LONGEST_REASON_IN_TABLE = 100
@@ -42,6 +43,18 @@ def print_case(out: Console, record: Record, case_id: str, baseline: Record | No
             say(out)
             say(out, f"Sample {answer.sample}", "bold underline")
         _print_sample(out, record, answer, baseline)
+    fresh: dict[str, list[str]] = {}
+    for row in sorted(record[CONFIRMATIONS], key=lambda row: row.sample):
+        if row.case_id == case_id:
+            fresh.setdefault(row.check_name, []).append(
+                row.status if row.score is None else f"{row.score:.2g}"
+            )
+    if fresh:
+        _block(
+            out,
+            "Asked again",
+            "\n".join(f"{name}: {' '.join(each)}" for name, each in fresh.items()),
+        )
 
 
 def _print_sample(out: Console, record: Record, answer: Answer, baseline: Record | None) -> None:
@@ -69,7 +82,8 @@ def _print_sample(out: Console, record: Record, answer: Answer, baseline: Record
     )
 
     scores = [row for row in record[SCORES] if (row.case_id, row.sample) == key]
-    old_scores = [r for r in baseline[SCORES] if r.case_id == answer.case_id] if baseline else []
+    before = baseline_scores(record, baseline) if baseline else []
+    old_scores = [r for r in before if r.case_id == answer.case_id]
     _print_scores(out, scores, old_scores)
     for score in scores:
         if score.claims:

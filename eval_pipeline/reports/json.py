@@ -22,6 +22,12 @@ def as_json(result: Result) -> str:
         "checks": [asdict(check) for check in comparison.checks],
         "regressions": [_entry(row._asdict()) for row in comparison.regressions],
         "unjudged": comparison.unjudged,
+        "alpha": comparison.alpha,
+        "samples": comparison.samples,
+        "suspects": [
+            _entry(row._asdict()) | {"outcome": row.outcome} for row in comparison.suspects
+        ],
+        "tags": [_entry(row._asdict()) for row in comparison.tags],
         "moved": [_entry(row._asdict()) for row in comparison.moved],
         "changes": [
             {key: getattr(change, key) for key in _CHANGE_KEYS} for change in result.changes

@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 
 from eval_pipeline.reports import wording
+from eval_pipeline.reports.metrics import metrics_table
 from eval_pipeline.reports.result import Result
 
 # Markup, and what makes a bare address into a link. An underscore within a word is not markup.
@@ -22,7 +23,7 @@ def table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
 
 
 def summary(result: Result) -> str:
-    header, *rows = wording.metrics_table(result.comparison)
+    header, *rows = metrics_table(result.comparison)
     blocks = [
         f"## {escaped(wording.verdict(result.comparison).replace('`', ''))}",
         escaped(wording.title(result)),

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from eval_pipeline.gate.comparison import compare
 from eval_pipeline.gate.findings import Comparison
+from eval_pipeline.gate.rules import Rules
 from eval_pipeline.lineage.changes import system_changes
 from eval_pipeline.lineage.explanation import Explanation
 from eval_pipeline.llm.ledger import Role, Spend, spend_by_role
@@ -24,7 +25,7 @@ class Result(NamedTuple):
     def against(cls, store: Store, candidate: Record, baseline: Record | None) -> "Result":
         changed = system_changes(baseline, candidate) if baseline else []
         run = candidate.run
-        comparison = compare(candidate, baseline, run.max_errors or 0, run.left_out or ())
+        comparison = compare(candidate, baseline, Rules.of(run))
         if comparison.baseline_run_id == run.run_id:
             comparison.notes.append("This run is compared with itself. Edits need a new run.")
         explanation = Explanation.kept(store, run, comparison.baseline_run_id)

@@ -9,6 +9,7 @@ from rich.table import Table
 from rich.text import Text
 
 from eval_pipeline.reports import wording
+from eval_pipeline.reports.metrics import metrics_table
 from eval_pipeline.reports.result import Result
 
 PIPED_WIDTH = 10_000
@@ -51,7 +52,7 @@ def print_table(
 def print_findings(out: Console, result: Result) -> None:
     say(out, wording.title(result), "bold")
     say(out)
-    header, *rows = wording.metrics_table(result.comparison)
+    header, *rows = metrics_table(result.comparison)
     regressed = {regression.check_name for regression in result.comparison.regressions}
     cells = ([plain(cell, "red" if row[0] in regressed else "") for cell in row] for row in rows)
     print_table(out, header, cells, numeric=range(1, len(header)))

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple, TypeVar
 
 from eval_pipeline.errors import counted, some
-from eval_pipeline.gate.findings import CheckSummary, Comparison, Movement
+from eval_pipeline.gate.findings import Comparison, Movement, Suspect, TagSummary
 from eval_pipeline.lineage.explanation import UNEXPLAINED, Cause
 from eval_pipeline.reports.result import Result
 from eval_pipeline.reports.spend import spend_lines
@@ -76,6 +76,26 @@ def _fallen_line(moves: list[Movement]) -> Line:
     return Line(" · ".join([moves[0].case_id, *falls]))
 
 
+def _flaky_line(suspect: Suspect) -> Line:
+    fresh = f"passed {suspect.passed} of {counted(suspect.passed + suspect.failed, 'fresh sample')}"
+    return Line(f"{suspect.case_id} · {suspect.check_name} · {fresh}")
+
+
+def _moved_tags(comparison: Comparison) -> list[list[TagSummary]]:
+    """The one with the largest drop first."""
+    tags: dict[str, list[TagSummary]] = {}
+    for row in sorted(comparison.tags, key=lambda row: round(row.delta or 0, 9)):
+        if round(row.delta or 0, 9):
+            tags.setdefault(row.tag, []).append(row)
+    return list(tags.values())
+
+
+def _tag_line(rows: list[TagSummary]) -> Line:
+    cases = counted(max(row.compared for row in rows), "case")
+    deltas = some([f"{row.check_name} {signed(row.delta or 0)}" for row in rows], 4)
+    return Line(f"{rows[0].tag} · {cases} · {deltas}")
+
+
 def change_label(change: Change) -> str:
     how: str = change.change
     if how == "renamed":
@@ -127,6 +147,8 @@ def sections(result: Result) -> list[Section]:
     """Those that have anything to say, each cut short."""
     comparison = result.comparison
     gated = {(regression.check_name, regression.case_id) for regression in comparison.regressions}
+    flaky = [suspect for suspect in comparison.suspects if suspect.outcome == "flaky"]
+    gated |= {suspect[:2] for suspect in flaky}
     fell: dict[str, list[Movement]] = {}
     for move in comparison.moved:
         if move.candidate < move.baseline and (move.check_name, move.case_id) not in gated:
@@ -134,7 +156,11 @@ def sections(result: Result) -> list[Section]:
     notes = list(comparison.notes)
     if (causes := _cause_lines(result)) and result.explanation:
         notes += result.explanation.notes
-    if comparison.moved and not result.changes:
+    if (
+        comparison.moved
+        and not result.changes
+        and (comparison.samples == 1 or comparison.regressions)
+    ):
         notes.append("No recorded input changed, so suspect noise, or drift behind the target.")
     if partly := [c.name for c in comparison.checks if 0 < c.compared < c.scored]:
         notes.append(f"Baseline and Change cover only the cases in both runs: {some(partly)}.")
@@ -142,6 +168,8 @@ def sections(result: Result) -> list[Section]:
         listed("Regressions", comparison.regressions, regression_line),
         Section("Top causes", causes),
         listed("Could not be judged", comparison.unjudged, Line),
+        listed("Flaky, and not counted", flaky, _flaky_line),
+        listed("Tags that moved", _moved_tags(comparison), _tag_line),
         listed("Other cases that fell", list(fell.values()), _fallen_line),
         listed("Inputs that changed", result.changes, lambda c: Line(change_label(c))),
         listed("Spent", spend_lines(result.spend), Line),
@@ -159,24 +187,3 @@ def listed(heading: str, items: Sequence[Item], word: Callable[[Item], Line]) ->
 
 def number(value: float | None) -> str:
     return "–" if value is None else f"{value:.3f}"
-
-
-def metrics_table(comparison: Comparison) -> list[list[str]]:
-    """The header, then a row per check. A column with nothing in it is left out."""
-    rows = [_cells(check) for check in comparison.checks]
-    columns = [key for key in rows[0] if key == "Mean" or any(row[key] for row in rows)]
-    return [columns, *([row[key] for key in columns] for row in rows)]
-
-
-def _cells(check: CheckSummary) -> dict[str, str]:
-    moved = [f"{n:,} {way}" for n, way in ((check.worse, "worse"), (check.better, "better")) if n]
-    return {
-        "Check": check.name,
-        "Mean": number(check.value),
-        "Baseline": "" if check.baseline is None else number(check.baseline),
-        "Change": f"{check.delta:+.3f}" if moved else "",
-        "Cases": ", ".join(moved),
-        "Passing": "" if check.passed is None else f"{check.passed:,}/{check.scored:,}",
-        "Skipped": f"{check.skipped:,}" if check.skipped else "",
-        "Errors": f"{check.errors:,}" if check.errors else "",
-    }

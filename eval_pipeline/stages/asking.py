@@ -99,7 +99,7 @@ def _ask_missing(
     versions = _versions(results.values())
     missing = [question for key, question in questions.items() if key not in results]
     inputs = asked_under(flight.staging.read(INPUTS), flight.staging.read(CASES))
-    policy = _policy(flight.suite, target, setup, ledger, has_answers=bool(results))
+    policy = policy_for(flight.suite, target, setup, ledger, has_answers=bool(results))
     watch_spend = target.opaque and ledger.budget is not None
     progress = watcher()
     progress.begin("answers", len(missing))
@@ -128,7 +128,7 @@ def _ask_missing(
     return [results[key] for key in questions], journal.modules
 
 
-def _policy(
+def policy_for(
     suite: Suite, target: Target, setup: Setup, ledger: Ledger, *, has_answers: bool
 ) -> Policy:
     may_be_down = target.live and not has_answers

@@ -4,10 +4,10 @@ from contextlib import ExitStack
 
 from eval_pipeline import notices
 from eval_pipeline.calling import CallError
-from eval_pipeline.checks.scoring import judge_tasks, mean
+from eval_pipeline.checks.scoring import Score, judge_tasks, mean
 from eval_pipeline.datasets.cases import Case
 from eval_pipeline.judges.model import ModelJudge
-from eval_pipeline.judges.running import from_cache, opened
+from eval_pipeline.judges.running import Tasks, from_cache, opened
 from eval_pipeline.llm.ledger import Call, Ledger, spend_by_role
 from eval_pipeline.llm.model import DeferredError, Meter
 from eval_pipeline.llm.prices import BATCH_SHARE
@@ -17,6 +17,7 @@ from eval_pipeline.stages.flight import Flight
 from eval_pipeline.stages.judging import to_score
 from eval_pipeline.stages.metering import target_model
 from eval_pipeline.stages.one_question import put_to
+from eval_pipeline.stages.rescoring import outdated
 from eval_pipeline.store.record import Record
 from eval_pipeline.store.tables import ANSWERS, RETRIEVALS
 from eval_pipeline.targets.code import Code
@@ -38,18 +39,29 @@ def estimate(flight: Flight) -> Estimate:
     with notices.collecting() as noticed:
         if "answers" in flight.plan.assets:
             answers, retrievals = _answers(flight, meter, guessed)
+            staging.write(ANSWERS, answers)
+            staging.write(RETRIEVALS, retrievals)
         else:
             answers, retrievals = staging.read(ANSWERS), staging.read(RETRIEVALS)
     if suite.judge != "offline":
         known = [row for row in answers if (row.case_id, row.sample) not in guessed]
         unknown = [row for row in answers if (row.case_id, row.sample) in guessed]
-        _judge(flight, meter, known, retrievals)
-        _judge(flight, meter._replace(fresh=True), unknown, retrievals)
+        entered: set[str] = set()
+        _judge(flight, meter, known, retrievals, entered)
+        if flight.baseline:
+            _judge_baseline(flight, meter, flight.baseline, entered)
+        _judge(flight, meter._replace(fresh=True), unknown, retrievals, set())
         if unknown and any(check.judged for check in suite.checks):
             noticed.append(
                 "Answers that are yet to be given count as new to the judge. It will be called "
                 "less for each that repeats an earlier one, or makes no claim."
             )
+    if (
+        "confirmations" in flight.plan.assets
+        and flight.baseline
+        and "answers" in flight.plan.assets
+    ):
+        noticed.append("Cases that seem to have broken are asked again, which is not counted here.")
     notes = [*flight.plan.notices, *noticed]
     return Estimate(suite.name, spend_by_role(ledger.calls), suite.budget_usd, notes)
 
@@ -118,10 +130,27 @@ class _Earlier:
         return Reply(answer=row.answer, retrieved=None if row.retrieved is None else passages)
 
 
-def _judge(flight: Flight, meter: Meter, answers: list[Answer], hits: list[Retrieval]) -> None:
+def _judge(
+    flight: Flight, meter: Meter, answers: list[Answer], hits: list[Retrieval], entered: set[str]
+) -> None:
     with opened(flight.suite.judge, meter) as judge:
         assert isinstance(judge, ModelJudge)
         tasks = judge_tasks(flight.suite.checks, to_score(flight, judge, answers, hits))
-        share = BATCH_SHARE if flight.plan.batch else 1.0
-        for request in from_cache(judge, tasks)[1].values():
+        _enter(flight, meter, judge, tasks, entered)
+
+
+def _judge_baseline(flight: Flight, meter: Meter, baseline: Record, entered: set[str]) -> None:
+    with opened(flight.suite.judge, meter) as judge:
+        assert isinstance(judge, ModelJudge)
+        for check, _, attempts in outdated(flight, judge, baseline):
+            _enter(flight, meter, judge, judge_tasks([check], attempts or {}), entered)
+
+
+def _enter(
+    flight: Flight, meter: Meter, judge: ModelJudge, tasks: Tasks[Score], entered: set[str]
+) -> None:
+    share = BATCH_SHARE if flight.plan.batch else 1.0
+    for request in from_cache(judge, tasks)[1].values():
+        if request.key not in entered:
+            entered.add(request.key)
             meter.ledger.add(judge.model.likely_call(request, share))

@@ -26,6 +26,8 @@ def require_checks_to_apply(suite: Suite, file: CaseFile) -> None:
         for check in suite.checks
         if (check.gate_mode != "off" or check.floor) and all(map(check.lacks, active))
     ]
+    if (field := suite.gate.cluster_by) and not any(case.cluster(field) for case in active):
+        problems.append(f"{shown(suite.file)}: gate.cluster_by: {which} in {name} has {field}.")
     if problems:
         raise InputError(*problems, *filter(None, [hint]))
     if isinstance(suite.target, EngineOptions):
@@ -55,4 +57,6 @@ def without_judged_checks(suite: Suite) -> tuple[Suite, list[str]]:
 def require_askable(suite: Suite, file: CaseFile) -> None:
     if suite.target.live and "question" not in file.fields:
         raise no_question_column(suite.cases)
+    if suite.samples > 1 and not suite.target.live and suite.judge == "offline":
+        notice("A recorded target has one answer to each case, so samples only repeats it.")
     suite.target.require([case for case in file.cases if not case.suspended])

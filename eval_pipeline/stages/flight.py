@@ -13,6 +13,7 @@ from eval_pipeline.datasets.cases import Case
 from eval_pipeline.errors import InputError
 from eval_pipeline.files.atomic import write_atomically
 from eval_pipeline.files.text import shown
+from eval_pipeline.gate.rules import Rules
 from eval_pipeline.store.baseline import read_baseline
 from eval_pipeline.store.journal import Journal
 from eval_pipeline.store.record import Record
@@ -106,6 +107,13 @@ class Flight:
     @property
     def cache(self) -> Cache:
         return self.store.cache(fresh=self.plan.fresh)
+
+    @property
+    def rules(self) -> Rules:
+        plan, gate = self.plan, self.suite.gate
+        # Cases that the budget left unasked are no flaky few, to be tolerated.
+        max_errors = 0 if plan.out_of_budget else gate.max_errors
+        return Rules(max_errors, plan.left_out or (), gate.alpha, gate.cluster_by)
 
     def active_cases(self) -> list[Case]:
         return [row.case() for row in self.staging.read(CASES) if not row.suspended]

@@ -4,7 +4,7 @@ from eval_pipeline.suite.model import Suite
 
 STAGES = (
     *("chunks", "index", "retrievals", "answers"),
-    *("scores", "metrics", "regressions", "attribution", "report"),
+    *("scores", "metrics", "confirmations", "regressions", "attribution", "report"),
 )
 
 _ENGINE = {
@@ -19,9 +19,19 @@ _OWN_RETRIEVAL = {
     "answers": ("retrievals",),
 }
 _JUDGING = {
-    "scores": ("answers", "retrievals", "cases", "corpus", "settings"),
+    "scores": ("answers", "retrievals", "cases", "corpus", "settings", "baseline"),
     "metrics": ("scores",),
-    "regressions": ("metrics", "scores", "baseline"),
+    "confirmations": (
+        "metrics",
+        "scores",
+        "baseline",
+        "retrievals",
+        "cases",
+        "corpus",
+        "prompt",
+        "settings",
+    ),
+    "regressions": ("metrics", "scores", "confirmations", "baseline"),
     "attribution": ("regressions", "baseline"),
     "report": ("attribution", "regressions"),
 }
@@ -41,6 +51,8 @@ def graph(suite: Suite) -> dict[str, list[str]]:
         *("settings", "dependencies", "cases", "baseline"),
     ]
     stages = (_OWN_RETRIEVAL if suite.target.retrieves_itself else _ENGINE) | _JUDGING
+    if suite.samples == 1:
+        del stages["confirmations"]
     return {name: [] for name in inputs} | {
         stage: [name for name in reads if name in inputs or name in stages]
         for stage, reads in stages.items()

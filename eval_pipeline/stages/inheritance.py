@@ -9,18 +9,21 @@ from collections.abc import Callable
 from typing import Any
 
 from eval_pipeline.errors import InputError, counted, some
+from eval_pipeline.gate.alignment import Shared
 from eval_pipeline.stages.flight import Request
 from eval_pipeline.stages.graph import SETTINGS_FIRST_READ_BY, STAGES, graph
 from eval_pipeline.store.record import Record
-from eval_pipeline.store.rows import CaseRow, Input
+from eval_pipeline.store.rows import CaseRow, Confirmation, Input
 from eval_pipeline.store.staging import Staging
 from eval_pipeline.store.store import Store
 from eval_pipeline.store.tables import (
     ANSWERS,
     CASES,
     CHECKS,
+    CONFIRMATIONS,
     INPUTS,
     METRICS,
+    RESCORES,
     RETRIEVALS,
     SCORES,
     Table,
@@ -31,7 +34,7 @@ from eval_pipeline.suite.model import Suite
 _TABLES: dict[str, tuple[Table[Any], ...]] = {
     "retrievals": (RETRIEVALS,),
     "answers": (ANSWERS,),
-    "scores": (SCORES, CASES, CHECKS),
+    "scores": (SCORES, CASES, CHECKS, RESCORES),
     "metrics": (METRICS,),
 }
 
@@ -47,7 +50,8 @@ class Inheritance:
         selected = [at for at, stage in enumerate(STAGES) if stage in request.assets]
         if not selected:
             return None
-        if gap := [s for s in STAGES[selected[0] : selected[-1]] if s not in request.assets]:
+        between = (stage for stage in STAGES[selected[0] : selected[-1]] if stage in graph(suite))
+        if gap := [stage for stage in between if stage not in request.assets]:
             raise InputError(
                 f"The selection skips {', '.join(gap)}, between stages that it runs, and would mix "
                 "two runs. Select every stage in between."
@@ -106,6 +110,17 @@ class Inheritance:
                 if table in (RETRIEVALS, ANSWERS):
                     rows = [row for row in rows if row.case_id in active]
                 staging.write(table, rows)
+        if self.has_answers:
+            staging.write(CONFIRMATIONS, self._confirmations(Record(staging.read)))
+
+    def _confirmations(self, staged: Record) -> list[Confirmation]:
+        """Those that today's checks and labels would score alike. None can be taken anew."""
+        shared = Shared.by(staged, self.parent)
+        return [
+            row
+            for row in self.parent[CONFIRMATIONS]
+            if shared.cases.get(row.case_id) is False and shared.checks.get(row.check_name) == ""
+        ]
 
     def _require_asked(self, cases: list[CaseRow]) -> None:
         asked = {(c.case_id, c.question_hash) for c in self.parent[CASES] if not c.suspended}

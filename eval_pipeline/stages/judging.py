@@ -11,6 +11,7 @@ from eval_pipeline.stages.explaining import explain
 from eval_pipeline.stages.flight import Flight
 from eval_pipeline.stages.metering import metering
 from eval_pipeline.stages.replay_costs import Effort
+from eval_pipeline.stages.rescoring import rescore_baseline
 from eval_pipeline.store.journal import tidy
 from eval_pipeline.store.record import Record
 from eval_pipeline.store.rows import Attribution, Change, Run
@@ -21,6 +22,7 @@ from eval_pipeline.store.tables import (
     CHECKS,
     DOCUMENTS,
     METRICS,
+    RESCORES,
     RETRIEVALS,
     SCORES,
 )
@@ -33,6 +35,7 @@ def scores(flight: Flight) -> list[Score]:
     with metering(flight, "judge") as meter, opened(choice, meter) as judge:
         attempts = to_score(flight, judge, staging.read(ANSWERS), staging.read(RETRIEVALS))
         rows = score_all(suite.checks, attempts, judge, suite.concurrency, batch=flight.plan.batch)
+        staging.write(RESCORES, rescore_baseline(flight, judge))
     return staging.write(SCORES, rows)
 
 
@@ -51,9 +54,8 @@ def metrics(flight: Flight) -> list[Metric]:
 def regressions(flight: Flight) -> Comparison:
     """Compare with the baseline, and commit the run."""
     plan, staged = flight.plan, Record(flight.staging.read)
-    # Cases that the budget left unasked are no flaky few, to be tolerated.
-    max_errors = 0 if plan.out_of_budget else flight.suite.gate.max_errors
-    comparison = compare(staged, flight.baseline, max_errors, plan.left_out or ())
+    rules = flight.rules
+    comparison = compare(staged, flight.baseline, rules)
     comparison.notes += plan.notices
     run = Run(
         plan.run_id,
@@ -65,14 +67,16 @@ def regressions(flight: Flight) -> Comparison:
         comparison.baseline_run_id,
         plan.parent_run_id,
         plan.overrides or None,
-        max_errors,
+        rules.max_errors,
         plan.left_out,
+        rules.alpha,
+        rules.cluster_by,
     )
     flight.store.keep_documents(flight.staging.read(DOCUMENTS))
     work = flight.staging.folder / "commit"
     flight.store.commit(run, staged, comparison.regressions, comparison.to_json(), work)
     if "answers" in plan.assets:
-        complete = not any(metric.errors for metric in staged[METRICS])
+        complete = not (plan.out_of_budget or any(metric.errors for metric in staged[METRICS]))
         tidy(flight.store, run.suite, flight.journal, complete=complete)
     return comparison
 

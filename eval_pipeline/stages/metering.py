@@ -42,8 +42,8 @@ def require_models(suite: Suite, request: Request, store: Store) -> None:
 
 
 @contextmanager
-def metering(flight: Flight, role: Role) -> Iterator[Meter]:
-    """The calls made meanwhile are staged afterwards."""
+def metering(flight: Flight, role: Role | None) -> Iterator[Meter]:
+    """The calls made meanwhile are staged afterwards, in place of any earlier ones of `role`."""
     suite = flight.suite
     earlier = [call for call in flight.staging.read(CALLS) if call.role != role]
     ledger = Ledger(suite.budget_usd, earlier)

@@ -6,7 +6,7 @@ from contextlib import closing
 from functools import partial
 
 from eval_pipeline import notices
-from eval_pipeline.calling import GIVE_UP_AFTER, Policy, call_all
+from eval_pipeline.calling import call_all
 from eval_pipeline.checks.scoring import Attempts, attempts_of, score_all
 from eval_pipeline.errors import InputError
 from eval_pipeline.gate.findings import Movement
@@ -21,6 +21,7 @@ from eval_pipeline.llm.model import Meter
 from eval_pipeline.progress import Progress, watcher, watching
 from eval_pipeline.redaction import Redactor
 from eval_pipeline.stages import replies
+from eval_pipeline.stages.asking import policy_for
 from eval_pipeline.stages.metering import target_model
 from eval_pipeline.stages.mixed_index import MixedIndex
 from eval_pipeline.stages.one_question import Question, put_to, to_store
@@ -158,10 +159,7 @@ class Replayer:
                 self._pair.suite.model_copy(update={"target": target}),
                 self._meter.ledger,
             )
-            policy = Policy(target.most_at_once(suite.concurrency), target.timeout, target.retries)
-            policy = policy._replace(give_up_after=GIVE_UP_AFTER, describe=self._modules.placed)
-            if target.opaque or target.hosted:
-                policy = policy._replace(room=ledger.room)
+            policy = policy_for(suite, target, setup, ledger, has_answers=False)
             with (
                 target_model(suite, self._meter) as model,
                 target.open(setup._replace(model=model)) as put,

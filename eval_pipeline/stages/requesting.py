@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from eval_pipeline.errors import InputError
 from eval_pipeline.gate.promotion import require_suite
 from eval_pipeline.stages.flight import Flags, Request
-from eval_pipeline.stages.graph import STAGES, graph
+from eval_pipeline.stages.graph import graph
 from eval_pipeline.store.lookup import find_run
 from eval_pipeline.store.store import Store
 from eval_pipeline.suite.model import Suite
@@ -19,12 +19,12 @@ def request_for(
 ) -> Request:
     """`overrides` are those that `suite` was loaded with."""
     keys = [override.partition("=")[0].strip() for override in overrides]
-    assets = list(graph(suite)) if rescore is None else list(STAGES[STAGES.index("scores") :])
+    assets = list(graph(suite))
     return Request(
         **flags.model_dump(),
         run_id=str(uuid.uuid4()),
         trigger=trigger,
-        assets=assets,
+        assets=assets if rescore is None else assets[assets.index("scores") :],
         overrides=keys,
         parent_run_id=None if rescore is None else _to_rescore(suite, rescore, keys, flags),
     )

@@ -22,8 +22,10 @@ from eval_pipeline.store.tables import (
     CALLS,
     CASES,
     CHECKS,
+    CONFIRMATIONS,
     INPUTS,
     METRICS,
+    RESCORES,
     RETRIEVALS,
     RUNS,
     SCORES,
@@ -109,7 +111,10 @@ def read_baseline(path: Path) -> Record | None:
         RUNS: [Run(header["run_id"], header["suite"], started_at, *facts)],
         CHECKS: checks,
         INPUTS: [Input._make(map(line.get, Input._fields)) for line in lines if "input" in line],
-        **{table: [] for table in (CASES, ANSWERS, RETRIEVALS, SCORES, CALLS)},
+        **{
+            table: []
+            for table in (CASES, ANSWERS, RETRIEVALS, SCORES, CALLS, CONFIRMATIONS, RESCORES)
+        },
     }
     passages: dict[tuple[str, int], str] = {}
     record = Record(rows.__getitem__, passages)

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from datetime import datetime
 from typing import Literal, NamedTuple
 
+from eval_pipeline.checks.scoring import Score, Status
 from eval_pipeline.datasets.cases import Case
 
 Verdict = Literal["pass", "regressed", "unjudged"]
@@ -26,6 +27,8 @@ class Run(NamedTuple):
     max_errors: int | None = None
     left_out: list[str] | None = None
     """The checks that `--no-judge` left out. None for a run without that flag."""
+    alpha: float | None = None
+    cluster_by: str | None = None
 
 
 class Input(NamedTuple):
@@ -84,6 +87,35 @@ class Regression(NamedTuple):
     """The threshold, tolerance or floor that was crossed."""
     reason: str | None = None
     baseline_run_id: str | None = None
+
+
+class Confirmation(NamedTuple):
+    """A fresh sample of a case that was asked again. It enters no mean."""
+
+    case_id: str
+    sample: int
+    check_name: str
+    status: Status
+    score: float | None = None
+    reason: str | None = None
+    answer: str | None = None
+
+
+class Rescore(NamedTuple):
+    """An answer of the baseline, scored by the checks, labels and judge of a later run."""
+
+    baseline_run_id: str
+    case_id: str
+    sample: int
+    check_name: str
+    status: Status
+    score: float | None = None
+    passed: bool | None = None
+    reason: str | None = None
+
+    @classmethod
+    def of(cls, baseline_run_id: str, row: Score) -> "Rescore":
+        return cls(baseline_run_id, *row[:7])
 
 
 class Change(NamedTuple):

@@ -83,7 +83,8 @@ class Store:
     ) -> None:
         """Write the run in `work`, then make it visible with one rename."""
         for table in STAGED_AND_KEPT:
-            table.write(work, staged[table], run_id=run.run_id, suite=run.suite)
+            if staged[table] or not table.optional:
+                table.write(work, staged[table], run_id=run.run_id, suite=run.suite)
         REGRESSIONS.write(work, regressions, run_id=run.run_id, suite=run.suite)
         RUNS.write(work, [run])
         write_atomically(work / "comparison.json", comparison)

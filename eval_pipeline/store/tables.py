@@ -17,7 +17,16 @@ from eval_pipeline.errors import InputError
 from eval_pipeline.files.atomic import write_atomically
 from eval_pipeline.files.text import shown
 from eval_pipeline.llm.ledger import Call
-from eval_pipeline.store.rows import Attribution, CaseRow, Change, Input, Regression, Run
+from eval_pipeline.store.rows import (
+    Attribution,
+    CaseRow,
+    Change,
+    Confirmation,
+    Input,
+    Regression,
+    Rescore,
+    Run,
+)
 from eval_pipeline.targets.engine.pieces import Chunk, IndexEntry
 from eval_pipeline.targets.rows import Answer, Retrieval
 
@@ -43,9 +52,11 @@ def _arrow_type(hint: Any) -> pa.DataType:
 class Table(Generic[Row]):
     """A column added later needs a default of None, which rows of older files then get."""
 
-    def __init__(self, name: str, row: type[Row]) -> None:
+    def __init__(self, name: str, row: type[Row], *, optional: bool = False) -> None:
         self.name = name
         self.row = row
+        self.optional = optional
+        """If so, a run with no such rows has no such file."""
 
     @cached_property
     def schema(self) -> pa.Schema:
@@ -73,6 +84,8 @@ class Table(Generic[Row]):
 
     def read(self, folder: Path) -> list[Row]:
         path = self.file(folder)
+        if self.optional and not path.exists():
+            return []
         try:
             with pq.ParquetFile(os.fspath(path)) as file:
                 table = file.read()
@@ -97,6 +110,8 @@ ANSWERS = Table("answers", Answer)
 SCORES = Table("scores", Score)
 METRICS = Table("metrics", Metric)
 CALLS = Table("calls", Call)
+CONFIRMATIONS = Table("confirmations", Confirmation, optional=True)
+RESCORES = Table("rescores", Rescore, optional=True)
 REGRESSIONS = Table("regressions", Regression)
 CHANGES = Table("changes", Change)
 ATTRIBUTIONS = Table("attributions", Attribution)
@@ -115,4 +130,6 @@ STAGED_AND_KEPT: tuple[Table[Any], ...] = (
     SCORES,
     METRICS,
     CALLS,
+    CONFIRMATIONS,
+    RESCORES,
 )

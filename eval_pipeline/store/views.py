@@ -7,6 +7,7 @@ import duckdb
 import pyarrow as pa
 
 from eval_pipeline.errors import InputError
+from eval_pipeline.store.derived import DERIVED
 from eval_pipeline.store.store import Store
 from eval_pipeline.store.tables import (
     ATTRIBUTIONS,
@@ -31,7 +32,7 @@ def query(store: Store, sql: str, parameters: list[Any] | None = None) -> pa.Tab
                 raise InputError("The query is empty. Try: SELECT * FROM runs")
             return pa.table({}) if rows is None else rows.to_arrow_table()
     except duckdb.CatalogException as error:
-        views = ", ".join(table.name for table in VIEWS)
+        views = ", ".join([*(table.name for table in VIEWS), *DERIVED])
         raise InputError(f"{error}\nThe views are: {views}.") from error
     except duckdb.Error as error:
         raise InputError(str(error)) from error
@@ -43,6 +44,7 @@ def _create_views(connection: duckdb.DuckDBPyConnection, store: Store) -> None:
     pairs = sorted((store.root / "comparisons").glob("*"))
     for table in VIEWS:
         files = [] if table in _OF_PAIRS else [table.file(folder) for folder in runs]
+        files = [file for file in files if not table.optional or file.exists()]
         files += (file for folder in pairs if (file := table.file(folder)).exists())
         if files:
             paths = [glob.escape(str(file)) for file in files]
@@ -51,3 +53,5 @@ def _create_views(connection: duckdb.DuckDBPyConnection, store: Store) -> None:
             keys = ("run_id", "suite", *["baseline_run_id"] * (table in _OF_PAIRS))
             rows = connection.from_arrow(table.arrow([], **dict.fromkeys(keys, "")))
         rows.create_view(table.name)
+    for name, sql in DERIVED.items():
+        connection.sql(sql).create_view(name)

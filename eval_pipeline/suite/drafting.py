@@ -13,11 +13,16 @@ from eval_pipeline.datasets.columns import Columns, normalised
 from eval_pipeline.datasets.corpus import read_corpus
 from eval_pipeline.datasets.entries import Source
 from eval_pipeline.errors import InputError, counted
-from eval_pipeline.files.text import shown
+from eval_pipeline.files.text import read_text, shown
 from eval_pipeline.options import portable_path
 from eval_pipeline.suite.loading import parse_suite
 
 _RETRIEVAL = {"retrieved", "retrieved_texts"}
+_MODEL_IMPORT = re.compile(
+    r"^\s*(?:from|import)\s+(?:anthropic|openai|ollama|litellm|cohere|mistralai|google\.gen\w*ai"
+    r"|langchain\w*|llama_index\.llms)\b",
+    re.MULTILINE,
+)
 _WHAT_ANSWERS = {
     "python": "Your code answers them.",
     "recorded": "The answers recorded in that file are scored.",
@@ -55,6 +60,8 @@ def draft_suite(
             noticed.append("The answer column is taken to hold the expected answers.")
 
     target = _target(file, cases, call, corpus, folder)
+    if sampled := bool(call) and _calls_a_model(Path(str(call).rpartition(":")[0])):
+        noticed.append("That code seems to call a model, whose answers vary, so samples is 3.")
     paths = {"corpus": corpus, "cases": cases, "qrels": qrels}
     data = {
         "name": re.sub(r"\W+", "-", cases.stem).strip("-")[:60] or "suite",
@@ -62,6 +69,7 @@ def draft_suite(
         **({"columns": chosen} if chosen else {}),
         "store": "../.evals",
         "target": target,
+        **({"samples": 3} if sampled else {}),
         "checks": _checks(file, target["type"], corpus),
     }
     parse_suite(data, folder / "suite.yaml", to_run=True)
@@ -71,6 +79,10 @@ def draft_suite(
     )
     remarks = [f"\nFound {found}. {_WHAT_ANSWERS[target['type']]}", *noticed]
     return Draft(f"# Paths are relative to this file.\n{text}", remarks)
+
+
+def _calls_a_model(file: Path) -> bool:
+    return file.is_file() and bool(_MODEL_IMPORT.search(read_text(file)))
 
 
 def _columns(options: list[str]) -> dict[str, str | None]:

@@ -17,6 +17,8 @@ from eval_pipeline.options import InputPath, Integer, Number, Options, OutputPat
 from eval_pipeline.targets.base import Target
 from eval_pipeline.targets.engine.options import EngineOptions
 
+DEFAULT_ALPHA = 0.05
+
 
 def _fit_for_a_file(name: str) -> str:
     if not re.fullmatch(r'[^.\s\\/:*?"<>|][^\\/:*?"<>|\x00-\x1f]{0,59}', name):
@@ -44,12 +46,22 @@ def _valid_patterns(patterns: list[str]) -> list[str]:
 Patterns = Annotated[Texts, AfterValidator(_valid_patterns)]
 
 
+def _groups_cases(field: str) -> str:
+    if not re.fullmatch(r"tags|expected_sources|vars\..+", field):
+        raise ValueError(
+            f'"{field}" does not group cases. Use tags, expected_sources or vars.NAME.'
+        )
+    return field
+
+
 class Watch(Options):
     packages: Texts = Field(default_factory=list)
 
 
 class Gate(Options):
     max_errors: Integer = Field(default=0, ge=0)
+    alpha: Number = Field(default=DEFAULT_ALPHA, ge=0.001, le=0.5)
+    cluster_by: Annotated[Text, AfterValidator(_groups_cases)] | None = None
 
 
 class Baseline(Options):

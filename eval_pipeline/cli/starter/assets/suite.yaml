@@ -14,6 +14,7 @@ target:
   llm: extractive # quotes the retrieved pages; needs no key
 
 judge: offline
+samples: 1 # Make it 3 once a model answers or judges.
 
 checks:
   - recall@3

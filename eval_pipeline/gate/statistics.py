@@ -1,0 +1,103 @@
+"""The tests and intervals behind the gate. scipy is slow to import, so each imports it itself."""
+
+import math
+from collections.abc import Mapping, Sequence
+from functools import cache
+from itertools import count, takewhile
+from statistics import NormalDist
+
+from eval_pipeline.checks.base import EPSILON
+
+RESAMPLES = 9_999
+MOST_TO_RESAMPLE = 1_000
+"""With more differences than this their sum is as good as normal."""
+FRESH_SAMPLES = 20
+POWER = 0.8
+
+
+def sign_flip(differences: Sequence[float], level: float) -> float:
+    """The chance of a sum this low, if each difference were as likely to go the other way.
+
+    It is exact up to 13 that are not 0, and otherwise fine enough to be held against `level`.
+    """
+    from scipy import stats
+
+    moved = sorted(each for each in differences if abs(each) > EPSILON)
+    if len(moved) < 2:
+        return 0.5 if moved and moved[0] < 0 else 1.0
+    if len(moved) > MOST_TO_RESAMPLE:
+        return float(stats.norm.cdf(math.fsum(moved) / math.hypot(*moved)))
+    # In whole numbers, sums that are equal stay equal whatever their order.
+    whole = [round(each * 2**10 * 3**4 * 5**2 * 7 * 11) for each in moved]
+    return float(
+        stats.permutation_test(
+            (whole,),
+            lambda values, axis: values.sum(axis),
+            permutation_type="samples",
+            alternative="less",
+            vectorized=True,
+            n_resamples=max(RESAMPLES, math.ceil(20 / level)),
+            batch=2_000,
+            rng=0,
+        ).pvalue
+    )
+
+
+def holm(p_values: Mapping[str, float], alpha: float) -> set[str]:
+    """Those that are significant, with a chance of at most `alpha` that any is so by luck."""
+    ranked = enumerate(sorted(p_values, key=p_values.__getitem__))
+    passing = takewhile(lambda each: p_values[each[1]] <= alpha / (len(p_values) - each[0]), ranked)
+    return {name for _, name in passing}
+
+
+def interval(
+    sums: Sequence[float], sizes: Sequence[int], alpha: float
+) -> tuple[float, float] | None:
+    """Student's, for the mean difference per case, from the sum and size of each cluster."""
+    clusters, cases = len(sums), sum(sizes)
+    if clusters < 2:
+        return None
+    mean = math.fsum(sums) / cases
+    spread = math.hypot(*(total - mean * size for total, size in zip(sums, sizes, strict=True)))
+    if spread <= EPSILON:
+        return mean, mean
+    from scipy.special import stdtrit
+
+    error = spread * math.sqrt(clusters / (clusters - 1)) / cases
+    margin = float(stdtrit(clusters - 1, 1 - alpha / 2)) * error
+    return mean - margin, mean + margin
+
+
+def fewest_to_tell(level: float) -> int:
+    """How many clusters must fall, if none rises, for the sign-flip test to reach `level`."""
+    return math.ceil(-math.log2(level))
+
+
+def detectable(noise: float, sizes: Sequence[int], level: float) -> float | None:
+    """The smallest drop of the mean, by clusters that go from 1 to 0, caught 4 times in 5.
+
+    `noise` is the variance that sampling gives the sum of the differences. None if no drop is.
+    """
+    fewest, cases = fewest_to_tell(level), sum(sizes)
+    if len(sizes) < fewest:
+        return None
+    size, normal = cases / len(sizes), NormalDist()
+    z, slack = normal.inv_cdf(1 - level), normal.inv_cdf(POWER) * math.sqrt(noise)
+    # The sum `s` at which s - slack = z * sqrt(noise + s * size).
+    half = z * z * size / 2
+    total = slack + half + math.sqrt(half * half + z * z * (noise + slack * size))
+    return min(max(total, fewest * size) / cases, 1.0)
+
+
+@cache
+def confirmation_plan(baseline_samples: int, level: float) -> tuple[int, int]:
+    """How many fresh samples to take, and how many of them may pass if the case is to count as
+    broken: Fisher's exact test against a baseline that passed every time, at `level`."""
+    from scipy import stats
+
+    def significant(fresh: int, passed: int) -> bool:
+        table = [[baseline_samples, 0], [passed, fresh - passed]]
+        return bool(stats.fisher_exact(table, alternative="greater").pvalue <= level)
+
+    fresh = next(n for n in count(FRESH_SAMPLES) if significant(n, 0))
+    return fresh, max(takewhile(lambda passed: significant(fresh, passed), range(fresh)))

@@ -1,0 +1,72 @@
+"""Asking some cases again, and scoring the new answers."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
+from functools import partial
+
+from eval_pipeline import notices
+from eval_pipeline.calling import call_all
+from eval_pipeline.checks.base import Check
+from eval_pipeline.checks.scoring import attempts_of, score_all
+from eval_pipeline.errors import InputError
+from eval_pipeline.judges.running import opened
+from eval_pipeline.llm.model import Meter
+from eval_pipeline.progress import Progress, watching
+from eval_pipeline.redaction import Redactor
+from eval_pipeline.stages import replies
+from eval_pipeline.stages.asking import policy_for
+from eval_pipeline.stages.metering import target_model
+from eval_pipeline.stages.one_question import Question, put_to, to_store
+from eval_pipeline.store.rows import Confirmation
+from eval_pipeline.suite.model import Suite
+from eval_pipeline.targets.base import Setup, Target
+from eval_pipeline.targets.reply import Asked, Reply
+
+Wanted = Mapping[tuple[str, int], Sequence[Check]]
+"""By case and sample: the checks to score it by."""
+Repeat = Callable[[Wanted], list[Confirmation]]
+
+
+@contextmanager
+def repeating(suite: Suite, target: Target, setup: Setup, meter: Meter) -> Iterator[Repeat]:
+    """The target is opened once, however often the function is called."""
+    cases = {case.id: case for case in setup.cases}
+    texts = {document.id: document.text for document in setup.documents}
+    policy = policy_for(suite, target, setup, meter.ledger, has_answers=True)
+    choice = suite.judge if any(check.judged for check in suite.checks) else "offline"
+
+    def repeat(wanted: Wanted) -> list[Confirmation]:
+        # The engine's retrieval does not vary, so its model is not paid to show that.
+        results = {key: Asked(*key, Reply()) for key in wanted}
+        questions = [
+            Question(cases[id], sample)
+            for (id, sample), checks in wanted.items()
+            if target.retrieves_itself or any(c.reads & {"answer", "usage"} for c in checks)
+        ]
+        redactor = Redactor(target.secrets())
+        with closing(
+            call_all(questions, partial(put_to, target, put, meter.ledger), policy)
+        ) as calls:
+            results |= {
+                (r.case_id, r.sample): r for r in (to_store(c, target, redactor) for c in calls)
+            }
+        rows: list[Confirmation] = []
+        with watching(Progress()), notices.collecting():
+            answers, hits = replies.as_rows(list(results.values()), setup, suite)
+            attempts = attempts_of(judge, setup.cases, answers, hits, texts)
+            said = {row[:2]: row.answer for row in answers}
+            for check in suite.checks:
+                own = {key: attempts[key] for key, checks in wanted.items() if check in checks}
+                scores = score_all([check], own, judge, suite.concurrency, batch=False)
+                rows += (Confirmation(*row[:5], row.reason, said[row[:2]]) for row in scores)
+        return rows
+
+    try:
+        with (
+            target_model(suite, meter) as model,
+            target.open(setup._replace(model=model)) as put,
+            opened(choice, meter) as judge,
+        ):
+            yield repeat
+    except InputError as error:
+        raise InputError(*map(Redactor(target.secrets()).error, error.problems)) from None

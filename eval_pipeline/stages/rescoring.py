@@ -1,0 +1,148 @@
+"""The baseline's answers, scored by today's checks, labels and judge where those changed."""
+
+from collections.abc import Iterator
+from functools import cached_property
+
+from eval_pipeline.checks.base import Check
+from eval_pipeline.checks.scoring import Attempts, attempts_of, score_all
+from eval_pipeline.datasets.documents import Document
+from eval_pipeline.gate.alignment import Shared
+from eval_pipeline.hashing import hash_text, hash_value
+from eval_pipeline.judges.claims import Judge
+from eval_pipeline.progress import Progress, watcher, watching
+from eval_pipeline.stages.flight import Flight
+from eval_pipeline.store.record import Record
+from eval_pipeline.store.rows import Rescore
+from eval_pipeline.store.tables import ANSWERS, DOCUMENTS, INPUTS, RETRIEVALS, SCORES
+from eval_pipeline.store.texts import documents_of
+from eval_pipeline.targets.engine.options import EngineOptions
+from eval_pipeline.targets.rows import Answer, Retrieval, by_case
+
+_ELSEWHERE = "and its run is not in this store"
+
+
+def rescore_baseline(flight: Flight, judge: Judge) -> list[Rescore]:
+    """What the baseline holds too little for is an error row that says so."""
+    baseline, suite = flight.baseline, flight.suite
+    if baseline is None:
+        return []
+    rows = []
+    for check, ids, attempts in outdated(flight, judge, baseline):
+        if attempts is None:
+            rows += [
+                r for r in baseline[SCORES] if r.check_name == check.label and r.case_id in ids
+            ]
+            continue
+        watcher().begin(f"the baseline's {check.label}", 0)
+        with watching(Progress()):  # Its failures are not this run's.
+            rows += score_all([check], attempts, judge, suite.concurrency, batch=flight.plan.batch)
+    return [Rescore.of(baseline.run.run_id, row) for row in rows]
+
+
+def outdated(
+    flight: Flight, judge: Judge, baseline: Record
+) -> Iterator[tuple[Check, set[str], Attempts | None]]:
+    """Each check with such cases, and what it is to score; None if their scores still hold."""
+    staged = Record(flight.staging.read)
+    shared, past = Shared.by(staged, baseline), _Past(flight, staged, baseline)
+    for check in flight.suite.checks:
+        if check.label in shared.checks and (ids := set(shared.outdated(check.label))):
+            holds = not shared.checks[check.label] and "labels" not in check.reads
+            yield check, ids, None if holds else past.attempts(check, ids, judge)
+
+
+class _Past:
+    """The baseline's run: whole if the store has it, else pieced together from its file."""
+
+    def __init__(self, flight: Flight, staged: Record, baseline: Record) -> None:
+        self._flight, self._staged, self._baseline = flight, staged, baseline
+
+    @cached_property
+    def _stored(self) -> Record | None:
+        return self._flight.store.find(self._baseline.run.run_id)
+
+    def attempts(self, check: Check, ids: set[str], judge: Judge) -> Attempts:
+        record = self._stored or self._baseline
+        undone = {new: old for old, new in self._staged.renamed_since(self._baseline).items()}
+        cases = {c.id: c.relabelled(undone) for c in self._flight.active_cases()}
+        hits = by_case(record[RETRIEVALS])
+        if "passages" in check.reads and not self._stored:
+            hits = {key: self._with_text(key, own) for key, own in hits.items() if key[0] in ids}
+        answers = [self._answer(row) for row in record[ANSWERS]]
+        texts = self._pages if check.reads & {"pages", "passages"} else {}
+        rows = [row for row in answers if row.case_id in cases]
+        flat = [hit for own in hits.values() for hit in own]
+        attempts = dict(attempts_of(judge, list(cases.values()), rows, flat, texts))
+        had = self._baseline.document_hashes()
+
+        def lack(row: Answer) -> str | None:
+            key, own = row[:2], hits.get(row[:2], [])
+            pages = [*cases[row.case_id].relevant] if "pages" in check.reads else []
+            if "usage" in check.reads and not self._stored:
+                return f"the baseline file holds no cost or latency, {_ELSEWHERE}"
+            if "answer" in check.reads and row.answer is None and key in record.withheld:
+                return f"the baseline file holds no answer text, {_ELSEWHERE}"
+            if "passages" in check.reads:
+                if key in record.passage_hashes() and not any(hit.text for hit in own):
+                    return f"the baseline file holds no retrieved text, {_ELSEWHERE}"
+                pages += (hit.source_id or "" for hit in own if hit.text is None)
+            if any(id in had and id not in texts for id in pages):
+                return "the old text of a page is in neither the store nor git"
+            return None
+
+        return {row[:2]: lack(row) or attempts[row[:2]] for row in rows if row.case_id in ids}
+
+    def _answer(self, row: Answer) -> Answer:
+        if self._stored:
+            return row
+        if hash := self._baseline.withheld.get(row[:2]):
+            row = row._replace(answer=self._todays_answers.get(hash))
+        return row if self._baseline[RETRIEVALS] else row._replace(retrieved=None)
+
+    @cached_property
+    def _todays_answers(self) -> dict[str, str]:
+        """By hash."""
+        return {
+            hash_text(r.answer): r.answer for r in self._staged[ANSWERS] if r.answer is not None
+        }
+
+    @cached_property
+    def _pages(self) -> dict[str, str]:
+        """As they were, by id."""
+        today = {document.hash: document.text for document in self._staged[DOCUMENTS]}
+        hashes = self._baseline.document_hashes()
+        changed = {id for id, hash in hashes.items() if hash not in today}
+        old = documents_of(self._flight.suite, self._baseline, changed)
+        kept = {id: today[hash] for id, hash in hashes.items() if hash in today}
+        return kept | {id: document.text for id, document in old.items()}
+
+    def _with_text(self, key: tuple[str, int], hits: list[Retrieval]) -> list[Retrieval]:
+        """Only text that has the recorded hash is taken."""
+        if (wanted := self._baseline.passage_hashes().get(key)) is None:
+            return hits
+        texts = self._todays_passages.get(wanted) or [self._chunks.get(h.chunk_id) for h in hits]
+        if hash_value(texts) != wanted:
+            return hits
+        return [hit._replace(text=text) for hit, text in zip(hits, texts, strict=True)]
+
+    @cached_property
+    def _todays_passages(self) -> dict[str, list[str | None]]:
+        """By hash."""
+        lists = ([hit.text for hit in hits] for hits in by_case(self._staged[RETRIEVALS]).values())
+        return {hash_value(texts): texts for texts in lists}
+
+    @cached_property
+    def _chunks(self) -> dict[str | None, str]:
+        """By id, if the baseline is of the built-in engine."""
+        values = {row.input: row.value for row in self._baseline[INPUTS]}
+        sizes = {
+            key: values.get(f"setting:target.{key}") for key in ("chunk_size", "chunk_overlap")
+        }
+        if not all(sizes.values()):
+            return {}
+        from eval_pipeline.targets.engine.chunking import chunk
+
+        ids = {hit.source_id for hit in self._baseline[RETRIEVALS]}
+        documents = [Document.of(id, text) for id, text in self._pages.items() if id in ids]
+        chunks = chunk(documents, EngineOptions.model_validate(sizes), self._flight.cache)[0]
+        return {each.chunk_id: each.text for each in chunks}

@@ -1,0 +1,36 @@
+"""The views that are queries over the others."""
+
+_TAG_METRICS = """
+    SELECT run_id, suite, tag, check_name, avg(score) AS value, count(*) AS cases
+    FROM (
+        SELECT run_id, suite, case_id, check_name, avg(score) AS score
+        FROM scores WHERE score IS NOT NULL GROUP BY ALL
+    )
+    JOIN (SELECT DISTINCT run_id, case_id, unnest(tags) AS tag FROM cases) USING (run_id, case_id)
+    GROUP BY ALL
+"""
+
+# Scores that differ though the system's inputs, the case and the check are all the same.
+_FLAKY = """
+    WITH systems AS (
+        SELECT run_id, bit_xor(hash(input, hash)) AS system FROM inputs GROUP BY run_id
+    ), samples AS (
+        SELECT run_id, suite, case_id, check_name, score FROM scores
+        UNION ALL SELECT run_id, suite, case_id, check_name, score FROM confirmations
+    ), alike AS (
+        SELECT samples.suite, case_id, check_name, count(DISTINCT run_id) AS runs,
+            count(*) AS samples, sum(score) AS total, min(score) AS lowest, max(score) AS highest,
+            max(started_at) AS last_seen
+        FROM samples JOIN systems USING (run_id) JOIN runs USING (run_id)
+        JOIN cases USING (run_id, case_id) JOIN checks USING (run_id, check_name)
+        WHERE score IS NOT NULL
+        GROUP BY samples.suite, case_id, check_name, system, question_hash, labels_hash, identity
+        HAVING highest - lowest > 1e-9
+    )
+    SELECT suite, case_id, check_name, sum(runs)::BIGINT AS runs, sum(samples)::BIGINT AS samples,
+        sum(total) / sum(samples) AS mean, min(lowest) AS lowest, max(highest) AS highest,
+        max(last_seen) AS last_seen
+    FROM alike GROUP BY ALL
+"""
+
+DERIVED = {"tag_metrics": _TAG_METRICS, "flaky": _FLAKY}
