@@ -48,12 +48,23 @@ def test_the_graph(starter):
         "index": ["chunks", "dependencies", "settings"],
         "retrievals": ["cases", "dependencies", "index", "settings"],
         "answers": ["cases", "dependencies", "prompt", "retrievals", "settings"],
-        "scores": ["answers", "cases", "corpus", "retrievals", "settings"],
+        "scores": ["answers", "baseline", "cases", "corpus", "retrievals", "settings"],
         "metrics": ["scores"],
         "regressions": ["baseline", "metrics", "scores"],
         "attribution": ["baseline", "regressions"],
         "report": ["attribution", "regressions"],
     }
+
+
+def test_a_suite_with_samples_has_confirmations_before_its_verdict(starter):
+    starter.edit(SUITE, "samples: 1", "samples: 3")
+    specs = build_definitions(SUITE).resolve_all_asset_specs()
+    edges = {spec.key.path[-1]: {dep.asset_key.path[-1] for dep in spec.deps} for spec in specs}
+    assert "scores" in edges["confirmations"] and "confirmations" in edges["regressions"]
+    starter.accept()
+    starter.edit("corpus/returns.md", "30 days", "14 days")
+    assert made(materialize())["confirmations"].metadata["cases"].value == 1
+    assert starter.column("SELECT case_id FROM regressions") == ["return-window"]
 
 
 def test_data_versions_follow_content_in_a_long_lived_process(starter):

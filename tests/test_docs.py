@@ -4,6 +4,8 @@ import re
 
 from projects import REPOSITORY
 
+from eval_pipeline.gate.statistics import confirmation_plan, fewest_to_tell
+
 
 def blocks(page, language):
     found = re.findall(rf"```{language}\n(.*?)```", (REPOSITORY / page).read_text("utf-8"), re.S)
@@ -46,6 +48,16 @@ def test_the_lineage_recipes(starter):
     starter.write("down", "")
     starter.cli("run")
     assert {"case_id": "delivery-time", "runs": 1} in starter.sql(recipes[2])
+
+
+def test_the_cost_of_suspects_is_as_documented(starter):
+    page = (REPOSITORY / "docs/noise.md").read_text("utf-8")
+    rows = [[*map(int, row)] for row in re.findall(r"^\| (\d+) \| (\d+) \| (\d+) \|$", page, re.M)]
+    assert len(rows) == 4
+    for suspects, most, flaky in rows:
+        assert confirmation_plan(3, 0.025 / suspects) == (most, flaky - 1)
+    assert (fewest_to_tell(0.025), fewest_to_tell(0.025 / 4)) == (6, 8)
+    assert starter.sql(blocks("docs/noise.md", "sql")[0]) == []
 
 
 def test_links_lead_somewhere():

@@ -160,7 +160,8 @@ def test_noise_is_not_credited_to_a_change(empty, models):
     by_input = {cause["input"]: (cause["evidence"], cause["cases"]) for cause in found}
     assert by_input.keys() == {"document:amber", "unexplained"}
     assert by_input["document:amber"] == ("verified", ["amber"])
-    assert len(by_input["unexplained"][1]) >= 3
+    moved = {move["case_id"] for move in empty.cli("compare", "--json").json["moved"]}
+    assert set(by_input["unexplained"][1]) == moved - {"amber"} != set()
 
 
 def test_a_model_judge_is_replayed_and_its_own_drift_is_named(empty, models):

@@ -19,6 +19,7 @@ def by_role(calls):
     return sum(not call.schema for call in calls), sum(bool(call.schema) for call in calls)
 
 
+@pytest.mark.integration
 def test_the_live_suite_pays_once_and_then_only_for_what_an_edit_touches(sample, models):
     estimate = sample.cli("run", *LIVE, "--dry-run", "--json").json
     assert not models.seen and not sample.sql("SELECT * FROM runs")
@@ -26,7 +27,7 @@ def test_the_live_suite_pays_once_and_then_only_for_what_an_edit_touches(sample,
     first = sample.cli("run", *LIVE, "--json")
     assert first.code == 0, first.err
     asked, judged = by_role(models.taken())
-    assert asked == estimate["spend"]["target"]["calls"] == 41
+    assert asked == estimate["spend"]["target"]["calls"] == 41 * 3
     assert 0 < judged <= estimate["spend"]["judge"]["calls"]
     for role, count in (("target", asked), ("judge", judged)):
         spend = first.json["spend"][role]
@@ -42,12 +43,15 @@ def test_the_live_suite_pays_once_and_then_only_for_what_an_edit_touches(sample,
     assert (second.code, models.taken(), second.json["changes"]) == (0, [], [])
     assert second.json["metrics"] == first.json["metrics"]
     assert [spend["cost_usd"] for spend in second.json["spend"].values()] == [0, 0]
-    assert len(sample.sql("SELECT DISTINCT case_id, latency_ms, cost_usd FROM answers")) == 41
+    assert (
+        len(sample.sql("SELECT DISTINCT case_id, sample, latency_ms, cost_usd FROM answers"))
+        == 41 * 3
+    )
 
     sample.edit("corpus/getting-started.md", "16", "18")
     third = sample.cli("run", *LIVE, "--json").json["run_id"]
     prompts = (
-        "SELECT case_id, list(source_id || text ORDER BY rank) "
+        "SELECT case_id, list(source_id || text ORDER BY sample, rank) "
         "FROM retrievals WHERE run_id = '{}' GROUP BY 1"
     )
     reprompted = set(
@@ -161,9 +165,10 @@ def test_rescoring_asks_nothing_and_two_judges_are_never_compared(empty, models)
     empty.suite({"call": "app.py:answer"}, cases, [FAITHFUL], judge=CLAUDE)
     assert empty.cli("run", "--rescore", "baseline", "--dry-run", "--json").json["calls"] == 1
     done = empty.cli("run", "--rescore", "baseline", "--json")
-    assert (done.code, done.json["changes"], list(done.json["spend"])) == (2, [], ["judge"])
-    assert f"judge: offline/1 → {CLAUDE} prompts/1" in done.json["unjudged"][0]
-    assert done.json["checks"][0]["compared"] == 0
+    assert (done.code, done.json["changes"], list(done.json["spend"])) == (0, [], ["judge"])
+    assert f"judge: offline/1 → {CLAUDE} prompts/1" in done.json["notes"][0]
+    assert empty.column("SELECT score FROM rescores") == [done.json["checks"][0]["baseline"]]
+    assert empty.cli("compare", first, "--against", "latest").code == 2
     assert empty.column("SELECT parent_run_id FROM runs ORDER BY started_at") == [None, first]
     assert empty.cli("promote").code == 0
     for idle in (["--set", "target.timeout=1"], ["--resume"]):
