@@ -90,6 +90,7 @@ Texts = Annotated[list[Text], BeforeValidator(_listed)]
 OutputPath = Annotated[Path, PlainValidator(resolve_path), PlainSerializer(dump_path)]
 OutputPaths = Annotated[list[OutputPath], BeforeValidator(_listed)]
 InputPath = Annotated[Path, PlainValidator(existing_path), PlainSerializer(dump_path)]
+InputPaths = Annotated[list[InputPath], BeforeValidator(_listed)]
 
 
 def problem_at(key: str, message: str) -> PydanticCustomError:

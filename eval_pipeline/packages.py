@@ -12,6 +12,8 @@ from packaging.utils import canonicalize_name
 from eval_pipeline.errors import InputError
 from eval_pipeline.hashing import hash_bytes, hash_value
 
+NOT_INSTALLED = "not installed"
+
 
 def installed_version(package: str) -> str | None:
     try:

@@ -24,6 +24,9 @@ Batch = Annotated[
     bool,
     typer.Option("--batch", help="Send a Claude judge's calls as a batch: half price, slower."),
 ]
+Against = Annotated[
+    str | None, typer.Option(metavar="RUN", help="Another run; by default the baseline.")
+]
 NoFail = Annotated[bool, typer.Option("--no-fail", help="Exit 0 whatever the verdict.")]
 
 
@@ -31,6 +34,19 @@ class RowFormat(StrEnum):
     TABLE = "table"
     CSV = "csv"
     JSON = "json"
+
+
+class ReportFormat(StrEnum):
+    HTML = "html"
+    MD = "md"
+    JSON = "json"
+    CSV = "csv"
+    JUNIT = "junit"
+
+
+class Locale(StrEnum):
+    EN = "en"
+    IT = "it"
 
 
 def _print_version(wanted: bool) -> None:
@@ -64,14 +80,22 @@ def init(
         list[str] | None,
         typer.Option("--column", metavar="FIELD=NAME", help="What a column of your cases holds."),
     ] = None,
+    github: Annotated[
+        bool,
+        typer.Option(
+            "--github", help="Write a GitHub Actions workflow; alone, if a suite is there."
+        ),
+    ] = False,
 ) -> None:
     """Write a small working project, or a suite for the files you have."""
     from eval_pipeline.cli import init
 
     if corpus or cases or call or columns:
         init.write_suite(folder, corpus, cases, call, columns or [])
-    else:
+    elif not (github and init.has_suite(folder)):
         init.write_starter(folder)
+    if github:
+        init.write_workflow(folder)
 
 
 @app.command()
@@ -97,7 +121,11 @@ def run(
     ] = False,
     as_json: AsJson = False,
     output: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="Also write the reports to this folder.")
+        Path | None, typer.Option(metavar="DIR", help="Also write the reports and the run there.")
+    ] = None,
+    against_ref: Annotated[
+        str | None,
+        typer.Option(metavar="REF", help="Also run that commit, and gate only on the difference."),
     ] = None,
     require_baseline: Annotated[
         bool, typer.Option("--require-baseline", help="Exit 64 if there is no baseline.")
@@ -109,10 +137,11 @@ def run(
     from eval_pipeline.stages.flight import Flags
 
     flags = Flags(fresh=fresh, resume=resume, no_judge=no_judge, batch=batch)
+    asked = gating.Asked(suite, overrides or [], flags, rescore, against_ref)
     if dry_run:
-        gating.estimate(suite, overrides or [], flags, rescore, as_json)
+        gating.estimate(asked, as_json)
         return 0
-    code = gating.run(suite, overrides or [], flags, rescore, as_json, output, require_baseline)
+    code = gating.run(asked, as_json, output, require_baseline)
     return 0 if no_fail else code
 
 
@@ -134,9 +163,7 @@ def compare(
 @app.command()
 def explain(
     run: RunName = "latest",
-    against: Annotated[
-        str | None, typer.Option(metavar="RUN", help="Another run; by default the baseline.")
-    ] = None,
+    against: Against = None,
     replay: Annotated[
         bool, typer.Option("--replay", help="Also make the replays that may cost money.")
     ] = False,
@@ -150,8 +177,34 @@ def explain(
 
 
 @app.command()
+def report(
+    run: RunName = "latest",
+    format: Annotated[
+        ReportFormat | None, typer.Option(help="By default as --out ends, else md.")
+    ] = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="By default standard output.")
+    ] = None,
+    against: Against = None,
+    locale: Annotated[Locale, typer.Option(help="The language of the HTML page.")] = Locale.EN,
+    redact: Annotated[
+        bool, typer.Option("--redact", help="Leave out all text but ids and names.")
+    ] = False,
+    suite: SuiteFile = None,
+) -> None:
+    """Write a run's report: a web page, Markdown, JSON, CSV or JUnit."""
+    from eval_pipeline.cli import reporting
+
+    reporting.report(suite, run, against, format and format.value, out, locale.value, redact)
+
+
+@app.command()
 def promote(
     run: RunName = "latest",
+    source: Annotated[
+        Path | None,
+        typer.Option("--from", metavar="DIR", help="Take the run that `run --output DIR` wrote."),
+    ] = None,
     suite: SuiteFile = None,
     no_repeat: Annotated[
         bool,
@@ -161,7 +214,7 @@ def promote(
     """Accept a run as the baseline, in a file to commit."""
     from eval_pipeline.cli import promoting
 
-    promoting.promote(suite, run, not no_repeat)
+    promoting.promote(suite, run, source, not no_repeat)
 
 
 @app.command()
@@ -230,6 +283,21 @@ def calibrate(
     from eval_pipeline.cli import calibrating
 
     return calibrating.calibrate(labels, suite, judge, threshold, batch, as_json)
+
+
+@app.command()
+def try_upgrade(
+    packages: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[PACKAGE[==VERSION]]...", help="By default the watched ones."),
+    ] = None,
+    suite: SuiteFile = None,
+    as_json: AsJson = False,
+) -> int:
+    """Run the suite on other versions of packages, and leave this environment as it is."""
+    from eval_pipeline.cli import upgrading
+
+    return upgrading.try_packages(suite, packages or [], as_json)
 
 
 @app.command()

@@ -12,7 +12,7 @@ from eval_pipeline.reports.result import Result
 from eval_pipeline.reports.terminal import console
 from eval_pipeline.stages import explaining
 from eval_pipeline.stages.replay_costs import Effort
-from eval_pipeline.store.lookup import baseline_of, find_run
+from eval_pipeline.store.lookup import find_run, reference_of
 from eval_pipeline.store.store import Store
 from eval_pipeline.store.tables import CHANGES
 from eval_pipeline.suite.loading import load_suite
@@ -28,7 +28,7 @@ def explain(path: Path | None, run: str, against: str | None, replay: bool, json
             "to explain it. It can be the other side: explain RUN --against baseline"
         )
     require_suite(record, suite.name)
-    baseline = find_run(suite, against) if against else baseline_of(suite)
+    baseline = find_run(suite, against) if against else reference_of(suite, record)
     comparison = Result.against(store, record, baseline).comparison
     allowed = Effort.PAID if replay else Effort.OWN_CODE
     with progress_display(), redirect_stdout(sys.stderr):

@@ -3,6 +3,7 @@
 import sys
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 from eval_pipeline.cli.display import progress_display
 from eval_pipeline.dag.launch import dry_run, launch
@@ -13,45 +14,58 @@ from eval_pipeline.lineage.pair import Pair
 from eval_pipeline.reports.estimate import estimate_as_json, print_estimate
 from eval_pipeline.reports.files import write_reports
 from eval_pipeline.reports.json import as_json
+from eval_pipeline.reports.report import Report
 from eval_pipeline.reports.result import Result
-from eval_pipeline.reports.terminal import console, print_result
-from eval_pipeline.stages.flight import Flags
+from eval_pipeline.reports.terminal import console, print_result, say
+from eval_pipeline.stages.flight import Flags, Request
 from eval_pipeline.stages.requesting import request_for
-from eval_pipeline.store.lookup import find_run
+from eval_pipeline.store.export import export_run
+from eval_pipeline.store.lookup import find_run, reference_of
 from eval_pipeline.store.store import Store
 from eval_pipeline.store.tables import CHANGES, REGRESSIONS
 from eval_pipeline.suite.loading import load_suite
+from eval_pipeline.suite.model import Suite
+from eval_pipeline.trials.refs import against_ref
 
 
-def run(
-    path: Path | None,
-    overrides: list[str],
-    flags: Flags,
-    rescore: str | None,
-    json: bool,
-    output: Path | None,
-    require_baseline: bool,
-) -> int:
-    suite = load_suite(path, overrides, to_run=True)
+class Asked(NamedTuple):
+    """The arguments of `run` that decide what is run."""
+
+    path: Path | None
+    overrides: list[str]
+    flags: Flags
+    rescore: str | None
+    ref: str | None
+
+    def load(self) -> tuple[Suite, Request]:
+        suite = load_suite(self.path, self.overrides, to_run=True)
+        return suite, request_for(suite, "cli", self.overrides, self.flags, self.rescore)
+
+
+def run(asked: Asked, json: bool, output: Path | None, require_baseline: bool) -> int:
+    suite, request = asked.load()
     if require_baseline:
         find_run(suite, "baseline")
     output = output and output.absolute()  # The target may change the current folder.
     if output and output.exists() and not output.is_dir():
         raise InputError(f"--output {output}: this is a file. Name a folder.")
     with progress_display():
-        result = launch(suite, request_for(suite, "cli", overrides, flags, rescore))
+        if asked.ref is not None:
+            request = against_ref(suite, request, asked.ref)
+        result = launch(suite, request)
     _print(result, json)
     if output:
-        write_reports(result, output)
+        store, record = Store(suite.store_path), find_run(suite, request.run_id)
+        write_reports(Report(store, result, record, reference_of(suite, record)), output)
+        export_run(store, result.run, output)
     return EXIT_CODES[result.run.verdict]
 
 
-def estimate(
-    path: Path | None, overrides: list[str], flags: Flags, rescore: str | None, json: bool
-) -> None:
-    suite = load_suite(path, overrides, to_run=True)
+def estimate(asked: Asked, json: bool) -> None:
     with progress_display():
-        found = dry_run(suite, request_for(suite, "cli", overrides, flags, rescore))
+        found = dry_run(*asked.load())
+    if asked.ref is not None:
+        say(console(stderr=True), "The run of --against-ref is not in this estimate.", "yellow")
     if json:
         sys.stdout.write(estimate_as_json(found))
     else:

@@ -31,7 +31,7 @@ _INPUTS = """
 def history(path: Path | None, limit: int, check: str | None, input: str | None) -> None:
     suite, out = load_suite(path), console()
     store = Store(suite.store_path)
-    records = [Record.in_folder(folder) for folder in store.run_folders(suite.name)[::-1]]
+    records = list(store.records(suite.name))
     if not records:
         say(out, f'The suite "{suite.name}" has no runs yet. Start one with `eval-pipeline run`.')
         return
@@ -58,7 +58,7 @@ def history(path: Path | None, limit: int, check: str | None, input: str | None)
 
 def _before(records: list[Record], at: int) -> Record | None:
     """An experiment is no step on the way to the next run."""
-    return next((record for record in records[at + 1 :] if not record.run.overrides), None)
+    return next((record for record in records[at + 1 :] if not record.run.is_experiment), None)
 
 
 def _require_check(records: list[Record], name: str) -> None:

@@ -4,10 +4,12 @@ import shlex
 from collections.abc import Sequence
 from pathlib import Path
 
+from eval_pipeline.cli.workflow import workflow
 from eval_pipeline.errors import InputError, some
 from eval_pipeline.files.text import shown
 from eval_pipeline.reports.terminal import console, say
 from eval_pipeline.suite.drafting import draft_suite
+from eval_pipeline.suite.loading import DEFAULT_FILES, load_suite
 
 STARTER = Path(__file__).parent / "starter"
 _DAGSTER_SETTINGS = ("dagster.yaml", "workspace.yaml")
@@ -30,14 +32,23 @@ def write_suite(
     _write(folder, {"assets/suite.yaml": draft.text.encode(), **files}, draft.remarks)
 
 
-def _write(folder: Path, contents: dict[str, bytes], remarks: Sequence[str] = ()) -> None:
-    """Nothing is overwritten, and nothing is written unless all of it can be."""
-    files = {folder / name: content for name, content in contents.items()}
-    if taken := [shown(path) for path in (*files, folder / "suite.yaml") if path.exists()]:
-        raise InputError(
-            f"{some(taken)}: already there, and init overwrites nothing. "
-            "Give it a new folder, such as `eval-pipeline init evals`."
-        )
+def has_suite(folder: Path) -> bool:
+    return any((folder / name).is_file() for name in DEFAULT_FILES)
+
+
+def write_workflow(folder: Path) -> None:
+    path, text, remarks = workflow(load_suite(folder), folder)
+    _require_absent([path], "Delete it to have it written anew.")
+    say(console())
+    _write_files({path: text.encode()}, remarks)
+
+
+def _require_absent(paths: Sequence[Path], advice: str) -> None:
+    if taken := [shown(path) for path in paths if path.exists()]:
+        raise InputError(f"{some(taken)}: already there, and init overwrites nothing. {advice}")
+
+
+def _write_files(files: dict[Path, bytes], remarks: Sequence[str]) -> None:
     try:
         for path in files:
             path.parent.mkdir(parents=True, exist_ok=True)
@@ -51,6 +62,15 @@ def _write(folder: Path, contents: dict[str, bytes], remarks: Sequence[str] = ()
         say(out, f"wrote {shown(path)}", "dim")
     for remark in remarks:
         say(out, remark)
+
+
+def _write(folder: Path, contents: dict[str, bytes], remarks: Sequence[str] = ()) -> None:
+    """Nothing is overwritten, and nothing is written unless all of it can be."""
+    files = {folder / name: content for name, content in contents.items()}
+    advice = "Give it a new folder, such as `eval-pipeline init evals`."
+    _require_absent([*files, folder / "suite.yaml"], advice)
+    _write_files(files, remarks)
+    out = console()
     say(out, "\nNext:")
     if folder.resolve() != Path.cwd():
         say(out, f"  cd {shlex.quote(str(folder))}")

@@ -15,18 +15,22 @@ from eval_pipeline.reports.result import Result
 from eval_pipeline.reports.terminal import console, print_findings, say
 from eval_pipeline.stages import probing
 from eval_pipeline.store.baseline import DamagedBaselineError, write_baseline
+from eval_pipeline.store.export import exported_run
 from eval_pipeline.store.lookup import baseline_of, find_run
 from eval_pipeline.store.record import Record
 from eval_pipeline.store.store import Store
-from eval_pipeline.store.tables import CASES, INPUTS, SCORES
+from eval_pipeline.store.tables import CASES, SCORES
 from eval_pipeline.store.texts import blobs_of
 from eval_pipeline.suite.loading import load_suite
 from eval_pipeline.suite.model import Suite
+from eval_pipeline.watching.differences import edits, staged_today
 
 
-def promote(path: Path | None, run: str, repeat: bool) -> None:
+def promote(path: Path | None, run: str, source: Path | None, repeat: bool) -> None:
     suite, out = load_suite(path), console()
-    candidate = find_run(suite, run)
+    if source and run != "latest":
+        raise InputError("Name either a run or --from, not both.")
+    candidate = exported_run(source) if source else find_run(suite, run)
     require_promotable(candidate, suite.name)
     try:
         baseline = baseline_of(suite)
@@ -34,15 +38,16 @@ def promote(path: Path | None, run: str, repeat: bool) -> None:
         say(out, "The old baseline is damaged, so it is replaced without a comparison.", "yellow")
         baseline = None
     if baseline and run == "latest" and candidate.run.started_at < baseline.run.started_at:
+        which = f"The run in {shown(source)}" if source else "Your latest run"
         raise InputError(
-            f"Your latest run, {candidate.run.run_id[:8]}, is older than the baseline. Run again, "
-            "or name the run if you mean to go back to it."
+            f"{which}, {candidate.run.run_id[:8]}, is older than the baseline. Run again"
+            + ("." if source else ", or name the run if you mean to go back to it.")
         )
     result = Result.against(Store(suite.store_path), candidate, baseline)._replace(spend={})
     print_findings(out, result)
-    edited = _edited_since(suite, candidate)
+    edited = _unlike_today(suite, candidate) if source else _edited_since(suite, candidate)
     advice: list[str] = []
-    if repeat and not (baseline or edited) and probing.may_vary(suite, candidate):
+    if repeat and not (baseline or edited or source) and probing.may_vary(suite, candidate):
         with progress_display(), redirect_stdout(sys.stderr):
             watcher().tell("Repeating a few cases, to see whether their scores vary.")
             advice = probing.probe(suite, candidate)
@@ -64,16 +69,21 @@ def promote(path: Path | None, run: str, repeat: bool) -> None:
     if lost := _lost_documents(suite, candidate, baseline):
         say(out, f"Before the next run, update the labels that name {some(lost)}.", "yellow")
     if run == "latest" and edited:
-        say(out, f"Edited since that run, and so not in the baseline: {some(edited)}.", "yellow")
+        how = "Different here than in that run" if source else "Edited since that run"
+        say(out, f"{how}, and so not in the baseline: {some(edited)}.", "yellow")
+
+
+def _unlike_today(suite: Suite, record: Record) -> list[str]:
+    """The times of files say nothing about a run on another machine."""
+    try:
+        with staged_today(suite) as flight:
+            return edits(flight, record)
+    except InputError:
+        return []
 
 
 def _edited_since(suite: Suite, record: Record) -> list[str]:
-    names = (row.input for row in record[INPUTS] if row.input.startswith("file:"))
-    paths = [
-        suite.file,
-        suite.cases,
-        *(suite.folder / name.removeprefix("file:") for name in names),
-    ]
+    paths = [suite.file, suite.cases, *(suite.folder / name for name in record.inputs_of("file:"))]
     paths += filter(None, [suite.qrels, getattr(suite.target, "prompt", None)])
     if suite.corpus:
         paths += visible_files(suite.corpus, []) if suite.corpus.is_dir() else [suite.corpus]

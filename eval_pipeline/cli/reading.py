@@ -9,7 +9,7 @@ from eval_pipeline.reports.explanation import print_causes_of_case
 from eval_pipeline.reports.rows import print_rows, rows_as_csv, rows_as_json
 from eval_pipeline.reports.terminal import console, say
 from eval_pipeline.store.baseline import DamagedBaselineError
-from eval_pipeline.store.lookup import baseline_of, find_run
+from eval_pipeline.store.lookup import baseline_of, find_run, reference_of
 from eval_pipeline.store.record import Record
 from eval_pipeline.store.store import Store
 from eval_pipeline.store.views import query
@@ -17,9 +17,9 @@ from eval_pipeline.suite.loading import load_suite
 from eval_pipeline.suite.model import Suite
 
 
-def baseline_if_whole(suite: Suite) -> Record | None:
+def baseline_if_whole(suite: Suite, of: Record | None = None) -> Record | None:
     try:
-        return baseline_of(suite)
+        return reference_of(suite, of) if of else baseline_of(suite)
     except DamagedBaselineError as error:
         say(console(stderr=True), str(error), "yellow")
         return None
@@ -28,7 +28,7 @@ def baseline_if_whole(suite: Suite) -> Record | None:
 def show(path: Path | None, run: str, case_id: str) -> None:
     suite = load_suite(path)
     record = find_run(suite, run)
-    baseline = baseline_if_whole(suite) if record.run.suite == suite.name else None
+    baseline = baseline_if_whole(suite, record) if record.run.suite == suite.name else None
     against = baseline.run.run_id if baseline else None
     print_case(console(), record, case_id, baseline)
     if found := Explanation.kept(Store(suite.store_path), record.run, against):

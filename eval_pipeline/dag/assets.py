@@ -8,17 +8,24 @@ from typing import Any
 import dagster as dg
 
 from eval_pipeline.dag.bodies import BODIES, GATE
-from eval_pipeline.errors import InputError
+from eval_pipeline.errors import InputError, described
 from eval_pipeline.files.text import shown
+from eval_pipeline.redaction import Redactor
 from eval_pipeline.stages.flight import Flags, Flight, Request
 from eval_pipeline.stages.graph import graph
 from eval_pipeline.stages.start import start
 from eval_pipeline.store.store import Store
 from eval_pipeline.suite.model import Suite
+from eval_pipeline.watching.alerts import alert_broken
 
 TRIGGER_TAG = "eval_pipeline/trigger"
+UNATTENDED = ("dependency_sensor", "input_sensor", "schedule")
 
 _AND = "_and_"
+
+
+def job_name(suite: Suite) -> str:
+    return f"evaluate_{suite.slug}"
 
 
 def suite_assets(
@@ -66,9 +73,14 @@ def _step(
         for name, spec in specs.items():
             try:
                 flight = _join(context, suite, current)
-                made = BODIES[name](flight)
+                with flight.staging.lock(f"step-{name}"):
+                    made = BODIES[name](flight)
             except InputError as error:
+                _tell(context, suite, str(error))
                 raise dg.Failure(str(error), allow_retries=False) from error
+            except Exception as error:
+                _tell(context, suite, described(error))
+                raise
             flight.finish(name)
             yield dg.MaterializeResult(
                 asset_key=spec.key,
@@ -78,6 +90,13 @@ def _step(
             )
 
     return step
+
+
+def _tell(context: dg.AssetExecutionContext, suite: Suite, error: str) -> None:
+    """Nobody is looking at a run that a sensor or schedule started."""
+    unattended = context.run.tags.get(TRIGGER_TAG) in UNATTENDED
+    if unattended and (told := alert_broken(suite, Redactor(suite.target.secrets()).error(error))):
+        context.log.info(told)
 
 
 def _join(

@@ -10,12 +10,14 @@ import dagster as dg
 
 from eval_pipeline.dag.metadata import content_version, describe
 from eval_pipeline.llm.ledger import Role, spend_by_role
+from eval_pipeline.progress import watcher
 from eval_pipeline.reports import markdown, wording
 from eval_pipeline.stages import asking, confirming, engine, judging
 from eval_pipeline.stages.flight import Flight
 from eval_pipeline.store import tables
 from eval_pipeline.store.rows import Input
 from eval_pipeline.store.tables import Row, Table
+from eval_pipeline.watching.alerts import alert
 
 GATE = "gate"
 
@@ -166,13 +168,16 @@ def attribution(flight: Flight) -> Made:
 
 
 def report(flight: Flight) -> Made:
-    """The run's summary, also written to the store as Markdown and JSON."""
+    """The run's summary, also written to the store, with an HTML report if the gate failed."""
     result = judging.report(flight)
-    metadata = {
+    metadata: dict[str, Any] = {
         "summary": dg.MetadataValue.md(markdown.summary(result)),
         "verdict": result.comparison.verdict,
         "folder": dg.MetadataValue.path(flight.store.report_folder(result.run)),
     }
+    if flight.suite.watch.webhook and (told := alert(flight.current_suite(), result)):
+        metadata["webhook"] = told
+        watcher().tell(told)
     return Made(content_version([result.comparison, result.changes]), metadata)
 
 

@@ -8,7 +8,10 @@ from typing import Any
 
 import dagster as dg
 
-from eval_pipeline.dag.assets import suite_assets
+from eval_pipeline.dag.assets import job_name, suite_assets
+from eval_pipeline.dag.schedules import fresh_schedule
+from eval_pipeline.dag.sensors import sensors
+from eval_pipeline.dag.upgrades import upgrade_definitions
 from eval_pipeline.errors import InputError
 from eval_pipeline.files.text import shown
 from eval_pipeline.suite.loading import load_suite
@@ -21,7 +24,7 @@ Upstream = str | Sequence[str] | dg.AssetKey | dg.AssetSpec | dg.AssetsDefinitio
 def build_definitions(
     suite_paths: StrPath | Iterable[StrPath], upstream: Iterable[Upstream] = ()
 ) -> dg.Definitions:
-    """The assets of each suite, and a job that materializes them, to merge into your own.
+    """The assets of each suite, with its jobs, sensors and schedules, to merge into your own.
 
     Each suite's `corpus` asset depends on `upstream`, such as the assets that write its folder.
     No executor, resource or IO manager is set, so yours apply.
@@ -37,16 +40,16 @@ def build_definitions(
                 f"{shown(suites[suite.slug].file)} are. Rename one of the suites."
             )
         suites[suite.slug] = suite
+    return dg.Definitions.merge(*(_with_automation(suite, parents) for suite in suites.values()))
+
+
+def _with_automation(suite: Suite, upstream: Sequence[Any]) -> dg.Definitions:
+    current = partial(load_suite, suite.file, to_run=True)
     return dg.Definitions.merge(
-        *(
-            suite_definitions(suite, partial(load_suite, suite.file, to_run=True), parents)
-            for suite in suites.values()
-        )
+        suite_definitions(suite, current, upstream),
+        dg.Definitions(sensors=sensors(suite, current), schedules=[fresh_schedule(suite)]),
+        upgrade_definitions(suite),
     )
-
-
-def job_name(suite: Suite) -> str:
-    return f"evaluate_{suite.slug}"
 
 
 def suite_definitions(

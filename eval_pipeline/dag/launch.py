@@ -1,21 +1,18 @@
 """Materializing a suite's assets in this process."""
 
-import sys
-from collections.abc import Iterator
-from contextlib import contextmanager, redirect_stdout
-
 from eval_pipeline.reports.estimate import Estimate
 from eval_pipeline.reports.result import Result
 from eval_pipeline.stages.estimate import estimate
-from eval_pipeline.stages.flight import Flight, Request
-from eval_pipeline.stages.start import start
+from eval_pipeline.stages.flight import Request
+from eval_pipeline.stages.start import started
+from eval_pipeline.store.rows import ASIDE
 from eval_pipeline.store.store import Store
 from eval_pipeline.suite.model import Suite
 
 
 def launch(suite: Suite, request: Request) -> Result:
     # It starts before Dagster is imported, so that bad input is refused at once and leaves no run.
-    with _started(suite, request) as flight:
+    with started(suite, request) as flight:
         _materialize(suite, flight.store, request)
     record = flight.store.find(request.run_id)
     assert record is not None
@@ -23,31 +20,22 @@ def launch(suite: Suite, request: Request) -> Result:
 
 
 def dry_run(suite: Suite, request: Request) -> Estimate:
-    with _started(suite, request.model_copy(update={"dry": True})) as flight:
+    with started(suite, request.model_copy(update={"dry": True})) as flight:
         return estimate(flight)
-
-
-@contextmanager
-def _started(suite: Suite, request: Request) -> Iterator[Flight]:
-    store = Store(suite.store_path)
-    store.create()
-    flight = Flight(store, request.run_id, lambda: suite)
-    # What the user's own code prints must not end up among the results.
-    with flight.staging.owned(), redirect_stdout(sys.stderr):
-        start(flight, suite, request)
-        yield flight
 
 
 def _materialize(suite: Suite, store: Store, request: Request) -> None:
     import dagster as dg
 
-    from eval_pipeline.dag.assets import TRIGGER_TAG
-    from eval_pipeline.dag.definitions import job_name, suite_definitions
+    from eval_pipeline.dag.assets import TRIGGER_TAG, job_name
+    from eval_pipeline.dag.definitions import suite_definitions
     from eval_pipeline.dag.instance import project_instance
 
     job = suite_definitions(suite, lambda: suite).resolve_job_def(job_name(suite))
     selection = [dg.AssetKey([suite.slug, name]) for name in request.assets]
-    with project_instance(store) as instance:
+    # A run aside says nothing of the project's assets, and may be under another Dagster.
+    aside = request.trigger in ASIDE
+    with dg.DagsterInstance.ephemeral() if aside else project_instance(store) as instance:
         try:
             job.execute_in_process(
                 instance=instance,

@@ -4,7 +4,9 @@ import io
 import os
 import re
 import subprocess
-from collections.abc import Collection, Iterable
+import tempfile
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 
@@ -22,8 +24,41 @@ def _git(folder: Path, *arguments: str, lines: Iterable[str] = ()) -> bytes:
         return b""
 
 
-def head_commit(folder: Path) -> str | None:
-    return _git(folder, "rev-parse", "--verify", "HEAD").decode().strip() or None
+def _line(folder: Path, *arguments: str) -> str | None:
+    return os.fsdecode(_git(folder, *arguments)).removesuffix("\n") or None
+
+
+def commit_of(folder: Path, ref: str = "HEAD") -> str | None:
+    return _line(folder, "rev-parse", "--verify", "--end-of-options", f"{ref}^{{commit}}")
+
+
+def top_level(folder: Path) -> Path | None:
+    found = _line(folder, "rev-parse", "--show-toplevel")
+    return Path(found) if found else None
+
+
+def fork_point(folder: Path, commit: str) -> str | None:
+    return _line(folder, "merge-base", "HEAD", commit)
+
+
+def changed_since(root: Path, commit: str) -> set[Path]:
+    """The files of the working tree that are not as in the commit, untracked ones too."""
+    edited = _git(root, "diff", "--name-only", "--no-renames", "-z", commit, "--")
+    untracked = _git(root, "ls-files", "--others", "--exclude-standard", "-z")
+    return {root / os.fsdecode(name) for name in (edited + untracked).split(b"\0") if name}
+
+
+@contextmanager
+def checked_out(root: Path, commit: str) -> Iterator[Path | None]:
+    """A copy of the commit in a folder of its own. No hook runs."""
+    with tempfile.TemporaryDirectory() as scratch:
+        copy = Path(scratch).resolve() / root.name
+        no_hooks = ("-c", f"core.hooksPath={os.devnull}")
+        try:
+            _git(root, *no_hooks, "worktree", "add", "--detach", str(copy), commit)
+            yield copy if (copy / ".git").exists() else None
+        finally:
+            _git(root, "worktree", "remove", "--force", str(copy))
 
 
 def blob_ids(folder: Path, files: Collection[Path]) -> dict[Path, str]:

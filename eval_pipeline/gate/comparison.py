@@ -1,11 +1,11 @@
 """Comparing a run with a baseline. It reads only the two records."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 
-from eval_pipeline.checks.scoring import CheckDefinition, Metric
+from eval_pipeline.checks.scoring import CheckDefinition, Metric, Score
 from eval_pipeline.errors import counted, some
-from eval_pipeline.gate import means, rules, suspects
+from eval_pipeline.gate import inherited, means, rules, suspects
 from eval_pipeline.gate.alignment import comparable_scores
 from eval_pipeline.gate.findings import CheckSummary, Comparison
 from eval_pipeline.gate.pairing import CaseScores, Paired, grouped, pair
@@ -20,11 +20,14 @@ def compare(candidate: Record, baseline: Record | None, applied: Rules) -> Compa
     """With no baseline, only errors and floors can fail."""
     samples = max((row.sample for row in candidate[SCORES]), default=0) + 1
     found = Comparison(baseline.run.run_id if baseline else None, applied.alpha, samples)
+    found.against = applied.against
     left_out = applied.left_out
-    _report_errors(candidate, "", applied.max_errors, found)
+    against = applied.against
+    known = inherited.errors(baseline, against, found) if baseline and against else set()
+    _report_errors(candidate, "", applied.max_errors, known, found)
     old = grouped([])
     if baseline:
-        _report_errors(baseline, " in the run compared against", applied.max_errors, found)
+        _report_errors(baseline, " in the run compared against", applied.max_errors, known, found)
         old = comparable_scores(candidate, baseline, left_out, found)
     if left_out:
         found.notes.append(f"Left out by --no-judge, and so not gated: {some(list(left_out))}.")
@@ -43,6 +46,9 @@ def compare(candidate: Record, baseline: Record | None, applied: Rules) -> Compa
         found.moved += checks[-1].moved
     found.tags = list(by_tag(checks, candidate[CASES]))
     worse = sorted(_regressions(candidate, checks, applied, found), key=rules.worst_first)
+    if baseline and against:
+        excused = inherited.floors(baseline, against, checks, found)
+        worse = [row for row in worse if row.kind != "floor" or row.check_name not in excused]
     found.regressions = [row._replace(baseline_run_id=found.baseline_run_id) for row in worse]
     if not found.unjudged and not any(summary.scored for summary in found.checks):
         found.unjudged.append("No check scored any case.")
@@ -67,25 +73,28 @@ def _regressions(
         yield from suspects.settle(checks, candidate[CONFIRMATIONS], found)
 
 
-def _report_errors(record: Record, where: str, tolerated: int, found: Comparison) -> None:
-    errored = {score.case_id for score in record[SCORES] if score.status == "error"}
+def _report_errors(
+    record: Record, where: str, tolerated: int, known: Set[tuple[str, str]], found: Comparison
+) -> None:
+    errored = {score.case_id for score in _errored(record, known)}
     if len(errored) > tolerated:
-        found.unjudged += errors(record, where)
+        found.unjudged += errors(record, where, known)
     else:
-        found.notes += (f"Within gate.max_errors, {text}" for text in errors(record, where))
+        found.notes += (f"Within gate.max_errors, {text}" for text in errors(record, where, known))
 
 
-def errors(record: Record, where: str = "") -> list[str]:
-    """A sentence for each distinct error, with the cases that had it."""
+def _errored(record: Record, known: Set[tuple[str, str]]) -> list[Score]:
+    rows = (row for row in record[SCORES] if row.status == "error")
+    return [row for row in rows if (row.case_id, row.check_name) not in known]
+
+
+def errors(record: Record, where: str = "", known: Set[tuple[str, str]] = frozenset()) -> list[str]:
+    """A sentence for each distinct error, with the cases that had it, but for those `known`."""
+    unanswered = {row[:2]: row.error for row in record[ANSWERS] if row.error is not None}
     cases: dict[str, dict[str, None]] = defaultdict(dict)
-    unanswered = set()
-    for answer in record[ANSWERS]:
-        if answer.error is not None:
-            cases[answer.error][answer.case_id] = None
-            unanswered.add((answer.case_id, answer.sample))
-    for score in record[SCORES]:
-        if score.status == "error" and (score.case_id, score.sample) not in unanswered:
-            cases[f"{score.check_name}: {score.reason}"][score.case_id] = None
+    for score in sorted(_errored(record, known), key=lambda row: row[:2] not in unanswered):
+        reason = unanswered.get(score[:2], f"{score.check_name}: {score.reason}")
+        cases[reason][score.case_id] = None
     return [
         f"{counted(len(ids), 'case')} errored{where} ({some(list(ids))}): {reason}"
         for reason, ids in cases.items()

@@ -84,6 +84,8 @@ class Comparison:
     baseline_run_id: str | None
     alpha: float = DEFAULT_ALPHA
     samples: int = 1
+    against: str | None = None
+    """The name of what stood in for the baseline."""
     checks: list[CheckSummary] = field(default_factory=list)
     regressions: list[Regression] = field(default_factory=list)
     """Means and floors first, then cases from the largest drop down."""

@@ -3,6 +3,7 @@
 from eval_pipeline.errors import InputError
 from eval_pipeline.gate.comparison import errors
 from eval_pipeline.store.record import Record
+from eval_pipeline.store.rows import ASIDE
 from eval_pipeline.store.tables import METRICS
 
 
@@ -23,6 +24,11 @@ def require_promotable(record: Record, suite: str) -> None:
         raise InputError(
             f"{refusal}: it was made with --set {', '.join(overrides)}, so the suite file does not "
             "describe it. Put the setting in the file, and run again."
+        )
+    if record.run.trigger in ASIDE:
+        raise InputError(
+            f"{refusal}: it belongs to --against-ref or try-upgrade, which test other files and "
+            "packages than the project has. Make the change, and run again."
         )
     if record.run.left_out is not None:
         raise InputError(f"{refusal}: it was made with --no-judge. Run again without it.")

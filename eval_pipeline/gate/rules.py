@@ -17,11 +17,14 @@ class Rules(NamedTuple):
     left_out: Collection[str] = ()
     alpha: float = DEFAULT_ALPHA
     cluster_by: str | None = None
+    against: str | None = None
+    """The name of what stands in for the baseline. What is broken there too does not gate."""
 
     @classmethod
-    def of(cls, run: Run) -> "Rules":
+    def of(cls, run: Run, baseline_run_id: str | None) -> "Rules":
         alpha = run.alpha or DEFAULT_ALPHA
-        return cls(run.max_errors or 0, run.left_out or (), alpha, run.cluster_by)
+        against = run.against if baseline_run_id == run.baseline_run_id else None
+        return cls(run.max_errors or 0, run.left_out or (), alpha, run.cluster_by, against)
 
 
 def under_floor(check: CheckDefinition, summary: CheckSummary) -> Iterator[Regression]:

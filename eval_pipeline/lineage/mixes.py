@@ -13,7 +13,7 @@ from eval_pipeline.files.hashes import hash_file
 from eval_pipeline.lineage.changes import DOCUMENT, SETTING, document_ids
 from eval_pipeline.lineage.pair import Pair
 from eval_pipeline.lineage.shapley import Mix, members
-from eval_pipeline.packages import installed_version
+from eval_pipeline.packages import NOT_INSTALLED, installed_version
 from eval_pipeline.redaction import HIDDEN, masked
 from eval_pipeline.store.tables import INPUTS
 from eval_pipeline.targets.base import Target
@@ -128,7 +128,7 @@ class Mixes:
     def _holds(self, input: str, hash: str, value: str | None) -> bool:
         kind, _, name = input.partition(":")
         if kind == "dependency":
-            return (installed_version(name) or "not installed") == value
+            return (installed_version(name) or NOT_INSTALLED) == value
         try:
             return kind != "file" or hash_file(self._pair.suite.folder / name) == hash
         except InputError:

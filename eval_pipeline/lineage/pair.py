@@ -11,9 +11,11 @@ from eval_pipeline.checks.ranking import RankingCheck
 from eval_pipeline.checks.scoring import Score
 from eval_pipeline.datasets.cases import Case
 from eval_pipeline.datasets.documents import Document
+from eval_pipeline.files.locks import names_packages
 from eval_pipeline.gate.alignment import Shared, baseline_scores, rescored
 from eval_pipeline.lineage.changes import document_ids, evaluation_changes, system_changes
 from eval_pipeline.lineage.diffs import diff
+from eval_pipeline.options import portable_path
 from eval_pipeline.store.record import Record
 from eval_pipeline.store.rows import Change
 from eval_pipeline.store.tables import ANSWERS, CASES, CHECKS, INPUTS, RETRIEVALS, SCORES
@@ -114,6 +116,12 @@ class Pair:
         """Its identity, if any check was judged."""
         judges = (json.loads(row.identity).get("judge") for row in self.after.record[CHECKS])
         return next(filter(None, judges), None)
+
+    @cached_property
+    def locks(self) -> set[str]:
+        """The inputs that are lists of Python packages."""
+        paths = filter(names_packages, self.suite.watch.files)
+        return {f"file:{portable_path(path, self.suite.folder)}" for path in paths}
 
     @cached_property
     def reports_sources(self) -> bool:

@@ -42,6 +42,8 @@ class Suspects:
             return name == f"{SETTING}type"
         if name.startswith("dependency:"):  # One that is newly watched may be as it always was.
             return changes[name].change == "edited"
+        if name in self._pair.locks:  # It acts through what is installed, which is recorded.
+            return False
         return _FOLLOWS_FROM.get(name) not in changes
 
     def of(self, move: Movement) -> list[str]:

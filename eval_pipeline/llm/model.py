@@ -17,6 +17,7 @@ from eval_pipeline.llm.ledger import Call, Ledger, Purpose
 from eval_pipeline.llm.options import ModelOptions, Price
 from eval_pipeline.llm.provider import Body, Completion, Prompt, Usage, connect, key_variable
 from eval_pipeline.notices import notice
+from eval_pipeline.packages import installed_version
 from eval_pipeline.progress import warn
 from eval_pipeline.redaction import Redactor
 
@@ -67,6 +68,7 @@ class Model:
         self.settled: dict[str, Completion | str] = {}
         """By key: this run's replies, and the errors of those that a batch failed to get."""
         self._setting = setting
+        self._sdk_version = installed_version(options.provider)
         self._deferred: dict[str, Request] | None = None
         self._entered: set[tuple[str, Purpose]] = set()
         self._turns: dict[str, threading.Lock] = {}
@@ -108,7 +110,9 @@ class Model:
         """The reply as `read` gives it. One for which that raises ValueError is never cached."""
         purpose, used = _serving.get()
         body = self.provider.body(prompt)
-        key = hash_value([self.options.provider, self.provider.endpoint, body, purpose.sample])
+        # The SDK is part of the system under test, and no part of what a judge measures.
+        sdk = self._sdk_version if purpose.role == "target" else None
+        key = hash_value([self.options.provider, sdk, self.provider.endpoint, body, purpose.sample])
         request = Request(key, body, prompt, read, purpose)
         # Two cases with one request share one reply, as they would on the next run.
         with self._turns.setdefault(key, threading.Lock()):

@@ -1,18 +1,42 @@
 """The report files of a run."""
 
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from eval_pipeline.errors import InputError
 from eval_pipeline.files.atomic import write_atomically
 from eval_pipeline.files.text import shown
+from eval_pipeline.reports.csv import csv_report
+from eval_pipeline.reports.html.page import html_report
 from eval_pipeline.reports.json import as_json
+from eval_pipeline.reports.junit import junit_report
 from eval_pipeline.reports.markdown import summary
-from eval_pipeline.reports.result import Result
+from eval_pipeline.reports.report import Report
+
+FORMATS: dict[str, Callable[[Report], str]] = {
+    "json": lambda report: as_json(report.result),
+    "md": lambda report: summary(report.result),
+    "html": html_report,
+    "csv": csv_report,
+    "junit": junit_report,
+}
 
 
-def write_reports(result: Result, folder: Path) -> None:
+def suffix(format: str) -> str:
+    return ".xml" if format == "junit" else f".{format}"
+
+
+def rendered(report: Report, format: str) -> bytes:
+    return FORMATS[format](report).encode(errors="replace")
+
+
+def write_report(report: Report, format: str, path: Path) -> None:
     try:
-        write_atomically(folder / "report.json", as_json(result).encode())
-        write_atomically(folder / "report.md", summary(result).encode())
+        write_atomically(path, rendered(report, format))
     except OSError as error:
-        raise InputError(f"{shown(folder)}: cannot write there ({error.strerror}).") from error
+        raise InputError(f"{shown(path)}: cannot write there ({error.strerror}).") from error
+
+
+def write_reports(report: Report, folder: Path, formats: Iterable[str] = FORMATS) -> None:
+    for format in formats:
+        write_report(report, format, folder / f"report{suffix(format)}")

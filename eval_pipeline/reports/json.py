@@ -11,13 +11,18 @@ _CHANGE_KEYS = ("input", "change", "before", "after")
 
 
 def as_json(result: Result) -> str:
+    return json.dumps(result_fields(result), indent=2) + "\n"
+
+
+def result_fields(result: Result) -> dict[str, Any]:
     run, comparison = result.run, result.comparison
     explained = result.explanation.checks if result.explanation else {}
-    fields = {
+    return {
         "run_id": run.run_id,
         "suite": run.suite,
         "verdict": comparison.verdict,
         "baseline_run_id": comparison.baseline_run_id,
+        "against": comparison.against,
         "metrics": {check.name: check.value for check in comparison.checks},
         "checks": [asdict(check) for check in comparison.checks],
         "regressions": [_entry(row._asdict()) for row in comparison.regressions],
@@ -40,7 +45,6 @@ def as_json(result: Result) -> str:
         "spend": spend_fields(result.spend),
         "notes": comparison.notes,
     }
-    return json.dumps(fields, indent=2) + "\n"
 
 
 def _entry(row: dict[str, Any]) -> dict[str, Any]:

@@ -7,13 +7,19 @@ from eval_pipeline.reports import wording
 from eval_pipeline.reports.metrics import metrics_table
 from eval_pipeline.reports.result import Result
 
+MOST_BYTES = 60_000
+"""GitHub refuses a comment of over 65,536 characters."""
+MOST_CHECKS = 50
+
 # Markup, and what makes a bare address into a link. An underscore within a word is not markup.
-_SPECIAL = re.compile(r"[\\`*\[\]<>|~&#!$]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.|^[-+]")
+_SPECIAL = re.compile(
+    r"[\\`*\[\]<>|~&#!$]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.|^[-+]|(?<=^\d)[.)](?= )"
+)
 
 
 def escaped(text: str, longest: int = 600) -> str:
     printable = "".join(c if c.isprintable() else " " for c in text)
-    return _SPECIAL.sub(r"\\\g<0>", wording.clipped(printable, longest))
+    return wording.unmentioned(_SPECIAL.sub(r"\\\g<0>", wording.clipped(printable, longest)))
 
 
 def table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
@@ -22,18 +28,24 @@ def table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
     return "\n".join(f"| {' | '.join(row)} |" for row in cells)
 
 
+def section(part: wording.Section) -> str:
+    items = (
+        f"- {escaped(text)}" + (f": {escaped(detail, wording.LONGEST_DETAIL)}" if detail else "")
+        for text, detail in part.lines
+    )
+    return "\n".join([f"### {part.title}", "", *items])
+
+
 def summary(result: Result) -> str:
     header, *rows = metrics_table(result.comparison)
     blocks = [
         f"## {escaped(wording.verdict(result.comparison).replace('`', ''))}",
         escaped(wording.title(result)),
-        table(header, rows),
+        table(header, rows[:MOST_CHECKS]),
+        *[f"… and {len(rows) - MOST_CHECKS:,} more checks."] * (len(rows) > MOST_CHECKS),
     ]
-    for section in wording.sections(result):
-        items = [
-            f"- {escaped(text)}"
-            + (f": {escaped(detail, wording.LONGEST_DETAIL)}" if detail else "")
-            for text, detail in section.lines
-        ]
-        blocks += [f"### {section.title}", "\n".join(items)]
-    return "\n\n".join(blocks) + "\n"
+    blocks += map(section, wording.sections(result))
+    whole = "\n\n".join(blocks).encode(errors="replace")
+    if len(whole) > MOST_BYTES:
+        whole = whole[:MOST_BYTES].rpartition(b"\n")[0] + "\n\n… cut short.".encode()
+    return whole.decode() + "\n"

@@ -25,7 +25,8 @@ class Result(NamedTuple):
     def against(cls, store: Store, candidate: Record, baseline: Record | None) -> "Result":
         changed = system_changes(baseline, candidate) if baseline else []
         run = candidate.run
-        comparison = compare(candidate, baseline, Rules.of(run))
+        rules = Rules.of(run, baseline.run.run_id if baseline else None)
+        comparison = compare(candidate, baseline, rules)
         if comparison.baseline_run_id == run.run_id:
             comparison.notes.append("This run is compared with itself. Edits need a new run.")
         explanation = Explanation.kept(store, run, comparison.baseline_run_id)

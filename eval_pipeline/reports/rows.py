@@ -4,7 +4,9 @@ import csv
 import io
 import json
 import math
+import re
 from collections import Counter
+from collections.abc import Iterable, Sequence
 from datetime import date, time
 from decimal import Decimal
 from typing import Any
@@ -17,6 +19,8 @@ from eval_pipeline.reports.terminal import print_table, say
 from eval_pipeline.reports.wording import clipped
 
 MOST_TABLE_ROWS = 1000
+
+_FORMULA = re.compile(r"[\t\r]|\s*[-=+@]")
 
 
 def _json_value(value: Any) -> Any:
@@ -58,16 +62,21 @@ def rows_as_json(table: pa.Table) -> str:
 
 
 def rows_as_csv(table: pa.Table) -> str:
+    return as_csv(table.column_names, _rows(table))
+
+
+def as_csv(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
     """Text that a spreadsheet would run as a formula gets an apostrophe in front."""
 
     def cell(value: Any) -> str:
-        risky = isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r"))
-        return "'" * risky + _text(value)
+        return "'" * bool(isinstance(value, str) and _FORMULA.match(value)) + _text(value)
 
-    output = io.StringIO()
-    rows = (map(cell, row) for row in (table.column_names, *_rows(table)))
-    csv.writer(output, lineterminator="\n").writerows(rows)
-    return output.getvalue()
+    def line(row: Sequence[Any]) -> str:
+        # With "\n" as its terminator, the writer would leave a cell's "\r" unquoted.
+        csv.writer(output := io.StringIO()).writerow(map(cell, row))
+        return output.getvalue().removesuffix("\r\n") + "\n"
+
+    return "".join(map(line, (header, *rows)))
 
 
 def print_rows(out: Console, table: pa.Table) -> None:

@@ -28,7 +28,8 @@ def print_trend(out: Console, check: str, steps: Iterable[tuple[Record, Record |
             changes = [_changes(earlier, record, check)]
             if step and was.scored != now.scored:
                 changes.append(f"the mean is of {now.scored:,} scores, and was of {was.scored:,}")
-        name = run.run_id[:8] + " (--set)" * bool(run.overrides)
+        kind = "--set" if run.overrides else run.trigger
+        name = run.run_id[:8] + f" ({kind})" * run.is_experiment
         mean = wording.number(now.value) + "!" * bool(now.errors)
         started = f"{run.started_at:%Y-%m-%d %H:%M}"
         rows.append([name, started, mean, step, "; ".join(filter(None, changes))])

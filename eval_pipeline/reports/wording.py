@@ -1,5 +1,6 @@
 """The words that the terminal and the Markdown report share."""
 
+import re
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple, TypeVar
@@ -33,10 +34,16 @@ def clipped(text: str, longest: int = LONGEST_DETAIL) -> str:
     return flat if len(flat) <= longest else flat[: longest - 1] + "…"
 
 
+def unmentioned(text: str) -> str:
+    """No escape stops `@name` from notifying someone, but an invisible joiner does."""
+    return re.sub(r"(?<![A-Za-z0-9])@(?=\S)", "@\u2060", text)
+
+
 def title(result: Result) -> str:
     run, against = result.run, result.comparison.baseline_run_id
     parts = [run.suite, f"run {run.run_id[:8]}"]
-    parts.append(f"against {against[:8]}" if against else "no baseline")
+    name = result.comparison.against or (against and against[:8])
+    parts.append(f"against {name}" if name else "no baseline")
     if run.parent_run_id:
         parts.append(f"from run {run.parent_run_id[:8]}")
     if run.overrides:
@@ -51,7 +58,7 @@ def verdict(comparison: Comparison) -> str:
     if comparison.unjudged:
         return "Unjudged: some of this run could not be judged, so it is not a pass."
     if comparison.baseline_run_id:
-        return "Pass: no regression against the baseline."
+        return f"Pass: no regression against {comparison.against or 'the baseline'}."
     return "Pass, but with no baseline only floors applied. `eval-pipeline promote` sets one."
 
 
@@ -117,7 +124,7 @@ def cause_label(input: str, labels: Mapping[str, str]) -> str:
     return "no recorded change" if input == UNEXPLAINED else labels.get(input, input)
 
 
-def _cause_lines(result: Result) -> list[Line]:
+def cause_lines(result: Result) -> list[Line]:
     """The inputs that lowered a check which regressed, the worst first."""
     regressed = {regression.check_name for regression in result.comparison.regressions}
     checks = result.explanation.checks if result.explanation else {}
@@ -154,7 +161,7 @@ def sections(result: Result) -> list[Section]:
         if move.candidate < move.baseline and (move.check_name, move.case_id) not in gated:
             fell.setdefault(move.case_id, []).append(move)
     notes = list(comparison.notes)
-    if (causes := _cause_lines(result)) and result.explanation:
+    if (causes := cause_lines(result)) and result.explanation:
         notes += result.explanation.notes
     if (
         comparison.moved

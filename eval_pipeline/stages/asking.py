@@ -56,7 +56,7 @@ def setup_of(flight: Flight, model: Model | None) -> Setup:
     modules.hashes |= flight.plan.modules
     hits = [] if suite.target.retrieves_itself else staging.read(RETRIEVALS)
     documents = staging.read(DOCUMENTS)
-    former = flight.baseline.document_hashes() if flight.baseline else {}
+    former = flight.former_documents()
     return Setup(
         flight.active_cases(),
         suite.case_source,

@@ -17,6 +17,7 @@ from eval_pipeline.gate.rules import Rules
 from eval_pipeline.store.baseline import read_baseline
 from eval_pipeline.store.journal import Journal
 from eval_pipeline.store.record import Record
+from eval_pipeline.store.rows import ASIDE
 from eval_pipeline.store.staging import Staging
 from eval_pipeline.store.store import Store
 from eval_pipeline.store.tables import CASES, INPUTS
@@ -34,6 +35,13 @@ class Flags(BaseModel):
     batch: bool = False
 
 
+class Reference(BaseModel):
+    """A run of the store that stands in for the baseline."""
+
+    name: str
+    run_id: str
+
+
 class Request(Flags):
     """What was asked for."""
 
@@ -44,6 +52,8 @@ class Request(Flags):
     overrides: list[str] = []
     parent_run_id: str | None = None
     """The run to inherit skipped stages from; by default the suite's latest."""
+    reference: Reference | None = None
+    notices: list[str] = []
 
 
 class Plan(Request):
@@ -51,7 +61,6 @@ class Plan(Request):
     git_commit: str | None
     suite_file: Path
     suite: dict[str, Any]
-    notices: list[str]
     resumed_journal: Path | None
     left_out: list[str] | None
     modules: dict[str, str] = {}
@@ -59,12 +68,17 @@ class Plan(Request):
     out_of_budget: bool = False
 
 
+def former_documents(*records: Record | None) -> dict[str, str]:
+    """The hashes, by id, of the documents that labels may still name."""
+    return {id: hash for each in records if each for id, hash in each.document_hashes().items()}
+
+
 class Flight:
     """Every step reads the same snapshot of the inputs, whatever is edited while the run goes."""
 
     def __init__(self, store: Store, run_id: str, current_suite: Callable[[], Suite]) -> None:
         self.store = store
-        self._current_suite = current_suite
+        self.current_suite = current_suite
         self.staging = Staging(store, run_id)
         self.baseline_copy = self.staging.folder / "baseline.jsonl"
         self._plan_file = self.staging.folder / "plan.json"
@@ -102,7 +116,16 @@ class Flight:
 
     @cached_property
     def baseline(self) -> Record | None:
+        """What the run is gated against."""
+        reference = self.plan.reference
+        return self.store.find(reference.run_id) if reference else self._accepted
+
+    @cached_property
+    def _accepted(self) -> Record | None:
         return read_baseline(self.baseline_copy)
+
+    def former_documents(self) -> dict[str, str]:
+        return former_documents(self._accepted, self.baseline)
 
     @property
     def cache(self) -> Cache:
@@ -113,7 +136,8 @@ class Flight:
         plan, gate = self.plan, self.suite.gate
         # Cases that the budget left unasked are no flaky few, to be tolerated.
         max_errors = 0 if plan.out_of_budget else gate.max_errors
-        return Rules(max_errors, plan.left_out or (), gate.alpha, gate.cluster_by)
+        against = plan.reference.name if plan.reference else None
+        return Rules(max_errors, plan.left_out or (), gate.alpha, gate.cluster_by, against)
 
     def active_cases(self) -> list[Case]:
         return [row.case() for row in self.staging.read(CASES) if not row.suspended]
@@ -123,13 +147,16 @@ class Flight:
 
     @property
     def journal(self) -> Journal:
-        return Journal.of(self.store, self.suite.name, self.plan.started_at, self.plan.run_id)
+        plan = self.plan
+        if plan.trigger in ASIDE:  # No `--resume` is to find it.
+            return Journal(self.staging.folder / "journal.jsonl")
+        return Journal.of(self.store, self.suite.name, plan.started_at, plan.run_id)
 
     def target_with_secrets(self) -> Target:
         """The snapshot is on disk, and so holds no secret. Those come from the suite itself."""
         if not self.suite.target.retrieves_itself:
             return self.suite.target
-        current = self._current_suite()
+        current = self.current_suite()
         if current.portable()["target"] != self.plan.suite["target"]:
             raise InputError(
                 f"{shown(current.file)}: its target changed during the run. Run again."

@@ -2,21 +2,22 @@
 
 import glob
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from packaging.utils import canonicalize_name
 
 from eval_pipeline.datasets.documents import Document
 from eval_pipeline.datasets.formats import CONVERTERS
-from eval_pipeline.errors import InputError
+from eval_pipeline.errors import InputError, some
 from eval_pipeline.files.folders import visible_files
 from eval_pipeline.files.hashes import hash_file
+from eval_pipeline.files.locks import locked
 from eval_pipeline.files.text import shown
 from eval_pipeline.hashing import hash_text
 from eval_pipeline.notices import notice
 from eval_pipeline.options import portable_path
-from eval_pipeline.packages import installed_version
+from eval_pipeline.packages import NOT_INSTALLED, installed_version
 from eval_pipeline.store.rows import Input
 from eval_pipeline.suite.model import Suite
 
@@ -32,7 +33,13 @@ def system_inputs(suite: Suite, documents: list[Document]) -> list[Input]:
         ),
         *(
             Input(f"file:{portable_path(path, suite.folder)}", hash_file(path))
-            for path in sorted({*suite.target.source_files(suite.cases), *_declared_files(suite)})
+            for path in sorted(
+                {
+                    *suite.target.source_files(suite.cases),
+                    *declared_files(suite),
+                    *suite.watch.files,
+                }
+            )
         ),
         *(Input(name, hash) for name, hash in suite.target.fingerprints().items()),
         *_dependencies(suite, documents),
@@ -44,7 +51,7 @@ def _valued(name: str, value: str) -> Input:
     return Input(name, hash_text(value), value)
 
 
-def _declared_files(suite: Suite) -> Iterator[Path]:
+def declared_files(suite: Suite) -> Iterator[Path]:
     problems: list[str] = []
     for pattern in suite.target.files:
         paths = [pattern] if pattern.exists() else _matches(pattern)
@@ -71,9 +78,33 @@ def _matches(pattern: Path) -> list[Path]:
 def _dependencies(suite: Suite, documents: list[Document]) -> Iterator[Input]:
     suffixes = {Path(document.path).suffix.lower() for document in documents if document.path}
     readers = (name for s in suffixes & CONVERTERS.keys() for name in CONVERTERS[s].packages)
-    names = ("eval-pipeline", *suite.target.packages, *readers, *suite.watch.packages)
-    for name in sorted({canonicalize_name(name) for name in names if name.strip()}):
-        version = installed_version(name)
-        if version is None:
+    for name, version in watched_versions(suite, readers).items():
+        if version == NOT_INSTALLED:
             notice(f'The watched package "{name}" is not installed.')
-        yield _valued(f"dependency:{name}", version or "not installed")
+        yield _valued(f"dependency:{name}", version)
+    if gaps := [gap for path in suite.watch.files for gap in not_as_locked(path)]:
+        notice(f"What is installed was tested, not what is locked: {some(gaps, 3)}.")
+
+
+def watched_versions(suite: Suite, others: Iterable[str] = ()) -> dict[str, str]:
+    """Always as installed. A lock file only says which packages to look at."""
+    named = ("eval-pipeline", *suite.target.packages, *others, *suite.watch.packages)
+    versions: dict[str, str] = {
+        canonicalize_name(name): installed_version(name) or NOT_INSTALLED
+        for name in named
+        if name.strip()
+    }
+    for name in {name for path in suite.watch.files for name in locked(path)}:
+        if version := installed_version(name):
+            versions[name] = version
+    return dict(sorted(versions.items()))
+
+
+def not_as_locked(path: Path) -> list[str]:
+    """A lock also names what only other platforms and extras install, so absence is no gap."""
+    return [
+        f"{shown(path)} has {name}{allowed[-1]}, and {version} is installed"
+        for name, allowed in locked(path).items()
+        if (version := installed_version(name))
+        and not any(each.contains(version, prereleases=True) for each in allowed)
+    ]

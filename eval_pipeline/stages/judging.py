@@ -6,6 +6,7 @@ from eval_pipeline.gate.findings import Comparison
 from eval_pipeline.judges.claims import Judge
 from eval_pipeline.judges.running import opened
 from eval_pipeline.reports.files import write_reports
+from eval_pipeline.reports.report import Report
 from eval_pipeline.reports.result import Result
 from eval_pipeline.stages.explaining import explain
 from eval_pipeline.stages.flight import Flight
@@ -14,7 +15,8 @@ from eval_pipeline.stages.replay_costs import Effort
 from eval_pipeline.stages.rescoring import rescore_baseline
 from eval_pipeline.store.journal import tidy
 from eval_pipeline.store.record import Record
-from eval_pipeline.store.rows import Attribution, Change, Run
+from eval_pipeline.store.rows import ASIDE, Attribution, Change, Run
+from eval_pipeline.store.store import Store
 from eval_pipeline.store.tables import (
     ANSWERS,
     ATTRIBUTIONS,
@@ -71,11 +73,12 @@ def regressions(flight: Flight) -> Comparison:
         plan.left_out,
         rules.alpha,
         rules.cluster_by,
+        rules.against,
     )
     flight.store.keep_documents(flight.staging.read(DOCUMENTS))
     work = flight.staging.folder / "commit"
     flight.store.commit(run, staged, comparison.regressions, comparison.to_json(), work)
-    if "answers" in plan.assets:
+    if "answers" in plan.assets and plan.trigger not in ASIDE:
         complete = not (plan.out_of_budget or any(metric.errors for metric in staged[METRICS]))
         tidy(flight.store, run.suite, flight.journal, complete=complete)
     return comparison
@@ -100,8 +103,14 @@ def report(flight: Flight) -> Result:
         result = Result.stored(flight.store, record.run)
     else:
         result = Result.against(flight.store, record, flight.baseline)
-    write_reports(result, flight.store.report_folder(record.run))
+    keep_reports(flight.store, result, record, flight.baseline)
     return result
+
+
+def keep_reports(store: Store, result: Result, record: Record, baseline: Record | None) -> None:
+    """The page holds every answer, so the store keeps it only where someone will want to look."""
+    formats = ["json", "md", *["html"] * (result.comparison.verdict != "pass")]
+    write_reports(Report(store, result, record, baseline), store.report_folder(record.run), formats)
 
 
 def _committed(flight: Flight) -> Record:

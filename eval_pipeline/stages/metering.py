@@ -12,6 +12,8 @@ from eval_pipeline.store.store import Store
 from eval_pipeline.store.tables import CALLS
 from eval_pipeline.suite.model import Suite
 
+OUT_OF_BUDGET = "The budget ran out. `run --resume` goes on from here."
+
 
 @contextmanager
 def target_model(suite: Suite, meter: Meter) -> Iterator[Model | None]:
@@ -51,4 +53,4 @@ def metering(flight: Flight, role: Role | None) -> Iterator[Meter]:
     flight.staging.write(CALLS, [*earlier, *sorted(ledger.told(), key=lambda call: call[:4])])
     if ledger.stopped:
         flight.amend(out_of_budget=True)
-        flight.add_notices(["The budget ran out. `run --resume` goes on from here."])
+        flight.add_notices([OUT_OF_BUDGET])

@@ -11,6 +11,7 @@ from eval_pipeline.judges.options import judge_identity
 from eval_pipeline.lineage.mixes import Mixes
 from eval_pipeline.lineage.pair import Pair
 from eval_pipeline.reports.spend import dollars
+from eval_pipeline.store.record import Record
 from eval_pipeline.store.tables import ANSWERS, CALLS
 from eval_pipeline.targets.code import Code
 from eval_pipeline.targets.engine.options import EngineOptions
@@ -28,6 +29,12 @@ class Effort(IntEnum):
     """`explain`."""
     PAID = 2
     """`explain --replay`."""
+
+
+def seems_local(record: Record) -> bool:
+    times = [row.latency_ms for row in record[ANSWERS] if row.latency_ms is not None]
+    quick = bool(times) and median(times) < LOCAL_MS
+    return quick and not any(call.role == "target" for call in record[CALLS])
 
 
 class Costs:
@@ -49,11 +56,7 @@ class Costs:
             for e in self._engines
             if e.llm != "extractive"
         )
-        record = self._pair.after.record
-        times = [row.latency_ms for row in record[ANSWERS] if row.latency_ms is not None]
-        quick = bool(times) and median(times) < LOCAL_MS
-        told = any(call.role == "target" for call in record[CALLS])
-        return Effort.OWN_CODE if measured and quick and not told else Effort.PAID
+        return Effort.OWN_CODE if measured and seems_local(self._pair.after.record) else Effort.PAID
 
     def _answers(self, check_name: str) -> bool:
         return not (self._engines and self._pair.only_ranks(check_name))

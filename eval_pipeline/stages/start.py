@@ -1,7 +1,8 @@
 """Beginning a run: every input is read, checked and staged before any stage runs."""
 
+import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
 from datetime import UTC, datetime
 from functools import partial
 
@@ -13,11 +14,11 @@ from eval_pipeline.datasets.documents import Document
 from eval_pipeline.datasets.renames import renames
 from eval_pipeline.errors import InputError
 from eval_pipeline.files.atomic import write_atomically
-from eval_pipeline.files.git import head_commit
+from eval_pipeline.files.git import commit_of
 from eval_pipeline.files.text import read_bytes
 from eval_pipeline.judges.options import judge_identity
 from eval_pipeline.stages import fit
-from eval_pipeline.stages.flight import Flight, Plan, Request
+from eval_pipeline.stages.flight import Flight, Plan, Request, former_documents
 from eval_pipeline.stages.inheritance import Inheritance
 from eval_pipeline.stages.inputs import system_inputs
 from eval_pipeline.stages.metering import require_models
@@ -25,8 +26,21 @@ from eval_pipeline.stages.resuming import asked_under, journal_to_resume
 from eval_pipeline.store.lookup import baseline_of
 from eval_pipeline.store.rows import CaseRow
 from eval_pipeline.store.staging import sweep_old
+from eval_pipeline.store.store import Store
 from eval_pipeline.store.tables import CALLS, CASES, CHECKS, DOCUMENTS, INPUTS
 from eval_pipeline.suite.model import Suite
+
+
+@contextmanager
+def started(suite: Suite, request: Request) -> Iterator[Flight]:
+    """For a run that lives in this process."""
+    store = Store(suite.store_path)
+    store.create()
+    flight = Flight(store, request.run_id, lambda: suite)
+    # What the user's own code prints must not end up among the results.
+    with flight.staging.owned(), redirect_stdout(sys.stderr):
+        start(flight, suite, request)
+        yield flight
 
 
 def start(flight: Flight, suite: Suite, request: Request) -> None:
@@ -53,12 +67,12 @@ def start(flight: Flight, suite: Suite, request: Request) -> None:
         resumed = journal_to_resume(flight.store, suite, today).path
     flight.begin(
         Plan(
-            **request.model_dump(),
+            **request.model_dump(exclude={"notices"}),
             started_at=started_at,
-            git_commit=head_commit(suite.folder),
+            git_commit=commit_of(suite.folder),
             suite_file=suite.file,
             suite=suite.portable(),
-            notices=noticed,
+            notices=[*request.notices, *noticed],
             resumed_journal=resumed,
             left_out=left_out,
         )
@@ -81,8 +95,9 @@ def _stage_inputs(
     former: dict[str, str] = {}
     with _gathering(problems):
         if baseline := baseline_of(suite):
-            former = baseline.document_hashes()
             write_atomically(flight.baseline_copy, read_bytes(suite.baseline_path))
+        stand_in = flight.store.find(request.reference.run_id) if request.reference else None
+        former = former_documents(baseline, stand_in)
     with _gathering(problems):
         if inheritance:
             documents = flight.store.documents(inheritance.parent.document_hashes())

@@ -35,3 +35,10 @@ def find_run(suite: Suite, reference: str) -> Record:
     if record is None:
         raise InputError(absent)
     return record
+
+
+def reference_of(suite: Suite, record: Record) -> Record | None:
+    """What a run is read against, unless the user says: the baseline, or what stood in for it."""
+    run = record.run
+    stand_in = Store(suite.store_path).find(run.baseline_run_id or "") if run.against else None
+    return stand_in or baseline_of(suite)

@@ -6,7 +6,7 @@ from typing import Any
 
 from eval_pipeline.datasets.renames import renames
 from eval_pipeline.hashing import hash_text, hash_value
-from eval_pipeline.store.rows import Run
+from eval_pipeline.store.rows import Input, Run
 from eval_pipeline.store.tables import INPUTS, RETRIEVALS, RUNS, Row, Table
 from eval_pipeline.targets.rows import Answer, by_case
 
@@ -42,11 +42,12 @@ class Record:
 
     def document_hashes(self) -> dict[str, str]:
         """By document id."""
-        return {
-            row.input.removeprefix("document:"): row.hash
-            for row in self[INPUTS]
-            if row.input.startswith("document:")
-        }
+        return {id: row.hash for id, row in self.inputs_of("document:").items()}
+
+    def inputs_of(self, kind: str) -> dict[str, Input]:
+        """Those whose name starts with `kind`, by the rest of it."""
+        rows = (row for row in self[INPUTS] if row.input.startswith(kind))
+        return {row.input.removeprefix(kind): row for row in rows}
 
     def renamed_since(self, earlier: "Record") -> dict[str, str]:
         return renames(earlier.document_hashes(), self.document_hashes())

@@ -11,6 +11,10 @@ from eval_pipeline.datasets.cases import Case
 Verdict = Literal["pass", "regressed", "unjudged"]
 Evidence = Literal["verified", "traced", "unexplained"]
 
+REF, TRIAL = "ref", "upgrade_trial"
+ASIDE = (REF, TRIAL)
+"""The triggers of runs that test another commit, or other packages, than the project has."""
+
 
 class Run(NamedTuple):
     run_id: str
@@ -23,12 +27,19 @@ class Run(NamedTuple):
     parent_run_id: str | None = None
     """The run whose tables a partial materialization inherited."""
     overrides: list[str] | None = None
-    """The keys given to `--set`. A run that has any is an experiment."""
+    """The keys given to `--set`."""
     max_errors: int | None = None
     left_out: list[str] | None = None
     """The checks that `--no-judge` left out. None for a run without that flag."""
     alpha: float | None = None
     cluster_by: str | None = None
+    against: str | None = None
+    """What stood in for the baseline, such as a git ref. `baseline_run_id` is then its run."""
+
+    @property
+    def is_experiment(self) -> bool:
+        """Whether the project's files and packages fail to describe it."""
+        return bool(self.overrides) or self.trigger in ASIDE
 
 
 class Input(NamedTuple):

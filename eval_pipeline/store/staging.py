@@ -31,6 +31,17 @@ class Staging:
         self.folder.mkdir(parents=True, exist_ok=True)
         return FileLock(self.folder / f"{name}.lock")
 
+    @property
+    def in_use(self) -> bool:
+        """Whether a live process owns the run, or is in one of its steps."""
+        for path in self.folder.glob("*.lock"):
+            try:
+                with suppress(FileNotFoundError), FileLock(path).acquire(blocking=False):
+                    pass
+            except Timeout:
+                return True
+        return False
+
     def remove(self) -> None:
         shutil.rmtree(self.folder, ignore_errors=True)
 

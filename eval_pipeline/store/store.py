@@ -1,7 +1,7 @@
 """The store's folder. docs/store.md describes its layout."""
 
 import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from eval_pipeline.cache import Cache
@@ -10,7 +10,7 @@ from eval_pipeline.errors import InputError, some
 from eval_pipeline.files.atomic import write_atomically
 from eval_pipeline.files.text import read_bytes, shown
 from eval_pipeline.store.record import Record
-from eval_pipeline.store.rows import Regression, Run
+from eval_pipeline.store.rows import ASIDE, Regression, Run
 from eval_pipeline.store.tables import REGRESSIONS, RUNS, STAGED_AND_KEPT, Row, Table
 
 FORMAT = 1
@@ -21,16 +21,16 @@ class Store:
 
     def __init__(self, root: Path) -> None:
         self.root = root
-        self._marker = root / "store.json"
-        if self._marker.is_file():
+        self.marker = root / "store.json"
+        if self.marker.is_file():
             self._check_format()
 
     def _check_format(self) -> None:
         try:
-            newer = json.loads(read_bytes(self._marker))["format"] > FORMAT
+            newer = json.loads(read_bytes(self.marker))["format"] > FORMAT
         except (ValueError, KeyError, TypeError) as error:
             raise InputError(
-                f'{shown(self._marker)}: damaged. It should hold {{"format": {FORMAT}}}.'
+                f'{shown(self.marker)}: damaged. It should hold {{"format": {FORMAT}}}.'
             ) from error
         if newer:
             raise InputError(
@@ -38,13 +38,13 @@ class Store:
             )
 
     def create(self) -> None:
-        if self._marker.is_file():
+        if self.marker.is_file():
             return
         try:
             # In a folder of the user's own, our ignore file would hide their files from git.
             if not self.root.exists():
                 write_atomically(self.root / ".gitignore", b"*\n")
-            write_atomically(self._marker, json.dumps({"format": FORMAT}).encode())
+            write_atomically(self.marker, json.dumps({"format": FORMAT}).encode())
         except OSError as error:
             raise InputError(
                 f"{shown(self.root)}: the store cannot be written there ({error.strerror})."
@@ -63,9 +63,12 @@ class Store:
         folders = (runs / suite).glob("[0-9]*_*") if suite else runs.glob("*/[0-9]*_*")
         return sorted(folders, key=lambda folder: folder.name)
 
+    def records(self, suite: str) -> Iterator[Record]:
+        """Newest first."""
+        return map(Record.in_folder, reversed(self.run_folders(suite)))
+
     def latest(self, suite: str) -> Record | None:
-        folders = self.run_folders(suite)
-        return Record.in_folder(folders[-1]) if folders else None
+        return next((each for each in self.records(suite) if each.run.trigger not in ASIDE), None)
 
     def find(self, prefix: str) -> Record | None:
         """The run, of any suite, whose id starts with `prefix`."""

@@ -14,6 +14,7 @@ from eval_pipeline.hashing import hash_text
 from eval_pipeline.judges.options import JudgeChoice
 from eval_pipeline.llm.options import Price
 from eval_pipeline.options import InputPath, Integer, Number, Options, OutputPath, Text, Texts
+from eval_pipeline.suite.watch import Watch
 from eval_pipeline.targets.base import Target
 from eval_pipeline.targets.engine.options import EngineOptions
 
@@ -52,10 +53,6 @@ def _groups_cases(field: str) -> str:
             f'"{field}" does not group cases. Use tags, expected_sources or vars.NAME.'
         )
     return field
-
-
-class Watch(Options):
-    packages: Texts = Field(default_factory=list)
 
 
 class Gate(Options):

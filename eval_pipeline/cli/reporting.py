@@ -1,0 +1,69 @@
+"""`report`."""
+
+import sys
+from contextlib import redirect_stdout
+from pathlib import Path
+
+from eval_pipeline.cli.display import progress_display
+from eval_pipeline.errors import InputError
+from eval_pipeline.files.text import shown
+from eval_pipeline.gate.promotion import require_suite
+from eval_pipeline.reports.files import FORMATS, rendered, suffix, write_report
+from eval_pipeline.reports.report import Report
+from eval_pipeline.reports.result import Result
+from eval_pipeline.reports.terminal import console, say
+from eval_pipeline.stages.explaining import explain
+from eval_pipeline.stages.replay_costs import Effort
+from eval_pipeline.store.lookup import find_run, reference_of
+from eval_pipeline.store.record import Record
+from eval_pipeline.store.store import Store
+from eval_pipeline.suite.loading import load_suite
+from eval_pipeline.suite.model import Suite
+
+
+def report(
+    path: Path | None,
+    run: str,
+    against: str | None,
+    format: str | None,
+    out: Path | None,
+    locale: str,
+    redact: bool,
+) -> None:
+    format = format or _format_of(out)
+    suite, err = load_suite(path), console(stderr=True)
+    store, record = Store(suite.store_path), find_run(suite, run)
+    require_suite(record, suite.name)
+    stored = store.find(record.run.run_id)
+    record = stored or record
+    baseline = find_run(suite, against) if against else _reference(suite, record)
+    result = Result.against(store, record, baseline)
+    if stored and baseline and baseline.run.run_id == record.run.baseline_run_id:
+        result = Result.stored(store, record.run)
+    if stored and not result.explanation:
+        with progress_display(), redirect_stdout(sys.stderr):
+            found = explain(suite, record, baseline, result.comparison, Effort.BUILT_IN)
+        result = result._replace(explanation=found)
+    if locale != "en" and format != "html":
+        say(err, "--locale applies to HTML alone.", "yellow")
+    whole = Report(store, result, record, baseline, redact=redact, locale=locale)
+    if out:
+        write_report(whole, format, out)
+        say(err, f"Wrote {shown(out)}.")
+    else:
+        sys.stdout.buffer.write(rendered(whole, format))
+
+
+def _format_of(out: Path | None) -> str:
+    known = {suffix(format): format for format in FORMATS}
+    if out and out.suffix.lower() not in known:
+        raise InputError(f"--out {out}: name a --format, or end the file in {', '.join(known)}.")
+    return known[out.suffix.lower()] if out else "md"
+
+
+def _reference(suite: Suite, record: Record) -> Record | None:
+    """A run that has become the baseline is read against the one before it, if that is kept."""
+    found = reference_of(suite, record)
+    if found and found.run.run_id == record.run.run_id:
+        return Store(suite.store_path).find(record.run.baseline_run_id or "")
+    return found

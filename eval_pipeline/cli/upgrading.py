@@ -1,0 +1,36 @@
+"""`try-upgrade`."""
+
+import sys
+from pathlib import Path
+
+from eval_pipeline.cli.display import progress_display
+from eval_pipeline.gate.findings import EXIT_CODES
+from eval_pipeline.reports import upgrade
+from eval_pipeline.reports.terminal import (
+    VERDICT_STYLES,
+    console,
+    print_findings,
+    say,
+)
+from eval_pipeline.suite.loading import load_suite
+from eval_pipeline.trials.resolving import resolve, wanted
+from eval_pipeline.trials.upgrading import try_upgrade
+
+
+def try_packages(path: Path | None, packages: list[str], json: bool) -> int:
+    suite, out = load_suite(path, to_run=True), console()
+    with progress_display():
+        needs = wanted(suite, packages)
+        found = try_upgrade(suite, needs, resolve(needs.values()))
+    if json:
+        sys.stdout.write(upgrade.upgrade_as_json(found))
+    else:
+        if found.result:
+            print_findings(out, found.result)
+        for section in upgrade.sections(found):
+            say(out, section.title, "bold")
+            for text, detail in section.lines:
+                say(out, f"  {text}" + (f"\n      {detail}" if detail else ""))
+            say(out)
+        say(out, upgrade.verdict(found), f"bold {VERDICT_STYLES[found.verdict]}")
+    return EXIT_CODES[found.verdict]

@@ -1,0 +1,188 @@
+"""One run for each change. The store says what was tested; a cursor only spares work."""
+
+import uuid
+from collections.abc import Callable
+from typing import NamedTuple
+
+import dagster as dg
+from pydantic import BaseModel, Field, ValidationError
+
+from eval_pipeline.dag import activity
+from eval_pipeline.dag.assets import TRIGGER_TAG, job_name
+from eval_pipeline.dag.bodies import BODIES
+from eval_pipeline.errors import InputError, some
+from eval_pipeline.files.text import shown
+from eval_pipeline.stages.flight import Flight
+from eval_pipeline.stages.graph import STAGES
+from eval_pipeline.stages.inputs import not_as_locked
+from eval_pipeline.store.record import Record
+from eval_pipeline.suite.model import Suite
+from eval_pipeline.watching import differences, glances
+from eval_pipeline.watching.consent import objection
+
+CHANGE_TAG = "eval_pipeline/change"
+MOST_LAUNCHES = 3
+"""For one change, if its runs are killed."""
+
+_VERSION_TAG = "dagster/data_version"
+_NOTHING_NEW = "Nothing changed since the last run."
+
+
+class Cursor(BaseModel):
+    """Starts anew whenever the glance differs, also when it goes back to an earlier one."""
+
+    glance: str
+    id: str = Field(default_factory=lambda: uuid.uuid4().hex)
+    ticks: int = 0
+    launches: int = 0
+    verdict: str | None = None
+    """Why there is nothing more to do."""
+
+    @property
+    def run_key(self) -> str:
+        return f"{self.id}-{self.launches}"
+
+
+class Kind(NamedTuple):
+    trigger: str
+    description: str
+    glance: Callable[[Suite, Record], str]
+    changes: Callable[[Flight, Record], list[str]]
+
+
+class _WaitError(Exception):
+    """There is a change, but a run would not test it yet."""
+
+
+def _package_changes(flight: Flight, last: Record) -> list[str]:
+    if upgraded := differences.upgrades(flight.suite, last):
+        return upgraded
+    locks = differences.edited_locks(flight.suite, last)
+    if gaps := [gap for path in locks for gap in not_as_locked(path)]:
+        raise _WaitError(f"Waiting for the install: {some(gaps, 3)}.")
+    return [shown(path) for path in locks]
+
+
+DEPENDENCIES = Kind(
+    "dependency_sensor",
+    "Runs the suite when an installed package or a lock file changes.",
+    glances.at_packages,
+    _package_changes,
+)
+INPUTS = Kind(
+    "input_sensor",
+    "Runs the suite when edits to its documents, prompt, cases, code or settings have settled.",
+    glances.at_files,
+    differences.edits,
+)
+
+
+def sensors(suite: Suite, current: Callable[[], Suite]) -> list[dg.SensorDefinition]:
+    on = objection(suite, None) is None
+
+    def define(kind: Kind) -> dg.SensorDefinition:
+        @dg.sensor(
+            name=f"{suite.slug}_{kind.trigger}",
+            job_name=job_name(suite),
+            description=kind.description,
+            minimum_interval_seconds=suite.watch.interval,
+            default_status=dg.DefaultSensorStatus.RUNNING if on else dg.DefaultSensorStatus.STOPPED,
+        )
+        def sensor(context: dg.SensorEvaluationContext) -> dg.SensorResult:
+            try:
+                # One that is off by default ticks only because someone turned it on.
+                return _Tick(kind, context, current(), consented=not on).result()
+            except InputError as error:
+                return dg.SensorResult(skip_reason=f"The suite cannot be read. {error}")
+
+        return sensor
+
+    return [define(DEPENDENCIES), define(INPUTS)]
+
+
+class _Tick:
+    def __init__(
+        self, kind: Kind, context: dg.SensorEvaluationContext, suite: Suite, *, consented: bool
+    ) -> None:
+        self._kind, self._context, self._suite, self._consented = kind, context, suite, consented
+        self._events: list[dg.AssetMaterialization] = []
+
+    def result(self) -> dg.SensorResult:
+        last = differences.last_run(self._suite)
+        if last is None:
+            return dg.SensorResult(skip_reason="There is no run or baseline to compare with yet.")
+        cursor = self._cursor(self._kind.glance(self._suite, last))
+        found = self._decide(cursor, last)
+        return dg.SensorResult(
+            run_requests=[found] if isinstance(found, dg.RunRequest) else None,
+            skip_reason=found if isinstance(found, str) else None,
+            cursor=cursor.model_dump_json(),
+            asset_events=self._events,
+        )
+
+    def _cursor(self, glance: str) -> Cursor:
+        try:
+            earlier = Cursor.model_validate_json(self._context.cursor or "")
+        except ValidationError:
+            return Cursor(glance=glance)
+        same = earlier.glance == glance
+        return (
+            earlier.model_copy(update={"ticks": earlier.ticks + 1})
+            if same
+            else Cursor(glance=glance)
+        )
+
+    def _decide(self, cursor: Cursor, last: Record) -> dg.RunRequest | str:
+        suite, instance = self._suite, self._context.instance
+        if cursor.verdict:
+            return cursor.verdict
+        # The other sensor goes first, so that a pull which changes both makes one run.
+        if cursor.ticks < (3 if self._kind is INPUTS and self._packages_changed(last) else 1):
+            return "Waiting for changes to settle."
+        if activity.is_active(instance, suite):
+            return "Waiting for the active run to end."
+        lost = activity.was_lost(instance, {"dagster/run_key": cursor.run_key})
+        if cursor.launches >= (MOST_LAUNCHES if lost else 1):
+            cursor.verdict = "Nothing changed since the last launch."
+            return cursor.verdict
+        try:
+            changes = self._changes(last)
+        except _WaitError as wait:
+            cursor.verdict = str(wait)
+            return cursor.verdict
+        if not changes:
+            cursor.verdict = _NOTHING_NEW
+            return cursor.verdict
+        if not self._consented and (reason := objection(suite, last)):
+            cursor.verdict = f"Changed: {some(changes)}. {reason}"
+            return cursor.verdict
+        cursor.launches += 1
+        tags = {TRIGGER_TAG: self._kind.trigger, CHANGE_TAG: some(changes)}
+        return dg.RunRequest(cursor.run_key, tags=tags)
+
+    def _packages_changed(self, last: Record) -> bool:
+        return bool(
+            differences.upgrades(self._suite, last) or differences.edited_locks(self._suite, last)
+        )
+
+    def _changes(self, last: Record) -> list[str]:
+        try:
+            with differences.staged_today(self._suite) as flight:
+                self._mark_stale(flight)
+                return self._kind.changes(flight, last)
+        except InputError:  # The run fails with the reason, where people will see it.
+            unreadable = ["inputs that cannot be read"] * (self._kind is INPUTS)
+            return unreadable or differences.upgrades(self._suite, last)
+
+    def _mark_stale(self, flight: Flight) -> None:
+        """Dagster shows an asset as stale once an input of it has another data version."""
+        for name in (name for name in flight.plan.assets if name not in STAGES):
+            key = dg.AssetKey([self._suite.slug, name])
+            event = self._context.instance.get_latest_materialization_event(key)
+            if event and (known := event.asset_materialization):
+                made = BODIES[name](flight)
+                if (known.tags or {}).get(_VERSION_TAG) != made.version.value:
+                    tags = {_VERSION_TAG: made.version.value}
+                    self._events.append(
+                        dg.AssetMaterialization(key, metadata=made.metadata, tags=tags)
+                    )

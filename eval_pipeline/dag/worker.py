@@ -1,0 +1,48 @@
+"""The far side of `trials.apart`: a job on standard input, and its outcome in the named file."""
+
+import sys
+from pathlib import Path
+
+from eval_pipeline.dag.launch import launch
+from eval_pipeline.errors import InputError, described
+from eval_pipeline.stages.requesting import request_for
+from eval_pipeline.suite.loading import load_suite
+from eval_pipeline.trials.apart import Job, Outcome
+
+
+def work(job: Job) -> Outcome:
+    if job.moved:
+        old, new = job.moved
+        own = [path.resolve() for path in map(Path, sys.path) if _own(path, old)]
+        sys.path[:0] = [str(new / path.relative_to(old)) for path in own]
+    suite = load_suite(job.suite_file, to_run=True)
+    watch = suite.watch.model_copy(update={"packages": [*suite.watch.packages, *job.packages]})
+    suite = suite.model_copy(update={"store": job.store, "watch": watch})
+    request = request_for(suite, job.trigger, [], job.flags, None)
+    result = launch(suite, request.model_copy(update={"reference": job.reference}))
+    files = (getattr(each, "__dict__", {}).get("__file__") for each in list(sys.modules.values()))
+    paths = (Path(file) for file in files if isinstance(file, str))
+    leaked = [path.resolve() for path in paths if job.moved and _own(path, job.moved[0])]
+    return Outcome(run_id=result.run.run_id, modules=leaked)
+
+
+def _own(path: Path, checkout: Path) -> bool:
+    """Whether it is in the checkout, and not in an environment that lies there."""
+    prefixes = (Path(each).resolve() for each in (sys.prefix, sys.base_prefix))
+    inner = [prefix for prefix in prefixes if prefix.is_relative_to(checkout)]
+    path = path.resolve()
+    return path.is_relative_to(checkout) and not any(map(path.is_relative_to, inner))
+
+
+def main() -> None:
+    try:
+        outcome = work(Job.model_validate_json(sys.stdin.buffer.read()))
+    except InputError as error:
+        outcome = Outcome(error=str(error))
+    except Exception as error:  # An upgrade may break any import, ours too.
+        outcome = Outcome(error=described(error))
+    Path(sys.argv[1]).write_text(outcome.model_dump_json(), "utf-8")
+
+
+if __name__ == "__main__":
+    main()

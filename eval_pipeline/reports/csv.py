@@ -1,0 +1,18 @@
+"""A row for each case and check."""
+
+from eval_pipeline.reports.report import Report
+from eval_pipeline.reports.rows import as_csv
+
+_COLUMNS = (
+    *("run_id", "case_id", "check_name", "state", "score", "baseline", "passed", "reason"),
+    *("tags", "question", "answer", "baseline_answer"),
+)
+
+
+def csv_report(report: Report) -> str:
+    rows = []
+    for sheet in report.sheets:
+        answers = [side[0].answer if side else None for side in (sheet.samples, sheet.before)]
+        case = ", ".join(sheet.tags), sheet.question, *answers
+        rows += [(report.result.run.run_id, sheet.case_id, *mark, *case) for mark in sheet.marks]
+    return as_csv(_COLUMNS, rows)

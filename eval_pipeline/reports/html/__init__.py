@@ -1,0 +1,1 @@
+"""The report as one web page, which asks the network for nothing."""

@@ -1,0 +1,71 @@
+"""The geometry of the charts, which the template draws as SVG."""
+
+from typing import NamedTuple
+
+from eval_pipeline.lineage.explanation import Cause, Explained
+from eval_pipeline.reports.report import Step
+
+MOST_BARS = 8
+WIDTH, HEIGHT, LEFT, MARGIN = 320, 96, 44, 12
+SMALLEST_RANGE = 0.02
+"""A trend is not stretched to fill its chart with a movement of less."""
+
+
+class Bar(NamedTuple):
+    cause: Cause
+    start: float
+    width: float
+    """Both in per cent."""
+
+
+class Bars(NamedTuple):
+    name: str
+    check: Explained
+    zero: float
+    bars: list[Bar]
+
+
+def cause_bars(checks: dict[str, Explained]) -> list[Bars]:
+    """All on one scale, with the check that fell most first."""
+    amounts = [0, *(cause.contribution for check in checks.values() for cause in check.causes)]
+    scale = 100 / (max(amounts) - min(amounts) or 1)
+    zero = -min(amounts) * scale
+
+    def bar(cause: Cause) -> Bar:
+        length = cause.contribution * scale
+        return Bar(cause, round(zero + min(length, 0), 2), round(abs(length), 2))
+
+    moved = sorted((name for name in checks if checks[name].causes), key=lambda n: checks[n].delta)
+    return [
+        Bars(name, checks[name], round(zero, 2), [*map(bar, checks[name].causes[:MOST_BARS])])
+        for name in moved
+    ]
+
+
+class Point(NamedTuple):
+    x: float
+    y: float
+    value: float
+    step: Step
+
+
+class Trend(NamedTuple):
+    name: str
+    ticks: list[tuple[float, float]]
+    """The height and value of the top and the bottom."""
+    points: list[Point]
+
+
+def trend(name: str, steps: list[Step]) -> Trend | None:
+    known = [(at, v) for at, step in enumerate(steps) if (v := step.means.get(name)) is not None]
+    if len(known) < 2:
+        return None
+    high = max(SMALLEST_RANGE, *(value for _, value in known))
+    low = min(high - SMALLEST_RANGE, *(value for _, value in known))
+
+    def height(value: float) -> float:
+        return round(MARGIN + (high - value) / (high - low) * (HEIGHT - 2 * MARGIN), 1)
+
+    gap = (WIDTH - LEFT - 2 * MARGIN) / (len(steps) - 1)
+    points = [Point(round(LEFT + MARGIN + at * gap, 1), height(v), v, steps[at]) for at, v in known]
+    return Trend(name, [(height(high), high), (height(low), low)], points)

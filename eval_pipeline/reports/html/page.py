@@ -1,0 +1,90 @@
+"""Filling in the page. Jinja escapes every value, and the page's policy forbids all else."""
+
+import base64
+import hashlib
+from importlib.resources import files
+from typing import NamedTuple
+
+from eval_pipeline.lineage.explanation import UNEXPLAINED, Cause, Explained
+from eval_pipeline.reports import wording
+from eval_pipeline.reports.html import charts
+from eval_pipeline.reports.html.cases import case_data
+from eval_pipeline.reports.html.diffs import diff_lines
+from eval_pipeline.reports.html.words import words
+from eval_pipeline.reports.metrics import metrics_table
+from eval_pipeline.reports.report import Report
+from eval_pipeline.reports.sheets import STATES
+from eval_pipeline.reports.spend import spend_lines
+from eval_pipeline.store.rows import Change
+
+MOST_CHANGES = 50
+
+
+class Card(NamedTuple):
+    """An input, with its share of each check."""
+
+    input: str
+    change: Change | None
+    shares: list[tuple[str, Cause]]
+
+
+def html_report(report: Report) -> str:
+    import jinja2
+
+    result, explanation = report.result, report.result.explanation
+    checks = explanation.checks if explanation else {}
+    cards = _cards(checks, report.changes)
+    credited = {card.input for card in cards}
+    assets = {name: _source(name) for name in ("style.css", "script.js")}
+    environment = jinja2.Environment(
+        autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
+    )
+    environment.policies["json.dumps_kwargs"] = {"ensure_ascii": False, "separators": (",", ":")}
+    environment.filters |= {"signed": wording.signed, "number": wording.number}
+    trends = (charts.trend(check.name, report.steps) for check in result.comparison.checks)
+    page = environment.from_string(_source("page.html")).render(
+        report=report,
+        run=result.run,
+        comparison=result.comparison,
+        t=words(report.locale),
+        assets=assets,
+        digests={name: _digest(text) for name, text in assets.items()},
+        bars=charts.cause_bars(checks),
+        cards=cards,
+        others=[change for change in report.changes if change.input not in credited],
+        metrics=metrics_table(result.comparison),
+        trends=[*filter(None, trends)],
+        notes=[
+            *result.comparison.notes,
+            *(explanation.notes if explanation else []),
+            *spend_lines(result.spend),
+        ],
+        data=case_data(report),
+        tags=sorted({tag for sheet in report.sheets for tag in sheet.tags}),
+        states=STATES,
+        most=MOST_CHANGES,
+        unexplained=UNEXPLAINED,
+        charts=charts,
+        diff_lines=diff_lines,
+        wording=wording,
+    )
+    return page.replace("\0", "\ufffd")
+
+
+def _cards(checks: dict[str, Explained], changes: list[Change]) -> list[Card]:
+    """The input with the largest drop first."""
+    by_input = {change.input: change for change in changes}
+    shares = [(name, cause) for name, check in checks.items() for cause in check.causes]
+    cards: dict[str, Card] = {}
+    for name, cause in sorted(shares, key=lambda share: share[1].contribution):
+        empty = Card(cause.input, by_input.get(cause.input), [])
+        cards.setdefault(cause.input, empty).shares.append((name, cause))
+    return list(cards.values())
+
+
+def _source(name: str) -> str:
+    return files(__package__).joinpath(name).read_text("utf-8")
+
+
+def _digest(text: str) -> str:
+    return "sha256-" + base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()

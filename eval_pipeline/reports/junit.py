@@ -1,0 +1,68 @@
+"""JUnit XML. It has a failure or an error only where the gate has."""
+
+import re
+from xml.etree import ElementTree as ET
+
+from eval_pipeline.reports import wording
+from eval_pipeline.reports.report import Report
+from eval_pipeline.reports.sheets import Mark
+
+_NOT_IN_XML = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
+_COUNTED = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}
+
+
+def junit_report(report: Report) -> str:
+    run, comparison = report.result.run, report.result.comparison
+    root = ET.Element("testsuites", name=run.suite)
+    started = f"{run.started_at:%Y-%m-%dT%H:%M:%S}"
+
+    def group(name: str) -> ET.Element:
+        return ET.SubElement(root, "testsuite", name=f"{run.suite}.{name}", timestamp=started)
+
+    whole, checks = group("(run)"), {check.name: group(check.name) for check in comparison.checks}
+    judged = _test(whole, "everything could be judged")
+    if comparison.unjudged:
+        _outcome(judged, "error", comparison.unjudged[0], "\n".join(comparison.unjudged))
+
+    worse: dict[tuple[str, str | None], list[wording.Line]] = {}
+    for row in comparison.regressions:
+        worse.setdefault(row[:2], []).append(wording.regression_line(row))
+    for name, parent in checks.items():
+        _fail(_test(parent, "(mean)"), worse.get((name, None), []))
+    for sheet in report.sheets:
+        for mark in sheet.marks:
+            test = _test(checks[mark.check_name], sheet.case_id)
+            if lines := worse.get((mark.check_name, sheet.case_id)):
+                _fail(test, lines)
+            else:
+                _describe(test, mark, gates=bool(comparison.unjudged))
+
+    for parent in (root, *root):
+        for attribute, tag in _COUNTED.items():
+            parent.set(attribute, str(sum(1 for _ in parent.iter(tag))))
+    ET.indent(root)
+    text = _NOT_IN_XML.sub(lambda found: ascii(found[0])[1:-1], ET.tostring(root, "unicode"))
+    return f'<?xml version="1.0" encoding="utf-8"?>\n{text}\n'
+
+
+def _test(parent: ET.Element, name: str) -> ET.Element:
+    return ET.SubElement(parent, "testcase", classname=parent.attrib["name"], name=name)
+
+
+def _outcome(test: ET.Element, tag: str, message: str, text: str | None = None) -> None:
+    ET.SubElement(test, tag, message=wording.clipped(message, 300)).text = text
+
+
+def _fail(test: ET.Element, lines: list[wording.Line]) -> None:
+    if lines:
+        _outcome(test, "failure", lines[0].text, "\n".join(p for line in lines for p in line if p))
+
+
+def _describe(test: ET.Element, mark: Mark, *, gates: bool) -> None:
+    if mark.state == "error" and gates:
+        _outcome(test, "error", mark.reason or "error", mark.reason)
+    elif mark.state in ("error", "skipped"):
+        _outcome(test, "skipped", ": ".join(filter(None, [mark.state, mark.reason])))
+    elif mark.state in ("fell", "failing"):
+        said = f"{mark.state}, at {wording.number(mark.score)}, but no regression of its own."
+        ET.SubElement(test, "system-out").text = f"{said} {mark.reason or ''}".strip()

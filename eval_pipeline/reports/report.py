@@ -1,0 +1,80 @@
+"""A result, with the records behind it, for the formats that list every case."""
+
+from functools import cached_property
+from itertools import islice
+from typing import NamedTuple
+
+from eval_pipeline.lineage.changes import evaluation_changes, system_changes
+from eval_pipeline.reports import redacting
+from eval_pipeline.reports.result import Result
+from eval_pipeline.reports.sheets import Sheet, sheets
+from eval_pipeline.store.record import Record
+from eval_pipeline.store.rows import Change, Run
+from eval_pipeline.store.store import Store
+from eval_pipeline.store.tables import CHANGES, METRICS
+
+MOST_STEPS = 30
+
+
+class Step(NamedTuple):
+    run: Run
+    means: dict[str, float | None]
+    changes: list[Change]
+    """Since the step before."""
+
+
+class Report:
+    """With `redact`, nothing that it gives holds users' text."""
+
+    def __init__(
+        self,
+        store: Store,
+        result: Result,
+        record: Record,
+        baseline: Record | None,
+        *,
+        redact: bool = False,
+        locale: str = "en",
+    ) -> None:
+        self._store, self._record, self._baseline = store, record, baseline
+        self.result = redacting.result(result) if redact else result
+        self.redact, self.locale = redact, locale
+
+    @cached_property
+    def sheets(self) -> list[Sheet]:
+        """One for each case, the worst first."""
+        baseline = self._baseline
+        whole = baseline and (self._store.find(baseline.run.run_id) or baseline)
+        found = sheets(self._record, whole, self.result.comparison)
+        return [*map(redacting.sheet, found)] if self.redact else found
+
+    @cached_property
+    def changes(self) -> list[Change]:
+        """With their diffs, and with those to cases and checks, if the store has them."""
+        run, against = self.result.run, self.result.comparison.baseline_run_id
+        folder = self._store.pair_folder(run, against or "")
+        kept = CHANGES.file(folder).exists()
+        return self._shown(CHANGES.read(folder)) if kept else self.result.changes
+
+    @cached_property
+    def steps(self) -> list[Step]:
+        """The runs that lead up to this one, oldest first. Experiments are not among them."""
+        run, baseline = self.result.run, self._baseline
+        earlier = (
+            each
+            for each in self._store.records(run.suite)
+            if each.run.started_at < run.started_at and not each.run.is_experiment
+        )
+        records = [*islice(earlier, MOST_STEPS - 2), self._record]
+        if baseline and all(each.run.run_id != baseline.run.run_id for each in records):
+            records.append(baseline)
+        records.sort(key=lambda each: each.run.started_at)
+        steps = []
+        for before, record in zip([records[0], *records], records, strict=False):
+            changes = [*system_changes(before, record), *evaluation_changes(before, record)]
+            means = {row.check_name: row.value for row in record[METRICS]}
+            steps.append(Step(record.run, means, self._shown(changes)))
+        return steps
+
+    def _shown(self, changes: list[Change]) -> list[Change]:
+        return [*map(redacting.change, changes)] if self.redact else changes

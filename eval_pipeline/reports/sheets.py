@@ -1,0 +1,114 @@
+"""Each case of a run beside the same case of its baseline."""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import Literal, NamedTuple, get_args
+
+from eval_pipeline.checks.scoring import Score, mean
+from eval_pipeline.gate.alignment import baseline_scores
+from eval_pipeline.gate.findings import Comparison
+from eval_pipeline.gate.pairing import grouped, values
+from eval_pipeline.judges.claims import Claim
+from eval_pipeline.store.record import Record
+from eval_pipeline.store.tables import ANSWERS, CASES, RETRIEVALS, SCORES
+from eval_pipeline.targets.rows import Retrieval, by_case
+
+State = Literal["regressed", "error", "fell", "failing", "rose", "fine", "skipped"]
+STATES: tuple[State, ...] = get_args(State)
+"""The worst first. A case is in the worst state of any of its checks."""
+
+
+class Mark(NamedTuple):
+    """One check on one case. Samples are averaged."""
+
+    check_name: str
+    state: State
+    score: float | None
+    baseline: float | None
+    passed: bool | None
+    """Whether every sample did."""
+    reason: str | None
+
+
+class Sample(NamedTuple):
+    answer: str | None
+    error: str | None
+    hits: list[Retrieval]
+    unsupported: list[Claim]
+
+
+class Sheet(NamedTuple):
+    case_id: str
+    state: State
+    tags: list[str]
+    marks: list[Mark]
+    samples: list[Sample]
+    before: list[Sample]
+    question: str | None = None
+    expected_answer: str | None = None
+    suspended: str | None = None
+    expected_sources: list[str] | None = None
+
+
+def sheets(record: Record, baseline: Record | None, comparison: Comparison) -> list[Sheet]:
+    marks, now = _marks(record, baseline, comparison), _samples(record)
+    before = _samples(baseline) if baseline else {}
+    found = []
+    for row in record[CASES]:
+        id, case = row.case_id, row.case()
+        state = min((mark.state for mark in marks[id]), key=STATES.index, default=STATES[-1])
+        texts = case.question, case.expected_answer, case.suspended
+        samples = now.get(id, []), before.get(id, [])
+        found.append(Sheet(id, state, case.tags, marks[id], *samples, *texts, [*case.relevant]))
+    return sorted(found, key=lambda sheet: (STATES.index(sheet.state), _movement(sheet)))
+
+
+def _movement(sheet: Sheet) -> float:
+    pairs = ((mark.score, mark.baseline) for mark in sheet.marks)
+    return round(sum(new - old for new, old in pairs if new is not None and old is not None), 9)
+
+
+def _marks(
+    record: Record, baseline: Record | None, comparison: Comparison
+) -> dict[str, list[Mark]]:
+    old = grouped(baseline_scores(record, baseline) if baseline else [])
+    moved: dict[tuple[str, str | None], State] = {
+        move[:2]: "fell" if move.candidate < move.baseline else "rose" for move in comparison.moved
+    }
+    moved |= dict.fromkeys((row[:2] for row in comparison.regressions), "regressed")
+    marks = defaultdict(list)
+    for name, cases in grouped(record[SCORES]).items():
+        for id, rows in cases.items():
+            score, verdicts = mean(values(rows)), {row.passed for row in rows} - {None}
+            passed = all(verdicts) if verdicts else None
+            states: list[State] = [moved.get((name, id), "skipped" if score is None else "fine")]
+            if passed is False:
+                states.append("failing")
+            if any(row.status == "error" for row in rows):
+                states.append("error")
+            state, was = min(states, key=STATES.index), mean(values(old[name].get(id, [])))
+            marks[id].append(Mark(name, state, score, was, passed, min(rows, key=_worst).reason))
+    return marks
+
+
+def _worst(row: Score) -> tuple[bool, bool, float]:
+    return row.status != "error", row.score is None, row.score or 0
+
+
+def _samples(record: Record) -> dict[str, list[Sample]]:
+    hits, samples = by_case(record[RETRIEVALS]), defaultdict(list)
+    claims: dict[tuple[str, int], list[Claim]] = defaultdict(list)
+    for score in record[SCORES]:
+        if score.claims:
+            claims[score.case_id, score.sample] += _unsupported(json.loads(score.claims))
+    for row in sorted(record[ANSWERS], key=lambda row: row.sample):
+        key = row.case_id, row.sample
+        distinct = list({claim.text: claim for claim in claims.get(key, ())}.values())
+        samples[row.case_id].append(Sample(row.answer, row.error, hits.get(key, []), distinct))
+    return samples
+
+
+def _unsupported(claims: Iterable[dict[str, object]]) -> list[Claim]:
+    found = (Claim._make(map(claim.get, Claim._fields)) for claim in claims)
+    return [claim for claim in found if claim.verdict != "supported"]

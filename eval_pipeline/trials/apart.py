@@ -1,0 +1,72 @@
+"""Running a suite in another process, whose result lands in the project's store."""
+
+import os
+import subprocess
+import sys
+import tempfile
+from collections.abc import Mapping
+from pathlib import Path
+
+from pydantic import BaseModel
+
+from eval_pipeline.errors import InputError
+from eval_pipeline.redaction import Redactor
+from eval_pipeline.stages.flight import Flags, Reference
+from eval_pipeline.store.record import Record
+from eval_pipeline.store.store import Store
+
+WORKER = "eval_pipeline.dag.worker"
+LAST_LINES = 4
+
+
+class Job(BaseModel):
+    suite_file: Path
+    store: Path
+    trigger: str
+    flags: Flags = Flags()
+    reference: Reference | None = None
+    packages: list[str] = []
+    """To record, besides those that the suite watches."""
+    moved: tuple[Path, Path] | None = None
+    """A checkout, and its copy that imports are to come from."""
+
+
+class Outcome(BaseModel):
+    run_id: str | None = None
+    error: str | None = None
+    modules: list[Path] = []
+    """The files that were imported from the first folder of `Job.moved` all the same."""
+
+
+class BrokenRunError(InputError):
+    """The other process made no run."""
+
+
+def run_apart(
+    job: Job,
+    folder: Path | None = None,
+    python: Path = Path(sys.executable),
+    environment: Mapping[str, str] | None = None,
+) -> tuple[Record, Outcome]:
+    with tempfile.TemporaryDirectory() as scratch:
+        answer = Path(scratch, "outcome.json")
+        done = subprocess.run(
+            # With -P, a file of the current folder cannot stand in for one of our imports.
+            [python, "-P", "-m", WORKER, answer],
+            input=job.model_dump_json(),
+            cwd=folder,
+            env={**(environment or os.environ), "PYTHONDONTWRITEBYTECODE": "1"},
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.PIPE,
+            encoding="utf-8",
+            errors="replace",
+        )
+        if answer.exists():
+            outcome = Outcome.model_validate_json(answer.read_bytes())
+        else:
+            said = "\n".join(done.stderr.strip().splitlines()[-LAST_LINES:])
+            outcome = Outcome(error=f"The process ended with code {done.returncode}. {said}")
+    record = Store(job.store).find(outcome.run_id or "")
+    if record is None:
+        raise BrokenRunError(Redactor().error(str(outcome.error).strip()))
+    return record, outcome

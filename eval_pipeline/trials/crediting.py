@@ -1,0 +1,55 @@
+"""Recording what upgrade trials showed, in place of what the record could only trace."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from eval_pipeline.checks.base import EPSILON
+from eval_pipeline.gate.findings import Movement
+from eval_pipeline.lineage import causes
+from eval_pipeline.lineage.attributing import Share, Sharing
+from eval_pipeline.lineage.explanation import UNEXPLAINED
+from eval_pipeline.lineage.pair import Pair
+from eval_pipeline.reports.result import Result
+from eval_pipeline.stages.judging import keep_reports
+from eval_pipeline.store.record import Record
+from eval_pipeline.store.store import Store
+from eval_pipeline.suite.model import Suite
+from eval_pipeline.trials.faults import Group
+
+
+def credit(suite: Suite, control: Record, whole: Result, faults: Mapping[Group, Result]) -> Result:
+    """`whole` is the trial of every upgrade, and `faults` gives that of each verified fault."""
+    store, comparison = Store(suite.store_path), whole.comparison
+    record = Record.in_folder(store.folder_of(whole.run))
+    pair = Pair(suite, control, record)
+    scores = {
+        group: {move[:2]: move.candidate for move in result.comparison.moved}
+        for group, result in faults.items()
+    }
+    traced = Sharing(pair, None)
+
+    def shares(move: Movement) -> list[Share]:
+        amount = move.candidate - move.baseline
+        alike = [
+            group
+            for group, own in scores.items()
+            if abs(own.get(move[:2], move.baseline) - move.candidate) <= EPSILON
+        ]
+        if not alike:
+            return (
+                traced.shares(move, None) if faults else [Share(UNEXPLAINED, amount, "unexplained")]
+            )
+        return [
+            Share(f"dependency:{name}", amount / len(alike) / len(group), "verified")
+            for group in alike
+            for name in group
+        ]
+
+    rows = causes.attributions(comparison, {move: shares(move) for move in comparison.moved})
+    assert whole.explanation is not None
+    checks = causes.explained(pair, comparison, rows)
+    found = replace(whole.explanation, checks=checks, notes=[], final=True)
+    found.keep(store, whole.run, rows, pair.all_changes())
+    result = whole._replace(explanation=found)
+    keep_reports(store, result, record, control)
+    return result

@@ -1,0 +1,1 @@
+"""What runs with nobody there: when a run is due, and who hears of it."""

@@ -1,0 +1,85 @@
+"""How the project, as it is today, differs from a run."""
+
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, suppress
+from pathlib import Path
+
+from eval_pipeline.errors import InputError
+from eval_pipeline.files.hashes import hash_file
+from eval_pipeline.gate.rules import Rules
+from eval_pipeline.lineage.changes import system_changes
+from eval_pipeline.options import portable_path
+from eval_pipeline.stages.flight import Flags, Flight
+from eval_pipeline.stages.inputs import watched_versions
+from eval_pipeline.stages.requesting import request_for
+from eval_pipeline.stages.start import started
+from eval_pipeline.store.lookup import baseline_of
+from eval_pipeline.store.record import Record
+from eval_pipeline.store.store import Store
+from eval_pipeline.store.tables import CASES, CHECKS, INPUTS, SCORES
+from eval_pipeline.suite.model import Suite
+
+_LEARNED_BY_ASKING = ("model", "version")
+
+
+def last_run(suite: Suite) -> Record | None:
+    """The newest that tested the whole project as it then was; in a fresh clone, the baseline."""
+    for record in Store(suite.store_path).records(suite.name):
+        run = record.run
+        if not (run.is_experiment or run.parent_run_id or run.left_out is not None):
+            return record
+    return baseline_of(suite)
+
+
+def upgrades(suite: Suite, last: Record) -> list[str]:
+    """Such as `numpy 2.1 → 2.2`."""
+    before = last.inputs_of("dependency:")
+    return [
+        f"{name} {before[name].value} → {version}"
+        for name, version in watched_versions(suite, before).items()
+        if name in before and before[name].value != version
+    ]
+
+
+def edited_locks(suite: Suite, last: Record) -> list[Path]:
+    before = {row.input: row.hash for row in last[INPUTS]}
+    return [p for p in suite.watch.files if before.get(_input(suite, p)) != hash_file(p)]
+
+
+def staged_today(suite: Suite) -> AbstractContextManager[Flight]:
+    """The inputs, read as a run would read them."""
+    request = request_for(suite, "", [], Flags(), None)
+    return started(suite, request.model_copy(update={"dry": True}))
+
+
+def edits(flight: Flight, last: Record) -> list[str]:
+    """The names of what differs, but for packages and their lock files."""
+    today, suite = Record(flight.staging.read), flight.suite
+    skipped = {*_LEARNED_BY_ASKING, *(_input(suite, path) for path in suite.watch.files)}
+    skipped |= set(_imported_and_unchanged(suite, today, last))
+    names = (change.input for change in system_changes(last, today))
+    found = [name for name in names if name not in skipped and not name.startswith("dependency:")]
+    # A baseline lacks a case's tags and labels, and holds their hashes.
+    cases = [{row[:5] for row in record[CASES]} for record in (today, last)]
+    samples = max((row.sample + 1 for row in last[SCORES]), default=suite.samples)
+    differing = {
+        "cases": cases[0] != cases[1],
+        "checks": set(today[CHECKS]) != set(last[CHECKS]),
+        "samples": samples != suite.samples,
+        "gate": last.run.alpha is not None and Rules.of(last.run, None)[:4] != flight.rules[:4],
+    }
+    return found + [name for name, differs in differing.items() if differs]
+
+
+def _imported_and_unchanged(suite: Suite, today: Record, last: Record) -> Iterator[str]:
+    """A run learns which of the project's modules it uses only by importing them."""
+    listed = {row.input for row in today[INPUTS]}
+    for name, hash, *_ in last[INPUTS]:
+        with suppress(InputError):
+            unlisted = name.startswith("file:") and name not in listed
+            if unlisted and hash_file(suite.folder / name.removeprefix("file:")) == hash:
+                yield name
+
+
+def _input(suite: Suite, path: Path) -> str:
+    return f"file:{portable_path(path, suite.folder)}"
