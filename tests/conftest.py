@@ -6,6 +6,7 @@ from hypothesis import settings
 from model_server import KEY, Models
 from projects import REPOSITORY, Project
 from servers import running_server
+from wheels import Packages
 
 from eval_pipeline import calling
 
@@ -35,6 +36,11 @@ def starter(empty):
     """What `init` writes: three pages, six cases and no baseline."""
     assert empty.cli("init").code == 0
     return empty
+
+
+@pytest.fixture
+def packages(tmp_path_factory, monkeypatch):
+    return Packages(tmp_path_factory.mktemp("packages"), monkeypatch)
 
 
 @pytest.fixture

@@ -85,6 +85,14 @@ def test_three_samples_are_three_calls_once_and_again_when_fresh(empty, models):
     assert "too few" in empty.cli("run", "--set", "samples=2").err
 
 
+def test_a_new_sdk_asks_the_target_again_but_not_the_judge(empty, models, monkeypatch):
+    write_rooms(empty, 2, {"llm": CLAUDE}, ["faithfulness"], judge=CLAUDE)
+    empty.cli("run")
+    monkeypatch.setattr("eval_pipeline.llm.model.installed_version", lambda name: "99")
+    spend = empty.cli("run", "--json").json["spend"]
+    assert (spend["target"]["calls"], spend["judge"]["calls"]) == (2, 0)
+
+
 def test_one_bad_reply_is_one_error_and_a_rerun_pays_for_that_one(empty, models):
     rooms(empty, 5, llm="extractive")
     models.reply = lambda call: "My apologies." if "cedar" in call.text else sensible(call)

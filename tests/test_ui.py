@@ -1,67 +1,25 @@
 """Dagster's UI, served for real and driven in headless Chromium."""
 
-import os
-import shutil
-import signal
-import socket
-import subprocess
-import sys
-from contextlib import contextmanager, suppress
-
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from browsing import chromium, serving
+from playwright.sync_api import expect
 from projects import wait_for
 
 pytestmark = pytest.mark.integration
 expect.set_options(timeout=90_000)
 
-LOOPBACK_ONLY = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
-
 
 @pytest.fixture
 def page(tmp_path):
-    chromium = os.environ.get("CHROMIUM") or shutil.which("chromium")
-    assert chromium, "install Chromium, or name it in $CHROMIUM"
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=chromium, args=[LOOPBACK_ONLY])
+    with chromium() as browser:
         page = browser.new_page(viewport={"width": 1800, "height": 1000})
         yield page
         page.screenshot(path=tmp_path / "last.png")
-        browser.close()
-
-
-def listening(port):
-    with socket.socket() as probe:
-        return probe.connect_ex(("127.0.0.1", port)) == 0
-
-
-@contextmanager
-def serving(project, *command):
-    with socket.socket() as free:
-        free.bind(("127.0.0.1", 0))
-        port = free.getsockname()[1]
-    environment = {key: value for key, value in os.environ.items() if key != "DAGSTER_HOME"}
-    with (project.root / "server.log").open("w") as log:
-        server = subprocess.Popen(
-            [sys.executable, "-m", *command, "--port", str(port)],
-            stdout=log,
-            stderr=log,
-            env=environment,
-            start_new_session=True,
-        )
-    try:
-        wait_for(lambda: listening(port))
-        yield f"http://127.0.0.1:{port}"
-    finally:
-        server.terminate()
-        with suppress(subprocess.TimeoutExpired):
-            server.wait(timeout=30)
-        with suppress(ProcessLookupError):
-            os.killpg(server.pid, signal.SIGKILL)
 
 
 def test_materialize_all_under_dagster_dev(sample, page):
     sample.edit("corpus/keys.md", "A replacement key costs £5", "A replacement key costs £9")
+    sample.edit("assets/suite.yaml", "watch:", "watch:\n  sensors: false")
     with serving(sample, "dagster", "dev") as address:
         page.goto(f"{address}/asset-groups")
         page.get_by_role("button", name="Materialize all").click(timeout=90_000)

@@ -17,12 +17,13 @@ from eval_pipeline.files.text import MEGABYTE, read_text, shown
 MAX_LOCK_BYTES = 64 * MEGABYTE
 
 _LOCK = re.compile(r"(uv|poetry|pdm).*\.lock|pylock.*\.toml")
+_LINES = re.compile(r".*\.(txt|in)|requirements.*\.lock")
 
 
 def names_packages(path: Path) -> bool:
     """Any other file is watched for its hash alone."""
     known = path.name in ("Pipfile.lock", "pyproject.toml") or _LOCK.fullmatch(path.name)
-    return bool(known) or path.suffix in (".txt", ".in")
+    return bool(known or _LINES.fullmatch(path.name))
 
 
 def locked(path: Path) -> dict[str, list[SpecifierSet]]:
@@ -42,7 +43,7 @@ def locked(path: Path) -> dict[str, list[SpecifierSet]]:
 def _entries(path: Path) -> Iterator[tuple[str, str]]:
     name = shown(path)
     text = read_text(path, MAX_LOCK_BYTES)
-    if path.suffix in (".txt", ".in"):
+    if _LINES.fullmatch(path.name):
         return ((f"{name}, line {number}", line) for number, line in _requirement_lines(text))
     try:
         pipenv = path.name == "Pipfile.lock"

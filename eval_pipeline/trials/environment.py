@@ -44,7 +44,8 @@ def environment(versions: Mapping[str, str]) -> Iterator[Environment]:
     replaced = [each for name in versions for each in metadata.distributions(name=name)]
     homes = {Path(str(each.locate_file(""))).resolve() for each in replaced}
     sites = {Path(each).resolve() for each in (*site.getsitepackages(), site.getusersitepackages())}
-    sources = [path for each in sys.path if (path := Path(each).resolve()) in homes | sites]
+    folders = filter(Path.is_dir, (Path(each).resolve() for each in sys.path))
+    sources = [each for each in folders if each in homes | sites or any(each.glob("*.dist-info"))]
     with tempfile.TemporaryDirectory() as scratch:
         paths = sysconfig.get_paths("venv", {"base": scratch, "platbase": scratch})
         python, packages = Path(paths["scripts"], "python"), Path(paths["purelib"])
@@ -54,7 +55,7 @@ def environment(versions: Mapping[str, str]) -> Iterator[Environment]:
             uv("pip", "install", "--no-deps", "--link-mode=copy", f"--python={python}", *pins)
         gone = {path for each in replaced for path in _files_of(each)}
         holding = {folder for path in gone for folder in path.parents}
-        for source in filter(Path.is_dir, sources):
+        for source in sources:
             _link(source, packages, gone, holding)
         others = os.environ.get("PYTHONPATH", "").split(os.pathsep)
         kept = [each for each in others if each and Path(each).resolve() not in sources]

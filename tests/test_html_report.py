@@ -1,0 +1,162 @@
+"""The HTML report in headless Chromium."""
+
+import re
+from contextlib import contextmanager
+
+import pytest
+from browsing import chromium
+from playwright.sync_api import expect
+
+pytestmark = pytest.mark.integration
+
+HOSTILE = "</script><img src=x onerror=alert(1)><!-- {{7*7}} \"'&amp;"
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as running:
+        yield running
+
+
+@contextmanager
+def opened(browser, project, *flags, **options):
+    """It must ask for nothing but itself, and raise no error."""
+    file = project.root / "page.html"
+    assert project.cli("report", "--out", file, *flags).code == 0
+    page, events = browser.new_page(**options), []
+    page.on("request", lambda request: events.append(request.url))
+    for kind in ("pageerror", "console", "dialog"):
+        page.on(kind, lambda event: events.append(event))
+    page.goto(file.as_uri())
+    yield page
+    page.close()
+    assert events == [file.as_uri()]
+
+
+@pytest.fixture
+def regressed(sample):
+    sample.cli("run")
+    sample.edit("corpus/keys.md", "A replacement key costs £5", "A replacement key costs £9")
+    sample.edit("assets/suite.yaml", "top_k: 3", "top_k: 2")
+    sample.edit("assets/prompt.txt", "Question:", "Now the Question:")
+    assert sample.cli("run").code == 1
+    return sample
+
+
+def top(locator):
+    return locator.bounding_box()["y"]
+
+
+def test_from_the_verdict_to_a_case_by_keyboard(browser, regressed):
+    with opened(browser, regressed) as page:
+        assert page.locator("body > :first-child h1").inner_text() == "Regressed"
+        card = page.locator("#changes article", has_text="document:keys")
+        assert [card.locator(f"{tag} b").inner_text().strip() for tag in ("del", "ins")] == [
+            "5",
+            "9",
+        ]
+        assert (
+            top(card.locator(".diff"))
+            < top(card.locator(".shares"))
+            < top(page.locator("#metrics"))
+        )
+        assert "Now the" in page.locator("#changes details ins b").text_content()
+
+        bars = page.locator("#causes .bar")
+        sizes = [
+            (
+                bar.locator("rect").bounding_box()["width"],
+                -float(bar.locator(".figure").inner_text()),
+            )
+            for bar in bars.all()
+        ]
+        assert len(sizes) == 4
+        assert all(w / sizes[0][0] == pytest.approx(a / sizes[0][1], rel=0.06) for w, a in sizes)
+        trend = page.locator("#trends figure", has_text="faithfulness")
+        expect(trend.locator("g")).to_have_count(3)
+        assert "document:keys" in trend.locator("g:has(.changed) title").last.text_content()
+
+        for _ in range(30):
+            page.keyboard.press("Tab")
+            if card.locator("a:focus").count():
+                break
+        page.keyboard.press("Enter")
+        expect(page.get_by_role("status")).to_have_text("1 of 41")
+        old, new = page.locator(".case .side").all()
+        assert "£5" in old.inner_text() and top(old) == top(new)
+        assert "£9" in new.locator("mark").inner_text()
+        page.keyboard.press("Tab")
+        page.keyboard.press("Enter")
+        expect(old.locator("details[open] p")).to_contain_text("replacement key")
+
+
+def test_filters(browser, regressed):
+    latest = "run_id = (SELECT max_by(run_id, started_at) FROM runs)"
+    with opened(browser, regressed) as page:
+
+        def ids():
+            return sorted(page.locator(".case > summary .quiet").all_inner_texts())
+
+        assert len(ids()) == 25
+        page.get_by_role("button", name="Show more").click()
+        assert len(ids()) == 41 and page.locator("#more").is_hidden()
+        page.get_by_label("State").select_option("regressed")
+        assert ids() == regressed.column("SELECT case_id FROM regressions ORDER BY 1")
+        page.get_by_label("State").select_option("")
+        page.get_by_label("Tag").select_option("two-pages")
+        tagged = f"SELECT case_id FROM cases WHERE 'two-pages' IN tags AND {latest} ORDER BY 1"
+        assert ids() == regressed.column(tagged)
+        page.get_by_label("Search").fill("BUY-HELMET")
+        assert ids() == ["buy-helmet"]
+
+
+def test_dark_narrow_and_italian(browser, regressed):
+    phone = {"viewport": {"width": 360, "height": 740}, "color_scheme": "dark", "locale": "it-IT"}
+    numbers = []
+    for locale, headline in (("en", "Regressed"), ("it", "Peggiorato")):
+        with opened(browser, regressed, "--locale", locale, **phone) as page:
+            expect(page.locator(".case .side")).to_have_count(2)
+            assert page.locator(f"html[lang={locale}] h1").inner_text() == headline
+            assert page.evaluate("document.documentElement.scrollWidth") == 360
+            text = page.locator("body").inner_text()
+            assert "undefined" not in text
+            numbers.append(re.findall(r"\d[\d.,:-]*\d", text))
+            expect(page.locator("body")).to_have_css("background-color", "rgb(20, 23, 28)")
+            page.locator("#theme").click()
+            expect(page.locator("body")).to_have_css("background-color", "rgb(246, 247, 249)")
+    assert numbers[0] == numbers[1] and len(numbers[0]) > 50
+
+
+def test_markup_is_shown_as_text(browser, empty):
+    def write(answer):
+        empty.write("corpus/page.md", f"{HOSTILE} {answer}")
+        case = {"id": HOSTILE, "question": HOSTILE, "tags": [HOSTILE], "answer": HOSTILE + answer}
+        case["retrieved"] = [{"id": "page", "text": HOSTILE}]
+        check = {"type": "contains", "name": HOSTILE, "needle": "yes"}
+        empty.suite({"type": "recorded"}, [case], [check], corpus="corpus")
+
+    write("yes")
+    empty.accept()
+    write("no")
+    empty.cli("run")
+    with opened(browser, empty) as page:
+        page.locator("#regressions a").click()
+        expect(page.locator(".side > .sample > p.text").last).to_have_text(HOSTILE + "no")
+        assert HOSTILE in page.locator("#changes").text_content()
+        assert page.locator("img").count() == 0 and page.locator("script").count() == 3
+
+
+def test_ten_thousand_cases_draw_only_a_page_of_them(browser, empty):
+    def write(word):
+        cases = [{"id": f"c{n}", "question": f"Q{n}?", "answer": word} for n in range(10_000)]
+        empty.suite({"type": "recorded"}, cases, [{"type": "contains", "needle": "yes"}])
+
+    write("yes")
+    empty.accept()
+    write("no")
+    empty.cli("run")
+    with opened(browser, empty) as page:
+        expect(page.get_by_role("status")).to_have_text("10,000 of 10,000")
+        assert page.locator("*").count() < 500
+        page.get_by_label("Search").fill("q9999?")
+        expect(page.get_by_role("status")).to_have_text("1 of 10,000")

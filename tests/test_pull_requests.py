@@ -1,0 +1,192 @@
+"""`run --against-ref`, `promote --from` and `init --github`."""
+
+import os
+import shutil
+import subprocess
+import sys
+
+import pytest
+import yaml
+from projects import REPOSITORY
+
+APP = """
+import answers
+
+def answer(question):
+    return answers.KNOWN[question]
+"""
+
+
+def commit(project):
+    project.git("add", "--all")
+    project.git("commit", "--message", "Work")
+
+
+def know(project, folder=".", **known):
+    project.write(f"{folder}/answers.py", f"KNOWN = {known}")
+
+
+@pytest.fixture
+def branch(empty):
+    """On main, `a` has come to fail and `b` to raise since the baseline."""
+    empty.git("init", "--initial-branch", "main")
+    empty.write("app.py", APP)
+    know(empty, a="yes", b="yes", c="yes")
+    target = {"type": "python", "call": "app.py:answer", "retries": 0}
+    empty.suite(target, ["a", "b", "c"], [{"type": "contains", "needle": "yes", "floor": 0.9}])
+    empty.accept()
+    know(empty, a="no", c="yes")
+    commit(empty)
+    empty.git("checkout", "-b", "change")
+    return empty
+
+
+def gate(project, *flags):
+    done = project.cli("run", "--against-ref", "main", "--json", *flags)
+    return done.code, done.json, [row["case_id"] for row in done.json["regressions"]]
+
+
+def test_only_the_difference_gates(branch):
+    assert branch.cli("run").code == 1
+    code, found, worse = gate(branch)
+    assert (code, found["against"], worse) == (0, "main", [])
+    assert found["notes"] == [
+        "1 case already errored in main: b.",
+        "Under its floor, as it already is in main: contains.",
+    ]
+    know(branch, a="no", c="no")
+    code, found, worse = gate(branch)
+    assert (code, worse) == (1, [None, "c"])
+    assert branch.cli("explain", "--json").json["checks"]["contains"]["causes"][0]["cases"] == ["c"]
+    assert branch.cli("compare", "--json").json["against"] is None
+    assert "--against-ref" in branch.cli("promote", found["baseline_run_id"]).err
+    assert not (branch.root / ".git/worktrees").exists()
+
+
+def test_a_new_error_is_not_excused(branch):
+    know(branch, a="no", b="yes")
+    code, found, _ = gate(branch)
+    assert code == 2 and "1 case errored (c)" in found["unjudged"][0]
+
+
+def test_a_change_is_accepted_by_promoting_what_ci_wrote(branch):
+    branch.cli("run", "--output", "errored")
+    assert "it has errors" in branch.cli("promote", "--from", "errored").err
+    know(branch, a="yes", b="yes", c="no")
+    branch.edit("suite.yaml", "0.9", "0.1")
+    code, found, worse = gate(branch, "--output", "artifact")
+    assert (code, worse) == (1, ["c"])
+
+    shutil.rmtree(branch.root / ".evals")
+    assert "record/runs.parquet" in branch.cli("promote", "--from", "baselines").err
+    done = branch.cli("promote", "--from", "artifact")
+    assert f"Promoted run {found['run_id'][:8]}" in done.out and "Different" not in done.out
+    commit(branch)
+    code, again, _ = gate(branch)
+    assert (code, again["baseline_run_id"]) == (0, found["run_id"])
+    assert "promotes a baseline of its own" in again["notes"][0]
+
+    know(branch, a="yes", b="yes", c="maybe")
+    assert "file:answers.py" in branch.cli("promote", "--from", "artifact").out
+    branch.accept()
+    assert "older than the baseline" in branch.cli("promote", "--from", "artifact").err
+
+
+def test_a_change_of_packages_is_gated_against_the_baseline(branch):
+    branch.write("requirements.txt", "numpy==2.0")
+    code, found, _ = gate(branch)
+    assert (code, found["against"]) == (1, None) and "requirements.txt changed" in found["notes"][0]
+    assert "no commit" in branch.cli("run", "--against-ref=--help").err
+
+
+@pytest.mark.integration
+def test_a_ref_that_cannot_run_leaves_the_baseline_to_gate(branch):
+    branch.git("checkout", "main")
+    branch.write("answers.py", "import absent")
+    commit(branch)
+    branch.git("checkout", "change")
+    code, found, _ = gate(branch)
+    assert code == 1 and "No module named 'absent'" in found["notes"][0]
+
+
+@pytest.mark.integration
+def test_the_ref_never_runs_on_todays_code(branch, monkeypatch):
+    branch.git("checkout", "main")
+    (branch.root / "answers.py").unlink()
+    know(branch, "src", a="no", b="yes", c="yes")
+    commit(branch)
+    know(branch, "src", a="no", b="yes", c="no")
+    monkeypatch.syspath_prepend(branch.root / "src")
+    monkeypatch.setenv("PYTHONPATH", str(branch.root / "src"))  # As an editable install does.
+    assert gate(branch)[2] == [None, "c"]
+
+    monkeypatch.delenv("PYTHONPATH")
+    branch.write("app.py", f"import sys; sys.path.insert(0, {str(branch.root / 'src')!r})" + APP)
+    branch.git("commit", "--message", "A fixed path", "app.py")
+    assert "imported today's src/answers.py" in gate(branch)[1]["notes"][0]
+
+
+def workflow(project, slug):
+    return yaml.safe_load(project.read(f".github/workflows/evals-{slug}.yml"))
+
+
+def test_the_workflow_goes_to_the_top_of_the_repository(empty):
+    empty.git("init")
+    empty.write("requirements.txt", "")
+    assert empty.cli("init", "my evals", "--github").code == 0
+    written = workflow(empty, "starter")
+    assert {"pull_request", "schedule"} <= written[True].keys()
+    job = written["jobs"]["evals"]
+    assert job["env"] == {"SUITE": "my evals/assets/suite.yaml"}
+    steps = {step.get("name", step.get("uses")): step for step in job["steps"]}
+    assert job["steps"][0]["with"]["fetch-depth"] == 0
+    assert "pip install -r ./requirements.txt" in steps["Install"]["run"]
+    assert [step["if"] for step in job["steps"][-3:]] == ["always()"] * 3
+    assert job["steps"][-1]["with"]["path"] == "my evals/.evals" and "promote" not in str(written)
+    assert "already there" in empty.cli("init", "my evals", "--github").err
+
+
+def test_this_repository_uses_the_same_workflow(sample):
+    for name in ("pyproject.toml", "constraints.txt"):
+        shutil.copy(REPOSITORY / name, sample.root)
+    assert sample.cli("init", "--github").code == 0
+    name = ".github/workflows/evals-handbook.yml"
+    written = sample.read(name).replace('"{}.{}"'.format(*sys.version_info), '"3.11"')
+    assert written == (REPOSITORY / name).read_text()
+
+
+@pytest.mark.integration
+def test_the_workflows_own_commands_gate_a_pull_request(branch, tmp_path_factory):
+    branch.cli("init", "--github")
+    branch.git("update-ref", "refs/remotes/origin/main", "main")
+    job, temporary = workflow(branch, "s")["jobs"]["evals"], tmp_path_factory.mktemp("runner")
+    scripts = {step.get("name"): step.get("run") for step in job["steps"]}
+    variables = (
+        os.environ
+        | job["env"]
+        | {
+            "PATH": os.pathsep.join([os.path.dirname(sys.executable), os.environ["PATH"]]),  # noqa: PTH120
+            "RUNNER_TEMP": str(temporary),
+            "GITHUB_STEP_SUMMARY": str(temporary / "summary.md"),
+        }
+    )
+
+    def step(name, base=""):
+        command = ["bash", "-e", "-c", scripts[name]]
+        return subprocess.run(command, env=variables | {"BASE": base}).returncode
+
+    assert [step("Run and gate", "main"), step("Run and gate"), step("Summarize")] == [0, 1, 0]
+    assert (temporary / "summary.md").read_text().startswith("## Regressed")
+
+
+@pytest.mark.integration
+@pytest.mark.skipif(not shutil.which("actionlint"), reason="actionlint is not on PATH")
+def test_actionlint_accepts_it(starter):
+    starter.git("init")
+    starter.write("uv.lock", "")
+    starter.edit("assets/suite.yaml", "judge: offline", "judge: anthropic:claude-haiku-4-5")
+    starter.edit("assets/suite.yaml", "watch:", "watch:\n  webhook: ${HOOK}")
+    assert "ANTHROPIC_API_KEY" in starter.cli("init", "--github").out
+    for folder in (starter.root, REPOSITORY):
+        done = subprocess.run(["actionlint"], cwd=folder, capture_output=True, text=True)
+        assert (done.returncode, done.stdout) == (0, "")
