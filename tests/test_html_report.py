@@ -95,7 +95,7 @@ def test_filters(browser, regressed):
     with opened(browser, regressed) as page:
 
         def ids():
-            return sorted(page.locator(".case > summary .quiet").all_inner_texts())
+            return sorted(page.locator(".case > summary > .quiet").all_inner_texts())
 
         assert len(ids()) == 25
         page.get_by_role("button", name="Show more").click()

@@ -81,6 +81,31 @@ def test_junit_fails_only_as_the_gate_does(empty, keys, failures, errors):
     assert [int(root.get(key)) for key in ("tests", "failures", "errors")] == [5, failures, errors]
 
 
+def test_the_state_of_each_case(empty):
+    def write(answers):
+        rows = [
+            {"id": id, "question": id, "context": "It is red.", "answer": a}
+            for id, a in answers.items()
+        ]
+        empty.suite({"type": "recorded"}, rows, [{"type": "faithfulness", "against": "declared"}])
+
+    right, wrong, refusal = "It is red.", "It costs 9 euros.", "I don't know."
+    history = {
+        "regressed": (right, wrong),
+        "unscored": (right, refusal),
+        "failing": (wrong, wrong),
+        "rose": (wrong, right),
+        "fine": (right, right),
+        "skipped": (refusal, refusal),
+    }
+    write({id: answers[0] for id, answers in history.items()})
+    empty.accept()
+    write({id: answers[1] for id, answers in reversed(history.items())})
+    empty.cli("run")
+    table = rows(report(empty, "csv"))
+    assert [(row["case_id"], row["state"]) for row in table] == [(id, id) for id in history]
+
+
 def test_users_text_stays_text(empty):
     checks = [{"type": "contains", "needle": "yes"}, {"type": "not_contains", "needle": HOSTILE}]
     id = HOSTILE.partition(" \x1b")[0]

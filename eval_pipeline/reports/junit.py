@@ -61,7 +61,7 @@ def _fail(test: ET.Element, lines: list[wording.Line]) -> None:
 def _describe(test: ET.Element, mark: Mark, *, gates: bool) -> None:
     if mark.state == "error" and gates:
         _outcome(test, "error", mark.reason or "error", mark.reason)
-    elif mark.state in ("error", "skipped"):
+    elif mark.state in ("error", "unscored", "skipped"):
         _outcome(test, "skipped", ": ".join(filter(None, [mark.state, mark.reason])))
     elif mark.state in ("fell", "failing"):
         said = f"{mark.state}, at {wording.number(mark.score)}, but no regression of its own."

@@ -14,7 +14,7 @@ from eval_pipeline.store.record import Record
 from eval_pipeline.store.tables import ANSWERS, CASES, RETRIEVALS, SCORES
 from eval_pipeline.targets.rows import Retrieval, by_case
 
-State = Literal["regressed", "error", "fell", "failing", "rose", "fine", "skipped"]
+State = Literal["regressed", "error", "unscored", "fell", "failing", "rose", "fine", "skipped"]
 STATES: tuple[State, ...] = get_args(State)
 """The worst first. A case is in the worst state of any of its checks."""
 
@@ -87,7 +87,10 @@ def _marks(
                 states.append("failing")
             if any(row.status == "error" for row in rows):
                 states.append("error")
-            state, was = min(states, key=STATES.index), mean(values(old[name].get(id, [])))
+            was = mean(values(old[name].get(id, [])))
+            if score is None and was is not None:
+                states.append("unscored")
+            state = min(states, key=STATES.index)
             marks[id].append(Mark(name, state, score, was, passed, min(rows, key=_worst).reason))
     return marks
 

@@ -60,6 +60,7 @@ def html_report(report: Report) -> str:
             *spend_lines(result.spend),
         ],
         data=case_data(report),
+        questions={sheet.case_id: sheet.question for sheet in report.sheets},
         tags=sorted({tag for sheet in report.sheets for tag in sheet.tags}),
         states=STATES,
         most=MOST_CHANGES,

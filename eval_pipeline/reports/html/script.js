@@ -41,7 +41,8 @@ function claimLine([claim, verdict, quote]) {
 function hitLine([source, place], expected) {
   const name = [source ?? "–", expected.includes(source) && element("span", "up", " ✓")];
   if (place === null) return element("li", "", name);
-  return element("li", "", element("details", "", element("summary", "", name), text(passages[place])));
+  const summary = element("summary", "", name, element("span", "quiet", ` ${passages[place].slice(0, 120)}`));
+  return element("li", "", element("details", "", summary, text(passages[place])));
 }
 
 function sampleView(heading, { answer, error, claims = [], hits = [] }, expected) {

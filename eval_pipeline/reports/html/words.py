@@ -73,6 +73,7 @@ _WORDS = {
     "needs script": ("The list of cases needs JavaScript.", "L'elenco richiede JavaScript."),
     "state.regressed": ("regressed", "peggiorato"),
     "state.error": ("error", "errore"),
+    "state.unscored": ("lost its score", "senza più punteggio"),
     "state.fell": ("fell", "in calo"),
     "state.failing": ("failing", "fallito"),
     "state.rose": ("rose", "in crescita"),
