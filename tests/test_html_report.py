@@ -12,24 +12,18 @@ pytestmark = pytest.mark.integration
 HOSTILE = "</script><img src=x onerror=alert(1)><!-- {{7*7}} \"'&amp;"
 
 
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as running:
-        yield running
-
-
 @contextmanager
-def opened(browser, project, *flags, **options):
+def opened(project, *flags, **options):
     """It must ask for nothing but itself, and raise no error."""
     file = project.root / "page.html"
     assert project.cli("report", "--out", file, *flags).code == 0
-    page, events = browser.new_page(**options), []
-    page.on("request", lambda request: events.append(request.url))
-    for kind in ("pageerror", "console", "dialog"):
-        page.on(kind, lambda event: events.append(event))
-    page.goto(file.as_uri())
-    yield page
-    page.close()
+    with chromium() as browser:
+        page, events = browser.new_page(**options), []
+        page.on("request", lambda request: events.append(request.url))
+        for kind in ("pageerror", "console", "dialog"):
+            page.on(kind, lambda event: events.append(event))
+        page.goto(file.as_uri())
+        yield page
     assert events == [file.as_uri()]
 
 
@@ -47,8 +41,10 @@ def top(locator):
     return locator.bounding_box()["y"]
 
 
-def test_from_the_verdict_to_a_case_by_keyboard(browser, regressed):
-    with opened(browser, regressed) as page:
+def test_from_the_verdict_to_a_case_by_keyboard(regressed):
+    total = "SELECT -sum(contribution) FROM attributions GROUP BY check_name, input ORDER BY 1"
+    amounts = regressed.column(total)
+    with opened(regressed) as page:
         assert page.locator("body > :first-child h1").inner_text() == "Regressed"
         card = page.locator("#changes article", has_text="document:keys")
         assert [card.locator(f"{tag} b").inner_text().strip() for tag in ("del", "ins")] == [
@@ -62,16 +58,11 @@ def test_from_the_verdict_to_a_case_by_keyboard(browser, regressed):
         )
         assert "Now the" in page.locator("#changes details ins b").text_content()
 
-        bars = page.locator("#causes .bar")
-        sizes = [
-            (
-                bar.locator("rect").bounding_box()["width"],
-                -float(bar.locator(".figure").inner_text()),
-            )
-            for bar in bars.all()
-        ]
-        assert len(sizes) == 4
-        assert all(w / sizes[0][0] == pytest.approx(a / sizes[0][1], rel=0.06) for w, a in sizes)
+        widths = sorted(bar.bounding_box()["width"] for bar in page.locator("#causes rect").all())
+        assert len(widths) == 4
+        assert [w / widths[-1] for w in widths] == pytest.approx(
+            [a / amounts[-1] for a in amounts], abs=0.01
+        )
         trend = page.locator("#trends figure", has_text="faithfulness")
         expect(trend.locator("g")).to_have_count(3)
         assert "document:keys" in trend.locator("g:has(.changed) title").last.text_content()
@@ -90,9 +81,9 @@ def test_from_the_verdict_to_a_case_by_keyboard(browser, regressed):
         expect(old.locator("details[open] p")).to_contain_text("replacement key")
 
 
-def test_filters(browser, regressed):
+def test_filters(regressed):
     latest = "run_id = (SELECT max_by(run_id, started_at) FROM runs)"
-    with opened(browser, regressed) as page:
+    with opened(regressed) as page:
 
         def ids():
             return sorted(page.locator(".case > summary > .quiet").all_inner_texts())
@@ -110,11 +101,11 @@ def test_filters(browser, regressed):
         assert ids() == ["buy-helmet"]
 
 
-def test_dark_narrow_and_italian(browser, regressed):
+def test_dark_narrow_and_italian(regressed):
     phone = {"viewport": {"width": 360, "height": 740}, "color_scheme": "dark", "locale": "it-IT"}
     numbers = []
     for locale, headline in (("en", "Regressed"), ("it", "Peggiorato")):
-        with opened(browser, regressed, "--locale", locale, **phone) as page:
+        with opened(regressed, "--locale", locale, **phone) as page:
             expect(page.locator(".case .side")).to_have_count(2)
             assert page.locator(f"html[lang={locale}] h1").inner_text() == headline
             assert page.evaluate("document.documentElement.scrollWidth") == 360
@@ -127,7 +118,7 @@ def test_dark_narrow_and_italian(browser, regressed):
     assert numbers[0] == numbers[1] and len(numbers[0]) > 50
 
 
-def test_markup_is_shown_as_text(browser, empty):
+def test_markup_is_shown_as_text(empty):
     def write(answer):
         empty.write("corpus/page.md", f"{HOSTILE} {answer}")
         case = {"id": HOSTILE, "question": HOSTILE, "tags": [HOSTILE], "answer": HOSTILE + answer}
@@ -139,14 +130,14 @@ def test_markup_is_shown_as_text(browser, empty):
     empty.accept()
     write("no")
     empty.cli("run")
-    with opened(browser, empty) as page:
+    with opened(empty) as page:
         page.locator("#regressions a").click()
         expect(page.locator(".side > .sample > p.text").last).to_have_text(HOSTILE + "no")
         assert HOSTILE in page.locator("#changes").text_content()
         assert page.locator("img").count() == 0 and page.locator("script").count() == 3
 
 
-def test_ten_thousand_cases_draw_only_a_page_of_them(browser, empty):
+def test_ten_thousand_cases_draw_only_a_page_of_them(empty):
     def write(word):
         cases = [{"id": f"c{n}", "question": f"Q{n}?", "answer": word} for n in range(10_000)]
         empty.suite({"type": "recorded"}, cases, [{"type": "contains", "needle": "yes"}])
@@ -155,7 +146,7 @@ def test_ten_thousand_cases_draw_only_a_page_of_them(browser, empty):
     empty.accept()
     write("no")
     empty.cli("run")
-    with opened(browser, empty) as page:
+    with opened(empty) as page:
         expect(page.get_by_role("status")).to_have_text("10,000 of 10,000")
         assert page.locator("*").count() < 500
         page.get_by_label("Search").fill("q9999?")
