@@ -139,7 +139,8 @@ def test_redact_leaves_no_text_in_any_format(empty):
         empty.write("corpus/page.md", f"The zebra {word} grazes.")
         empty.write("prompt.txt", f"zebra {word}")
         case = {"question": "zebra?", "expected_answer": "zebra", "expected_sources": ["page"]}
-        cases = [case | {"id": id} for id in ("one", "two")]
+        cases = [case | {"id": "one"}, case | {"id": "zebra?"}, case | {"question": "A zebra?"}]
+        cases += [{"question": f"The zebra, {word}?", "vars": {"n": 1}}]
         cases += [
             {"id": "three", "question": "zebra!"},
             case | {"id": "four", "suspended": "zebra"},

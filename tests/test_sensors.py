@@ -85,6 +85,8 @@ def test_an_experiment_does_not_count_as_having_tested(empty, packages, instance
     empty.cli("run")
     empty.cli("run", "--rescore", first)
     assert Daemon(instance, "dependency").changes() == []
+    empty.edit("suite.yaml", '"signing"', '"signing", "absent"')
+    assert Daemon(instance, "dependency").changes() == ["absent not installed (newly watched)"]
 
 
 def test_an_upgrade_that_breaks_the_run_is_launched_and_told_once(

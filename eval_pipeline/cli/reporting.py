@@ -37,9 +37,10 @@ def report(
     stored = store.find(record.run.run_id)
     record = stored or record
     baseline = find_run(suite, against) if against else _reference(suite, record)
-    result = Result.against(store, record, baseline)
-    if stored and baseline and baseline.run.run_id == record.run.baseline_run_id:
-        result = Result.stored(store, record.run)
+    if stored and (baseline.run.run_id if baseline else None) == record.run.baseline_run_id:
+        result = Result.stored(store, record.run)  # It has the run's own notes too.
+    else:
+        result = Result.against(store, record, baseline)
     if stored and not result.explanation:
         with progress_display(), redirect_stdout(sys.stderr):
             found = explain(suite, record, baseline, result.comparison, Effort.BUILT_IN)

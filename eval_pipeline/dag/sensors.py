@@ -25,7 +25,6 @@ MOST_LAUNCHES = 3
 """For one change, if its runs are killed."""
 
 _VERSION_TAG = "dagster/data_version"
-_NOTHING_NEW = "Nothing changed since the last run."
 
 
 class Cursor(BaseModel):
@@ -50,8 +49,8 @@ class Kind(NamedTuple):
     changes: Callable[[Flight, Record], list[str]]
 
 
-class _WaitError(Exception):
-    """There is a change, but a run would not test it yet."""
+class _NoRunError(Exception):
+    """There is nothing to launch until the glance differs."""
 
 
 def _package_changes(flight: Flight, last: Record) -> list[str]:
@@ -59,7 +58,7 @@ def _package_changes(flight: Flight, last: Record) -> list[str]:
         return upgraded
     locks = differences.edited_locks(flight.suite, last)
     if gaps := [gap for path in locks for gap in not_as_locked(path)]:
-        raise _WaitError(f"Waiting for the install: {some(gaps, 3)}.")
+        raise _NoRunError(f"Waiting for the install: {some(gaps, 3)}.")
     return [shown(path) for path in locks]
 
 
@@ -125,37 +124,31 @@ class _Tick:
             earlier = Cursor.model_validate_json(self._context.cursor or "")
         except ValidationError:
             return Cursor(glance=glance)
-        same = earlier.glance == glance
-        return (
-            earlier.model_copy(update={"ticks": earlier.ticks + 1})
-            if same
-            else Cursor(glance=glance)
-        )
+        earlier.ticks += 1
+        return earlier if earlier.glance == glance else Cursor(glance=glance)
 
     def _decide(self, cursor: Cursor, last: Record) -> dg.RunRequest | str:
-        suite, instance = self._suite, self._context.instance
         if cursor.verdict:
             return cursor.verdict
         # The other sensor goes first, so that a pull which changes both makes one run.
         if cursor.ticks < (3 if self._kind is INPUTS and self._packages_changed(last) else 1):
             return "Waiting for changes to settle."
-        if activity.is_active(instance, suite):
+        if activity.is_active(self._context.instance, self._suite):
             return "Waiting for the active run to end."
-        lost = activity.was_lost(instance, {"dagster/run_key": cursor.run_key})
-        if cursor.launches >= (MOST_LAUNCHES if lost else 1):
-            cursor.verdict = "Nothing changed since the last launch."
-            return cursor.verdict
         try:
-            changes = self._changes(last)
-        except _WaitError as wait:
-            cursor.verdict = str(wait)
+            return self._request(cursor, last)
+        except _NoRunError as reason:
+            cursor.verdict = str(reason)
             return cursor.verdict
-        if not changes:
-            cursor.verdict = _NOTHING_NEW
-            return cursor.verdict
-        if not self._consented and (reason := objection(suite, last)):
-            cursor.verdict = f"Changed: {some(changes)}. {reason}"
-            return cursor.verdict
+
+    def _request(self, cursor: Cursor, last: Record) -> dg.RunRequest:
+        lost = activity.was_lost(self._context.instance, {"dagster/run_key": cursor.run_key})
+        if cursor.launches >= (MOST_LAUNCHES if lost else 1):
+            raise _NoRunError("Nothing changed since the last launch.")
+        if not (changes := self._changes(last)):
+            raise _NoRunError("Nothing changed since the last run.")
+        if not self._consented and (reason := objection(self._suite, last)):
+            raise _NoRunError(f"Changed: {some(changes)}. {reason}")
         cursor.launches += 1
         tags = {TRIGGER_TAG: self._kind.trigger, CHANGE_TAG: some(changes)}
         return dg.RunRequest(cursor.run_key, tags=tags)

@@ -157,12 +157,15 @@ def _from_text(
     return text
 
 
+def id_words(question: str) -> str:
+    return re.sub(r"[\W_]+", "-", question.casefold()).strip("-")[:32].rstrip("-")
+
+
 def _id(fields: dict[str, Any], made: Counter[str]) -> str:
     """A made id leaves the labels out, so that a case keeps it when they are corrected."""
     if "id" in fields:
         return unicodedata.normalize("NFC", str(as_text(fields["id"])))
     question = unicodedata.normalize("NFC", str(as_text(fields.get("question", ""))))
-    words = re.sub(r"[\W_]+", "-", question.casefold()).strip("-")[:32].rstrip("-")
-    id = f"{words}-{hash_value([question, fields.get('vars', {})])[:6]}".lstrip("-")
+    id = f"{id_words(question)}-{hash_value([question, fields.get('vars', {})])[:6]}".lstrip("-")
     made[id] += 1
     return id if made[id] == 1 else f"{id}-{made[id]}"

@@ -3,61 +3,89 @@
 import re
 from dataclasses import replace
 
+from eval_pipeline.datasets.entries import id_words
 from eval_pipeline.errors import counted
+from eval_pipeline.gate.findings import Movement
+from eval_pipeline.hashing import hash_text
 from eval_pipeline.lineage.explanation import Cause, Diagnosis, Explained, Explanation
 from eval_pipeline.reports.result import Result
 from eval_pipeline.reports.sheets import Sample, Sheet
+from eval_pipeline.store.record import Record
 from eval_pipeline.store.rows import Change
+from eval_pipeline.store.tables import CASES
 from eval_pipeline.targets.rows import Retrieval
 
 _PLAIN_VALUE = re.compile(r"-?\d{1,6}(\.\d+)?|true|false")
 
 
-def result(whole: Result) -> Result:
-    """The sentences of a comparison may quote an error, a check or a reason, so they go too."""
-    found = whole.comparison
-    comparison = replace(
-        found,
-        regressions=[row._replace(reason=None) for row in found.regressions],
-        moved=[row._replace(reason=None) for row in found.moved],
-        unjudged=_left_out(found.unjudged, "reason"),
-        notes=_left_out(found.notes, "note"),
-    )
-    explanation = whole.explanation and _explanation(whole.explanation)
-    return Result(whole.run, comparison, [*map(change, whole.changes)], whole.spend, explanation)
+class Redaction:
+    """Of what comes from `records`. A case whose id was made from its question gets another."""
+
+    def __init__(self, *records: Record | None) -> None:
+        self._aliases = {
+            id: hash_text(id)[:12]
+            for record in filter(None, records)
+            for id, question, *_ in record[CASES]
+            if id == question or id.startswith(f"{id_words(question)}-")
+        }
+
+    def _id(self, case_id: str) -> str:
+        return self._aliases.get(case_id, case_id)
+
+    def result(self, whole: Result) -> Result:
+        """A comparison's sentences may quote an error, a check or a reason, so they go too."""
+        found = whole.comparison
+        comparison = replace(
+            found,
+            regressions=[
+                row._replace(case_id=row.case_id and self._id(row.case_id), reason=None)
+                for row in found.regressions
+            ],
+            moved=[Movement(m.check_name, self._id(m.case_id), *m[2:4], None) for m in found.moved],
+            suspects=[row._replace(case_id=self._id(row.case_id)) for row in found.suspects],
+            unjudged=_left_out(found.unjudged, "reason"),
+            notes=_left_out(found.notes, "note"),
+        )
+        explanation = whole.explanation and self._explanation(whole.explanation)
+        return Result(whole.run, comparison, self.changes(whole.changes), whole.spend, explanation)
+
+    def _explanation(self, found: Explanation) -> Explanation:
+        def cause(whole: Cause) -> Cause:
+            return Cause(*whole[:3], [*map(self._id, whole.cases)], None)
+
+        checks = {
+            name: Explained(check.baseline, check.delta, [*map(cause, check.causes)])
+            for name, check in found.checks.items()
+        }
+        diagnoses = [Diagnosis(self._id(d.case_id), d.checks, d.stage, "") for d in found.diagnoses]
+        return Explanation(found.run_id, found.suite, found.baseline_run_id, checks, diagnoses)
+
+    def changes(self, rows: list[Change]) -> list[Change]:
+        return [*map(self._change, rows)]
+
+    def _change(self, row: Change) -> Change:
+        kind, _, name = row.input.partition(":")
+        plain = all(map(_PLAIN_VALUE.fullmatch, filter(None, (row.before, row.after))))
+        named = row.change == "renamed" or kind == "dependency" or (kind == "setting" and plain)
+        return Change(
+            f"case:{self._id(name)}" if kind == "case" else row.input,
+            row.change,
+            row.before if named else None,
+            row.after if named else None,
+            row.scope,
+            row.diff if row.change == "loosened" else None,
+        )
+
+    def sheet(self, whole: Sheet) -> Sheet:
+        marks = [mark._replace(reason=None) for mark in whole.marks]
+        now, before = ([*map(_sample, side)] for side in (whole.samples, whole.before))
+        kept = Sheet(self._id(whole.case_id), whole.state, whole.tags, marks, now, before)
+        return kept._replace(expected_sources=whole.expected_sources)
 
 
 def _left_out(sentences: list[str], noun: str) -> list[str]:
     return [f"{counted(len(sentences), noun)} left out by --redact."] if sentences else []
 
 
-def _explanation(found: Explanation) -> Explanation:
-    checks = {
-        name: Explained(check.baseline, check.delta, [Cause(*c[:4], None) for c in check.causes])
-        for name, check in found.checks.items()
-    }
-    diagnoses = [Diagnosis(*each[:3], "") for each in found.diagnoses]
-    return Explanation(found.run_id, found.suite, found.baseline_run_id, checks, diagnoses)
-
-
-def change(row: Change) -> Change:
-    values = row.before, row.after
-    named = row.change == "renamed" or row.input.startswith("dependency:")
-    plain = row.input.startswith("setting:") and all(
-        map(_PLAIN_VALUE.fullmatch, filter(None, values))
-    )
-    diff = row.diff if row.change == "loosened" else None
-    return Change(
-        row.input, row.change, *(values if named or plain else (None, None)), row.scope, diff
-    )
-
-
-def sheet(whole: Sheet) -> Sheet:
-    marks = [mark._replace(reason=None) for mark in whole.marks]
-    samples = ([*map(_sample, side)] for side in (whole.samples, whole.before))
-    kept = Sheet(whole.case_id, whole.state, whole.tags, marks, next(samples), next(samples))
-    return kept._replace(expected_sources=whole.expected_sources)
-
-
 def _sample(whole: Sample) -> Sample:
-    return Sample(None, None, [Retrieval(*hit[:4], score=hit.score) for hit in whole.hits], [])
+    return Sample(None, None, [Retrieval("", *hit[1:4]) for hit in whole.hits], [])

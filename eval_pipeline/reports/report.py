@@ -5,7 +5,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from eval_pipeline.lineage.changes import evaluation_changes, system_changes
-from eval_pipeline.reports import redacting
+from eval_pipeline.reports.redacting import Redaction
 from eval_pipeline.reports.result import Result
 from eval_pipeline.reports.sheets import Sheet, sheets
 from eval_pipeline.store.record import Record
@@ -37,24 +37,27 @@ class Report:
         locale: str = "en",
     ) -> None:
         self._store, self._record, self._baseline = store, record, baseline
-        self.result = redacting.result(result) if redact else result
-        self.redact, self.locale = redact, locale
+        self._redaction = Redaction(record, baseline) if redact else None
+        self.result = self._redaction.result(result) if self._redaction else result
+        self._comparison, self.redact, self.locale = result.comparison, redact, locale
 
     @cached_property
     def sheets(self) -> list[Sheet]:
         """One for each case, the worst first."""
         baseline = self._baseline
         whole = baseline and (self._store.find(baseline.run.run_id) or baseline)
-        found = sheets(self._record, whole, self.result.comparison)
-        return [*map(redacting.sheet, found)] if self.redact else found
+        found = sheets(self._record, whole, self._comparison)
+        return [*map(self._redaction.sheet, found)] if self._redaction else found
 
     @cached_property
     def changes(self) -> list[Change]:
         """With their diffs, and with those to cases and checks, if the store has them."""
         run, against = self.result.run, self.result.comparison.baseline_run_id
         folder = self._store.pair_folder(run, against or "")
-        kept = CHANGES.file(folder).exists()
-        return self._shown(CHANGES.read(folder)) if kept else self.result.changes
+        if not CHANGES.file(folder).exists():
+            return self.result.changes
+        rows = CHANGES.read(folder)
+        return self._redaction.changes(rows) if self._redaction else rows
 
     @cached_property
     def steps(self) -> list[Step]:
@@ -73,8 +76,6 @@ class Report:
         for before, record in zip([records[0], *records], records, strict=False):
             changes = [*system_changes(before, record), *evaluation_changes(before, record)]
             means = {row.check_name: row.value for row in record[METRICS]}
-            steps.append(Step(record.run, means, self._shown(changes)))
+            shown = Redaction(before, record).changes(changes) if self.redact else changes
+            steps.append(Step(record.run, means, shown))
         return steps
-
-    def _shown(self, changes: list[Change]) -> list[Change]:
-        return [*map(redacting.change, changes)] if self.redact else changes

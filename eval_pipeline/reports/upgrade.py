@@ -60,7 +60,7 @@ def verdict(found: Findings) -> str:
     if not found.faults:
         return f"Safe on this suite: {some([*map(str, found.upgrades)])}."
     blamed = [name for f in found.faults if f.evidence == "verified" for name in f.packages]
-    if found.verdict == "regressed":
+    if blamed:
         return f"Not safe: {some(found.named(blamed))}."
     return "Unjudged: the trial could not show that this is safe."
 

@@ -59,7 +59,9 @@ def environment(versions: Mapping[str, str]) -> Iterator[Environment]:
             _link(source, packages, gone, holding)
         others = os.environ.get("PYTHONPATH", "").split(os.pathsep)
         kept = [each for each in others if each and Path(each).resolve() not in sources]
-        yield Environment(python, {**os.environ, "PYTHONPATH": os.pathsep.join(kept)})
+        programs = [str(python.parent), *os.get_exec_path()]
+        searched = {"PYTHONPATH": os.pathsep.join(kept), "PATH": os.pathsep.join(programs)}
+        yield Environment(python, {**os.environ, **searched})
 
 
 def _files_of(distribution: metadata.Distribution) -> list[Path]:

@@ -32,13 +32,11 @@ def last_run(suite: Suite) -> Record | None:
 
 
 def upgrades(suite: Suite, last: Record) -> list[str]:
-    """Such as `numpy 2.1 → 2.2`."""
-    before = last.inputs_of("dependency:")
-    return [
-        f"{name} {before[name].value} → {version}"
-        for name, version in watched_versions(suite, before).items()
-        if name in before and before[name].value != version
-    ]
+    """Such as `numpy 2.1 → 2.2`. One that is newly watched needs a run to be compared with."""
+    before = {name: row.value for name, row in last.inputs_of("dependency:").items()}
+    today = watched_versions(suite, before).items()
+    changed = [f"{name} {before[name]} → {v}" for name, v in today if before.get(name, v) != v]
+    return changed + [f"{name} {v} (newly watched)" for name, v in today if name not in before]
 
 
 def edited_locks(suite: Suite, last: Record) -> list[Path]:
