@@ -1,6 +1,7 @@
 import os
 import shutil
 
+import dagster as dg
 import pytest
 from hypothesis import settings
 from model_server import KEY, Models
@@ -55,6 +56,14 @@ def shared_data():
 def server():
     with running_server() as running:
         yield running
+
+
+@pytest.fixture(autouse=True)
+def quick_instance(request, monkeypatch):
+    """Writing Dagster's history to disk takes most of a small run, and few tests read it."""
+    if not any(map(request.node.get_closest_marker, ("own_instance", "integration"))):
+        opened = "eval_pipeline.dag.instance.project_instance"
+        monkeypatch.setattr(opened, lambda store: dg.DagsterInstance.ephemeral())
 
 
 @pytest.fixture(autouse=True)

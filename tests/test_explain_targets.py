@@ -125,6 +125,7 @@ def test_paid_replays_need_the_flag_show_an_estimate_and_are_cached(empty, model
     assert not models.taken()
 
 
+@pytest.mark.integration
 def test_drift_since_earlier_replays_is_not_credited_to_the_next_edit(empty, models):
     hosted(empty, 1)
     empty.edit("corpus/amber.md", "10", "many")
@@ -134,6 +135,7 @@ def test_drift_since_earlier_replays_is_not_credited_to_the_next_edit(empty, mod
     assert causes(empty.explained("--replay"), "seats") == {("unexplained", "unexplained"): -1}
 
 
+@pytest.mark.integration
 def test_replays_stop_at_the_budget(empty, models):
     hosted(empty, budget_usd=5.5 * HAIKU_CALL_USD)
     empty.edit("corpus/amber.md", "10", "many")
@@ -164,6 +166,7 @@ def test_noise_is_not_credited_to_a_change(empty, models):
     assert set(by_input["unexplained"][1]) == moved - {"amber"} != set()
 
 
+@pytest.mark.integration
 def test_a_model_judge_is_replayed_and_its_own_drift_is_named(empty, models):
     def harsh(call):
         reply = sensible(call)

@@ -56,6 +56,7 @@ def test_two_first_runs_at_once_each_keep_their_own_answers(starter):
     assert len(starter.sql("FROM runs")) == 3
 
 
+@pytest.mark.integration
 def test_the_default_path_is_offline_and_the_same_in_every_process(sample):
     sample.write(
         "guard/sitecustomize.py",

@@ -32,6 +32,7 @@ def test_the_default_engine_finds_the_page_and_names_the_cases_that_lose_it(
     assert {move["case_id"] for move in done.json["moved"] if not move["candidate"]} == had_it
 
 
+@pytest.mark.integration
 def test_bm25_on_whole_cranfield_documents(empty, shared_data):
     assert measure(shared_data, "cranfield", "bm25", empty.root)["ndcg@10"] >= 0.38
     assert empty.column("SELECT DISTINCT split_part(chunk_id, '#', 2) FROM retrievals") == ["1"]

@@ -46,6 +46,7 @@ def gate(project, *flags):
     return done.code, done.json, [row["case_id"] for row in done.json["regressions"]]
 
 
+@pytest.mark.integration
 def test_only_the_difference_gates(branch):
     assert branch.cli("run").code == 1
     code, found, worse = gate(branch)
@@ -63,12 +64,14 @@ def test_only_the_difference_gates(branch):
     assert not (branch.root / ".git/worktrees").exists()
 
 
+@pytest.mark.integration
 def test_a_new_error_is_not_excused(branch):
     know(branch, a="no", b="yes")
     code, found, _ = gate(branch)
     assert code == 2 and "1 case errored (c)" in found["unjudged"][0]
 
 
+@pytest.mark.integration
 def test_a_change_is_accepted_by_promoting_what_ci_wrote(branch):
     branch.cli("run", "--output", "errored")
     assert "it has errors" in branch.cli("promote", "--from", "errored").err

@@ -1,5 +1,6 @@
 """Errors that are tolerated, and runs that are continued."""
 
+import pytest
 from projects import wait_for
 
 APP = """
@@ -30,6 +31,7 @@ def asked(project):
     return text
 
 
+@pytest.mark.integration
 def test_after_a_kill_only_the_rest_is_asked(empty):
     project(empty, "0123456789").write("hang-6", "")
     process = empty.spawn("run")
@@ -50,6 +52,7 @@ def test_after_a_kill_only_the_rest_is_asked(empty):
     assert empty.cli("run", "--resume").code == 64
 
 
+@pytest.mark.integration
 def test_a_call_that_hangs_does_not_keep_the_process_alive(empty):
     project(empty, "ab").write("hang-a", "")
     process = empty.spawn("run", "--set", "target.timeout=0.5")

@@ -56,6 +56,7 @@ def instance(empty):
         yield opened
 
 
+@pytest.mark.integration
 def test_each_change_of_version_is_one_run(empty, packages, instance):
     write_project(empty, packages)
     packages.release("shouting", "2.0", WHISPERS)
@@ -74,6 +75,7 @@ def test_each_change_of_version_is_one_run(empty, packages, instance):
     assert empty.column("SELECT DISTINCT input FROM attributions") == ["dependency:shouting"]
 
 
+@pytest.mark.integration
 def test_an_experiment_does_not_count_as_having_tested(empty, packages, instance):
     write_project(empty, packages)
     packages.release("shouting", "2.0", SHOUTS)
@@ -89,6 +91,7 @@ def test_an_experiment_does_not_count_as_having_tested(empty, packages, instance
     assert Daemon(instance, "dependency").changes() == ["absent not installed (newly watched)"]
 
 
+@pytest.mark.integration
 def test_an_upgrade_that_breaks_the_run_is_launched_and_told_once(
     empty, packages, instance, server
 ):
@@ -104,6 +107,7 @@ def test_an_upgrade_that_breaks_the_run_is_launched_and_told_once(
     assert ["no voice" in json.loads(seen.body)["text"] for seen in server.seen] == [True]
 
 
+@pytest.mark.integration
 def test_a_locked_version_is_not_tested_until_it_is_installed(empty, packages, instance):
     write_project(empty, packages)
     empty.write("requirements.txt", "shouting==1.0\nonly-on-windows==3\n")
@@ -135,7 +139,9 @@ def test_it_waits_for_an_active_run_but_not_for_a_dead_one(empty, packages, inst
         assert daemon.changes() == [] and "active run" in daemon.skipped
     [request] = daemon.ticks(1)
     started = dg.DagsterRunStatus.STARTED
-    instance.create_run_for_job(daemon.job, status=started, tags=request.tags)
+    instance.create_run_for_job(
+        daemon.job, status=started, tags={"dagster/run_key": request.run_key}
+    )
     assert daemon.changes() == [] and "active run" in daemon.skipped
     monkeypatch.setattr(activity, "SILENT_SECONDS", -1)
     [again] = daemon.ticks(1)
@@ -172,6 +178,7 @@ def test_what_counts_as_an_edit(empty, packages, instance):
     assert daemon.changes() == [] and "suite.yaml" in daemon.skipped
 
 
+@pytest.mark.integration
 def test_an_edit_makes_the_assets_below_it_stale(starter, instance):
     starter.cli("run")
     daemon = Daemon(instance, "input", "assets/suite.yaml")

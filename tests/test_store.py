@@ -54,6 +54,7 @@ def test_a_store_works_in_any_folder(starter):
 
 
 @pytest.mark.parametrize("folder", ["why?", "a%20b"])
+@pytest.mark.own_instance
 def test_a_folder_that_dagster_would_misread_is_refused(starter, folder):
     done = starter.cli("run", "--set", f"store={folder}")
     assert done.code == 64 and "another folder" in done.err

@@ -33,6 +33,7 @@ def contents(folder):
     return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
+@pytest.mark.integration
 def test_which_versions_are_tried(empty, packages):
     write_project(empty, packages, files=["requirements.txt"])
     empty.write("requirements.txt", "shouting==1.0\nsigning>=1,<3\n")

@@ -52,6 +52,7 @@ def test_users_text_mentions_nobody(watched, server):
     assert "&lt;!channel&gt; @\u2060here &lt;@\u2060U1&gt; &amp; co" in text and "<" not in text
 
 
+@pytest.mark.own_instance
 def test_a_failed_post_is_tried_again_and_shows_no_secret(watched, server, caplog, monkeypatch):
     caplog.set_level(logging.INFO)
     server.reply = lambda request: (500, {}, {})
