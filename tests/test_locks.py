@@ -32,6 +32,7 @@ TABLES += "[[KEY]]\nname = 'app'\n"
             REQUIREMENTS,
             {"llama-index-core": ["==0.14.26"], "numpy": ["<3,>=2"], "tool": [""]},
         ),
+        ("Requirements.TXT", "a==1", {"a": ["==1"]}),
         ("requirements-dev.lock", "a==1", {"a": ["==1"]}),
         ("uv.lock", TABLES.replace("KEY", "package"), PINS),
         ("poetry.lock", TABLES.replace("KEY", "package"), PINS),

@@ -17,7 +17,7 @@ from eval_pipeline.files.text import MEGABYTE, read_text, shown
 MAX_LOCK_BYTES = 64 * MEGABYTE
 
 _LOCK = re.compile(r"(uv|poetry|pdm).*\.lock|pylock.*\.toml")
-_LINES = re.compile(r".*\.(txt|in)|requirements.*\.lock")
+_LINES = re.compile(r".*\.(txt|in)|requirements.*\.lock", re.IGNORECASE)
 
 
 def names_packages(path: Path) -> bool:
