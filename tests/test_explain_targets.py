@@ -103,6 +103,7 @@ def hosted(project, count=4, **keys):
     project.accept()
 
 
+@pytest.mark.integration
 def test_paid_replays_need_the_flag_show_an_estimate_and_are_cached(empty, models):
     hosted(empty)
     empty.edit("corpus/birch.md", "11", "several dozen")
@@ -147,6 +148,7 @@ def test_replays_stop_at_the_budget(empty, models):
     assert "budget_usd" in found["notes"][0]
 
 
+@pytest.mark.integration
 def test_noise_is_not_credited_to_a_change(empty, models):
     rng = random.Random(0)
 

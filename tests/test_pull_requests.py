@@ -61,6 +61,7 @@ def test_only_the_difference_gates(branch):
     assert branch.cli("explain", "--json").json["checks"]["contains"]["causes"][0]["cases"] == ["c"]
     assert branch.cli("compare", "--json").json["against"] is None
     assert "--against-ref" in branch.cli("promote", found["baseline_run_id"]).err
+    assert branch.column("SELECT baseline_run_id FROM runs WHERE trigger = 'ref'") == [None] * 2
     assert not (branch.root / ".git/worktrees").exists()
 
 

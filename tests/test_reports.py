@@ -123,6 +123,7 @@ def test_users_text_stays_text(empty):
     assert [test.get("name") for test in failed] == [id] * 2
 
 
+@pytest.mark.integration
 def test_markdown_fits_a_comment(empty):
     checks = [{"type": "contains", "name": f"{at}{'*' * 50}", "needle": "yes"} for at in range(60)]
     recorded(empty, {f"{at}{'中' * 190}": "no" for at in range(12)}, checks)
@@ -134,6 +135,7 @@ def test_markdown_fits_a_comment(empty):
     assert 1500 < len(text.encode()) < 2020 and text.endswith("|\n\n… cut short.\n")
 
 
+@pytest.mark.integration
 def test_redact_leaves_no_text_in_any_format(empty):
     def write(word):
         empty.write("corpus/page.md", f"The zebra {word} grazes.")

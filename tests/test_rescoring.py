@@ -19,6 +19,7 @@ def baselines(result):
 
 
 @pytest.mark.parametrize("clone", [False, True])
+@pytest.mark.integration
 def test_the_baseline_gets_the_scores_that_its_system_would_get_today(starter, clone):
     starter.edit(
         SUITE, "chunk_size: 256\n  chunk_overlap: 32", "chunk_size: 24\n  chunk_overlap: 0"

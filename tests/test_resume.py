@@ -60,6 +60,7 @@ def test_a_call_that_hangs_does_not_keep_the_process_alive(empty):
     assert process.returncode == 2
 
 
+@pytest.mark.integration
 def test_an_errored_run_is_resumed_unless_its_inputs_changed(empty):
     project(empty, "abc").write("fail-b", "")
     assert empty.cli("run").code == 2

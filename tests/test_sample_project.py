@@ -33,6 +33,7 @@ def test_retrieval_drifts_to_the_wrong_page_while_string_checks_stay_green(sampl
     assert {metrics[check] for check in STRING_CHECKS} == {1.0}
 
 
+@pytest.mark.integration
 def test_a_coarser_embedding_loses_pages_while_string_checks_stay_green(sample):
     sample.edit("assets/suite.yaml", "retriever: hybrid", "retriever: vector")
     sample.accept()

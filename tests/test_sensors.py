@@ -148,6 +148,7 @@ def test_it_waits_for_an_active_run_but_not_for_a_dead_one(empty, packages, inst
     assert again.run_key != request.run_key and again.tags[CHANGE] == "document:page"
 
 
+@pytest.mark.integration
 def test_what_counts_as_an_edit(empty, packages, instance):
     write_project(empty, packages)
     empty.write("helper.py", "")
@@ -232,6 +233,7 @@ def test_the_edit_that_makes_a_suite_cost_money_starts_no_run(starter, instance)
     assert daemon.changes() == [] and "may cost money" in daemon.skipped
 
 
+@pytest.mark.integration
 def test_schedules(starter, instance):
     def schedules():
         found = build_definitions("assets/suite.yaml").schedules

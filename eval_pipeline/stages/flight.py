@@ -116,9 +116,10 @@ class Flight:
 
     @cached_property
     def baseline(self) -> Record | None:
-        """What the run is gated against."""
-        reference = self.plan.reference
-        return self.store.find(reference.run_id) if reference else self._accepted
+        """What the run is gated against. One that is only a reference pays for no comparison."""
+        if reference := self.plan.reference:
+            return self.store.find(reference.run_id)
+        return None if self.plan.trigger in ASIDE else self._accepted
 
     @cached_property
     def _accepted(self) -> Record | None:
