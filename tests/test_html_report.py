@@ -78,7 +78,7 @@ def test_from_the_verdict_to_a_case_by_keyboard(regressed):
         assert "£9" in new.locator("mark").inner_text()
         page.keyboard.press("Tab")
         page.keyboard.press("Enter")
-        expect(old.locator("details[open] p")).to_contain_text("replacement key")
+        expect(new.locator("details[open] p")).to_contain_text("key costs £9")
 
 
 def test_filters(regressed):
