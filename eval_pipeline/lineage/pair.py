@@ -15,7 +15,6 @@ from eval_pipeline.files.locks import names_packages
 from eval_pipeline.gate.alignment import Shared, baseline_scores, rescored
 from eval_pipeline.lineage.changes import document_ids, evaluation_changes, system_changes
 from eval_pipeline.lineage.diffs import diff
-from eval_pipeline.options import portable_path
 from eval_pipeline.store.record import Record
 from eval_pipeline.store.rows import Change
 from eval_pipeline.store.tables import ANSWERS, CASES, CHECKS, INPUTS, RETRIEVALS, SCORES
@@ -120,8 +119,7 @@ class Pair:
     @cached_property
     def locks(self) -> set[str]:
         """The inputs that are lists of Python packages."""
-        paths = filter(names_packages, self.suite.watch.files)
-        return {f"file:{portable_path(path, self.suite.folder)}" for path in paths}
+        return set(map(self.suite.file_input, filter(names_packages, self.suite.watch.files)))
 
     @cached_property
     def reports_sources(self) -> bool:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from eval_pipeline.errors import some
+from eval_pipeline.packages import NOT_INSTALLED
 from eval_pipeline.reports import wording
 from eval_pipeline.reports.json import result_fields
 from eval_pipeline.reports.result import Result
@@ -18,7 +19,7 @@ class Upgrade(NamedTuple):
     after: str
 
     def __str__(self) -> str:
-        return f"{self.package} {self.before or 'not installed'} → {self.after}"
+        return f"{self.package} {self.before or NOT_INSTALLED} → {self.after}"
 
 
 class Fault(NamedTuple):

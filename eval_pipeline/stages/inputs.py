@@ -16,7 +16,6 @@ from eval_pipeline.files.locks import locked
 from eval_pipeline.files.text import shown
 from eval_pipeline.hashing import hash_text
 from eval_pipeline.notices import notice
-from eval_pipeline.options import portable_path
 from eval_pipeline.packages import NOT_INSTALLED, installed_version
 from eval_pipeline.store.rows import Input
 from eval_pipeline.suite.model import Suite
@@ -32,7 +31,7 @@ def system_inputs(suite: Suite, documents: list[Document]) -> list[Input]:
             for key, value in suite.target.settings(suite.folder).items()
         ),
         *(
-            Input(f"file:{portable_path(path, suite.folder)}", hash_file(path))
+            Input(suite.file_input(path), hash_file(path))
             for path in sorted(
                 {
                     *suite.target.source_files(suite.cases),

@@ -33,8 +33,7 @@ from eval_pipeline.targets.rows import Answer, Retrieval
 
 def scores(flight: Flight) -> list[Score]:
     suite, staging = flight.suite, flight.staging
-    choice = suite.judge if any(check.judged for check in suite.checks) else "offline"
-    with metering(flight, "judge") as meter, opened(choice, meter) as judge:
+    with metering(flight, "judge") as meter, opened(suite.judge_in_use, meter) as judge:
         attempts = to_score(flight, judge, staging.read(ANSWERS), staging.read(RETRIEVALS))
         rows = score_all(suite.checks, attempts, judge, suite.concurrency, batch=flight.plan.batch)
         staging.write(RESCORES, rescore_baseline(flight, judge))

@@ -24,7 +24,7 @@ SAMPLES = 3
 
 def may_vary(suite: Suite, record: Record) -> bool:
     """Whether it is asked once, and a model or code of the user's has a part in its scores."""
-    judged = suite.judge != "offline" and any(check.judged for check in suite.checks)
+    judged = suite.judge_in_use != "offline"
     target, once = suite.target, not any(row.sample for row in record[SCORES])
     return once and target.live and bool(target.opaque or target.hosted or judged)
 

@@ -33,7 +33,6 @@ def repeating(suite: Suite, target: Target, setup: Setup, meter: Meter) -> Itera
     cases = {case.id: case for case in setup.cases}
     texts = {document.id: document.text for document in setup.documents}
     policy = policy_for(suite, target, setup, meter.ledger, has_answers=True)
-    choice = suite.judge if any(check.judged for check in suite.checks) else "offline"
 
     def repeat(wanted: Wanted) -> list[Confirmation]:
         # The engine's retrieval does not vary, so its model is not paid to show that.
@@ -65,7 +64,7 @@ def repeating(suite: Suite, target: Target, setup: Setup, meter: Meter) -> Itera
         with (
             target_model(suite, meter) as model,
             target.open(setup._replace(model=model)) as put,
-            opened(choice, meter) as judge,
+            opened(suite.judge_in_use, meter) as judge,
         ):
             yield repeat
     except InputError as error:

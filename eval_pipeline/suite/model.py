@@ -13,7 +13,16 @@ from eval_pipeline.datasets.entries import Source
 from eval_pipeline.hashing import hash_text
 from eval_pipeline.judges.options import JudgeChoice
 from eval_pipeline.llm.options import Price
-from eval_pipeline.options import InputPath, Integer, Number, Options, OutputPath, Text, Texts
+from eval_pipeline.options import (
+    InputPath,
+    Integer,
+    Number,
+    Options,
+    OutputPath,
+    Text,
+    Texts,
+    portable_path,
+)
 from eval_pipeline.suite.watch import Watch
 from eval_pipeline.targets.base import Target
 from eval_pipeline.targets.engine.options import EngineOptions
@@ -117,6 +126,15 @@ class Suite(Options):
     @property
     def baseline_path(self) -> Path:
         return self.folder / "baselines" / f"{self.name}.jsonl"
+
+    @property
+    def judge_in_use(self) -> JudgeChoice:
+        """A model that no check needs is never opened."""
+        return self.judge if any(check.judged for check in self.checks) else "offline"
+
+    def file_input(self, path: Path) -> str:
+        """The name under which a run records the file."""
+        return f"file:{portable_path(path, self.folder)}"
 
     @property
     def slug(self) -> str:

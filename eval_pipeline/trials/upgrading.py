@@ -96,6 +96,7 @@ class _Trials:
         self._job = Job(
             suite_file=suite.file, store=self._store.root, trigger=TRIAL, packages=[*versions]
         )
+        self._resolved = {self.packages: versions}
         self._done: dict[frozenset[tuple[str, str]], _Trial] = {}
 
     @cached_property
@@ -117,9 +118,11 @@ class _Trials:
 
     def of(self, group: Group) -> _Trial:
         try:
-            versions = self._versions if group == self.packages else self._resolve(group)
+            if group not in self._resolved:
+                self._resolved[group] = self._resolve(group)
         except UvError:  # They cannot be installed apart, so they count as one.
             return _Trial({}, Result.against(self._store, self.control, self.control))
+        versions = self._resolved[group]
         key = frozenset(versions.items())
         if key not in self._done:
             self._done[key] = self.run(versions)

@@ -12,7 +12,7 @@ def objection(suite: Suite, last: Record | None) -> str | None:
     target = suite.target
     if suite.watch.sensors is not None:
         return None if suite.watch.sensors else "The suite has watch.sensors: false."
-    judged = suite.judge != "offline" and any(check.judged for check in suite.checks)
+    judged = suite.judge_in_use != "offline"
     embeds = (
         isinstance(target, EngineOptions)
         and target.uses_vectors

@@ -8,7 +8,6 @@ from eval_pipeline.errors import InputError
 from eval_pipeline.files.hashes import hash_file
 from eval_pipeline.gate.rules import Rules
 from eval_pipeline.lineage.changes import system_changes
-from eval_pipeline.options import portable_path
 from eval_pipeline.stages.flight import Flags, Flight
 from eval_pipeline.stages.inputs import watched_versions
 from eval_pipeline.stages.requesting import request_for
@@ -41,7 +40,7 @@ def upgrades(suite: Suite, last: Record) -> list[str]:
 
 def edited_locks(suite: Suite, last: Record) -> list[Path]:
     before = {row.input: row.hash for row in last[INPUTS]}
-    return [p for p in suite.watch.files if before.get(_input(suite, p)) != hash_file(p)]
+    return [p for p in suite.watch.files if before.get(suite.file_input(p)) != hash_file(p)]
 
 
 def staged_today(suite: Suite) -> AbstractContextManager[Flight]:
@@ -53,7 +52,7 @@ def staged_today(suite: Suite) -> AbstractContextManager[Flight]:
 def edits(flight: Flight, last: Record) -> list[str]:
     """The names of what differs, but for packages and their lock files."""
     today, suite = Record(flight.staging.read), flight.suite
-    skipped = {*_LEARNED_BY_ASKING, *(_input(suite, path) for path in suite.watch.files)}
+    skipped = {*_LEARNED_BY_ASKING, *map(suite.file_input, suite.watch.files)}
     skipped |= set(_imported_and_unchanged(suite, today, last))
     names = (change.input for change in system_changes(last, today))
     found = [name for name in names if name not in skipped and not name.startswith("dependency:")]
@@ -77,7 +76,3 @@ def _imported_and_unchanged(suite: Suite, today: Record, last: Record) -> Iterat
             unlisted = name.startswith("file:") and name not in listed
             if unlisted and hash_file(suite.folder / name.removeprefix("file:")) == hash:
                 yield name
-
-
-def _input(suite: Suite, path: Path) -> str:
-    return f"file:{portable_path(path, suite.folder)}"
