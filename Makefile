@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
 
-.PHONY: install demo test integration check format constraints
+.PHONY: install demo test integration check format reference constraints
 
 install: $(INSTALLED)
 
@@ -32,6 +32,10 @@ check: install
 format: install
 	$(BIN)/ruff check --fix .
 	$(BIN)/ruff format .
+
+reference: install
+	$(BIN)/eval-pipeline checks --format md > docs/catalogue.md
+	$(BIN)/eval-pipeline checks --format schema > docs/suite.schema.json
 
 # Pins what pyproject.toml newly needs. UPGRADE=--upgrade also moves the existing pins.
 constraints:

@@ -16,7 +16,9 @@ from statistics import fmean
 from typing import Any, NamedTuple
 
 from eval_pipeline.checks.base import Check
-from eval_pipeline.checks.scoring import Score, define, summarise
+from eval_pipeline.checks.metrics import summarise
+from eval_pipeline.checks.rows import Score
+from eval_pipeline.checks.scoring import define
 from eval_pipeline.gate.comparison import compare
 from eval_pipeline.gate.rules import Rules
 from eval_pipeline.stages.confirming import rounds
@@ -73,7 +75,7 @@ def record(id: str, system: System, checks: list[Check]) -> tuple[Record, dict[A
         tables.CASES: [CaseRow(case, "?", "", "") for case in dict.fromkeys(c for c, _ in system)],
         tables.CHECKS: [define(check, "") for check in checks],
         tables.SCORES: scores,
-        tables.METRICS: summarise([check.label for check in checks], scores),
+        tables.METRICS: summarise([define(check, "") for check in checks], scores),
     }
     return Record(rows.__getitem__), rows
 

@@ -85,12 +85,19 @@ def _not_a_switch(value: object) -> object:
 
 Integer = Annotated[int, BeforeValidator(_not_a_switch)]
 Number = Annotated[float, BeforeValidator(_not_a_switch)]
-Text = Annotated[str, BeforeValidator(as_text)]
-Texts = Annotated[list[Text], BeforeValidator(_listed)]
-OutputPath = Annotated[Path, PlainValidator(resolve_path), PlainSerializer(dump_path)]
-OutputPaths = Annotated[list[OutputPath], BeforeValidator(_listed)]
-InputPath = Annotated[Path, PlainValidator(existing_path), PlainSerializer(dump_path)]
-InputPaths = Annotated[list[InputPath], BeforeValidator(_listed)]
+Text = Annotated[str, BeforeValidator(as_text, json_schema_input_type=str | float | bool)]
+Texts = Annotated[
+    list[Text], BeforeValidator(_listed, json_schema_input_type=list[Text] | Text | None)
+]
+_SOME_PATHS = BeforeValidator(_listed, json_schema_input_type=list[str] | str | None)
+OutputPath = Annotated[
+    Path, PlainValidator(resolve_path, json_schema_input_type=str), PlainSerializer(dump_path)
+]
+OutputPaths = Annotated[list[OutputPath], _SOME_PATHS]
+InputPath = Annotated[
+    Path, PlainValidator(existing_path, json_schema_input_type=str), PlainSerializer(dump_path)
+]
+InputPaths = Annotated[list[InputPath], _SOME_PATHS]
 
 
 def problem_at(key: str, message: str) -> PydanticCustomError:

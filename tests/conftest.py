@@ -53,6 +53,17 @@ def shared_data():
 
 
 @pytest.fixture
+def peers(empty):
+    """The other tools' sample files, copied to `peers` in the project."""
+    folder = REPOSITORY.parent / "shared" / "peers"
+    if not folder.is_dir():
+        pytest.skip("the other tools' samples are not in ../shared/peers")
+    for file in folder.glob("*/*.*"):
+        empty.write(f"peers/{file.relative_to(folder)}", file.read_text("utf-8"))
+    return empty
+
+
+@pytest.fixture
 def server():
     with running_server() as running:
         yield running

@@ -2,8 +2,8 @@
 
 from datetime import UTC, datetime
 
-from eval_pipeline.checks.base import reaches
-from eval_pipeline.checks.scoring import CheckDefinition, Score, summarise
+from eval_pipeline.checks.metrics import summarise
+from eval_pipeline.checks.rows import CheckDefinition, Score
 from eval_pipeline.gate import comparison
 from eval_pipeline.gate.rules import Rules
 from eval_pipeline.store import tables
@@ -24,7 +24,14 @@ def record(scores, name="c", identity="{}", labels="same", fresh=(), **gating):
     def row(id, sample, value):
         if isinstance(value, str):
             return Score(id, sample, name, value, reason="why")
-        return Score(id, sample, name, "scored", value, check.threshold and reaches(value, 0.8))
+        return Score(
+            id,
+            sample,
+            name,
+            "scored",
+            value,
+            check.threshold is not None and check.reaches(value, check.threshold),
+        )
 
     def rows(scores):
         return [
@@ -49,7 +56,7 @@ def record(scores, name="c", identity="{}", labels="same", fresh=(), **gating):
             for id, value in scores.items()
         ],
         tables.SCORES: rows(scores),
-        tables.METRICS: summarise([name], rows(scores)),
+        tables.METRICS: summarise([check], rows(scores)),
         tables.CONFIRMATIONS: [Confirmation(*r[:5], r.reason) for r in rows(dict(fresh))],
     }
     return Record(contents.__getitem__)

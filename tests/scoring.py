@@ -1,18 +1,25 @@
 """Scoring one answer, without a pipeline round it."""
 
-from eval_pipeline.checks.base import Attempt
+from eval_pipeline.checks.attempts import attempts_of
 from eval_pipeline.checks.catalogue import parse_check
-from eval_pipeline.checks.scoring import score_one
+from eval_pipeline.checks.scoring import score_all
 from eval_pipeline.datasets.cases import Case
 from eval_pipeline.judges.offline import OfflineJudge
+from eval_pipeline.stages.replies import _answer
+from eval_pipeline.targets.reply import Asked, Reply
 from eval_pipeline.targets.rows import Retrieval
 
 
-def score(check, answer="", retrieved=(), documents=None, **labels):
-    documents = documents or {}
-    hits = [
-        Retrieval("case", 0, rank, id, text=documents.get(id))
-        for rank, id in enumerate(retrieved, 1)
-    ]
+def score(
+    check, answer="", retrieved=(), documents=None, reply=(), layout=None, parts=(), **labels
+):
+    """A retrieved item is a document's id, or an id and a text."""
+    documents, judge = documents or {}, OfflineJudge()
+    pairs = [(each, documents.get(each)) if isinstance(each, str) else each for each in retrieved]
+    hits = [Retrieval("case", 0, rank, id, text=text) for rank, (id, text) in enumerate(pairs, 1)]
     case = Case(id="case", question="What is the answer?", **labels)
-    return score_one(parse_check(check), Attempt(case, answer, hits, documents, OfflineJudge()))
+    row = _answer(Asked("case", 0, Reply.of({"answer": answer, "retrieved": [], **dict(reply)})))
+    attempts = attempts_of(judge, [case], [row], hits, documents, layout)
+    whole = parse_check(check).among({part.label: part for part in map(parse_check, parts)})
+    [scored] = score_all([whole], attempts, judge, 1, batch=False)
+    return scored

@@ -304,7 +304,6 @@ def test_labels_name_a_document_in_any_usual_way_without_changing_the_case(empty
         ("c.json", '[\n{"question": "A"},]', "line 2: not valid JSON"),
         ("c.json", '[{"question": "A"}, "B"]', "item 2: each case must be one object"),
         ("c.json", '[{"prompt_text": "A"}]', "no column is named question"),
-        ("c.jsonl", '{"question": "A", "checks": ["hit"]}', "cannot have checks of its own"),
         (
             "c.jsonl",
             '{"question": "A", "vars": ' + "[" * 70 + "]" * 70 + "}",

@@ -66,3 +66,14 @@ def test_links_lead_somewhere():
             text = (page.parent / (file or page.name)).read_text("utf-8", "replace")
             headings = re.findall(r"^#+ (.*)", text.lower(), re.M)
             assert anchor in ["", *(re.sub(r"[^\w -]", "", h).replace(" ", "-") for h in headings)]
+
+
+def test_the_rewritten_digline_suite_and_the_check_of_ones_own(empty):
+    empty.write("app.py", "def ask(question):\n    return 'Within 30 days.'")
+    empty.write("checks.py", blocks("docs/checks.md", "python")[0])
+    own = blocks("docs/checks.md", "yaml")[1].removeprefix("checks:\n")
+    empty.write("suite.yaml", blocks("docs/from-digline.md", "yaml")[0] + own)
+    empty.write("cases.jsonl", blocks("docs/from-digline.md", "json")[0])
+    empty.edit("cases.jsonl", "}", ', "expected_answer": "30"}')
+    metrics = empty.cli("run", "--json").json["metrics"]
+    assert metrics == {"gives_a_period": 1, "length": 1, "short_enough": 0}

@@ -94,7 +94,7 @@ def test_the_state_of_each_case(empty):
         "regressed": (right, wrong),
         "unscored": (right, refusal),
         "failing": (wrong, wrong),
-        "rose": (wrong, right),
+        "better": (wrong, right),
         "fine": (right, right),
         "skipped": (refusal, refusal),
     }

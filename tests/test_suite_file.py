@@ -86,7 +86,7 @@ def test_a_check_that_no_case_has_labels_for_is_refused(starter):
     ("text", "words"),
     [
         ("", "a suite is a mapping"),
-        (HEAD, "at least one check"),
+        (f"{HEAD}checks: hit\n", "checks: must be a list"),
         (f"{HEAD}checks: [hit\n", "line 5: not valid YAML"),
         (f"{HEAD}checks:\n\t- hit", "Indent with spaces"),
         (f"{HEAD}checks: [hit]\nchecks: [mrr]", 'line 5: the key "checks" is given twice'),

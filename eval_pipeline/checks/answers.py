@@ -1,56 +1,145 @@
-"""Checks of the answer against the case's labels."""
+"""What the answer says."""
 
+import json
 import re
-from collections import Counter
 from collections.abc import Set
-from typing import Annotated, Literal
+from typing import ClassVar, Literal
 
-from pydantic import AfterValidator, Field
+from pydantic import (
+    Field,
+)
 
-from eval_pipeline.checks.base import Attempt, Check, Outcome, Reading
-from eval_pipeline.checks.strings import can_miss
+from eval_pipeline.checks.attempts import Attempt, Reported, UnreadableError
+from eval_pipeline.checks.base import (
+    Check,
+    Outcome,
+    PassOrFail,
+    Reading,
+    Scale,
+)
+from eval_pipeline.checks.context import CONTEXT
+from eval_pipeline.checks.strings import Pattern, comparable
 from eval_pipeline.datasets.cases import Case
-from eval_pipeline.options import Number, Text
+from eval_pipeline.errors import some
+from eval_pipeline.options import Number
 from eval_pipeline.text.refusals import abstains
-from eval_pipeline.text.words import words
+from eval_pipeline.text.words import numbers, words
 
 
-class AnswerCheck(Check):
-    @property
-    def reads(self) -> Set[Reading]:
-        return {"labels", "answer"}
+class RequiredFacts(Check):
+    """The share of the case's `required_facts` that stand in the answer, capitals aside."""
 
+    type: Literal["required_facts"] = "required_facts"
+    threshold: Number | None = 1.0
 
-class AnswerF1(AnswerCheck):
-    """The harmonic mean of word precision and word recall against the expected answer."""
-
-    type: Literal["answer_f1"] = "answer_f1"
-
-    def lacks(self, case: Case) -> str | None:
-        return None if words(case.expected_answer or "") else "expected_answer"
+    needs: ClassVar[str | None] = "required_facts"
 
     def score(self, attempt: Attempt) -> Outcome:
-        given = Counter(words(attempt.uncited_answer))
-        expected = Counter(words(attempt.case.expected_answer or ""))
-        return Outcome(2 * (given & expected).total() / (given.total() + expected.total()))
+        facts, answer = attempt.case.required_facts, comparable(attempt.answer, False)
+        missing = [f'"{fact}"' for fact in facts if comparable(fact, False) not in answer]
+        return Outcome(1 - len(missing) / len(facts), f"lacks {some(missing)}" if missing else None)
 
 
-class Abstention(AnswerCheck):
-    """The answer declines exactly when the case has `expected_sources: []`."""
+def declines(attempt: Attempt) -> bool:
+    told = attempt.reply.abstained
+    return abstains(attempt.answer) if told is None else told
+
+
+class Abstention(PassOrFail):
+    """The answer declines exactly when the case has `expected_sources: []`.
+
+    It goes by the target's own `abstained`, else by the usual English and Chinese ways to open
+    with a refusal, such as "I don't know".
+    """
 
     type: Literal["abstention"] = "abstention"
-    threshold: Number | None = Field(default=1.0, ge=0, le=1)
-    pattern: Annotated[Text, AfterValidator(can_miss)] | None = None
-    """How the system words a refusal, in place of the built-in phrases."""
+    pattern: Pattern | None = Field(None, description="How your system words a refusal.")
+
+    needs: ClassVar[str | None] = "expected_sources or expected_answer"
+    reading: ClassVar[Set[Reading]] = {"labels", "answer", "abstained"}
 
     def lacks(self, case: Case) -> str | None:
-        return "expected_sources or expected_answer" if case.answerable is None else None
+        return self.needs if case.answerable is None else None
+
+    def fault(self, attempt: Attempt) -> str | None:
+        if self.pattern:
+            declined = bool(re.search(self.pattern, attempt.answer))
+        elif attempt.reply.sparse and attempt.reply.abstained is None:
+            raise UnreadableError("its record does not say whether it abstained")
+        else:
+            declined = declines(attempt)
+        if declined != attempt.case.answerable:
+            return None
+        if declined:
+            return "declined a question that has an answer"
+        return "answered a question that the documents do not cover"
+
+
+class AgainstContext(Check):
+    reading: ClassVar[Set[Reading]] = {"answer", "abstained", *CONTEXT}
+
+
+def _context(attempt: Attempt) -> str:
+    return "\n".join(text for _, text in attempt.with_text(attempt.context))
+
+
+class ContextGrounding(AgainstContext):
+    """The share of the answer's words that are in the context. A refusal is skipped."""
+
+    type: Literal["context_grounding"] = "context_grounding"
 
     def score(self, attempt: Attempt) -> Outcome:
-        answer = attempt.answer
-        declined = bool(re.search(self.pattern, answer)) if self.pattern else abstains(answer)
-        if declined != attempt.case.answerable:
-            return Outcome(1.0)
-        if declined:
-            return Outcome(0.0, "declined a question that has an answer")
-        return Outcome(0.0, "answered a question that the documents do not cover")
+        known, said = set(words(_context(attempt))), words(attempt.uncited_answer)
+        if not said or declines(attempt):
+            return Outcome(None, "the answer makes no claim")
+        new = [word for word in said if word not in known]
+        reason = f"not in the context: {some(list(dict.fromkeys(new)), 8)}" if new else None
+        return Outcome(1 - len(new) / len(said), reason)
+
+
+class UnsupportedNumbers(AgainstContext):
+    """The share of the answer's numbers that are not in the context; 0 if it has none."""
+
+    type: Literal["unsupported_numbers"] = "unsupported_numbers"
+    threshold: Number | None = 0.0
+
+    @property
+    def scale(self) -> Scale:
+        return Scale(lower_is_better=True)
+
+    def score(self, attempt: Attempt) -> Outcome:
+        known, said = set(numbers(_context(attempt))), numbers(attempt.uncited_answer)
+        new = [number for number in said if number not in known]
+        reason = f"not in the context: {some(new)}" if new else None
+        return Outcome(len(new) / (len(said) or 1), reason)
+
+
+class TaskSuccess(PassOrFail):
+    """The `task_success` that was recorded with the answer is true."""
+
+    type: Literal["task_success"] = "task_success"
+
+    reading: ClassVar[Set[Reading]] = {"task_success"}
+
+    def blind(self, reported: Reported) -> str | None:
+        return None
+
+    def fault(self, attempt: Attempt) -> str | None:
+        if attempt.reply.task_success is None:
+            raise UnreadableError("the answer comes with no task_success")
+        return None if attempt.reply.task_success else "recorded as not successful"
+
+
+class ClaimSupport(Check):
+    """The share of the `verified_claims` recorded with the answer that are marked `supported`."""
+
+    type: Literal["claim_support"] = "claim_support"
+
+    reading: ClassVar[Set[Reading]] = {"verified_claims"}
+
+    def score(self, attempt: Attempt) -> Outcome:
+        if not (claims := json.loads(attempt.reply.verified_claims or "[]")):
+            return Outcome(None, "the answer comes with no verified_claims")
+        others = [claim["text"] or "a claim" for claim in claims if not claim["supported"]]
+        reason = f"not supported: {some(others, 3)}" if others else None
+        return Outcome(1 - len(others) / len(claims), reason)

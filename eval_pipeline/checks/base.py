@@ -1,51 +1,44 @@
 """What every check is: options, one scoring method, and how it gates."""
 
-from collections.abc import Mapping, Sequence, Set
+import math
+from collections.abc import Callable, Mapping, Sequence, Set
+from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from eval_pipeline.datasets.cases import Case
-from eval_pipeline.judges.claims import Claim, Judge
-from eval_pipeline.options import Number, Options, Text, problem_at
-from eval_pipeline.targets.rows import Retrieval
-from eval_pipeline.text.citations import without_citations
+from eval_pipeline.checks.attempts import Attempt, Reported
+from eval_pipeline.checks.rows import GateMode, Score, Statistic, Unit
+from eval_pipeline.datasets.cases import GATING, Case
+from eval_pipeline.judges.claims import Claim
+from eval_pipeline.options import Number, Options, Text, Texts, problem_at
+from eval_pipeline.targets.code import Code
 
-EPSILON = 1e-9
-"""Scores closer than this are equal, so that 0.8 - 0.7 is not beyond a tolerance of 0.1."""
-
-GateMode = Literal["case", "mean", "off"]
-Reading = Literal["labels", "answer", "passages", "pages", "usage"]
-"""What a check may read beyond the question and the retrieved ids. `usage` is cost and latency."""
+Reading = Literal[
+    "labels",
+    "answer",
+    "passages",
+    "pages",
+    "usage",
+    "index",
+    "citations",
+    "tool_calls",
+    "reranked",
+    "prompt_context",
+    "abstained",
+    "task_success",
+    "verified_claims",
+]
+"""What a check may read beyond the question and the retrieved ids. `usage` is cost and latency,
+`index` is every chunk, and those after it are fields of a reply."""
 CHECK_TYPES: dict[str, type["Check"]] = {}
 
-
-class Reported(NamedTuple):
-    """What the target tells at all. A check that reads anything else is skipped."""
-
-    answer: bool = True
-    retrieval: bool = True
-    source_ids: bool = True
+Import = Callable[[Code], tuple[Any, str]]
+"""Gives the named object, and the hash of the project's source that importing it read."""
 
 
-class Attempt(NamedTuple):
-    """One answer to one case, with all that a check may read."""
-
-    case: Case
-    answer: str
-    retrieved: Sequence[Retrieval]
-    documents: Mapping[str, str]
-    """The text of each document, by id."""
-    judge: Judge
-    reported: Reported = Reported()
-    cost_usd: float | None = None
-    latency_ms: float | None = None
-
-    @property
-    def uncited_answer(self) -> str:
-        return without_citations(
-            self.answer, {hit.source_id for hit in self.retrieved if hit.source_id}
-        )
+class ScoringError(Exception):
+    """Its message is the reason of an error row."""
 
 
 class Outcome(NamedTuple):
@@ -55,26 +48,45 @@ class Outcome(NamedTuple):
     claims: Sequence[Claim] = ()
 
 
-def reaches(score: float, bar: float) -> bool:
-    return score >= bar - EPSILON
+class Scale(NamedTuple):
+    """What a check's scores are."""
+
+    lower_is_better: bool = False
+    unit: Unit | None = None
+    statistic: Statistic = "mean"
+    low: float = 0
+    high: float = 1
+
+    def __str__(self) -> str:
+        unbounded = self.high == math.inf
+        return f"from {self.low:g} up" if unbounded else f"from {self.low:g} to {self.high:g}"
+
+
+def _off(value: object) -> object:
+    return "off" if value is False else value
 
 
 class Check(Options):
-    """A subclass with a default for `type` is in the catalogue. Its own fields are its identity.
+    """A subclass with a default for `type` is in the catalogue. Its options are its identity.
 
-    Scores run from 0 to 1, and higher is better.
+    Its docstring and the descriptions of its fields are its entry in the reference.
     """
 
     type: str
-    name: Text | None = Field(default=None, min_length=1)
-    threshold: Number | None = Field(default=None, ge=0, le=1)
-    tolerance: Number | None = Field(default=None, ge=0)
-    gate: Annotated[GateMode | None, BeforeValidator(lambda v: "off" if v is False else v)] = None
-    floor: Number | None = Field(default=None, ge=0, le=1)
+    name: Text | None = Field(None, min_length=1, description="By default, its type.")
+    tags: Texts = Field(default_factory=list, description="Only cases with one of these tags.")
+    threshold: Number | None = Field(None, description="The worst score of a case that passes.")
+    tolerance: Number | None = Field(None, ge=0, description="By how much it may get worse.")
+    gate: Annotated[
+        GateMode | None,
+        BeforeValidator(_off, json_schema_input_type=GateMode | Literal[False] | None),
+    ] = Field(None, description="Whether each case gates, their mean, or nothing.")
+    floor: Number | None = Field(None, description="The worst mean that passes, baseline or not.")
 
-    judged: ClassVar[bool] = False
-    needs_model_judge: ClassVar[bool] = False
     mean_tolerance: ClassVar[float] = 0.02
+    needs: ClassVar[str | None] = None
+    """The field of a case without which it is skipped."""
+    reading: ClassVar[Set[Reading]] = {"labels", "answer"}
 
     @classmethod
     def __pydantic_init_subclass__(cls, **kwargs: Any) -> None:
@@ -85,18 +97,60 @@ class Check(Options):
         """Called only for a case that `lacks` nothing."""
         raise NotImplementedError
 
+    def covers(self, case: Case) -> bool:
+        """A case that it does not cover gets no row from it."""
+        return not self.tags or any(tag in case.tags for tag in self.tags)
+
     def lacks(self, case: Case) -> str | None:
         """The label that this check needs and the case does not have, if any."""
-        return None
+        return self.needs if self.needs and not getattr(case, self.needs) else None
 
     def blind(self, reported: Reported) -> str | None:
         """Why the target gives this check nothing to read, if that is so."""
         return None if reported.answer else "the target gives no answer"
 
+    def prepared(self, load: Import) -> Self:
+        """With any code of the user's loaded, and named in its identity."""
+        return self
+
+    @property
+    def parts(self) -> Sequence["Check"]:
+        """The checks whose scores it is made of. One with any is scored by `combine`."""
+        return ()
+
+    def combine(self, case: Case, scores: Mapping[str, Score]) -> Outcome:
+        """`scores` are by name, and none is an error. A part with no score is left out."""
+        raise NotImplementedError
+
+    def among(self, checks: Mapping[str, "Check"]) -> Self:
+        """With its `parts` found among the suite's checks. Raises ValueError."""
+        return self
+
+    def without_judge(self) -> "Check | None":
+        """What `--no-judge` leaves of it."""
+        return None if self.judged else self
+
     @property
     def reads(self) -> Set[Reading]:
         """The less it is, the more often a baseline file holds enough to be scored again."""
-        return {"labels", "answer", "passages", "pages", "usage"}
+        return self.reading
+
+    @property
+    def judged(self) -> bool:
+        return any(part.judged for part in self.parts)
+
+    @property
+    def needs_model_judge(self) -> bool:
+        return False
+
+    @property
+    def code(self) -> list[Code]:
+        """The user's own, which scoring runs."""
+        return [code for part in self.parts for code in part.code]
+
+    @property
+    def scale(self) -> Scale:
+        return Scale()
 
     @property
     def label(self) -> str:
@@ -110,27 +164,54 @@ class Check(Options):
     def allowed_drop(self) -> float:
         if self.tolerance is not None:
             return self.tolerance
-        return self.mean_tolerance if self.gate_mode == "mean" else 0.0
+        return self.mean_tolerance if self.gate_mode == "mean" or self.scale.unit else 0.0
 
-    def identity(self, judge: str) -> dict[str, Any]:
+    @property
+    def slack(self) -> float:
+        return 0.0
+
+    def identity(self, judge: str, folder: Path | None = None) -> dict[str, Any]:
         """What decides its scores. Defaults are left out, so a new option redefines nothing."""
-        gating = set(Check.model_fields)
-        options = self.model_dump(mode="json", exclude=gating, exclude_defaults=True)
+        options = self.model_dump(
+            mode="json",
+            exclude={"type", "name", *GATING},
+            exclude_defaults=True,
+            context={"folder": folder},
+        )
+        if parts := self.parts:
+            options["parts"] = {part.label: part.identity(judge, folder) for part in parts}
         return {"type": self.type, **options, **({"judge": judge} if self.judged else {})}
 
     @model_validator(mode="after")
     def _can_fail(self) -> Self:
-        if self.floor == 0:
-            raise problem_at("floor", "no mean is below 0, so this cannot fail. Raise it.")
-        if self.threshold == 0:
-            raise problem_at(
-                "threshold",
-                "every score reaches 0, so this cannot fail. Raise it, or set gate: off.",
-            )
+        scale = self.scale
+        worst, mend = (scale.high, "Lower") if scale.lower_is_better else (scale.low, "Raise")
+        for key, bar in (("threshold", self.threshold), ("floor", self.floor)):
+            if bar is not None and not scale.low <= bar <= scale.high:
+                raise problem_at(key, f"scores run {scale}; found {bar:g}.")
+            if bar == worst:
+                raise problem_at(
+                    key,
+                    f"no score is worse than {bar:g}, so this cannot fail. {mend} it, or "
+                    + ("remove it." if key == "floor" else "set gate: off."),
+                )
         flips = self.gate_mode == "case" and self.threshold is not None
-        if self.gate_mode != "off" and self.allowed_drop >= 1 and not (flips or self.floor):
+        held = self.gate_mode == "off" or flips or self.floor is not None
+        if not held and self.allowed_drop >= scale.high - scale.low:
             raise problem_at(
                 "tolerance",
-                "scores run from 0 to 1, so this cannot fail. Lower it, or set gate: off.",
+                f"scores run {scale}, so this cannot fail. Lower it, or set gate: off.",
             )
         return self
+
+
+class PassOrFail(Check):
+    threshold: Number | None = 1.0
+
+    def fault(self, attempt: Attempt) -> str | None:
+        """What is wrong, if anything."""
+        raise NotImplementedError
+
+    def score(self, attempt: Attempt) -> Outcome:
+        fault = self.fault(attempt)
+        return Outcome(0.0 if fault else 1.0, fault)

@@ -1,14 +1,25 @@
 """From a suite's entry to a check. Every module of this package is searched for check types."""
 
 import importlib
+import json
 import pkgutil
 import re
+from collections.abc import Sequence
 from functools import cache
+from pathlib import Path
 from typing import Any
+
+from pydantic import ValidationError
 
 from eval_pipeline import checks
 from eval_pipeline.checks.base import CHECK_TYPES, Check
-from eval_pipeline.errors import choices
+from eval_pipeline.checks.rows import CheckDefinition
+from eval_pipeline.datasets.cases import Case
+from eval_pipeline.errors import choices, suggestion
+from eval_pipeline.options import explain
+
+_BESIDE_OPTIONS = ("judge", "parts", "passing")
+"""What else an identity may hold."""
 
 
 @cache
@@ -29,15 +40,51 @@ def expand(entry: object) -> tuple[type[Check], dict[str, Any]]:
     model = check_types()[name]
     if "@" not in options["type"]:
         return model, {**options, "type": name}
-    if "k" not in model.model_fields:
+    key = next((key for key in ("k", "statistic") if key in model.model_fields), None)
+    if key is None:
         raise ValueError(f"{name} does not look at a ranking. Remove the @{k}.")
-    if "k" in options:
-        raise ValueError("k is given twice. Keep either the @ or the key.")
-    return model, {**options, "type": name, "k": k}
+    if key in options:
+        raise ValueError(f"{key} is given twice. Keep either the @ or the key.")
+    return model, {**options, "type": name, key: k}
 
 
-def parse_check(entry: object) -> Check:
-    if isinstance(entry, Check):
-        return entry
+def parse_check(entry: object, folder: Path = Path()) -> Check:
     model, options = expand(entry)
-    return model.model_validate(options)
+    return model.model_validate(options, context={"folder": folder})
+
+
+def validated(
+    entry: object, place: str, context: dict[str, Any], problems: list[str]
+) -> Check | None:
+    """The check or, with its mistakes added to `problems`, None."""
+    try:
+        model, options = expand(entry)
+    except ValueError as error:
+        problems.append(f"{place}: checks: {error}")
+        return None
+    try:
+        return model.model_validate(options, context=context)
+    except ValidationError as error:
+        problems += explain(error, model, entry, place, within=f"checks.{options['type']}")
+        return None
+
+
+def restored(row: CheckDefinition, folder: Path) -> Check:
+    """A check as a stored run scored by it."""
+    options = {k: v for k, v in json.loads(row.identity).items() if k not in _BESIDE_OPTIONS}
+    gating = {"name": row.check_name, "threshold": row.threshold, "gate": "off"}
+    return parse_check(options | gating, folder)
+
+
+def unmet(check: Check, cases: Sequence[Case]) -> str | None:
+    """If it would be skipped throughout, and so never fail: what no case has, and what to do."""
+    if check.gate_mode == "off" and check.floor is None:
+        return None
+    if not (covered := [case for case in cases if check.covers(case)]):
+        known = {tag for case in cases for tag in case.tags}
+        hint = suggestion(check.tags[0], known) or " Add it, or remove the check."
+        return f'has the tag "{check.tags[0]}".{hint}'
+    if not all(map(check.lacks, covered)):
+        return None
+    which = "that it covers " * (len(covered) < len(cases))
+    return f"{which}has {check.lacks(covered[0])}. Add the labels, or remove the check."

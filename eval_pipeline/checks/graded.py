@@ -1,11 +1,14 @@
-"""Checks that only a model can judge."""
+"""Judged by a model.
+
+These need a [model judge](judges.md).
+"""
 
 from typing import Annotated, ClassVar, Literal
 
 from pydantic import AfterValidator, Field
 
-from eval_pipeline.checks.answers import AnswerCheck
-from eval_pipeline.checks.base import Attempt, Outcome
+from eval_pipeline.checks.attempts import Attempt
+from eval_pipeline.checks.base import Check, Outcome
 from eval_pipeline.datasets.cases import Case
 from eval_pipeline.judges import prompts
 from eval_pipeline.judges.model import ModelJudge
@@ -13,11 +16,16 @@ from eval_pipeline.judges.replies import Rating, Verdict
 from eval_pipeline.options import Number, Text
 
 
-class GradedCheck(AnswerCheck):
-    threshold: Number | None = Field(default=0.7, ge=0, le=1)
+class GradedCheck(Check):
+    threshold: Number | None = 0.7
 
-    judged: ClassVar[bool] = True
-    needs_model_judge: ClassVar[bool] = True
+    @property
+    def judged(self) -> bool:
+        return True
+
+    @property
+    def needs_model_judge(self) -> bool:
+        return True
 
     def grade(self, judge: ModelJudge, case: Case, answer: str) -> Verdict | Rating:
         raise NotImplementedError
@@ -35,8 +43,7 @@ class Correctness(GradedCheck):
 
     type: Literal["correctness"] = "correctness"
 
-    def lacks(self, case: Case) -> str | None:
-        return None if case.expected_answer else "expected_answer"
+    needs: ClassVar[str | None] = "expected_answer"
 
     def grade(self, judge: ModelJudge, case: Case, answer: str) -> Verdict:
         texts = {"question": case.question, "expected_answer": case.expected_answer}
@@ -44,7 +51,10 @@ class Correctness(GradedCheck):
 
 
 class AnswerRelevance(GradedCheck):
-    """The answer addresses the question, whether or not it is true: 1, 0.5 for in part, or 0."""
+    """The answer addresses the question, whether or not it is true: 1, 0.5 for in part, or 0.
+
+    A case with `expected_sources: []` is skipped.
+    """
 
     type: Literal["answer_relevance"] = "answer_relevance"
 
@@ -67,7 +77,9 @@ class LlmRubric(GradedCheck):
     """How well the answer meets a rubric in your own words."""
 
     type: Literal["llm_rubric"] = "llm_rubric"
-    rubric: Annotated[Text, AfterValidator(_not_blank)]
+    rubric: Annotated[Text, AfterValidator(_not_blank)] = Field(
+        description="What a good answer does."
+    )
 
     def grade(self, judge: ModelJudge, case: Case, answer: str) -> Rating:
         texts = {"question": case.question, "expected_answer": case.expected_answer}

@@ -1,52 +1,87 @@
-"""Ranking metrics, defined as in trec_eval, over documents rather than chunks.
+"""Ranking.
 
 A chunk counts for its document. A second chunk of one document keeps its slot and gains nothing.
+Retrieving nothing scores 0. The definitions are trec_eval's, but a case with no relevant document
+is skipped.
 """
 
 import math
-from collections.abc import Set
-from typing import Literal
+from collections.abc import Sequence, Set
+from functools import cached_property
+from typing import Annotated, ClassVar, Literal
 
-from pydantic import Field
+from pydantic import (
+    Field,
+)
 
-from eval_pipeline.checks.base import Attempt, Check, Outcome, Reading, Reported
+from eval_pipeline.checks.attempts import Attempt, Reported
+from eval_pipeline.checks.base import (
+    Check,
+    Outcome,
+    Reading,
+    Scale,
+)
 from eval_pipeline.datasets.cases import Case
 from eval_pipeline.errors import some
 from eval_pipeline.options import Integer
+from eval_pipeline.targets.rows import Retrieval
+
+Gain = Annotated[
+    Literal["linear", "exponential"],
+    Field(description="A label's grade itself, or 2 to its power less 1."),
+]
 
 
-class RankingCheck(Check):
-    k: Integer | None = Field(default=None, ge=1)
+class AtK(Check):
+    k: Integer | None = Field(None, ge=1, description="How many items count; by default all.")
+
+    @property
+    def label(self) -> str:
+        return self.name or (f"{self.type}@{self.k}" if self.k else self.type)
+
+    def blind(self, reported: Reported) -> str | None:
+        return None if reported.retrieval else "the target does not report what it retrieved"
+
+
+class OfSources(AtK):
+    needs: ClassVar[str | None] = "expected_sources"
+
+    def lacks(self, case: Case) -> str | None:
+        return None if case.relevant else self.needs
+
+    def blind(self, reported: Reported) -> str | None:
+        nameless = None if reported.source_ids else "the retrieved passages have no ids"
+        return super().blind(reported) or nameless
+
+
+class RankingCheck(OfSources):
+    order: Literal["retrieved", "reranked"] = Field(
+        "retrieved", description="Which of the target's lists."
+    )
+
+    repeats_count: ClassVar[bool] = False
 
     def measure(self, gains: list[float], grades: list[float]) -> float:
         """`gains` has one entry per item returned; `grades` are the labels', highest first."""
         raise NotImplementedError
 
     @property
-    def label(self) -> str:
-        return self.name or (f"{self.type}@{self.k}" if self.k else self.type)
-
-    @property
     def reads(self) -> Set[Reading]:
-        return {"labels"}
-
-    def lacks(self, case: Case) -> str | None:
-        return None if case.relevant else "expected_sources"
-
-    def blind(self, reported: Reported) -> str | None:
-        if not reported.retrieval:
-            return "the target does not report what it retrieved"
-        return None if reported.source_ids else "the retrieved passages have no ids"
+        return {"labels"} if self.order == "retrieved" else {"labels", "reranked"}
 
     def score(self, attempt: Attempt) -> Outcome:
-        unseen = attempt.case.relevant
-        grades = sorted(unseen.values(), reverse=True)
-        returned = [hit.source_id or "(no id)" for hit in attempt.retrieved[: self.k]]
-        gains = [unseen.pop(source_id, 0.0) for source_id in returned]
-        value = self.measure(gains, grades)
+        hits = attempt.retrieved if self.order == "retrieved" else attempt.reranked
+        return self.of(hits, attempt.case)
+
+    def of(self, hits: Sequence[Retrieval], case: Case) -> Outcome:
+        relevant, unseen = case.relevant, case.relevant
+        returned = [hit.source_id or "(no id)" for hit in hits[: self.k]]
+        again = relevant if self.repeats_count else {}
+        gains = [unseen.pop(id, again.get(id, 0.0)) for id in returned]
+        value = self.measure(gains, sorted(relevant.values(), reverse=True))
         if value >= 1:
             return Outcome(value)
-        got = f"retrieved {some(returned) or 'nothing'}"
+        got = f"{self.order} {some(returned) or 'nothing'}"
         return Outcome(value, f"missed {some(list(unseen))}; {got}" if unseen else got)
 
 
@@ -72,6 +107,26 @@ class Recall(RankingCheck):
         return len(_ranks(gains)) / len(grades)
 
 
+class F1(RankingCheck):
+    """The harmonic mean of `precision` and `recall`."""
+
+    type: Literal["f1"] = "f1"
+
+    def measure(self, gains: list[float], grades: list[float]) -> float:
+        return 2 * len(_ranks(gains)) / ((self.k or len(gains)) + len(grades))
+
+
+class SourcePrecision(RankingCheck):
+    """The share of the returned items that come from an expected source. Repeats count."""
+
+    type: Literal["source_precision"] = "source_precision"
+
+    repeats_count: ClassVar[bool] = True
+
+    def measure(self, gains: list[float], grades: list[float]) -> float:
+        return len(_ranks(gains)) / (len(gains) or 1)
+
+
 class Hit(RankingCheck):
     """1 if any expected document was found."""
 
@@ -94,8 +149,11 @@ class Ndcg(RankingCheck):
     """Discounted gain against the ideal ranking's, which does not shrink with a short list."""
 
     type: Literal["ndcg"] = "ndcg"
+    gain: Gain = "linear"
 
     def measure(self, gains: list[float], grades: list[float]) -> float:
+        if self.gain == "exponential":
+            gains, grades = ([2**grade - 1 for grade in each] for each in (gains, grades))
         return _discounted(gains) / _discounted(grades[: self.k])
 
 
@@ -107,6 +165,36 @@ class AveragePrecision(RankingCheck):
     """Precision at each expected document found, averaged over all that were expected."""
 
     type: Literal["map"] = "map"
+    capped: bool = Field(False, description="Average over no more than `k`.")
 
     def measure(self, gains: list[float], grades: list[float]) -> float:
-        return math.fsum(found / rank for found, rank in enumerate(_ranks(gains), 1)) / len(grades)
+        expected = len(grades[: self.k] if self.capped else grades)
+        return math.fsum(found / rank for found, rank in enumerate(_ranks(gains), 1)) / expected
+
+
+class RerankGain(OfSources):
+    """A metric of the `reranked` order, less the same of the `retrieved` one."""
+
+    type: Literal["rerank_gain"] = "rerank_gain"
+    metric: Literal["ndcg", "mrr", "precision", "recall"] = Field("ndcg", description="Which.")
+    gain: Gain = "linear"
+
+    reading: ClassVar[Set[Reading]] = {"labels", "reranked"}
+
+    @property
+    def scale(self) -> Scale:
+        return Scale(low=-1)
+
+    @cached_property
+    def _measured(self) -> RankingCheck:
+        others = {"mrr": ReciprocalRank, "precision": Precision, "recall": Recall}
+        return (
+            others[self.metric](k=self.k)
+            if self.metric in others
+            else Ndcg(k=self.k, gain=self.gain)
+        )
+
+    def score(self, attempt: Attempt) -> Outcome:
+        orders = attempt.retrieved, attempt.reranked
+        before, after = (self._measured.of(hits, attempt.case).score or 0 for hits in orders)
+        return Outcome(after - before, f"{self.metric} {before:.2f} before, and {after:.2f} after")

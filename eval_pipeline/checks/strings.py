@@ -1,31 +1,35 @@
-"""Checks on the answer's text. Each scores 1 or 0."""
+"""Text."""
 
 import re
 import unicodedata
 from collections.abc import Set
-from typing import Annotated, Literal, Self
+from typing import Annotated, ClassVar, Literal, Self
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import (
+    AfterValidator,
+    Field,
+    model_validator,
+)
 
-from eval_pipeline.checks.base import Attempt, Check, Outcome, Reading
-from eval_pipeline.options import Integer, Number, Text
+from eval_pipeline.checks.attempts import Attempt
+from eval_pipeline.checks.base import (
+    PassOrFail,
+    Reading,
+)
+from eval_pipeline.options import Integer, Text
 from eval_pipeline.text.words import count_words
 
 
-class StringCheck(Check):
-    threshold: Number | None = Field(default=1.0, ge=0, le=1)
+class StringCheck(PassOrFail):
+    reading: ClassVar[Set[Reading]] = {"answer"}
 
-    def fault(self, answer: str) -> str | None:
-        """What is wrong with the answer, if anything."""
-        raise NotImplementedError
 
-    @property
-    def reads(self) -> Set[Reading]:
-        return {"answer"}
+def comparable(text: str, case_sensitive: bool) -> str:
+    composed = unicodedata.normalize("NFC", text)
+    return composed if case_sensitive else composed.casefold()
 
-    def score(self, attempt: Attempt) -> Outcome:
-        fault = self.fault(attempt.answer)
-        return Outcome(0.0 if fault else 1.0, fault)
+
+CaseSensitive = Annotated[bool, Field(description="Whether capitals count.")]
 
 
 def can_miss(pattern: str) -> str:
@@ -44,14 +48,17 @@ def can_miss(pattern: str) -> str:
     return pattern
 
 
+Pattern = Annotated[Text, AfterValidator(can_miss)]
+
+
 class Regex(StringCheck):
     """The pattern is found somewhere in the answer."""
 
     type: Literal["regex"] = "regex"
-    pattern: Annotated[Text, AfterValidator(can_miss)]
+    pattern: Pattern = Field(description="For Python's `re.search`.")
 
-    def fault(self, answer: str) -> str | None:
-        return None if re.search(self.pattern, answer) else f"no match for {self.pattern}"
+    def fault(self, attempt: Attempt) -> str | None:
+        return None if re.search(self.pattern, attempt.answer) else f"no match for {self.pattern}"
 
 
 def _not_empty(needle: str) -> str:
@@ -60,13 +67,16 @@ def _not_empty(needle: str) -> str:
     return needle
 
 
+Needle = Annotated[Text, AfterValidator(_not_empty), Field(description="The text to look for.")]
+
+
 class NeedleCheck(StringCheck):
-    needle: Annotated[Text, AfterValidator(_not_empty)]
-    case_sensitive: bool = True
+    needle: Needle
+    case_sensitive: CaseSensitive = True
 
     def found_in(self, answer: str) -> bool:
-        needle, text = (unicodedata.normalize("NFC", each) for each in (self.needle, answer))
-        return needle in text if self.case_sensitive else needle.casefold() in text.casefold()
+        exact = self.case_sensitive
+        return comparable(self.needle, exact) in comparable(answer, exact)
 
 
 class Contains(NeedleCheck):
@@ -74,8 +84,8 @@ class Contains(NeedleCheck):
 
     type: Literal["contains"] = "contains"
 
-    def fault(self, answer: str) -> str | None:
-        return None if self.found_in(answer) else f'"{self.needle}" is missing'
+    def fault(self, attempt: Attempt) -> str | None:
+        return None if self.found_in(attempt.answer) else f'"{self.needle}" is missing'
 
 
 class NotContains(NeedleCheck):
@@ -83,17 +93,31 @@ class NotContains(NeedleCheck):
 
     type: Literal["not_contains"] = "not_contains"
 
-    def fault(self, answer: str) -> str | None:
-        return f'"{self.needle}" is in the answer' if self.found_in(answer) else None
+    def fault(self, attempt: Attempt) -> str | None:
+        return f'"{self.needle}" is in the answer' if self.found_in(attempt.answer) else None
+
+
+class Affix(StringCheck):
+    """The answer starts, or ends, with the affix."""
+
+    type: Literal["affix"] = "affix"
+    affix: Needle
+    at: Literal["start", "end"] = Field("start", description="Which end.")
+    case_sensitive: CaseSensitive = True
+
+    def fault(self, attempt: Attempt) -> str | None:
+        answer, affix = (comparable(t, self.case_sensitive) for t in (attempt.answer, self.affix))
+        there = answer.startswith(affix) if self.at == "start" else answer.endswith(affix)
+        return None if there else f'does not {self.at} with "{self.affix}"'
 
 
 class Length(StringCheck):
     """The answer's length is within the bounds, which are included."""
 
     type: Literal["length"] = "length"
-    minimum: Integer = Field(default=0, ge=0)
-    maximum: Integer | None = Field(default=None, ge=0)
-    unit: Literal["characters", "words"] = "characters"
+    minimum: Integer = Field(0, ge=0, description="The fewest.")
+    maximum: Integer | None = Field(None, ge=0, description="The most.")
+    unit: Literal["characters", "words"] = Field("characters", description="What is counted.")
 
     @model_validator(mode="after")
     def _bounded(self) -> Self:
@@ -103,8 +127,8 @@ class Length(StringCheck):
             raise ValueError("the minimum is above the maximum, so this cannot pass. Swap them.")
         return self
 
-    def fault(self, answer: str) -> str | None:
-        length = len(answer) if self.unit == "characters" else count_words(answer)
+    def fault(self, attempt: Attempt) -> str | None:
+        length = len(attempt.answer) if self.unit == "characters" else count_words(attempt.answer)
         if length < self.minimum:
             return f"{length} {self.unit}, and the minimum is {self.minimum}"
         if self.maximum is not None and length > self.maximum:

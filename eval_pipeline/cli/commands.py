@@ -1,10 +1,24 @@
 """The commands. Each imports what it needs when it runs, so that `--help` stays quick."""
 
-from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
 import typer
+
+from eval_pipeline.cli.arguments import (
+    RUN_HELP,
+    SUITE_HELP,
+    Against,
+    AsJson,
+    Batch,
+    CatalogueFormat,
+    Locale,
+    NoFail,
+    ReportFormat,
+    RowFormat,
+    RunName,
+    SuiteFile,
+)
 
 app = typer.Typer(
     help="Regression tests for RAG systems: did it get worse, and which change did it?",
@@ -14,39 +28,6 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-
-_SUITE_HELP = "The suite file; by default suite.yaml, else assets/suite.yaml."
-_RUN_HELP = "An id, a unique prefix of one, latest or baseline."
-SuiteFile = Annotated[Path | None, typer.Option("--suite", help=_SUITE_HELP)]
-RunName = Annotated[str, typer.Argument(metavar="RUN", help=_RUN_HELP)]
-AsJson = Annotated[bool, typer.Option("--json", help="Print the result as one JSON object.")]
-Batch = Annotated[
-    bool,
-    typer.Option("--batch", help="Send a Claude judge's calls as a batch: half price, slower."),
-]
-Against = Annotated[
-    str | None, typer.Option(metavar="RUN", help="Another run; by default the baseline.")
-]
-NoFail = Annotated[bool, typer.Option("--no-fail", help="Exit 0 whatever the verdict.")]
-
-
-class RowFormat(StrEnum):
-    TABLE = "table"
-    CSV = "csv"
-    JSON = "json"
-
-
-class ReportFormat(StrEnum):
-    HTML = "html"
-    MD = "md"
-    JSON = "json"
-    CSV = "csv"
-    JUNIT = "junit"
-
-
-class Locale(StrEnum):
-    EN = "en"
-    IT = "it"
 
 
 def _print_version(wanted: bool) -> None:
@@ -96,6 +77,36 @@ def init(
         init.write_starter(folder)
     if github:
         init.write_workflow(folder)
+
+
+@app.command("import")
+def import_suite(
+    file: Annotated[
+        Path,
+        typer.Argument(
+            metavar="FILE",
+            help="rag-eval.config.json, digline's suite.toml or a rag-titan data file.",
+        ),
+    ],
+    out: Annotated[Path, typer.Option(metavar="DIR", help="Where to write the suite.")] = Path(),
+) -> None:
+    """Write a suite from the files of angel1-rag-eval, digline or rag-titan."""
+    from eval_pipeline.cli import init
+
+    init.write_imported(file, out)
+
+
+@app.command()
+def checks(
+    type: Annotated[str | None, typer.Argument(metavar="[TYPE]", help="One, in full.")] = None,
+    format: Annotated[
+        CatalogueFormat, typer.Option(help="schema is the suite file's JSON Schema, for editors.")
+    ] = CatalogueFormat.TABLE,
+) -> None:
+    """List the checks, with their directions and default gates."""
+    from eval_pipeline.cli import listing
+
+    listing.checks(type, format)
 
 
 @app.command()
@@ -148,7 +159,7 @@ def run(
 @app.command()
 def compare(
     run: RunName = "latest",
-    against: Annotated[str, typer.Option(metavar="RUN", help=_RUN_HELP)] = "baseline",
+    against: Annotated[str, typer.Option(metavar="RUN", help=RUN_HELP)] = "baseline",
     suite: SuiteFile = None,
     as_json: AsJson = False,
     no_fail: NoFail = False,
@@ -303,7 +314,7 @@ def try_upgrade(
 @app.command()
 def ui(
     suites: Annotated[
-        list[Path] | None, typer.Option("--suite", help=f"{_SUITE_HELP} May be repeated.")
+        list[Path] | None, typer.Option("--suite", help=f"{SUITE_HELP} May be repeated.")
     ] = None,
     host: Annotated[str, typer.Option(help="The address to serve on.")] = "127.0.0.1",
     port: Annotated[int, typer.Option(min=1, max=65535, help="The port to serve on.")] = 3000,

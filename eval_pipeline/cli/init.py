@@ -1,14 +1,16 @@
-"""`init`: a copy of the starter project, or one round the user's own files."""
+"""`init` and `import`: a copy of the starter project, or one round the user's own files."""
 
+import os
 import shlex
 from collections.abc import Sequence
 from pathlib import Path
 
 from eval_pipeline.cli.workflow import workflow
-from eval_pipeline.errors import InputError, some
+from eval_pipeline.errors import InputError, counted, some
 from eval_pipeline.files.text import shown
 from eval_pipeline.reports.terminal import console, say
 from eval_pipeline.suite.drafting import draft_suite
+from eval_pipeline.suite.importers.reading import convert
 from eval_pipeline.suite.loading import DEFAULT_FILES, load_suite
 
 STARTER = Path(__file__).parent / "starter"
@@ -32,6 +34,16 @@ def write_suite(
     _write(folder, {"assets/suite.yaml": draft.text.encode(), **files}, draft.remarks)
 
 
+def write_imported(file: Path, folder: Path) -> None:
+    made = convert(file, Path(os.path.normpath(folder.absolute())))
+    files = {name: text.encode() for name, text in made.files().items()}
+    counts = f"{counted(len(made.cases), 'case')} and {counted(len(made.checks), 'check')}"
+    remarks = [f"\nFrom {made.tool}: {counts}."]
+    for title, lines in (("Not carried over:", made.lost), ("Note:", made.remarks)):
+        remarks += [f"\n{title}"] * bool(lines) + [f"  {line}" for line in lines]
+    _write(folder, files, remarks, "Give it a new folder, such as --out evals.")
+
+
 def has_suite(folder: Path) -> bool:
     return any((folder / name).is_file() for name in DEFAULT_FILES)
 
@@ -45,7 +57,7 @@ def write_workflow(folder: Path) -> None:
 
 def _require_absent(paths: Sequence[Path], advice: str) -> None:
     if taken := [shown(path) for path in paths if path.exists()]:
-        raise InputError(f"{some(taken)}: already there, and init overwrites nothing. {advice}")
+        raise InputError(f"{some(taken)}: already there, and nothing is overwritten. {advice}")
 
 
 def _write_files(files: dict[Path, bytes], remarks: Sequence[str]) -> None:
@@ -64,11 +76,15 @@ def _write_files(files: dict[Path, bytes], remarks: Sequence[str]) -> None:
         say(out, remark)
 
 
-def _write(folder: Path, contents: dict[str, bytes], remarks: Sequence[str] = ()) -> None:
+def _write(
+    folder: Path,
+    contents: dict[str, bytes],
+    remarks: Sequence[str] = (),
+    advice: str = "Give it a new folder, such as `eval-pipeline init evals`.",
+) -> None:
     """Nothing is overwritten, and nothing is written unless all of it can be."""
     files = {folder / name: content for name, content in contents.items()}
-    advice = "Give it a new folder, such as `eval-pipeline init evals`."
-    _require_absent([*files, folder / "suite.yaml"], advice)
+    _require_absent(list(dict.fromkeys([*files, folder / "suite.yaml"])), advice)
     _write_files(files, remarks)
     out = console()
     say(out, "\nNext:")

@@ -98,6 +98,6 @@ def _lost_documents(suite: Suite, record: Record, baseline: Record | None) -> li
     if baseline and record.renamed_since(baseline):  # The record has them under their new ids.
         with suppress(InputError):
             former = baseline.document_hashes()
-            cases = read_cases(suite.case_source, suite.qrels, present, former).cases
+            cases = read_cases(suite.case_source, suite.qrels, present, former, asked=False).cases
     expected = {id for case in cases if not case.suspended for id in case.expected_sources or ()}
     return sorted(expected - set(present)) if present else []

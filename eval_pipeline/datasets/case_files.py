@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from pydantic import ValidationError
 
-from eval_pipeline.datasets import trec
+from eval_pipeline.datasets import cells, trec
 from eval_pipeline.datasets.cases import Case
 from eval_pipeline.datasets.columns import BEIR, CASE_FIELDS, PLAIN
 from eval_pipeline.datasets.entries import Entries, Entry, Source, read_entries
@@ -25,6 +25,8 @@ class CaseFile(NamedTuple):
     """The file's column for each field that it has, recorded answers among them."""
     filled: set[str]
     """The fields that have a value in some row."""
+    places: dict[str, str]
+    """By case."""
 
     @property
     def fields(self) -> set[str]:
@@ -37,12 +39,15 @@ def read_cases(
     documents: Collection[str] | None = None,
     former: Collection[str] = (),
     renamed: Mapping[str, str] = {},
+    *,
+    asked: bool = True,
 ) -> CaseFile:
     """The cases in file order, with every mistake in the file reported at once.
 
     Given the ids of `documents`, expected sources are checked against them and become plain ids.
     An id that is only among the `former` ones, those of the baseline, follows its document if that
-    was `renamed`, and otherwise stays and scores as a miss.
+    was `renamed`, and otherwise stays and scores as a miss. Cases that will not be `asked` need
+    no question, if they have an id.
     """
     problems: list[str] = []
     known = None if documents is None else {*documents, *former}
@@ -50,7 +55,8 @@ def read_cases(
     cases: dict[str, Case] = {}
     places: dict[str, str] = {}
     for entry in found.entries:
-        case = _case(entry, found.columns, problems)
+        needed = "question" in found.columns and (asked or "id" not in entry.fields)
+        case = _case(entry, needed, problems)
         if case and case.id in cases:
             problems.append(
                 f'{entry.place}: the case id "{case.id}" is already used at {places[case.id]}. '
@@ -67,7 +73,8 @@ def read_cases(
     if documents is not None:
         _notice_lost_documents(list(cases.values()), set(documents), former, renamed)
     filled = {field for entry in found.entries for field in entry.fields}
-    return CaseFile([case.relabelled(renamed) for case in cases.values()], found.columns, filled)
+    relabelled = [case.relabelled(renamed) for case in cases.values()]
+    return CaseFile(relabelled, found.columns, filled, places)
 
 
 def _line_number(problem: str) -> int:
@@ -119,11 +126,15 @@ def _judged(found: Entries, qrels: Path) -> Iterator[Entry]:
             yield entry
 
 
-def _case(entry: Entry, columns: Collection[str], problems: list[str]) -> Case | None:
-    if "question" in columns and "question" not in entry.fields:
+def _case(entry: Entry, needs_question: bool, problems: list[str]) -> Case | None:
+    if needs_question and "question" not in entry.fields:
         problems.append(f"{entry.place}: question: is empty. Fill it in, or remove the case.")
         return None
     data = {"id": entry.id} | {key: entry.fields[key] for key in CASE_FIELDS if key in entry.fields}
+    if cells.NO.fullmatch(str(entry.fields.get("answerable"))):
+        data.setdefault("expected_sources", [])
+    if isinstance(data.get("checks"), dict):
+        data["checks"] = [data["checks"]]
     try:
         return Case.model_validate(data)
     except ValidationError as error:
@@ -132,10 +143,8 @@ def _case(entry: Entry, columns: Collection[str], problems: list[str]) -> Case |
 
 
 def _with_document_ids(case: Case, known: set[str] | None, place: str, problems: list[str]) -> Case:
-    if not case.expected_sources:
-        return case
     ids: dict[str, str] = {}
-    for label in case.expected_sources:
+    for label in dict.fromkeys([*(case.expected_sources or ()), *case.expected_citations]):
         id = bare(label) if known is None else document_id(label, known)
         if id is None and not case.suspended:
             hint = _nearest(label, known or ()) if len(problems) < MOST_PROBLEMS_SHOWN else ""

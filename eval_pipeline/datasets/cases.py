@@ -2,13 +2,21 @@
 
 import unicodedata
 from collections.abc import Mapping
-from typing import Annotated
+from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field, JsonValue
 
 from eval_pipeline.files.written import as_text
 from eval_pipeline.hashing import hash_value
 from eval_pipeline.options import Options, Text, Texts
+
+GATING = frozenset({"threshold", "tolerance", "tolerance_ms", "gate", "floor"})
+"""The options of a check that decide what fails, and no score."""
+
+LABELS = frozenset(
+    {"expected_answer", "expected_sources", "expected_evidence", "expected_citations"}
+    | {"required_facts", "expected_class", "context"}
+)
 
 
 def _graded(value: object) -> object:
@@ -34,21 +42,28 @@ class Case(Options):
     expected_sources: Annotated[dict[str, float] | None, BeforeValidator(_graded)] = None
     """Document id to grade. Empty, as opposed to None, says that no document has the answer."""
     expected_evidence: Texts = Field(default_factory=list)
+    expected_citations: Texts = Field(default_factory=list)
+    required_facts: Texts = Field(default_factory=list)
+    expected_class: Literal["positive", "negative"] | None = None
     context: Texts = Field(default_factory=list)
     tags: Texts = Field(default_factory=list)
     vars: dict[str, JsonValue] = Field(default_factory=dict)
     suspended: Annotated[Text | None, BeforeValidator(_reason)] = None
     """Why the case is left out of runs."""
+    checks: list[Any] = Field(default_factory=list)
+    """Its own, as in a suite. In a run each is a mapping, with the name that it goes by."""
 
     def relabelled(self, ids: Mapping[str, str]) -> "Case":
-        """With each expected source that is a key of `ids` under its value."""
-        if not any(id in ids for id in self.expected_sources or ()):
+        """With each expected source or citation that is a key of `ids` under its value."""
+        if not any(id in ids for id in (*(self.expected_sources or ()), *self.expected_citations)):
             return self
         sources: dict[str, float] = {}
         for label, grade in (self.expected_sources or {}).items():
             id = ids.get(label, label)
             sources[id] = max(grade, sources.get(id, grade))
-        return self.model_copy(update={"expected_sources": sources})
+        cited = [ids.get(label, label) for label in self.expected_citations]
+        update = {"expected_sources": sources or self.expected_sources, "expected_citations": cited}
+        return self.model_copy(update=update)
 
     def cluster(self, field: str) -> str | None:
         """The same for all cases with equal `tags`, `expected_sources` or `vars.NAME`."""
@@ -70,7 +85,7 @@ class Case(Options):
         if self.expected_sources == {}:
             return False
         labelled = self.relevant or self.expected_answer or self.expected_evidence or self.context
-        return True if labelled else None
+        return True if labelled or self.required_facts or self.expected_citations else None
 
     @property
     def question_hash(self) -> str:
@@ -80,5 +95,10 @@ class Case(Options):
     @property
     def labels_hash(self) -> str:
         """The part of the case's identity that only checks see. Unset labels do not enter it."""
-        labels = {"expected_answer", "expected_sources", "expected_evidence", "context"}
-        return hash_value(self.model_dump(include=labels, exclude_defaults=True))
+        labels = self.model_dump(include=set(LABELS), exclude_defaults=True)
+        if self.checks:
+            labels["checks"] = {
+                check["name"]: {key: value for key, value in check.items() if key not in GATING}
+                for check in self.checks
+            }
+        return hash_value(labels)

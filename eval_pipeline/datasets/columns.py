@@ -21,8 +21,12 @@ CASE_FIELDS = tuple(Case.model_fields)
 REPLY_FIELDS = (
     *("answer", "retrieved", "retrieved_texts", "error", "citations", "tool_calls", "version"),
     *("input_tokens", "output_tokens", "total_tokens", "cost_usd", "latency_ms", "latencies"),
+    *("reranked", "prompt_context", "abstained", "task_success", "verified_claims"),
 )
-FIELDS = (*CASE_FIELDS, *REPLY_FIELDS)
+FIELDS = (*CASE_FIELDS, "answerable", *REPLY_FIELDS)
+
+_NEAR_OTHER_WORDS = ("prompt_context", "answerable", "checks", "reranked", "expected_class")
+"""A column such as `prompt_text` or `ranked` is no misspelling of these."""
 
 _EVERYWHERE = {
     **{field: field for field in FIELDS},
@@ -31,7 +35,9 @@ _EVERYWHERE = {
     **dict.fromkeys(
         ("ground_truth", "ground_truths", "expected_output", "reference_answer"), "expected_answer"
     ),
-    **dict.fromkeys(("expected_source", "reference_context_ids"), "expected_sources"),
+    **dict.fromkeys(
+        ("expected_source", "reference_context_ids", "required_evidence_ids"), "expected_sources"
+    ),
     **dict.fromkeys(("response", "actual_output"), "answer"),
     **dict.fromkeys(("retrieved_contexts", "retrieval_context", "contexts"), "retrieved_texts"),
     "retrieved_context_ids": "retrieved",
@@ -59,6 +65,9 @@ RAGAS_TEST_SET = Dialect("ragas", {**RAGAS.own, "contexts": "context"})
 DEEPEVAL = Dialect(
     "deepeval", _unused("name", "comments", "source_file", "additional_metadata", "expected_tools")
 )
+TITAN_MARK = "(rag-titan)"
+"""A column that the reader of such a file adds to its rows."""
+TITAN = Dialect("rag-titan", _unused("rag_titan"))
 PROMPTFOO = Dialect("promptfoo", {"context": "retrieved_texts", "prompt": "question"})
 
 
@@ -71,6 +80,8 @@ def normalised(name: str) -> str:
 
 def dialect_of(columns: Collection[str]) -> Dialect:
     names = {normalised(column) for column in columns}
+    if TITAN_MARK in columns:
+        return TITAN
     if "assert" in names or any(re.match(r"\s*__(expected|desc|meta)", c, re.I) for c in columns):
         return PROMPTFOO
     if "_id" in columns and "text" in names and "question" not in names:
@@ -136,11 +147,8 @@ class Mapper:
 
     def _refuse_near_miss(self, column: str, layout: Collection[str], place: str) -> None:
         """A label that is misspelled would otherwise drop out of its checks unnoticed."""
-        if normalised(column) == "checks":
-            raise InputError(
-                f"{place}: a case cannot have checks of its own. Put them in the suite."
-            )
-        absent = [field for field in FIELDS if field not in layout and field not in self._chosen]
+        taken = {*layout, *self._chosen, *_NEAR_OTHER_WORDS}
+        absent = [field for field in FIELDS if field not in taken]
         for field in get_close_matches(normalised(column), absent, n=1, cutoff=0.85):
             raise InputError(
                 f'{place}: unknown column "{column}". Did you mean "{field}"? Rename it, or say in '

@@ -23,9 +23,13 @@ from eval_pipeline.files.written import BrokenCell, as_text
 from eval_pipeline.hashing import hash_value
 from eval_pipeline.notices import notice
 
-_NAMES = ("expected_sources", "tags", "retrieved", "citations")
-_TEXTS = ("context", "expected_evidence", "retrieved_texts")
-_STRUCTURES = ("vars", "tool_calls", "latencies")
+_NAMES = (
+    *("expected_sources", "expected_citations", "tags", "checks"),
+    *("retrieved", "reranked", "citations"),
+)
+_TEXTS = ("context", "expected_evidence", "required_facts", "retrieved_texts")
+_STRUCTURES = ("vars", "tool_calls", "latencies", "verified_claims", "prompt_context")
+_SWITCHES = ("abstained", "task_success")
 _NOTHING = re.compile(r"[\W0]+|off|n/?a|none|null|nan|active", re.IGNORECASE)
 
 
@@ -151,6 +155,8 @@ def _from_text(
         return cells.texts(text, "|" if tabular and dialect is DEEPEVAL else None)
     if field in _STRUCTURES or normalised(column) == "ground_truths":
         return cells.structure(text)
+    if field in _SWITCHES:
+        return not cells.NO.fullmatch(text) and (bool(cells.YES.fullmatch(text)) or text)
     if field == "suspended":
         active = cells.NO.fullmatch(text) or _NOTHING.fullmatch(text)
         return not active and (bool(cells.YES.fullmatch(text)) or text)

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from eval_pipeline.datasets.columns import Mapper, dialect_of, normalised
+from eval_pipeline.datasets.titan import DataFile
 from eval_pipeline.errors import InputError, some, suggestion
 from eval_pipeline.files.delimited import DELIMITERS, delimited_rows
 from eval_pipeline.files.json import read_json_values
@@ -47,7 +48,9 @@ def read_rows(
 def _objects(values: Iterable[tuple[str, Any]], problems: list[str]) -> Iterator[Row]:
     for place, value in values:
         items = _unwrapped(value) if isinstance(value, dict) else value
-        if not isinstance(items, list):
+        if DataFile.is_one(value):
+            found = list(DataFile.of(value, place).rows(place))
+        elif not isinstance(items, list):
             found = [(place, value)]
         elif isinstance(items, WrittenList):
             found = list(zip(items.places, items, strict=True))

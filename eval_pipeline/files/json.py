@@ -41,6 +41,27 @@ def parse_json(text: str) -> Any:
     return value
 
 
+def strict_json(text: str) -> Any:
+    """As the standard has it, so without NaN. Raises ValueError, which says "not JSON"."""
+
+    def refuse(constant: str) -> None:
+        raise ValueError(f"{constant} is no number")
+
+    try:
+        return json.loads(text, parse_constant=refuse)
+    except (ValueError, RecursionError) as error:
+        raise ValueError(f"not JSON: {error}") from error
+
+
+def same_json(first: Any, second: Any) -> bool:
+    """1 is 1.0, and is not true."""
+    if isinstance(first, dict) and isinstance(second, dict):
+        return first.keys() == second.keys() and all(same_json(first[k], second[k]) for k in first)
+    if isinstance(first, list) and isinstance(second, list):
+        return len(first) == len(second) and all(map(same_json, first, second))
+    return bool(first == second) and isinstance(first, bool) == isinstance(second, bool)
+
+
 def _deeper_than_allowed(value: object) -> bool:
     level = [value]
     for _ in range(MAX_DEPTH + 1):

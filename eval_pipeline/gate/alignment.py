@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Collection
 from typing import NamedTuple
 
-from eval_pipeline.checks.scoring import Score
+from eval_pipeline.checks.rows import Score
 from eval_pipeline.errors import counted, some
 from eval_pipeline.gate.findings import Comparison
 from eval_pipeline.gate.pairing import CaseScores, grouped
@@ -73,7 +73,10 @@ def comparable_scores(
     lacking: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
     for name in shared.checks:
         comparable[name] = {id: rows for id, rows in old[name].items() if id in shared.cases}
-        for id in shared.outdated(name):
+        # A check covers only some cases, and what it covers in one run alone is not compared.
+        outdated = shared.outdated(name)
+        covered = {r.case_id for r in candidate[SCORES] if r.check_name == name} if outdated else ()
+        for id in (id for id in outdated if id in old[name] and id in covered):
             rows = again[name].get(id)
             errors = (str(row.reason) for row in rows or () if row.status == "error")
             if reason := next(errors, None) if rows else "only `run` does that, for its baseline":

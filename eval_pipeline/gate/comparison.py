@@ -2,8 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Set
+from functools import partial
 
-from eval_pipeline.checks.scoring import CheckDefinition, Metric, Score
+from eval_pipeline.checks.rows import CheckDefinition, Metric, Score
 from eval_pipeline.errors import counted, some
 from eval_pipeline.gate import inherited, means, rules, suspects
 from eval_pipeline.gate.alignment import comparable_scores
@@ -45,14 +46,15 @@ def compare(candidate: Record, baseline: Record | None, applied: Rules) -> Compa
         found.checks.append(summary)
         found.moved += checks[-1].moved
     found.tags = list(by_tag(checks, candidate[CASES]))
-    worse = sorted(_regressions(candidate, checks, applied, found), key=rules.worst_first)
+    order = partial(rules.worst_first, {summary.name: summary.weight for summary in found.checks})
+    worse = sorted(_regressions(candidate, checks, applied, found), key=order)
     if baseline and against:
         excused = inherited.floors(baseline, against, checks, found)
         worse = [row for row in worse if row.kind != "floor" or row.check_name not in excused]
     found.regressions = [row._replace(baseline_run_id=found.baseline_run_id) for row in worse]
     if not found.unjudged and not any(summary.scored for summary in found.checks):
         found.unjudged.append("No check scored any case.")
-    found.moved.sort(key=lambda move: (round(move.candidate - move.baseline, 9), move.case_id))
+    found.moved.sort(key=lambda move: (round(move.gain, 9), move.case_id))
     return found
 
 
@@ -105,7 +107,10 @@ def _summary(check: CheckDefinition, metric: Metric, scores: CaseScores) -> Chec
     passed = sum(bool(row.passed) for rows in scores.values() for row in rows)
     counts = metric.scored, metric.skipped, metric.errors
     shown = None if check.threshold is None else passed
-    return CheckSummary(check.check_name, check.gate, metric.value, *counts, shown)
+    summary = CheckSummary(check.check_name, check.gate, metric.value, *counts, shown)
+    summary.lower_is_better, summary.unit = check.lower_is_better, check.unit
+    summary.statistic = check.statistic
+    return summary
 
 
 def _note_unscored(check: CheckDefinition, scores: CaseScores, found: Comparison) -> None:

@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 
 from pydantic import TypeAdapter
 
-from eval_pipeline.checks.base import GateMode
+from eval_pipeline.checks.rows import GateMode, Statistic, Unit
 from eval_pipeline.store.rows import Regression, Verdict
 from eval_pipeline.suite.model import DEFAULT_ALPHA
 
@@ -20,6 +20,12 @@ class Movement(NamedTuple):
     baseline: float
     candidate: float
     reason: str | None
+    weight: float = 1.0
+    """Its check's."""
+
+    @property
+    def gain(self) -> float:
+        return (self.candidate - self.baseline) * self.weight
 
 
 @dataclass
@@ -45,6 +51,15 @@ class CheckSummary:
     """The smallest drop of the mean that would fail the gate; None if none would."""
     p_value: float | None = None
     """Of a drop, with several samples. It is not corrected for the number of checks."""
+    lower_is_better: bool = False
+    unit: Unit | None = None
+    statistic: Statistic = "mean"
+
+    @property
+    def weight(self) -> float:
+        """What turns a change into a gain that can be held against that of any other check."""
+        size = (self.baseline or self.value or 1) if self.unit else 1
+        return (-1 if self.lower_is_better else 1) / size
 
 
 class TagSummary(NamedTuple):
@@ -71,6 +86,7 @@ class Suspect(NamedTuple):
     """If more of them pass, it is flaky."""
     passed: int = 0
     failed: int = 0
+    lower_is_better: bool = False
 
     @property
     def outcome(self) -> Literal["confirmed", "flaky", "untested"]:

@@ -1,6 +1,5 @@
 """What was already broken in the run that stands in for the baseline."""
 
-from eval_pipeline.checks.base import reaches
 from eval_pipeline.errors import counted, some
 from eval_pipeline.gate import rules
 from eval_pipeline.gate.findings import Comparison
@@ -25,14 +24,14 @@ def floors(reference: Record, name: str, checks: list[Paired], found: Comparison
         for check in reference[CHECKS]
         if check.floor is not None
         and (mean := means[check.check_name]) is not None
-        and not reaches(mean, check.floor)
+        and not check.reaches(mean, check.floor)
     }
     excused = [
         check.check_name
         for check, summary, *_ in checks
         if check.check_name in under
         and any(rules.under_floor(check, summary))
-        and not (found.samples == 1 and rules.beyond(-(summary.delta or 0), check))
+        and not (found.samples == 1 and rules.mean_is_beyond(check, summary))
     ]
     if excused:
         found.notes.append(f"Under its floor, as it already is in {name}: {some(excused)}.")

@@ -2,11 +2,13 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from itertools import chain
 
+from eval_pipeline.checks.metrics import pooled
 from eval_pipeline.errors import counted, some
 from eval_pipeline.gate import rules, statistics
-from eval_pipeline.gate.findings import Comparison
+from eval_pipeline.gate.findings import Comparison, Movement
 from eval_pipeline.gate.pairing import Paired, values
 
 
@@ -21,25 +23,41 @@ def weigh(checks: list[Paired], clusters: Mapping[str, str], found: Comparison) 
     p_values = {}
     for paired in checks:
         check, summary = paired.check, paired.summary
-        groups: dict[object, list[float]] = defaultdict(list)
-        for _, id, before, after, _ in paired.pairs:
-            groups[clusters.get(id) or (id,)].append(after - before)
-        sums, sizes = [*map(math.fsum, groups.values())], [*map(len, groups.values())]
-        summary.interval = statistics.interval(sums, sizes, found.alpha)
+        groups: dict[object, list[Movement]] = defaultdict(list)
+        for move in paired.pairs:
+            groups[clusters.get(move.case_id) or (move.case_id,)].append(move)
+        sums = [math.fsum(m.candidate - m.baseline for m in group) for group in groups.values()]
+        sizes = [*map(len, groups.values())]
+        if check.statistic == "mean":
+            summary.interval = statistics.interval(sums, sizes, found.alpha)
         if not paired.pairs or check.gate == "off":
             continue
+        allowed = check.allowance(summary.baseline or 0)
         if found.samples == 1:
-            summary.detectable = check.tolerance / (sum(sizes) if check.gate == "case" else 1)
+            summary.detectable = allowed / (sum(sizes) if check.gate == "case" else 1)
             continue
-        smallest = statistics.detectable(_noise(paired), sizes, level)
-        summary.detectable = smallest and max(smallest, check.tolerance)
-        if math.fsum(sums) < 0:
-            summary.p_value = statistics.sign_flip(sums, level)
+        if check.statistic == "mean":
+            smallest = statistics.detectable(_noise(paired), sizes, level, not check.unit)
+            summary.detectable = None if smallest is None else max(smallest, allowed)
+            if math.fsum(sums) * check.sign < 0:
+                summary.p_value = statistics.sign_flip([s * check.sign for s in sums], level)
+        elif rules.mean_is_beyond(check, summary):
+            summary.p_value = _swap_test(paired, groups.values(), level)
         p_values[check.check_name] = summary.p_value or 1.0
     significant = statistics.holm(p_values, alpha)
     if found.samples > 1:
         _note_doubts(gated, significant, statistics.fewest_to_tell(level), bool(clusters), found)
     return significant
+
+
+def _swap_test(paired: Paired, groups: Iterable[list[Movement]], level: float) -> float:
+    check, sides = paired.check, []
+    for group in groups:
+        old, new = paired.samples(move.case_id for move in group)
+        sides.append(([*chain(*old)], [*chain(*new)]))
+    return statistics.swap(
+        sides, lambda scores: pooled(check.statistic, scores) * check.sign, level
+    )
 
 
 def _noise(paired: Paired) -> float:
@@ -55,17 +73,19 @@ def _noise(paired: Paired) -> float:
 def _note_doubts(
     gated: list[Paired], significant: set[str], fewest: int, clustered: bool, found: Comparison
 ) -> None:
-    if blind := [each.check.check_name for each in gated if each.summary.detectable is None]:
+    averaged = (each.summary for each in gated if each.check.statistic == "mean")
+    if blind := [summary.name for summary in averaged if summary.detectable is None]:
         found.notes.append(
             f"The suite is too small to tell a drop in the mean of {some(blind)} from noise: that "
             f"takes at least {fewest} {'clusters' if clustered else 'cases'}."
         )
     for check, summary, *_ in gated:
-        drop, name = -(summary.delta or 0), check.check_name
+        name, sure = check.check_name, summary.detectable
         doubtful = check.gate == "mean" and name not in significant and name not in blind
-        if doubtful and rules.beyond(drop, check):
+        if doubtful and rules.mean_is_beyond(check, summary):
+            way = "rose" if check.lower_is_better else "fell"
             found.notes.append(
-                f"{name} fell by {drop:.3f}, which may be noise. With "
-                f"{counted(summary.compared, 'case')}, the suite is too small to be sure of a "
-                f"drop under {summary.detectable:.2f}."
+                f"{name} {way} by {abs(summary.delta or 0):#.3g}, which may be noise. With "
+                f"{counted(summary.compared, 'case')}, the suite is too small to be sure"
+                + ("." if sure is None else f" of a drop under {sure:#.2g}.")
             )

@@ -5,8 +5,8 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from eval_pipeline.checks.base import EPSILON
-from eval_pipeline.checks.scoring import CheckDefinition, Score, mean
+from eval_pipeline.checks.metrics import mean, statistic
+from eval_pipeline.checks.rows import EPSILON, CheckDefinition, Score
 from eval_pipeline.errors import counted, some
 from eval_pipeline.gate.findings import CheckSummary, Comparison, Movement
 
@@ -21,10 +21,12 @@ class Paired(NamedTuple):
     new: CaseScores
     pairs: list[Movement]
     """Every case that both runs scored, whether or not it moved."""
+    moved: list[Movement]
 
-    @property
-    def moved(self) -> list[Movement]:
-        return [pair for pair in self.pairs if abs(pair.candidate - pair.baseline) > EPSILON]
+    def samples(self, ids: Iterable[str]) -> tuple[list[list[float]], list[list[float]]]:
+        """Of those cases, in the baseline and in the candidate."""
+        ids = list(ids)
+        return [values(self.old[id]) for id in ids], [values(self.new[id]) for id in ids]
 
 
 def grouped(scores: Iterable[Score]) -> dict[str, CaseScores]:
@@ -47,17 +49,18 @@ def pair(
     found: Comparison,
 ) -> Paired:
     """Fills in `summary`, and adds the cases that lost their score to `found`."""
-    pairs, lost, failing = [], [], []
+    shared, lost, failing, sign = [], [], [], check.sign
     for case_id, rows in old.items():
-        before, after = mean(values(rows)), mean(values(new[case_id]))
+        now = new.get(case_id, [])
+        before, after = mean(values(rows)), mean(values(now))
         if before is not None and after is not None:
             worst = min(
-                (r for r in new[case_id] if r.score is not None), key=lambda r: r.score or 0
+                (r for r in now if r.score is not None), key=lambda r: sign * (r.score or 0)
             )
-            pairs.append(Movement(check.check_name, case_id, before, after, worst.reason))
-        elif before is not None and all(row.status == "skipped" for row in new[case_id]):
+            shared.append((case_id, before, after, worst.reason))
+        elif before is not None and all(row.status == "skipped" for row in now):
             lost.append(case_id)
-        elif before is None and any(row.passed is False for row in new[case_id]):
+        elif before is None and any(row.passed is False for row in now):
             failing.append(case_id)
     if failing:
         found.notes.append(
@@ -65,16 +68,39 @@ def pair(
             f"baseline: {some(failing)}."
         )
     if lost:
+        reason = new[lost[0]][0].reason if lost[0] in new else "it is not among the case's checks"
         (found.unjudged if check.gate != "off" else found.notes).append(
             f"{check.check_name} no longer scores {counted(len(lost), 'case')} "
-            f"({some(lost)}): {new[lost[0]][0].reason}."
+            f"({some(lost)}): {reason}."
         )
-    paired = Paired(check, summary, old, new, pairs)
-    if pairs:
-        moved = paired.moved
-        summary.compared = len(pairs)
-        summary.baseline = mean([each.baseline for each in pairs])
-        summary.delta = math.fsum(move.candidate - move.baseline for move in moved) / len(pairs)
-        summary.losses = sum(move.candidate < move.baseline for move in moved)
-        summary.wins, summary.ties = len(moved) - summary.losses, len(pairs) - len(moved)
+    paired = Paired(check, summary, old, new, [], [])
+    if shared:
+        _measure(paired, shared)
     return paired
+
+
+def _measure(paired: Paired, shared: list[tuple[str, float, float, str | None]]) -> None:
+    check, summary, _, _, pairs, moved = paired
+    if check.statistic == "mean":
+        changes = [after - before for _, before, after, _ in shared]
+        baseline = math.fsum(each[1] for each in shared) / len(shared)
+        delta = math.fsum(each for each in changes if abs(each) > EPSILON) / len(shared)
+    else:
+        sides = paired.samples(each[0] for each in shared)
+        baseline, now = (statistic(check.statistic, side) or 0.0 for side in sides)
+        delta = now - baseline
+    summary.compared, summary.baseline, summary.delta = len(shared), baseline, delta
+    name, weight = check.check_name, summary.weight
+    pairs += (Movement(name, *each, weight) for each in shared)
+    moved += (each for each in pairs if abs(each.candidate - each.baseline) > EPSILON)
+    # No two timings are equal, so they count as moved only where the gate could care.
+    if check.unit == "ms" and abs(delta) <= check.allowance(baseline):
+        moved[:] = (each for each in moved if check.gate == "case" and _matters(check, each))
+    summary.losses = sum(move.gain < 0 for move in moved)
+    summary.wins, summary.ties = len(moved) - summary.losses, len(pairs) - len(moved)
+
+
+def _matters(check: CheckDefinition, move: Movement) -> bool:
+    before, after, bar = move.baseline, move.candidate, check.threshold
+    flipped = bar is not None and check.reaches(before, bar) != check.reaches(after, bar)
+    return flipped or abs(after - before) > check.allowance(before)

@@ -1,10 +1,9 @@
 """When a score has got worse. docs/gate.md gives the rules in words."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from typing import NamedTuple
 
-from eval_pipeline.checks.base import EPSILON, reaches
-from eval_pipeline.checks.scoring import CheckDefinition
+from eval_pipeline.checks.rows import CheckDefinition
 from eval_pipeline.gate.findings import CheckSummary, Movement
 from eval_pipeline.store.rows import Regression, Run
 from eval_pipeline.suite.model import DEFAULT_ALPHA
@@ -29,39 +28,50 @@ class Rules(NamedTuple):
 
 def under_floor(check: CheckDefinition, summary: CheckSummary) -> Iterator[Regression]:
     value = summary.value
-    if check.floor is not None and value is not None and not reaches(value, check.floor):
+    if check.floor is not None and value is not None and not check.reaches(value, check.floor):
         yield Regression(check.check_name, None, None, value, "floor", check.floor)
+
+
+def mean_is_beyond(check: CheckDefinition, summary: CheckSummary) -> bool:
+    before = summary.baseline
+    return before is not None and check.beyond(before, before + (summary.delta or 0))
 
 
 def fallen_mean(check: CheckDefinition, summary: CheckSummary) -> Iterator[Regression]:
     before, delta, p = summary.baseline, summary.delta, summary.p_value
-    if before is not None and delta and beyond(-delta, check):
+    if before is not None and delta and mean_is_beyond(check, summary):
         reason = None if p is None else f"more than noise (p = {p:.2g})"
-        yield Regression(
-            check.check_name, None, before, before + delta, "mean", check.tolerance, reason
-        )
+        limit = check.allowance(before)
+        yield Regression(check.check_name, None, before, before + delta, "mean", limit, reason)
+
+
+def flipped(check: CheckDefinition, move: Movement) -> bool:
+    """Today's threshold judges both scores, so moving it cannot make a case look worse."""
+    bar = check.threshold
+    return bar is not None and check.reaches(move.baseline, bar) > check.reaches(
+        move.candidate, bar
+    )
+
+
+def case_regression(check: CheckDefinition, move: Movement) -> Regression:
+    if check.threshold is not None and flipped(check, move):
+        return Regression(*move[:4], "flip", check.threshold, move.reason)
+    return Regression(*move[:4], "drop", check.allowance(move.baseline), move.reason)
 
 
 def fallen_cases(check: CheckDefinition, moved: list[Movement]) -> Iterator[Regression]:
-    name = check.check_name
-    for _, case_id, before, after, reason in moved:
-        # Today's threshold judges both scores, so moving it cannot make a case look worse.
-        bar = check.threshold
-        if bar is not None and reaches(before, bar) and not reaches(after, bar):
-            yield Regression(name, case_id, before, after, "flip", bar, reason)
-        elif beyond(before - after, check):
-            yield Regression(name, case_id, before, after, "drop", check.tolerance, reason)
+    for move in moved:
+        if flipped(check, move) or check.beyond(move.baseline, move.candidate):
+            yield case_regression(check, move)
 
 
-def beyond(drop: float, check: CheckDefinition) -> bool:
-    return drop > check.tolerance + EPSILON
-
-
-def worst_first(regression: Regression) -> tuple[bool, float, bool, str, str]:
+def worst_first(
+    weights: Mapping[str, float], regression: Regression
+) -> tuple[bool, float, bool, str, str]:
     start = regression.limit if regression.baseline is None else regression.baseline
     return (
         regression.case_id is not None,
-        round(regression.candidate - start, 9),
+        round((regression.candidate - start) * weights[regression.check_name], 9),
         regression.kind != "flip",
         regression.case_id or "",
         regression.check_name,
@@ -72,10 +82,12 @@ def loosened(before: CheckDefinition, after: CheckDefinition) -> Iterator[str]:
     """Each way in which the check now lets more through."""
     for key in ("threshold", "floor"):
         old, new = getattr(before, key), getattr(after, key)
-        if old is not None and (new is None or new < old):
+        if old is not None and (new is None or (new - old) * after.sign < 0):
             yield f"{key} {old:g} → {'none' if new is None else format(new, 'g')}"
     strictness = ["off", "mean", "case"]
     if strictness.index(after.gate) < strictness.index(before.gate):
         yield f"gate {before.gate} → {after.gate}"
     elif after.gate == before.gate and after.tolerance > before.tolerance:
         yield f"tolerance {before.tolerance:g} → {after.tolerance:g}"
+    if after.slack > before.slack:
+        yield f"tolerance_ms {before.slack:g} → {after.slack:g}"

@@ -1,17 +1,20 @@
 """The tests and intervals behind the gate. scipy is slow to import, so each imports it itself."""
 
 import math
-from collections.abc import Mapping, Sequence
+import random
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache
 from itertools import count, takewhile
 from statistics import NormalDist
 
-from eval_pipeline.checks.base import EPSILON
+from eval_pipeline.checks.rows import EPSILON
 
 RESAMPLES = 9_999
 MOST_TO_RESAMPLE = 1_000
 """With more differences than this their sum is as good as normal."""
 FRESH_SAMPLES = 20
+ENOUGH_AS_LOW = 100
+"""After that many resamples as low as what was found, more would not make it significant."""
 POWER = 0.8
 
 
@@ -41,6 +44,29 @@ def sign_flip(differences: Sequence[float], level: float) -> float:
             rng=0,
         ).pvalue
     )
+
+
+def swap(
+    clusters: Sequence[tuple[list[float], list[float]]],
+    goodness: Callable[[list[float]], float],
+    level: float,
+) -> float:
+    """The same chance for any other statistic, with each cluster's old and new scores swapped."""
+    rng, resamples = random.Random(0), math.ceil(10 / level)
+
+    def gain(swaps: Iterable[bool]) -> float:
+        sides: tuple[list[float], list[float]] = [], []
+        for (old, new), swapped in zip(clusters, swaps, strict=True):
+            sides[swapped].extend(old)
+            sides[not swapped].extend(new)
+        return goodness(sides[1]) - goodness(sides[0])
+
+    found, as_low = gain(False for _ in clusters), 1
+    for tried in range(1, resamples + 1):
+        as_low += gain(rng.random() < 0.5 for _ in clusters) <= found + EPSILON
+        if as_low > ENOUGH_AS_LOW:
+            return as_low / (tried + 1)
+    return as_low / (resamples + 1)
 
 
 def holm(p_values: Mapping[str, float], alpha: float) -> set[str]:
@@ -73,8 +99,11 @@ def fewest_to_tell(level: float) -> int:
     return math.ceil(-math.log2(level))
 
 
-def detectable(noise: float, sizes: Sequence[int], level: float) -> float | None:
-    """The smallest drop of the mean, by clusters that go from 1 to 0, caught 4 times in 5.
+def detectable(
+    noise: float, sizes: Sequence[int], level: float, bounded: bool = True
+) -> float | None:
+    """The smallest drop of the mean that is caught 4 times in 5: by clusters that go from 1 to 0
+    or, if scores are not `bounded`, by all of them alike.
 
     `noise` is the variance that sampling gives the sum of the differences. None if no drop is.
     """
@@ -83,6 +112,8 @@ def detectable(noise: float, sizes: Sequence[int], level: float) -> float | None
         return None
     size, normal = cases / len(sizes), NormalDist()
     z, slack = normal.inv_cdf(1 - level), normal.inv_cdf(POWER) * math.sqrt(noise)
+    if not bounded:
+        return (z * math.sqrt(noise) + slack) / cases
     # The sum `s` at which s - slack = z * sqrt(noise + s * size).
     half = z * z * size / 2
     total = slack + half + math.sqrt(half * half + z * z * (noise + slack * size))

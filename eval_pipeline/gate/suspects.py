@@ -3,11 +3,11 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
-from eval_pipeline.checks.base import EPSILON, reaches
-from eval_pipeline.checks.scoring import CheckDefinition, Score
+from eval_pipeline.checks.rows import EPSILON, CheckDefinition, Score, reaches
 from eval_pipeline.errors import counted, some
 from eval_pipeline.gate.findings import Comparison, Movement, Suspect
 from eval_pipeline.gate.pairing import Paired, values
+from eval_pipeline.gate.rules import case_regression
 from eval_pipeline.gate.statistics import confirmation_plan
 from eval_pipeline.store.rows import Confirmation, Regression
 
@@ -16,7 +16,7 @@ def find_suspects(checks: list[Paired], alpha: float) -> list[Suspect]:
     """The largest drop first. `alpha` is what this rule may spend."""
     found: list[tuple[Movement, float, int]] = []
     graded, unsuspected = set(), 0
-    for check, _, old, new, pairs in (each for each in checks if each.check.gate == "case"):
+    for check, _, old, new, pairs, _ in (each for each in checks if each.check.gate == "case"):
         if {score for side in (old, new) for rows in side.values() for score in values(rows)} - {
             0,
             1,
@@ -24,34 +24,38 @@ def find_suspects(checks: list[Paired], alpha: float) -> list[Suspect]:
             graded.add(check.check_name)
         for pair in pairs:
             before, after = old[pair.case_id], new[pair.case_id]
-            bar = _bar(check, min(values(before)))
-            if bar <= EPSILON or not all(_passes(row, bar) for row in before):
+            lower = check.lower_is_better
+            bar = _bar(check, (max if lower else min)(values(before)))
+            unfailing = not lower and bar <= EPSILON and min(values(after)) >= 0
+            if unfailing or not all(_passes(row, bar, lower) for row in before):
                 continue
-            now = [_passes(row, bar) for row in after if row.status != "error"]
+            now = [_passes(row, bar, lower) for row in after if row.status != "error"]
             if sum(now) * 2 < len(now):
                 found.append((pair, bar, len(before)))
             elif check.check_name in graded:
                 unsuspected += len(set(values(before + after))) > 1
-    found.sort(key=lambda each: round(each[0].candidate - each[0].baseline, 9))
+    found.sort(key=lambda each: round(each[0].gain, 9))
 
     def suspect(pair: Movement, bar: float, samples: int) -> Suspect:
         # Any graded score that varies may have been high in the baseline by luck, so all of those
         # count. With no ties that spends all that it is given, so it is given half.
         rivals = 2 * (len(found) + unsuspected) if pair.check_name in graded else len(found)
         plan = confirmation_plan(samples, alpha / rivals) if samples > 1 else (0, 0)
-        return Suspect(pair.check_name, pair.case_id, bar, *plan)
+        return Suspect(pair.check_name, pair.case_id, bar, *plan, lower_is_better=pair.weight < 0)
 
     return [suspect(*each) for each in found]
 
 
-def _bar(check: CheckDefinition, lowest: float) -> float:
-    """Below it, the exact gate would call a score worse than the baseline's `lowest` sample."""
-    bar, threshold = lowest - check.tolerance, check.threshold
-    return max(bar, threshold) if threshold is not None and reaches(lowest, threshold) else bar
+def _bar(check: CheckDefinition, worst: float) -> float:
+    """Past it, the exact gate would call a score worse than the baseline's `worst` sample."""
+    bar, threshold = worst - check.sign * check.allowance(worst), check.threshold
+    if threshold is not None and check.reaches(worst, threshold) and check.reaches(threshold, bar):
+        return threshold
+    return bar
 
 
-def _passes(row: Score | Confirmation, bar: float) -> bool:
-    return row.score is not None and reaches(row.score, bar)
+def _passes(row: Score | Confirmation, bar: float, lower_is_better: bool) -> bool:
+    return row.score is not None and reaches(row.score, bar, lower_is_better)
 
 
 def fresh_samples(rows: Iterable[Confirmation]) -> dict[tuple[str, str], list[Confirmation]]:
@@ -64,7 +68,9 @@ def fresh_samples(rows: Iterable[Confirmation]) -> dict[tuple[str, str], list[Co
 
 def tested(suspect: Suspect, fresh: Iterable[Confirmation]) -> Suspect:
     """With these samples counted too. An error counts for nothing, and a lost score as failing."""
-    usable = [_passes(row, suspect.bar) for row in fresh if row.status != "error"]
+    usable = [
+        _passes(row, suspect.bar, suspect.lower_is_better) for row in fresh if row.status != "error"
+    ]
     usable = usable[: suspect.planned - suspect.passed - suspect.failed]
     passed, failed = usable.count(True), usable.count(False)
     return suspect._replace(passed=suspect.passed + passed, failed=suspect.failed + failed)
@@ -102,10 +108,7 @@ def settle(
 def _regression(suspect: Suspect, check: CheckDefinition, pair: Movement) -> Regression:
     proof = f"failed {suspect.failed} of {suspect.failed + suspect.passed} fresh samples"
     reason = "; ".join(filter(None, [proof, pair.reason]))
-    bar = check.threshold
-    if bar is not None and reaches(pair.baseline, bar) and not reaches(pair.candidate, bar):
-        return Regression(*pair[:4], "flip", bar, reason)
-    return Regression(*pair[:4], "drop", check.tolerance, reason)
+    return case_regression(check, pair._replace(reason=reason))
 
 
 def _obstacle(suspect: Suspect, fresh: list[Confirmation]) -> str:

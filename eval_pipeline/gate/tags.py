@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from eval_pipeline.checks.scoring import mean
+from eval_pipeline.checks.metrics import statistic
 from eval_pipeline.gate.findings import TagSummary
 from eval_pipeline.gate.pairing import Paired, values
 from eval_pipeline.store.rows import CaseRow
@@ -14,15 +14,13 @@ def by_tag(checks: list[Paired], cases: list[CaseRow]) -> Iterator[TagSummary]:
     for case in cases:
         for tag in set(case.tags or ()):
             tagged[tag].append(case.case_id)
-    for check, _, _, new, pairs in checks if tagged else ():
-        now = {id: score for id, rows in new.items() if (score := mean(values(rows))) is not None}
-        before = {pair.case_id: pair.baseline for pair in pairs}
+    for paired in checks if tagged else ():
+        name, kind = paired.check.check_name, paired.check.statistic
+        now = {id: scores for id, rows in paired.new.items() if (scores := values(rows))}
+        compared = {pair.case_id for pair in paired.pairs}
         for tag, ids in sorted(tagged.items()):
-            scores, shared = (
-                [now[id] for id in ids if id in now],
-                [id for id in ids if id in before],
-            )
-            if (value := mean(scores)) is not None:
-                was = mean([before[id] for id in shared])
-                delta = mean([now[id] - before[id] for id in shared])
-                yield TagSummary(tag, check.check_name, len(scores), value, len(shared), was, delta)
+            scored, shared = [now[i] for i in ids if i in now], [i for i in ids if i in compared]
+            if (value := statistic(kind, scored)) is not None:
+                was, after = (statistic(kind, side) for side in paired.samples(shared))
+                delta = None if was is None or after is None else after - was
+                yield TagSummary(tag, name, len(scored), value, len(shared), was, delta)

@@ -30,7 +30,9 @@ def _dump(judge: str | JudgeOptions, info: SerializationInfo) -> str | dict[str,
 
 
 JudgeChoice = Annotated[
-    Literal["offline"] | JudgeOptions, PlainValidator(parse_judge), PlainSerializer(_dump)
+    Literal["offline"] | JudgeOptions,
+    PlainValidator(parse_judge, json_schema_input_type=str | JudgeOptions),
+    PlainSerializer(_dump),
 ]
 
 

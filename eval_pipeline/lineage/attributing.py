@@ -6,7 +6,7 @@ from functools import partial
 from statistics import fmean
 from typing import NamedTuple
 
-from eval_pipeline.checks.base import EPSILON
+from eval_pipeline.checks.rows import EPSILON
 from eval_pipeline.gate.findings import Movement
 from eval_pipeline.lineage.changes import DOCUMENT
 from eval_pipeline.lineage.explanation import UNEXPLAINED
@@ -39,7 +39,7 @@ def play(pair: Pair, mixes: Mixes, moves: list[Movement], replay: Replay) -> dic
         for move in moves
     }
     while wanted := [(move, game.wanted()) for move, game in games.items() if not game.over]:
-        wanted.sort(key=lambda each: (len(each[1]), each[0].candidate - each[0].baseline))
+        wanted.sort(key=lambda each: (len(each[1]), each[0].gain))
         for (move, _), scores in zip(wanted, replay(wanted), strict=True):
             games[move].play(scores)
     return {move: game for move, game in games.items() if game.scores}

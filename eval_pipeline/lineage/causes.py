@@ -20,24 +20,47 @@ MOST_QUESTIONS_READ = 50
 def attributions(
     comparison: Comparison, shares: Mapping[Movement, list[Share]]
 ) -> list[Attribution]:
-    compared = {check.name: check.compared for check in comparison.checks}
+    parts = _parts_of_metrics(comparison)
     against = str(comparison.baseline_run_id)
     totals: dict[tuple[str, str, str, Evidence], float] = defaultdict(float)
-    for (name, id, *_), own in shares.items():
-        for share in own:
-            totals[name, id, share.input, share.evidence] += share.amount / compared[name]
+    for move, own in shares.items():
+        for share in own if move in parts else ():
+            totals[(*move[:2], share.input, share.evidence)] += share.amount * parts[move]
     return [Attribution(against, *key[:3], total, key[3]) for key, total in totals.items()]
+
+
+def _parts_of_metrics(comparison: Comparison) -> dict[Movement, float]:
+    """What turns each movement into its share of the metric's change.
+
+    A percentile is no sum over cases, and nor is a latency of which only some movements are listed.
+    Their change is shared among the cases that moved its way.
+    """
+    moves: dict[str, list[Movement]] = defaultdict(list)
+    for move in comparison.moved:
+        moves[move.check_name].append(move)
+    parts: dict[Movement, float] = {}
+    for check in comparison.checks:
+        own, delta = moves[check.name], check.delta or 0
+        if check.statistic == "mean" and check.unit != "ms":
+            parts |= dict.fromkeys(own, 1 / (check.compared or 1))
+        else:
+            own = [move for move in own if (move.candidate - move.baseline) * delta > 0]
+            total = math.fsum(move.candidate - move.baseline for move in own)
+            parts |= dict.fromkeys(own, delta / (total or 1))
+    return parts
 
 
 def explained(pair: Pair, comparison: Comparison, rows: list[Attribution]) -> dict[str, Explained]:
     grouped: dict[tuple[str, str, Evidence], list[Attribution]] = defaultdict(list)
-    for row in sorted(rows, key=lambda row: (row.contribution, row.case_id)):
+    weights = {check.name: check.weight for check in comparison.checks}
+    for row in sorted(rows, key=lambda r: (r.contribution * weights[r.check_name], r.case_id)):
         grouped[row.check_name, row.input, row.evidence].append(row)
     traced = Counter((row.check_name, row.case_id) for row in rows if row.evidence == "traced")
     checks = {
-        check.name: Explained(check.baseline, check.delta, [])
+        check.name: Explained(check.baseline, check.delta, [], check.weight)
         for check in comparison.checks
         if check.baseline is not None and check.delta is not None
+        if check.unit != "ms" or any(name == check.name for name, _, _ in grouped)
     }
     for (name, input, evidence), own in grouped.items():
         total, cases = math.fsum(row.contribution for row in own), [row.case_id for row in own]
@@ -46,7 +69,7 @@ def explained(pair: Pair, comparison: Comparison, rows: list[Attribution]) -> di
             parts.insert(0, f"shares {counted(shared, 'case')} with other suspects")
         checks[name].causes.append(Cause(input, total, evidence, cases, "; ".join(parts) or None))
     for check in checks.values():
-        check.causes.sort(key=lambda c: (-round(abs(c.contribution), 12), c.contribution, c.input))
+        check.causes.sort(key=lambda c: (-round(abs(c.contribution), 12), check.gain(c), c.input))
     return checks
 
 

@@ -2,11 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
-from eval_pipeline.checks.budgets import Budget
-from eval_pipeline.checks.scoring import Score
+from eval_pipeline.checks.base import Reading
+from eval_pipeline.checks.rows import Score
 from eval_pipeline.datasets.cases import Case
 from eval_pipeline.datasets.documents import Document
 from eval_pipeline.errors import some
@@ -15,11 +15,12 @@ from eval_pipeline.lineage.changes import DOCUMENT
 from eval_pipeline.lineage.diffs import quoted
 from eval_pipeline.lineage.explanation import Diagnosis, Stage
 from eval_pipeline.lineage.pair import Pair
-from eval_pipeline.lineage.passages import holds, outdated
+from eval_pipeline.lineage.passages import outdated
 from eval_pipeline.lineage.tracing import CHUNKING
 from eval_pipeline.store.rows import Attribution
 from eval_pipeline.store.tables import ANSWERS, SCORES
 from eval_pipeline.targets.rows import Retrieval
+from eval_pipeline.text.words import holds
 
 DEPTH = 50
 
@@ -43,7 +44,7 @@ def diagnose(
     answers = {(row.case_id, row.sample): row.answer for row in pair.after.record[ANSWERS]}
     blamed: dict[str, set[str]] = defaultdict(set)
     for row in shares:
-        if row.contribution < 0:
+        if row.contribution * pair.signs[row.check_name] < 0:
             blamed[row.case_id].add(row.input)
     inquiries = [
         _Inquiry(pair, scores, answers[id, scores[0].sample], blamed[id])
@@ -56,13 +57,17 @@ def diagnose(
 
 def _broken(pair: Pair, comparison: Comparison) -> dict[str, list[Score]]:
     """By case, worst first: the lowest sample of each check that it fails."""
-    fell = [move[:2] for move in comparison.moved if move.candidate < move.baseline]
+    fell = [move[:2] for move in comparison.moved if move.gain < 0]
     broken: dict[str, dict[str, Score]] = defaultdict(dict, {id: {} for _, id in fell})
     fallen = set(fell)
-    for row in sorted(pair.after.record[SCORES], key=lambda row: row.score or 0):
+    for row in sorted(
+        pair.after.record[SCORES], key=lambda r: (r.score or 0) * pair.signs[r.check_name]
+    ):
         key = row.check_name, row.case_id
         if pair.alone:
-            fails = row.passed is False or (row.passed is None and row.score == 0)
+            scale = pair.checks[row.check_name].scale
+            worst = scale.high if scale.lower_is_better else scale.low
+            fails = row.passed is False or (row.passed is None and row.score == worst)
         else:
             lost = row.status == "skipped" and not pair.after.scores.get(key)
             fails = key in fallen or (lost and bool(pair.before.scores.get(key)))
@@ -108,6 +113,8 @@ class _Inquiry:
 
     def diagnosis(self, look: Look | None) -> Diagnosis:
         steps: tuple[tuple[Stage, Callable[[], str | None]], ...] = (
+            ("answer", partial(self._only_reading, "usage")),
+            ("chunking", partial(self._only_reading, "index")),
             # A stale index comes first, since it makes the corpus beside the point.
             ("stale_index", self._stale),
             ("corpus", self._absent),
@@ -120,6 +127,13 @@ class _Inquiry:
         )
         stage, detail = next((stage, found) for stage, step in steps if (found := step()))
         return Diagnosis(self.case.id, self._names, stage, detail)
+
+    def _only_reading(self, reading: Reading) -> str | None:
+        """What an answer took, and what the index holds, do not hang on what was retrieved."""
+        if not all(reading in self._pair.checks[name].reads for name in self._names):
+            return None
+        worst = self._scores[0]
+        return f"{worst.check_name}: {worst.reason or f'now {worst.score or 0:g}'}"
 
     def _texts(self, documents: Mapping[str, Document]) -> list[str]:
         """Of the expected pages or, if the case names none, of all."""
@@ -254,8 +268,8 @@ class _Inquiry:
         pair, id = self._pair, self.case.id
         worst = next(row for row in self._scores if not pair.only_ranks(row.check_name))
         reason = f"{worst.check_name}: {worst.reason}" if worst.reason else None
-        if isinstance(pair.checks[worst.check_name], Budget):
-            return str(reason)
+        if reason and "usage" in pair.checks[worst.check_name].reads:
+            return reason
         given = [q for q in self._quotes if _Evidence(q, list(self.case.relevant)).rank(self._hits)]
         if given and not any(holds(self._answer, quote) for quote in self._quotes):
             return f"the evidence {quoted(given[0])} was retrieved, but is not in the answer"

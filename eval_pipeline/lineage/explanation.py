@@ -42,6 +42,12 @@ class Explained:
     delta: float
     causes: list[Cause]
     """Largest first."""
+    weight: float = 1.0
+    """As in `CheckSummary`."""
+
+    def gain(self, cause: Cause | None = None) -> float:
+        """Of one cause, or of all. It is below 0 for harm."""
+        return (cause.contribution if cause else self.delta) * self.weight
 
 
 @dataclass

@@ -6,9 +6,10 @@ from collections.abc import Iterable
 from functools import cached_property
 
 from eval_pipeline.checks.base import Check
-from eval_pipeline.checks.catalogue import parse_check
-from eval_pipeline.checks.ranking import RankingCheck
-from eval_pipeline.checks.scoring import Score
+from eval_pipeline.checks.catalogue import restored
+from eval_pipeline.checks.context import CONTEXT
+from eval_pipeline.checks.per_case import own_checks
+from eval_pipeline.checks.rows import Score
 from eval_pipeline.datasets.cases import Case
 from eval_pipeline.datasets.documents import Document
 from eval_pipeline.files.locks import names_packages
@@ -103,12 +104,17 @@ class Pair:
     @cached_property
     def checks(self) -> dict[str, Check]:
         """As the run defined them, whatever the suite says today."""
-        checks = {}
-        for row in self.after.record[CHECKS]:
-            options = json.loads(row.identity)
-            options.pop("judge", None)
-            checks[row.check_name] = parse_check(options | {"name": row.check_name})
-        return checks
+        folder = self.suite.folder
+        own = own_checks(self.cases.values(), folder)
+        checks = {
+            row.check_name: own.get(row.check_name) or restored(row, folder)
+            for row in self.after.record[CHECKS]
+        }
+        return {name: check.among(checks) for name, check in checks.items()}
+
+    @cached_property
+    def signs(self) -> dict[str, int]:
+        return {row.check_name: row.sign for row in self.after.record[CHECKS]}
 
     @cached_property
     def judge(self) -> str | None:
@@ -137,7 +143,7 @@ class Pair:
 
     def only_ranks(self, check_name: str) -> bool:
         """Whether the check looks at what was retrieved, and at nothing after that."""
-        return isinstance(self.checks[check_name], RankingCheck)
+        return self.checks[check_name].reads <= {"labels", "pages", "index", *CONTEXT}
 
     def judged_by_model(self, check_name: str) -> bool:
         return self.checks[check_name].judged and not str(self.judge).startswith("offline")

@@ -1,18 +1,7 @@
-"""Whether one text stands in another, whatever its case, spacing, punctuation and markup."""
-
-from functools import lru_cache
+"""Whether a retrieved passage still stands on its page."""
 
 from eval_pipeline.text.sentences import sentences
-from eval_pipeline.text.words import words
-
-
-@lru_cache(maxsize=512)
-def _spaced(text: str) -> str:
-    return f" {' '.join(words(text))} "
-
-
-def holds(text: str, quote: str) -> bool:
-    return bool(_spaced(quote).strip()) and _spaced(quote) in _spaced(text)
+from eval_pipeline.text.words import holds, spaced, words
 
 
 def outdated(passage: str, page: str, old_page: str | None) -> str | None:
@@ -25,7 +14,7 @@ def outdated(passage: str, page: str, old_page: str | None) -> str | None:
         return None
     if once_true := [sentence for sentence in strays if holds(old_page or "", sentence)]:
         return once_true[0]
-    said, text = words(passage), _spaced(page)
+    said, text = words(passage), spaced(page)
     matching = [at for at in range(len(said) - 2) if f" {' '.join(said[at : at + 3])} " in text]
     if not matching:
         return None if all(f" {word} " in text for word in said) else strays[0]

@@ -8,7 +8,7 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from statistics import fmean
 
-from eval_pipeline.checks.base import EPSILON
+from eval_pipeline.checks.rows import EPSILON
 
 Mix = int
 """A set of changes, one bit each."""

@@ -1,5 +1,6 @@
 """Which changes the record points to, for a movement that no replay accounts for."""
 
+import json
 from collections.abc import Collection
 
 from eval_pipeline.gate.findings import Movement
@@ -42,6 +43,10 @@ class Suspects:
             return name == f"{SETTING}type"
         if name.startswith("dependency:"):  # One that is newly watched may be as it always was.
             return changes[name].change == "edited"
+        if (log := changes.get(f"{SETTING}file")) and name in (
+            f"file:{json.loads(path)}" for path in (log.before, log.after) if path
+        ):  # Another log is one change, not a setting and two files.
+            return False
         if name in self._pair.locks:  # It acts through what is installed, which is recorded.
             return False
         return _FOLLOWS_FROM.get(name) not in changes

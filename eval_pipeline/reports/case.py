@@ -5,20 +5,22 @@ from textwrap import indent
 
 from rich.console import Console
 
-from eval_pipeline.checks.scoring import Score, summarise
+from eval_pipeline.checks.metrics import mean
+from eval_pipeline.checks.rows import Score
 from eval_pipeline.errors import InputError, suggestion
 from eval_pipeline.gate.alignment import baseline_scores
+from eval_pipeline.gate.pairing import grouped, values
 from eval_pipeline.reports import wording
 from eval_pipeline.reports.terminal import plain, print_table, say
 from eval_pipeline.store.record import Record
 from eval_pipeline.store.tables import ANSWERS, CASES, CONFIRMATIONS, RETRIEVALS, SCORES
-from eval_pipeline.targets.rows import Answer, Retrieval
+from eval_pipeline.targets.rows import DETAILS, Answer, Retrieval
 
 LONGEST_REASON_IN_TABLE = 100
 
 _REPORTED = (
     *("latency_ms", "latencies", "cost_usd", "input_tokens", "output_tokens", "total_tokens"),
-    *("citations", "tool_calls"),
+    *DETAILS,
 )
 _STATE_STYLES = {"passing": "green", "failing": "red", "error": "yellow", "skipped": "dim"}
 
@@ -116,7 +118,7 @@ def _state(score: Score) -> str:
 
 
 def _print_scores(out: Console, scores: list[Score], baseline: list[Score]) -> None:
-    before = {m.check_name: m.value for m in summarise({r.check_name for r in baseline}, baseline)}
+    before = {name: mean(values(*cases.values())) for name, cases in grouped(baseline).items()}
     rows = [
         (
             score.check_name,

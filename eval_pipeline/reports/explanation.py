@@ -51,7 +51,7 @@ def print_explanation(out: Console, found: Explanation, changes: list[Change]) -
     system = [change for change in changes if change.scope == "system"]
     labels = {change.input: wording.change_label(change) for change in system}
     moved = {name: check for name, check in found.checks.items() if check.causes}
-    for name, check in sorted(moved.items(), key=lambda each: each[1].delta):
+    for name, check in sorted(moved.items(), key=lambda each: each[1].gain()):
         _print_check(out, name, check, labels)
     if not moved and (against or not found.diagnoses):
         say(out)

@@ -48,5 +48,6 @@ def result_fields(result: Result) -> dict[str, Any]:
 
 
 def _entry(row: dict[str, Any]) -> dict[str, Any]:
-    row.pop("baseline_run_id", None)
+    for key in ("baseline_run_id", "weight", "lower_is_better"):
+        row.pop(key, None)
     return {"check": row.pop("check_name"), **row}

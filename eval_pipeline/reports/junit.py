@@ -63,6 +63,6 @@ def _describe(test: ET.Element, mark: Mark, *, gates: bool) -> None:
         _outcome(test, "error", mark.reason or "error", mark.reason)
     elif mark.state in ("error", "unscored", "skipped"):
         _outcome(test, "skipped", ": ".join(filter(None, [mark.state, mark.reason])))
-    elif mark.state in ("fell", "failing"):
+    elif mark.state in ("worse", "failing"):
         said = f"{mark.state}, at {wording.number(mark.score)}, but no regression of its own."
         ET.SubElement(test, "system-out").text = f"{said} {mark.reason or ''}".strip()

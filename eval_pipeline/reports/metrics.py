@@ -14,10 +14,10 @@ def metrics_table(comparison: Comparison) -> list[list[str]]:
 def _cells(check: CheckSummary, comparison: Comparison) -> dict[str, str]:
     return {
         "Check": check.name,
-        "Mean": number(check.value),
-        "Baseline": "" if check.baseline is None else number(check.baseline),
+        "Mean": _amount(check.value, check),
+        "Baseline": "" if check.baseline is None else _amount(check.baseline, check),
         "Change": _change(check),
-        "Up/same/down": f"{check.wins}/{check.ties}/{check.losses}" if check.compared else "",
+        "Better/same/worse": f"{check.wins}/{check.ties}/{check.losses}" if check.compared else "",
         "Detects": _detects(check, comparison.samples),
         "Passing": "" if check.passed is None else f"{check.passed:,}/{check.scored:,}",
         "Skipped": f"{check.skipped:,}" if check.skipped else "",
@@ -25,10 +25,15 @@ def _cells(check: CheckSummary, comparison: Comparison) -> dict[str, str]:
     }
 
 
+def _amount(value: float | None, check: CheckSummary) -> str:
+    forms = {"usd": "${}", "ms": "{} ms"} if value is not None else {}
+    return forms.get(check.unit or "", "{}").format(number(value))
+
+
 def _change(check: CheckSummary) -> str:
-    if check.delta is None or not check.wins + check.losses:
+    if check.delta is None or not (check.wins + check.losses or check.delta):
         return "" if check.delta is None else "0"
-    margin = f" ±{check.interval[1] - check.delta:.3f}" if check.interval else ""
+    margin = f" ±{signed(check.interval[1] - check.delta)[1:]}" if check.interval else ""
     return signed(check.delta) + margin
 
 
@@ -37,4 +42,6 @@ def _detects(check: CheckSummary, samples: int) -> str:
         return ""
     if check.gate == "case" and (samples == 1 or check.detectable is None):
         return "1 case"
-    return "nothing" if check.detectable is None else f"{check.detectable:.2f}"
+    if check.detectable is None:
+        return "nothing" if check.statistic == "mean" else ""
+    return _amount(check.detectable, check) if check.unit else f"{check.detectable:.2f}"

@@ -41,7 +41,10 @@ class Redaction:
                 row._replace(case_id=row.case_id and self._id(row.case_id), reason=None)
                 for row in found.regressions
             ],
-            moved=[Movement(m.check_name, self._id(m.case_id), *m[2:4], None) for m in found.moved],
+            moved=[
+                Movement(m.check_name, self._id(m.case_id), *m[2:4], None, m.weight)
+                for m in found.moved
+            ],
             suspects=[row._replace(case_id=self._id(row.case_id)) for row in found.suspects],
             unjudged=_left_out(found.unjudged, "reason"),
             notes=_left_out(found.notes, "note"),
@@ -54,7 +57,7 @@ class Redaction:
             return Cause(*whole[:3], [*map(self._id, whole.cases)], None)
 
         checks = {
-            name: Explained(check.baseline, check.delta, [*map(cause, check.causes)])
+            name: Explained(check.baseline, check.delta, [*map(cause, check.causes)], check.weight)
             for name, check in found.checks.items()
         }
         diagnoses = [Diagnosis(self._id(d.case_id), d.checks, d.stage, "") for d in found.diagnoses]

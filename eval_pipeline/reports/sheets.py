@@ -3,9 +3,11 @@
 import json
 from collections import defaultdict
 from collections.abc import Iterable
+from functools import partial
 from typing import Literal, NamedTuple, get_args
 
-from eval_pipeline.checks.scoring import Score, mean
+from eval_pipeline.checks.metrics import mean
+from eval_pipeline.checks.rows import Score
 from eval_pipeline.gate.alignment import baseline_scores
 from eval_pipeline.gate.findings import Comparison
 from eval_pipeline.gate.pairing import grouped, values
@@ -14,7 +16,7 @@ from eval_pipeline.store.record import Record
 from eval_pipeline.store.tables import ANSWERS, CASES, RETRIEVALS, SCORES
 from eval_pipeline.targets.rows import Retrieval, by_case
 
-State = Literal["regressed", "error", "unscored", "fell", "failing", "rose", "fine", "skipped"]
+State = Literal["regressed", "error", "unscored", "worse", "failing", "better", "fine", "skipped"]
 STATES: tuple[State, ...] = get_args(State)
 """The worst first. A case is in the worst state of any of its checks."""
 
@@ -61,12 +63,10 @@ def sheets(record: Record, baseline: Record | None, comparison: Comparison) -> l
         texts = case.question, case.expected_answer, case.suspended
         samples = now.get(id, []), before.get(id, [])
         found.append(Sheet(id, state, case.tags, marks[id], *samples, *texts, [*case.relevant]))
-    return sorted(found, key=lambda sheet: (STATES.index(sheet.state), _movement(sheet)))
-
-
-def _movement(sheet: Sheet) -> float:
-    pairs = ((mark.score, mark.baseline) for mark in sheet.marks)
-    return round(sum(new - old for new, old in pairs if new is not None and old is not None), 9)
+    gains: dict[str, float] = defaultdict(float)
+    for move in comparison.moved:
+        gains[move.case_id] += move.gain
+    return sorted(found, key=lambda each: (STATES.index(each.state), round(gains[each.case_id], 9)))
 
 
 def _marks(
@@ -74,10 +74,10 @@ def _marks(
 ) -> dict[str, list[Mark]]:
     old = grouped(baseline_scores(record, baseline) if baseline else [])
     moved: dict[tuple[str, str | None], State] = {
-        move[:2]: "fell" if move.candidate < move.baseline else "rose" for move in comparison.moved
+        move[:2]: "worse" if move.gain < 0 else "better" for move in comparison.moved
     }
     moved |= dict.fromkeys((row[:2] for row in comparison.regressions), "regressed")
-    marks = defaultdict(list)
+    marks, weights = defaultdict(list), {check.name: check.weight for check in comparison.checks}
     for name, cases in grouped(record[SCORES]).items():
         for id, rows in cases.items():
             score, verdicts = mean(values(rows)), {row.passed for row in rows} - {None}
@@ -91,12 +91,13 @@ def _marks(
             if score is None and was is not None:
                 states.append("unscored")
             state = min(states, key=STATES.index)
-            marks[id].append(Mark(name, state, score, was, passed, min(rows, key=_worst).reason))
+            worst = min(rows, key=partial(_worst, weights[name]))
+            marks[id].append(Mark(name, state, score, was, passed, worst.reason))
     return marks
 
 
-def _worst(row: Score) -> tuple[bool, bool, float]:
-    return row.status != "error", row.score is None, row.score or 0
+def _worst(weight: float, row: Score) -> tuple[bool, bool, float]:
+    return row.status != "error", row.score is None, (row.score or 0) * weight
 
 
 def _samples(record: Record) -> dict[str, list[Sample]]:

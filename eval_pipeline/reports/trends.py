@@ -5,7 +5,7 @@ from typing import Any
 
 from rich.console import Console
 
-from eval_pipeline.checks.scoring import Metric
+from eval_pipeline.checks.rows import Metric
 from eval_pipeline.errors import some
 from eval_pipeline.lineage.changes import evaluation_changes, system_changes
 from eval_pipeline.reports import wording

@@ -1,5 +1,6 @@
 """The words that the terminal and the Markdown report share."""
 
+import math
 import re
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
@@ -62,20 +63,30 @@ def verdict(comparison: Comparison) -> str:
     return "Pass, but with no baseline only floors applied. `eval-pipeline promote` sets one."
 
 
+def _decimals(value: float, usual: int) -> int:
+    """More for an amount such as a cost, and fewer for one such as a latency."""
+    size = abs(value)
+    if 1e-9 < size < 0.01:
+        return max(usual, 1 - math.floor(math.log10(size)))
+    return usual if size < 10 else 1 if size < 1000 else 0
+
+
 def fall(before: float, after: float) -> str:
     """With as many decimals as it takes to tell the two apart."""
-    digits = next((n for n in range(2, 10) if f"{before:.{n}f}" != f"{after:.{n}f}"), 2)
+    fewest = _decimals(max(abs(before), abs(after)), 2)
+    digits = next((n for n in range(fewest, 10) if f"{before:.{n}f}" != f"{after:.{n}f}"), fewest)
     return f"{before:.{digits}f} → {after:.{digits}f}"
 
 
 def regression_line(regression: Regression) -> Line:
     name, case_id, before, after, kind, limit, reason, _ = regression
     if before is None:
-        return Line(f"mean · {name} · {after:.3f} is below the floor of {limit:g}")
+        bound = "above the limit" if after > limit else "below the floor"
+        return Line(f"mean · {name} · {number(after)} is {bound} of {limit:g}")
     if kind == "flip":
         return Line(f"{case_id} · {name} · passing → failing ({fall(before, after)})", reason)
-    text = f"{case_id or 'mean'} · {name} · fell by more than {limit:g} ({fall(before, after)})"
-    return Line(text.replace("fell by more than 0 ", "fell "), reason)
+    way = ("rose" if after > before else "fell") + f" by more than {limit:.4g}" * bool(limit)
+    return Line(f"{case_id or 'mean'} · {name} · {way} ({fall(before, after)})", reason)
 
 
 def _fallen_line(moves: list[Movement]) -> Line:
@@ -91,8 +102,13 @@ def _flaky_line(suspect: Suspect) -> Line:
 def _moved_tags(comparison: Comparison) -> list[list[TagSummary]]:
     """The one with the largest drop first."""
     tags: dict[str, list[TagSummary]] = {}
-    for row in sorted(comparison.tags, key=lambda row: round(row.delta or 0, 9)):
-        if round(row.delta or 0, 9):
+    weights = {each.name: each.weight * bool(each.wins + each.losses) for each in comparison.checks}
+
+    def gain(row: TagSummary) -> float:
+        return round((row.delta or 0) * weights[row.check_name], 9)
+
+    for row in sorted(comparison.tags, key=gain):
+        if gain(row):
             tags.setdefault(row.tag, []).append(row)
     return list(tags.values())
 
@@ -125,13 +141,13 @@ def cause_label(input: str, labels: Mapping[str, str]) -> str:
 
 
 def cause_lines(result: Result) -> list[Line]:
-    """The inputs that lowered a check which regressed, the worst first."""
+    """The inputs that harmed a check which regressed, the worst first."""
     regressed = {regression.check_name for regression in result.comparison.regressions}
     checks = result.explanation.checks if result.explanation else {}
     causes = [(c, name) for name in checks if name in regressed for c in checks[name].causes]
     grouped: dict[tuple[str, str], list[tuple[Cause, str]]] = {}
-    for cause, name in sorted(causes, key=lambda each: each[0].contribution):
-        if cause.contribution < 0:
+    for cause, name in sorted(causes, key=lambda each: checks[each[1]].gain(each[0])):
+        if checks[name].gain(cause) < 0:
             grouped.setdefault((cause.input, cause.evidence), []).append((cause, name))
     labels = {change.input: change_label(change) for change in result.changes}
     lines = []
@@ -147,7 +163,7 @@ def cause_lines(result: Result) -> list[Line]:
 
 def signed(amount: float) -> str:
     """A small one keeps a digit."""
-    return f"{amount:+.{4 if 0 < abs(amount) < 0.0005 else 3}f}"
+    return f"{amount:+.{_decimals(amount, 3) if abs(amount) < 0.001 or abs(amount) >= 10 else 3}f}"
 
 
 def sections(result: Result) -> list[Section]:
@@ -158,7 +174,7 @@ def sections(result: Result) -> list[Section]:
     gated |= {suspect[:2] for suspect in flaky}
     fell: dict[str, list[Movement]] = {}
     for move in comparison.moved:
-        if move.candidate < move.baseline and (move.check_name, move.case_id) not in gated:
+        if move.gain < 0 and (move.check_name, move.case_id) not in gated:
             fell.setdefault(move.case_id, []).append(move)
     notes = list(comparison.notes)
     if (causes := cause_lines(result)) and result.explanation:
@@ -177,7 +193,7 @@ def sections(result: Result) -> list[Section]:
         listed("Could not be judged", comparison.unjudged, Line),
         listed("Flaky, and not counted", flaky, _flaky_line),
         listed("Tags that moved", _moved_tags(comparison), _tag_line),
-        listed("Other cases that fell", list(fell.values()), _fallen_line),
+        listed("Other cases that got worse", list(fell.values()), _fallen_line),
         listed("Inputs that changed", result.changes, lambda c: Line(change_label(c))),
         listed("Spent", spend_lines(result.spend), Line),
         listed("Notes", notes, Line),
@@ -193,4 +209,4 @@ def listed(heading: str, items: Sequence[Item], word: Callable[[Item], Line]) ->
 
 
 def number(value: float | None) -> str:
-    return "–" if value is None else f"{value:.3f}"
+    return "–" if value is None else f"{value:.{_decimals(value, 3)}f}"

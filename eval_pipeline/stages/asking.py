@@ -21,7 +21,7 @@ from eval_pipeline.stages.one_question import Question, put_to, to_store
 from eval_pipeline.stages.resuming import asked_under
 from eval_pipeline.store.journal import Contents, Journal
 from eval_pipeline.store.rows import Input
-from eval_pipeline.store.tables import ANSWERS, CASES, DOCUMENTS, INPUTS, RETRIEVALS
+from eval_pipeline.store.tables import ANSWERS, CASES, DOCUMENTS, INPUTS, LAYOUT, RETRIEVALS
 from eval_pipeline.suite.model import Suite
 from eval_pipeline.targets.base import Setup, Target
 from eval_pipeline.targets.code import Modules
@@ -44,6 +44,7 @@ def ask(flight: Flight) -> None:
         answers, retrievals = replies.as_rows(results, setup, flight.suite)
         staging.write(RETRIEVALS, retrievals)
         staging.write(ANSWERS, answers)
+        staging.write(LAYOUT, target.layout(flight.suite.cases))
         inputs = {row.input: row for row in staging.read(INPUTS)}
         inputs |= {row.input: row for row in _discovered(results, modules)}
         staging.write(INPUTS, list(inputs.values()))

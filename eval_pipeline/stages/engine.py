@@ -10,7 +10,7 @@ from eval_pipeline.store.tables import CHUNKS, DOCUMENTS, INDEX, INPUTS, RETRIEV
 from eval_pipeline.targets.code import Modules
 from eval_pipeline.targets.engine.options import EngineOptions
 from eval_pipeline.targets.engine.pieces import Chunk, IndexEntry
-from eval_pipeline.targets.rows import Retrieval
+from eval_pipeline.targets.rows import Piece, Retrieval
 
 if TYPE_CHECKING:
     from eval_pipeline.targets.engine.embedding import Embedder
@@ -64,3 +64,15 @@ def retrievals(flight: Flight) -> list[Retrieval]:
     with _embedder(flight) as embedder:
         rows = retrieve(flight.active_cases(), entries, _options(flight), flight.cache, embedder)
     return flight.staging.write(RETRIEVALS, rows)
+
+
+def pieces(flight: Flight) -> list[Piece] | None:
+    """The run's chunks, for the checks that read them. None if the engine did not answer."""
+    kind = next(r.value for r in flight.staging.read(INPUTS) if r.input == "setting:target.type")
+    if flight.suite.target.retrieves_itself or kind != '"llamaindex"':
+        return None
+    entries = flight.staging.read(INDEX) if flight.staging.has(INDEX) else index(flight)[0]
+    return [
+        Piece(each.source_id, each.chunk_id, each.text, bool(each.terms or any(each.vector or b"")))
+        for each in entries
+    ]

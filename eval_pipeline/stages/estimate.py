@@ -4,7 +4,9 @@ from contextlib import ExitStack
 
 from eval_pipeline import notices
 from eval_pipeline.calling import CallError
-from eval_pipeline.checks.scoring import Score, judge_tasks, mean
+from eval_pipeline.checks.metrics import mean
+from eval_pipeline.checks.rows import Score
+from eval_pipeline.checks.scoring import judge_tasks
 from eval_pipeline.datasets.cases import Case
 from eval_pipeline.judges.model import ModelJudge
 from eval_pipeline.judges.running import Tasks, from_cache, opened

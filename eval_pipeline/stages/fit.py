@@ -1,5 +1,6 @@
 """Whether a suite's cases fit its checks and its target."""
 
+from eval_pipeline.checks.catalogue import unmet
 from eval_pipeline.datasets.case_files import CaseFile, no_question_column
 from eval_pipeline.errors import InputError, some
 from eval_pipeline.files.text import shown
@@ -21,11 +22,16 @@ def require_checks_to_apply(suite: Suite, file: CaseFile) -> None:
         notice(hint)
     which = "no case" if len(active) == len(file.cases) else "no case that is not suspended"
     problems = [
-        f"{shown(suite.file)}: the check {check.label} cannot fail, because {which} in {name} has "
-        f"{check.lacks(active[0])}. Add the labels, or remove the check."
+        f"{shown(suite.file)}: the check {check.label} cannot fail, because {which} in {name} "
+        + lack
         for check in suite.checks
-        if (check.gate_mode != "off" or check.floor) and all(map(check.lacks, active))
+        if (lack := unmet(check, active))
     ]
+    if not suite.checks:
+        problems.append(
+            f"{shown(suite.file)}: checks: must be a list with at least one check, or nothing can "
+            "fail. For example: checks: [recall@3, faithfulness]"
+        )
     if (field := suite.gate.cluster_by) and not any(case.cluster(field) for case in active):
         problems.append(f"{shown(suite.file)}: gate.cluster_by: {which} in {name} has {field}.")
     if problems:
@@ -47,11 +53,13 @@ def require_judge(suite: Suite) -> None:
 
 def without_judged_checks(suite: Suite) -> tuple[Suite, list[str]]:
     """The suite, and the names of the checks that it no longer has."""
-    kept = [check for check in suite.checks if not check.judged]
-    if not kept:
+    kept = {check.label: rest for check in suite.checks if (rest := check.without_judge())}
+    if suite.checks and not kept:
         raise InputError(f"--no-judge would leave none of the checks of {shown(suite.file)}.")
-    left_out = [check.label for check in suite.checks if check.judged]
-    return suite.model_copy(update={"checks": kept}), left_out
+    if reduced := [check.label for check in suite.checks if check.judged and check.label in kept]:
+        notice(f"With --no-judge, {some(reduced)} is of its other checks alone.")
+    left_out = [check.label for check in suite.checks if check.label not in kept]
+    return suite.with_checks(kept.values()), left_out
 
 
 def require_askable(suite: Suite, file: CaseFile) -> None:

@@ -63,6 +63,8 @@ class Plan(Request):
     suite: dict[str, Any]
     resumed_journal: Path | None
     left_out: list[str] | None
+    own_checks: bool
+    """Whether any case has checks of its own."""
     modules: dict[str, str] = {}
     """The hashes of the project's files that the stages before the answers imported."""
     out_of_budget: bool = False
@@ -112,7 +114,11 @@ class Flight:
 
     @cached_property
     def suite(self) -> Suite:
-        return parse_suite(self.plan.suite, self.plan.suite_file)
+        plan = self.plan
+        suite = parse_suite(plan.suite, plan.suite_file)
+        return suite.with_checks_of(
+            self.active_cases() if plan.own_checks else (), plan.left_out or ()
+        )
 
     @cached_property
     def baseline(self) -> Record | None:

@@ -22,6 +22,7 @@ from eval_pipeline.store.tables import (
     CHECKS,
     CONFIRMATIONS,
     INPUTS,
+    LAYOUT,
     METRICS,
     RESCORES,
     RETRIEVALS,
@@ -33,7 +34,7 @@ from eval_pipeline.suite.model import Suite
 
 _TABLES: dict[str, tuple[Table[Any], ...]] = {
     "retrievals": (RETRIEVALS,),
-    "answers": (ANSWERS,),
+    "answers": (ANSWERS, LAYOUT),
     "scores": (SCORES, CASES, CHECKS, RESCORES),
     "metrics": (METRICS,),
 }
@@ -80,7 +81,7 @@ class Inheritance:
 
     def suite(self, today: Suite) -> Suite:
         """Today's suite, with the parent's settings for the skipped stages."""
-        if self.has_answers:
+        if today.target.retrieves_itself:
             return today
         data = today.portable()
         values = {row.input: row.value for row in self.parent[INPUTS]}

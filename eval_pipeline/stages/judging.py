@@ -1,6 +1,12 @@
 """The stages from answers to a verdict and its report."""
 
-from eval_pipeline.checks.scoring import Attempts, Metric, Score, attempts_of, score_all, summarise
+from functools import partial
+
+from eval_pipeline.checks.attempts import Attempts, attempts_of
+from eval_pipeline.checks.layout import Layout
+from eval_pipeline.checks.metrics import summarise
+from eval_pipeline.checks.rows import Metric, Score
+from eval_pipeline.checks.scoring import score_all
 from eval_pipeline.gate.comparison import compare
 from eval_pipeline.gate.findings import Comparison
 from eval_pipeline.judges.claims import Judge
@@ -8,6 +14,7 @@ from eval_pipeline.judges.running import opened
 from eval_pipeline.reports.files import write_reports
 from eval_pipeline.reports.report import Report
 from eval_pipeline.reports.result import Result
+from eval_pipeline.stages import engine
 from eval_pipeline.stages.explaining import explain
 from eval_pipeline.stages.flight import Flight
 from eval_pipeline.stages.metering import metering
@@ -23,6 +30,7 @@ from eval_pipeline.store.tables import (
     CHANGES,
     CHECKS,
     DOCUMENTS,
+    LAYOUT,
     METRICS,
     RESCORES,
     RETRIEVALS,
@@ -44,12 +52,14 @@ def to_score(
     flight: Flight, judge: Judge, answers: list[Answer], retrievals: list[Retrieval]
 ) -> Attempts:
     texts = {document.id: document.text for document in flight.staging.read(DOCUMENTS)}
-    return attempts_of(judge, flight.active_cases(), answers, retrievals, texts)
+    shown = flight.staging.read(LAYOUT)
+    layout = Layout.reported(shown) if shown else Layout(texts, partial(engine.pieces, flight))
+    return attempts_of(judge, flight.active_cases(), answers, retrievals, texts, layout)
 
 
 def metrics(flight: Flight) -> list[Metric]:
-    names = [check.check_name for check in flight.staging.read(CHECKS)]
-    return flight.staging.write(METRICS, summarise(names, flight.staging.read(SCORES)))
+    staging = flight.staging
+    return staging.write(METRICS, summarise(staging.read(CHECKS), staging.read(SCORES)))
 
 
 def regressions(flight: Flight) -> Comparison:

@@ -3,7 +3,7 @@
 import math
 
 from eval_pipeline import notices
-from eval_pipeline.checks.base import EPSILON
+from eval_pipeline.checks.rows import EPSILON
 from eval_pipeline.errors import InputError, counted, some
 from eval_pipeline.hashing import hash_text
 from eval_pipeline.llm.ledger import Ledger, spend_by_role
@@ -36,7 +36,12 @@ def probe(suite: Suite, record: Record) -> list[str]:
     failing = {row.case_id for row in record[SCORES] if row.passed is False}
     ids = sorted({id for id, _ in scores}, key=lambda id: (id not in failing, hash_text(id)))
     chosen = list(dict.fromkeys([*ids[: CASES_REPEATED // 2], *ids[::-1]]))[:CASES_REPEATED]
-    wanted = {(id, sample): suite.checks for id in chosen for sample in range(1, SAMPLES)}
+    suite = suite.with_checks_of(row.case() for row in record[CASES])
+    # A timing always varies, and an index never does.
+    checks = [c for c in suite.checks if c.scale.unit != "ms" and "index" not in c.reads]
+    if not checks:
+        return []
+    wanted = {(id, sample): checks for id in chosen for sample in range(1, SAMPLES)}
     meter = Meter(Store(suite.store_path).call_cache(), Ledger(suite.budget_usd), suite.prices)
     target = suite.target.model_copy(update={"retries": 0})
     try:
@@ -46,7 +51,7 @@ def probe(suite: Suite, record: Record) -> list[str]:
         return [f"Whether the scores vary could not be tried: {error}"]
     usable = [row for row in rows if row.status != "error"]
     if not usable:
-        return [f"Whether the scores vary could not be tried: {rows[0].reason}"]
+        return [f"Whether the scores vary could not be tried: {row.reason}" for row in rows[:1]]
 
     moved = {
         row.case_id: None

@@ -6,8 +6,9 @@ from functools import partial
 
 from eval_pipeline import notices
 from eval_pipeline.calling import call_all
+from eval_pipeline.checks.attempts import attempts_of
 from eval_pipeline.checks.base import Check
-from eval_pipeline.checks.scoring import attempts_of, score_all
+from eval_pipeline.checks.scoring import score_all
 from eval_pipeline.errors import InputError
 from eval_pipeline.judges.running import opened
 from eval_pipeline.llm.model import Meter
@@ -54,9 +55,17 @@ def repeating(suite: Suite, target: Target, setup: Setup, meter: Meter) -> Itera
             answers, hits = replies.as_rows(list(results.values()), setup, suite)
             attempts = attempts_of(judge, setup.cases, answers, hits, texts)
             said = {row[:2]: row.answer for row in answers}
+            names = {key: {check.label for check in checks} for key, checks in wanted.items()}
             for check in suite.checks:
-                own = {key: attempts[key] for key, checks in wanted.items() if check in checks}
-                scores = score_all([check], own, judge, suite.concurrency, batch=False)
+                own = {
+                    key: attempts[key]
+                    for key, checks in wanted.items()
+                    if check.label in names[key]
+                }
+                own = {key: attempt for key, attempt in own.items() if check.covers(attempt.case)}
+                scores = (
+                    score_all([check], own, judge, suite.concurrency, batch=False) if own else []
+                )
                 rows += (Confirmation(*row[:5], row.reason, said[row[:2]]) for row in scores)
         return rows
 

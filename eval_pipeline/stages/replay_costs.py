@@ -3,8 +3,7 @@
 from enum import IntEnum
 from statistics import median
 
-from eval_pipeline.checks.budgets import Budget
-from eval_pipeline.checks.scoring import mean
+from eval_pipeline.checks.metrics import mean
 from eval_pipeline.errors import counted
 from eval_pipeline.gate.findings import Movement
 from eval_pipeline.judges.options import judge_identity
@@ -66,10 +65,11 @@ class Costs:
         pair, check = self._pair, self._pair.checks[check_name]
         by_model = pair.judged_by_model(check_name)
         judge = judge_identity(pair.suite.judge if by_model else "offline")
-        if isinstance(check, Budget) or (check.judged and judge != pair.judge):
+        if check.reads & {"usage", "index"} or (check.judged and judge != pair.judge):
             return None
         answering = self._to_answer if self._answers(check_name) else Effort.BUILT_IN
-        return Effort.PAID if by_model else max(self.to_retrieve, answering)
+        scoring = Effort.PAID if by_model else Effort.OWN_CODE if check.code else Effort.BUILT_IN
+        return max(self.to_retrieve, answering, scoring)
 
     def may_vary(self, check_name: str) -> bool:
         own = self._answers(check_name) and self._to_answer > Effort.BUILT_IN

@@ -7,7 +7,8 @@ from functools import partial
 
 from eval_pipeline import notices
 from eval_pipeline.calling import call_all
-from eval_pipeline.checks.scoring import Attempts, attempts_of, score_all
+from eval_pipeline.checks.attempts import Attempts, attempts_of
+from eval_pipeline.checks.scoring import score_all
 from eval_pipeline.errors import InputError
 from eval_pipeline.gate.findings import Movement
 from eval_pipeline.hashing import hash_value

@@ -1,14 +1,16 @@
 """Replies to rows, with each source under the id that the corpus or the labels give it."""
 
 import json
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from eval_pipeline.datasets.labels import SourceMatcher
 from eval_pipeline.errors import counted, some
 from eval_pipeline.notices import notice
+from eval_pipeline.options import Options
 from eval_pipeline.suite.model import Suite
 from eval_pipeline.targets.base import Setup
-from eval_pipeline.targets.reply import Asked
+from eval_pipeline.targets.reply import Asked, Passage
 from eval_pipeline.targets.rows import Answer, Retrieval, by_case
 
 
@@ -48,21 +50,25 @@ def _with_own_retrieval(
             f"No retrieved id ({some(sorted(found), 3)}) is any case's expected source "
             f"({some(sorted(labels), 3)}). Check that both name documents the same way."
         )
-    answers = (_answer(result) for result in results)
-    return [
-        row._replace(citations=[*map(match, row.citations)]) if row.citations else row
-        for row in answers
-    ], retrievals
+    return [_answer(result, match) for result in results], retrievals
 
 
-def _answer(result: Asked) -> Answer:
+def _listed(passages: list[Passage] | None, match: Callable[[str], str]) -> str | None:
+    rows = [{"id": each.id and match(each.id), "text": each.text} for each in passages or ()]
+    return None if passages is None else json.dumps(rows)
+
+
+def _dumped(parts: Sequence[Options] | None) -> str | None:
+    return None if parts is None else json.dumps([part.model_dump() for part in parts])
+
+
+def _answer(result: Asked, match: Callable[[str], str] = str) -> Answer:
     reply = result.reply
     if reply is None:
         return Answer(result.case_id, result.sample, error=result.error, attempts=result.attempts)
     total = reply.total_tokens
     if total is None and reply.input_tokens is not None and reply.output_tokens is not None:
         total = reply.input_tokens + reply.output_tokens
-    calls = None if reply.tool_calls is None else [call.model_dump() for call in reply.tool_calls]
     return Answer(
         result.case_id,
         result.sample,
@@ -72,9 +78,15 @@ def _answer(result: Asked) -> Answer:
         input_tokens=reply.input_tokens,
         output_tokens=reply.output_tokens,
         total_tokens=total,
-        citations=reply.citations,
-        tool_calls=None if calls is None else json.dumps(calls),
+        citations=reply.citations and [*map(match, reply.citations)],
+        tool_calls=_dumped(reply.tool_calls),
         latencies=None if reply.latencies is None else json.dumps(reply.latencies),
         retrieved=None if reply.retrieved is None else len(reply.retrieved),
         attempts=result.attempts,
+        reranked=_listed(reply.reranked, match),
+        prompt_context=_listed(reply.prompt_context, match),
+        abstained=reply.abstained,
+        task_success=reply.task_success,
+        verified_claims=_dumped(reply.verified_claims),
+        sparse=reply.sparse,
     )

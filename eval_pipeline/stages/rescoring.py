@@ -1,10 +1,12 @@
 """The baseline's answers, scored by today's checks, labels and judge where those changed."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 from functools import cached_property
 
+from eval_pipeline.checks.attempts import Attempts, attempts_of
 from eval_pipeline.checks.base import Check
-from eval_pipeline.checks.scoring import Attempts, attempts_of, score_all
+from eval_pipeline.checks.layout import Layout
+from eval_pipeline.checks.scoring import score_all
 from eval_pipeline.datasets.documents import Document
 from eval_pipeline.gate.alignment import Shared
 from eval_pipeline.hashing import hash_text, hash_value
@@ -13,10 +15,10 @@ from eval_pipeline.progress import Progress, watcher, watching
 from eval_pipeline.stages.flight import Flight
 from eval_pipeline.store.record import Record
 from eval_pipeline.store.rows import Rescore
-from eval_pipeline.store.tables import ANSWERS, DOCUMENTS, INPUTS, RETRIEVALS, SCORES
+from eval_pipeline.store.tables import ANSWERS, DOCUMENTS, INPUTS, LAYOUT, RETRIEVALS, SCORES
 from eval_pipeline.store.texts import documents_of
 from eval_pipeline.targets.engine.options import EngineOptions
-from eval_pipeline.targets.rows import Answer, Retrieval, by_case
+from eval_pipeline.targets.rows import Answer, Piece, Retrieval, by_case
 
 _ELSEWHERE = "and its run is not in this store"
 
@@ -72,7 +74,9 @@ class _Past:
         texts = self._pages if check.reads & {"pages", "passages"} else {}
         rows = [row for row in answers if row.case_id in cases]
         flat = [hit for own in hits.values() for hit in own]
-        attempts = dict(attempts_of(judge, list(cases.values()), rows, flat, texts))
+        shown = record[LAYOUT]
+        layout = Layout.reported(shown) if shown else Layout(texts, self._pieces)
+        attempts = attempts_of(judge, list(cases.values()), rows, flat, texts, layout)
         had = self._baseline.document_hashes()
 
         def lack(row: Answer) -> str | None:
@@ -80,6 +84,13 @@ class _Past:
             pages = [*cases[row.case_id].relevant] if "pages" in check.reads else []
             if "usage" in check.reads and not self._stored:
                 return f"the baseline file holds no cost or latency, {_ELSEWHERE}"
+            omitted = record.omitted.get(key, [])
+            if unheld := [name for name in omitted if name in check.reads]:
+                return f"the baseline file holds no {unheld[0]}, {_ELSEWHERE}"
+            if "sparse" in omitted and check.reads & {"index", "pages"}:
+                return f"the baseline file holds none of the target's chunks, {_ELSEWHERE}"
+            if "index" in check.reads:
+                pages += had
             if "answer" in check.reads and row.answer is None and key in record.withheld:
                 return f"the baseline file holds no answer text, {_ELSEWHERE}"
             if "passages" in check.reads:
@@ -90,13 +101,19 @@ class _Past:
                 return "the old text of a page is in neither the store nor git"
             return None
 
-        return {row[:2]: lack(row) or attempts[row[:2]] for row in rows if row.case_id in ids}
+        return {
+            row[:2]: attempts[row[:2]]._replace(reply=row._replace(error=lack(row) or row.error))
+            for row in rows
+            if row.case_id in ids and check.covers(cases[row.case_id])
+        }
 
     def _answer(self, row: Answer) -> Answer:
         if self._stored:
             return row
         if hash := self._baseline.withheld.get(row[:2]):
             row = row._replace(answer=self._todays_answers.get(hash))
+        if "sparse" in self._baseline.omitted.get(row[:2], ()):
+            row = row._replace(sparse=True, retrieved=row.retrieved or None)
         return row if self._baseline[RETRIEVALS] else row._replace(retrieved=None)
 
     @cached_property
@@ -133,16 +150,21 @@ class _Past:
 
     @cached_property
     def _chunks(self) -> dict[str | None, str]:
-        """By id, if the baseline is of the built-in engine."""
+        """By id, of the pages that were retrieved."""
+        pieces = self._pieces({hit.source_id for hit in self._baseline[RETRIEVALS]})
+        return {each.chunk_id: each.text for each in pieces or ()}
+
+    def _pieces(self, ids: Set[str | None] | None = None) -> list[Piece] | None:
+        """Of those pages or of all, if the baseline is of the built-in engine."""
         values = {row.input: row.value for row in self._baseline[INPUTS]}
         sizes = {
             key: values.get(f"setting:target.{key}") for key in ("chunk_size", "chunk_overlap")
         }
         if not all(sizes.values()):
-            return {}
+            return None
         from eval_pipeline.targets.engine.chunking import chunk
 
-        ids = {hit.source_id for hit in self._baseline[RETRIEVALS]}
-        documents = [Document.of(id, text) for id, text in self._pages.items() if id in ids]
+        pages = self._pages.items()
+        documents = [Document.of(id, text) for id, text in pages if ids is None or id in ids]
         chunks = chunk(documents, EngineOptions.model_validate(sizes), self._flight.cache)[0]
-        return {each.chunk_id: each.text for each in chunks}
+        return [Piece(each.source_id, each.chunk_id, each.text) for each in chunks]

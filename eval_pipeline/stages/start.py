@@ -7,6 +7,8 @@ from datetime import UTC, datetime
 from functools import partial
 
 from eval_pipeline import notices
+from eval_pipeline.checks.per_case import PerCase, named
+from eval_pipeline.checks.python import prepared
 from eval_pipeline.checks.scoring import define
 from eval_pipeline.datasets.case_files import read_cases
 from eval_pipeline.datasets.corpus import read_corpus
@@ -54,13 +56,8 @@ def start(flight: Flight, suite: Suite, request: Request) -> None:
         request = request.model_copy(update=inherited)
     else:
         request = request.model_copy(update={"parent_run_id": None})
-    left_out = None
-    if inheritance and "scores" in inheritance.skipped:
-        left_out = inheritance.parent.run.left_out
-    elif request.no_judge:
-        suite, left_out = fit.without_judged_checks(suite)
     with notices.collecting() as noticed:
-        _stage_inputs(flight, suite, inheritance, request)
+        suite, left_out = _stage_inputs(flight, suite, inheritance, request)
     resumed = None
     if request.resume:
         today = asked_under(flight.staging.read(INPUTS), flight.staging.read(CASES))
@@ -75,6 +72,7 @@ def start(flight: Flight, suite: Suite, request: Request) -> None:
             notices=[*request.notices, *noticed],
             resumed_journal=resumed,
             left_out=left_out,
+            own_checks=any(isinstance(check, PerCase) for check in suite.checks),
         )
     )
 
@@ -89,8 +87,10 @@ def _gathering(problems: list[str]) -> Iterator[None]:
 
 def _stage_inputs(
     flight: Flight, suite: Suite, inheritance: Inheritance | None, request: Request
-) -> None:
+) -> tuple[Suite, list[str] | None]:
+    """Gives the suite with the checks of the run, and the names that `--no-judge` left out."""
     problems: list[str] = []
+    file, left_out, usable = None, None, False
     documents: list[Document] = []
     former: dict[str, str] = {}
     with _gathering(problems):
@@ -108,24 +108,38 @@ def _stage_inputs(
         # Labels are checked only against a corpus and a baseline that could be read.
         ids = [document.id for document in documents] if documents and not problems else None
         renamed = renames(former, {document.id: document.hash for document in documents})
-        file = read_cases(suite.case_source, suite.qrels, ids, former, renamed)
-        fit.require_checks_to_apply(suite, file)
-        if not (inheritance and inheritance.has_answers):
-            fit.require_askable(suite, file)
+        file = read_cases(
+            suite.case_source, suite.qrels, ids, former, renamed, asked=suite.target.live
+        )
+        taken = [check.label for check in suite.checks]
+        file = file._replace(cases=named(file.cases, file.places, taken, suite.folder))
+        suite, usable = suite.with_checks_of(file.cases), True
+    with _gathering(problems), prepared(suite.checks) as checks:
+        suite = suite.with_checks(checks)
+    with _gathering(problems):
+        if inheritance and "scores" in inheritance.skipped:
+            left_out = inheritance.parent.run.left_out
+        elif request.no_judge:
+            suite, left_out = fit.without_judged_checks(suite)
+        if file and usable:
+            fit.require_checks_to_apply(suite, file)
+            if not (inheritance and inheritance.has_answers):
+                fit.require_askable(suite, file)
     with _gathering(problems):
         today = partial(system_inputs, suite, documents)
         rows = inheritance.inputs(today) if inheritance else today()
     with _gathering(problems):
         fit.require_judge(suite)
         require_models(suite, request, flight.store)
-    if problems:
+    if problems or file is None:
         raise InputError(*problems)
 
-    staging = flight.staging
+    staging, judge = flight.staging, judge_identity(suite.judge)
     staging.write(DOCUMENTS, documents)
     staging.write(INPUTS, rows)
     staging.write(CALLS, [])
-    staging.write(CHECKS, [define(check, judge_identity(suite.judge)) for check in suite.checks])
+    staging.write(CHECKS, [define(check, judge, suite.folder) for check in suite.checks])
     case_rows = staging.write(CASES, [CaseRow.of(case) for case in file.cases])
     if inheritance:
         inheritance.stage_tables(staging, case_rows)
+    return suite, left_out

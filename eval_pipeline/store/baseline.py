@@ -9,8 +9,8 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from eval_pipeline.checks.base import reaches
-from eval_pipeline.checks.scoring import CheckDefinition, Score, summarise
+from eval_pipeline.checks.metrics import summarise
+from eval_pipeline.checks.rows import CheckDefinition, Score
 from eval_pipeline.errors import InputError
 from eval_pipeline.files.atomic import write_atomically
 from eval_pipeline.files.text import read_text, shown
@@ -19,22 +19,25 @@ from eval_pipeline.store.record import Record
 from eval_pipeline.store.rows import CaseRow, Input, Run
 from eval_pipeline.store.tables import (
     ANSWERS,
-    CALLS,
     CASES,
     CHECKS,
-    CONFIRMATIONS,
     INPUTS,
     METRICS,
-    RESCORES,
     RETRIEVALS,
     RUNS,
     SCORES,
+    STAGED_AND_KEPT,
 )
 from eval_pipeline.targets.rows import Answer, Retrieval, by_case
 
 FORMAT = 1
 
 Line = dict[str, Any]
+
+_SCALE = {
+    key: CheckDefinition._field_defaults[key]
+    for key in ("lower_is_better", "unit", "statistic", "slack")
+}
 
 
 class DamagedBaselineError(InputError):
@@ -69,7 +72,10 @@ def _lines(record: Record, blobs: Mapping[str, str], answers: bool) -> Iterator[
     }
     for check in sorted(record[CHECKS]):
         gating = {key: getattr(check, key) for key in ("gate", "tolerance", "threshold", "floor")}
-        yield {"check": check.check_name, "identity": json.loads(check.identity), **gating}
+        scale = {
+            key: value for key, usual in _SCALE.items() if (value := getattr(check, key)) != usual
+        }
+        yield {"check": check.check_name, "identity": json.loads(check.identity), **gating, **scale}
     for row in sorted(record[INPUTS]):
         fields = row._asdict() | {"blob": blobs.get(row.hash) if row.path else None}
         yield {key: value for key, value in fields.items() if value is not None}
@@ -87,6 +93,8 @@ def _lines(record: Record, blobs: Mapping[str, str], answers: bool) -> Iterator[
         sample: Line = {"scores": scores.get(key, {}), "retrieved": hits, **said}
         if passages := record.passage_hashes().get(key):
             sample["passages_hash"] = passages
+        if details := record.details(answer):
+            sample["reported"] = details
         samples.setdefault(answer.case_id, []).append(sample)
     for case in sorted(record[CASES]):
         yield {
@@ -111,17 +119,14 @@ def read_baseline(path: Path) -> Record | None:
         RUNS: [Run(header["run_id"], header["suite"], started_at, *facts)],
         CHECKS: checks,
         INPUTS: [Input._make(map(line.get, Input._fields)) for line in lines if "input" in line],
-        **{
-            table: []
-            for table in (CASES, ANSWERS, RETRIEVALS, SCORES, CALLS, CONFIRMATIONS, RESCORES)
-        },
     }
+    rows |= {table: [] for table in STAGED_AND_KEPT if table not in rows}
     passages: dict[tuple[str, int], str] = {}
     record = Record(rows.__getitem__, passages)
     record.blobs = {line["hash"]: line["blob"] for line in lines if "blob" in line}
     if shared := header.get("corpus_blob"):
         record.blobs |= {row.hash: shared for row in rows[INPUTS] if _is_line_of_a_file(row)}
-    thresholds = {check.check_name: check.threshold for check in checks}
+    by_name = {check.check_name: check for check in checks}
     for line in (line for line in lines if "case" in line):
         id, (question_hash, labels_hash) = line["case"], line["identity"]
         case = CaseRow(id, line["question"], question_hash, labels_hash, line.get("suspended"))
@@ -132,13 +137,15 @@ def read_baseline(path: Path) -> Record | None:
             )
             if "passages_hash" in sample:
                 passages[id, number] = sample["passages_hash"]
+            if "reported" in sample:
+                record.omitted[id, number] = sample["reported"]
             if sample.get("answer_hash"):
                 record.withheld[id, number] = sample["answer_hash"]
             for rank, hit in enumerate(sample["retrieved"], 1):
                 rows[RETRIEVALS].append(Retrieval(id, number, rank, *hit))
             for name, value in sample["scores"].items():
-                rows[SCORES].append(_score(id, number, name, value, thresholds[name]))
-    rows[METRICS] = summarise(thresholds, rows[SCORES])
+                rows[SCORES].append(_score(id, number, by_name[name], value))
+    rows[METRICS] = summarise(checks, rows[SCORES])
     return record
 
 
@@ -149,13 +156,15 @@ def _is_line_of_a_file(row: Input) -> bool:
 def _check(line: Line) -> CheckDefinition:
     identity = json.dumps(line["identity"], sort_keys=True, ensure_ascii=False)
     gating = (line[key] for key in ("gate", "tolerance", "threshold", "floor"))
-    return CheckDefinition(line["check"], identity, *gating)
+    scale = (line.get(key, usual) for key, usual in _SCALE.items())
+    return CheckDefinition._make([line["check"], identity, *gating, *scale])
 
 
-def _score(id: str, sample: int, name: str, value: float | None, bar: float | None) -> Score:
+def _score(id: str, sample: int, check: CheckDefinition, value: float | None) -> Score:
     if value is None:
-        return Score(id, sample, name, "skipped")
-    return Score(id, sample, name, "scored", value, None if bar is None else reaches(value, bar))
+        return Score(id, sample, check.check_name, "skipped")
+    passed = None if check.threshold is None else check.reaches(value, check.threshold)
+    return Score(id, sample, check.check_name, "scored", value, passed)
 
 
 def _verified_lines(path: Path) -> list[Line]:

@@ -1,13 +1,25 @@
 """The views that are queries over the others."""
 
 _TAG_METRICS = """
-    SELECT run_id, suite, tag, check_name, avg(score) AS value, count(*) AS cases
-    FROM (
-        SELECT run_id, suite, case_id, check_name, avg(score) AS score
-        FROM scores WHERE score IS NOT NULL GROUP BY ALL
+    WITH scored AS (
+        SELECT run_id, suite, case_id, check_name, score,
+            1 / count(*) OVER (PARTITION BY run_id, case_id, check_name) AS share
+        FROM scores WHERE score IS NOT NULL
     )
+    SELECT run_id, suite, tag, check_name,
+        CASE any_value(statistic)
+            WHEN 'p50' THEN quantile_cont(score, 0.5)
+            WHEN 'p95' THEN quantile_cont(score, 0.95)
+            WHEN 'precision' THEN count_if(score = 1) / greatest(count_if(score != 0.5), 1)
+            WHEN 'f1' THEN 2 * count_if(score = 1)
+                / greatest(count_if(score = 1) + count_if(score != 0.5), 1)
+            ELSE sum(score * share) / sum(share)
+        END AS value,
+        count(DISTINCT case_id) AS cases
+    FROM scored
     JOIN (SELECT DISTINCT run_id, case_id, unnest(tags) AS tag FROM cases) USING (run_id, case_id)
-    GROUP BY ALL
+    JOIN (SELECT run_id, check_name, statistic FROM checks) USING (run_id, check_name)
+    GROUP BY run_id, suite, tag, check_name
 """
 
 # Scores that differ though the system's inputs, the case and the check are all the same.

@@ -8,7 +8,7 @@ from eval_pipeline.datasets.renames import renames
 from eval_pipeline.hashing import hash_text, hash_value
 from eval_pipeline.store.rows import Input, Run
 from eval_pipeline.store.tables import INPUTS, RETRIEVALS, RUNS, Row, Table
-from eval_pipeline.targets.rows import Answer, by_case
+from eval_pipeline.targets.rows import DETAILS, Answer, by_case
 
 
 class Record:
@@ -25,6 +25,8 @@ class Record:
         """Of a baseline: the git blob of each document's file, by the document's hash."""
         self.withheld: dict[tuple[str, int], str] = {}
         """Of a baseline without answer text: the hash of each answer, by case and sample."""
+        self.omitted: dict[tuple[str, int], list[str]] = {}
+        """Of a baseline: the details that each answer had, and that the file does not hold."""
         self._passages = passages
 
     @classmethod
@@ -56,6 +58,11 @@ class Record:
         if answer.answer is None:
             return self.withheld.get((answer.case_id, answer.sample))
         return hash_text(answer.answer)
+
+    def details(self, answer: Answer) -> list[str]:
+        """The names of those that the target reported."""
+        filled = [name for name in (*DETAILS, "sparse") if getattr(answer, name) is not None]
+        return filled or self.omitted.get((answer.case_id, answer.sample), [])
 
     def passage_hashes(self) -> dict[tuple[str, int], str]:
         """Of the text that each case and sample retrieved, where the target gave any."""

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from datetime import datetime
 from typing import Literal, NamedTuple
 
-from eval_pipeline.checks.scoring import Score, Status
+from eval_pipeline.checks.rows import Score, Status
 from eval_pipeline.datasets.cases import Case
 
 Verdict = Literal["pass", "regressed", "unjudged"]

@@ -11,7 +11,7 @@ from typing import Any, Generic, Literal, TypeVar, Union, get_args, get_origin, 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from eval_pipeline.checks.scoring import CheckDefinition, Metric, Score
+from eval_pipeline.checks.rows import CheckDefinition, Metric, Score
 from eval_pipeline.datasets.documents import Document
 from eval_pipeline.errors import InputError
 from eval_pipeline.files.atomic import write_atomically
@@ -28,7 +28,7 @@ from eval_pipeline.store.rows import (
     Run,
 )
 from eval_pipeline.targets.engine.pieces import Chunk, IndexEntry
-from eval_pipeline.targets.rows import Answer, Retrieval
+from eval_pipeline.targets.rows import Answer, Piece, Retrieval
 
 Row = TypeVar("Row", bound=tuple[Any, ...])
 
@@ -50,7 +50,7 @@ def _arrow_type(hint: Any) -> pa.DataType:
 
 
 class Table(Generic[Row]):
-    """A column added later needs a default of None, which rows of older files then get."""
+    """A column added later needs a default, which rows of older files then get."""
 
     def __init__(self, name: str, row: type[Row], *, optional: bool = False) -> None:
         self.name = name
@@ -94,8 +94,11 @@ class Table(Generic[Row]):
                 f"{shown(path)}: the file is missing or damaged ({error}). "
                 "Restore it, or delete its folder to drop that run."
             ) from error
+        defaults: dict[str, Any] = getattr(self.row, "_field_defaults", {})
         columns = [
-            table[name].to_pylist() if name in table.column_names else [None] * len(table)
+            table[name].to_pylist()
+            if name in table.column_names
+            else [defaults.get(name)] * len(table)
             for name in self.schema.names
         ]
         return [tuple.__new__(self.row, values) for values in zip(*columns, strict=True)]
@@ -112,6 +115,7 @@ METRICS = Table("metrics", Metric)
 CALLS = Table("calls", Call)
 CONFIRMATIONS = Table("confirmations", Confirmation, optional=True)
 RESCORES = Table("rescores", Rescore, optional=True)
+LAYOUT = Table("layout", Piece, optional=True)
 REGRESSIONS = Table("regressions", Regression)
 CHANGES = Table("changes", Change)
 ATTRIBUTIONS = Table("attributions", Attribution)
@@ -132,4 +136,5 @@ STAGED_AND_KEPT: tuple[Table[Any], ...] = (
     CALLS,
     CONFIRMATIONS,
     RESCORES,
+    LAYOUT,
 )

@@ -46,12 +46,15 @@ def _create_views(connection: duckdb.DuckDBPyConnection, store: Store) -> None:
         files = [] if table in _OF_PAIRS else [table.file(folder) for folder in runs]
         files = [file for file in files if not table.optional or file.exists()]
         files += (file for folder in pairs if (file := table.file(folder)).exists())
+        keys = ("run_id", "suite", *["baseline_run_id"] * (table in _OF_PAIRS))
+        rows = empty = connection.from_arrow(table.arrow([], **dict.fromkeys(keys, "")))
         if files:
             paths = [glob.escape(str(file)) for file in files]
             rows = connection.read_parquet(paths, union_by_name=True, hive_partitioning=False)
-        else:
-            keys = ("run_id", "suite", *["baseline_run_id"] * (table in _OF_PAIRS))
-            rows = connection.from_arrow(table.arrow([], **dict.fromkeys(keys, "")))
+            # Every file may be older than a column.
+            if added := [name for name in empty.columns if name not in rows.columns]:
+                nulls = (duckdb.ConstantExpression(None).alias(name) for name in added)
+                rows = rows.project(duckdb.StarExpression(), *nulls)
         rows.create_view(table.name)
     for name, sql in DERIVED.items():
         connection.sql(sql).create_view(name)

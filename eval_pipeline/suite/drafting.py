@@ -97,7 +97,7 @@ def _columns(options: list[str]) -> dict[str, str | None]:
 
 def _read(source: Source, qrels: Path | None, ids: list[str] | None) -> CaseFile:
     try:
-        return read_cases(source, qrels, ids)
+        return read_cases(source, qrels, ids, asked=False)
     except InputError as error:
         if "columns: {" not in str(error):
             raise

@@ -8,7 +8,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from eval_pipeline.checks.base import Check
-from eval_pipeline.checks.catalogue import expand
+from eval_pipeline.checks.catalogue import validated
 from eval_pipeline.errors import InputError
 from eval_pipeline.files.text import shown
 from eval_pipeline.files.written import place_of
@@ -91,29 +91,29 @@ def _parse_target(
 def _parse_checks(
     data: dict[str, Any], file: str, context: dict[str, Any], problems: list[str]
 ) -> list[Check]:
-    entries = data.get("checks")
-    if not entries or not isinstance(entries, list):
+    """A suite may have none, since its cases may have their own."""
+    entries = data.get("checks") or []
+    if not isinstance(entries, list):
         problems.append(
-            f"{place_of(data, ['checks'], file)}: checks: must be a list with at least one "
-            "check, or nothing can fail. For example: checks: [recall@3, faithfulness]"
+            f"{place_of(data, ['checks'], file)}: checks: must be a list, such as "
+            "checks: [recall@3, faithfulness]"
         )
         return []
     checks: dict[str, Check] = {}
+    places: dict[str, str] = {}
+    before = len(problems)
     for at, entry in enumerate(entries):
         place = place_of(data, ["checks", at], file)
+        if check := validated(entry, place, context, problems):
+            if check.label in checks:
+                problems.append(
+                    f'{place}: checks: two checks are named "{check.label}". Give one a name.'
+                )
+            checks[check.label], places[check.label] = check, place
+    # A part with a mistake would be reported a second time, as missing.
+    for name, check in checks.items() if len(problems) == before else ():
         try:
-            model, options = expand(entry)
+            checks[name] = check.among(checks)
         except ValueError as error:
-            problems.append(f"{place}: checks: {error}")
-            continue
-        try:
-            check = model.model_validate(options, context=context)
-        except ValidationError as error:
-            problems += explain(error, model, entry, place, within=f"checks.{options['type']}")
-            continue
-        if check.label in checks:
-            problems.append(
-                f'{place}: checks: two checks are named "{check.label}". Give one a name.'
-            )
-        checks[check.label] = check
+            problems.append(f"{places[name]}: checks.{check.type}: {error}")
     return list(checks.values())

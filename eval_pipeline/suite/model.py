@@ -1,6 +1,7 @@
 """A suite: what to evaluate, on which cases, by which checks."""
 
 import re
+from collections.abc import Collection, Iterable
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -8,6 +9,8 @@ from pathspec import GitIgnoreSpec
 from pydantic import AfterValidator, Field, PrivateAttr, SerializeAsAny
 
 from eval_pipeline.checks.base import Check
+from eval_pipeline.checks.per_case import PerCase, own_checks
+from eval_pipeline.datasets.cases import Case
 from eval_pipeline.datasets.columns import Columns
 from eval_pipeline.datasets.entries import Source
 from eval_pipeline.hashing import hash_text
@@ -132,6 +135,14 @@ class Suite(Options):
         """A model that no check needs is never opened."""
         return self.judge if any(check.judged for check in self.checks) else "offline"
 
+    def with_checks(self, checks: Iterable[Check]) -> "Suite":
+        return self.model_copy(update={"checks": list(checks)})
+
+    def with_checks_of(self, cases: Iterable[Case], left_out: Collection[str] = ()) -> "Suite":
+        """With those that the cases of a run have of their own, too."""
+        own = own_checks(cases, self.folder)
+        return self.with_checks([*self.checks, *(own[n] for n in own if n not in left_out)])
+
     def file_input(self, path: Path) -> str:
         """The name under which a run records the file."""
         return f"file:{portable_path(path, self.folder)}"
@@ -146,4 +157,5 @@ class Suite(Options):
 
     def portable(self) -> dict[str, Any]:
         """As a suite file in this one's folder would spell it, with defaults and no secrets."""
-        return self.model_dump(mode="json", context={"folder": self.folder})
+        written = self.with_checks(check for check in self.checks if not isinstance(check, PerCase))
+        return written.model_dump(mode="json", context={"folder": self.folder})

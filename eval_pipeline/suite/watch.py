@@ -1,7 +1,7 @@
 """The `watch` key: what starts a run with nobody there, and who hears of it."""
 
 import re
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field, field_serializer
 
@@ -33,7 +33,9 @@ def _address(text: str) -> str:
     return text
 
 
-Cron = Annotated[str | None, BeforeValidator(_cron)]
+Cron = Annotated[
+    str | None, BeforeValidator(_cron, json_schema_input_type=str | Literal[False] | None)
+]
 
 
 class Watch(Options):

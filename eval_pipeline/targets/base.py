@@ -15,7 +15,7 @@ from eval_pipeline.llm.options import ModelOptions
 from eval_pipeline.options import Integer, Number, Options, OutputPaths
 from eval_pipeline.targets.code import Modules
 from eval_pipeline.targets.reply import Reply
-from eval_pipeline.targets.rows import Retrieval
+from eval_pipeline.targets.rows import Piece, Retrieval
 
 Ask = Callable[[Case], Reply]
 """Called from several threads at once. It raises if the case cannot be answered."""
@@ -60,6 +60,10 @@ class Target(Options):
 
     def source_files(self, case_file: Path) -> list[Path]:
         """Files that decide its answers, besides `files` and the modules that it imports."""
+        return []
+
+    def layout(self, case_file: Path) -> list[Piece]:
+        """Its own pages and chunks, if it shows them."""
         return []
 
     def fingerprints(self) -> dict[str, str]:

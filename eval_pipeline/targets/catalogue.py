@@ -4,12 +4,13 @@ from eval_pipeline.errors import choices
 from eval_pipeline.targets.base import Target
 from eval_pipeline.targets.engine.options import EngineOptions
 from eval_pipeline.targets.http.options import HttpTarget
+from eval_pipeline.targets.model import ModelTarget
 from eval_pipeline.targets.python import PythonTarget
 from eval_pipeline.targets.recorded import RecordedTarget
 
 TARGET_TYPES: dict[str, type[Target]] = {
     model.model_fields["type"].default: model
-    for model in (EngineOptions, PythonTarget, HttpTarget, RecordedTarget)
+    for model in (EngineOptions, PythonTarget, HttpTarget, RecordedTarget, ModelTarget)
 }
 _TELLING_KEYS = {"call": "python", "build": "python", "url": "http", "file": "recorded"}
 

@@ -46,7 +46,9 @@ class Code:
         return f"{shown(self.path)}:{self.name}"
 
 
-CodeOption = Annotated[Code, PlainValidator(Code.parse), PlainSerializer(Code.dump)]
+CodeOption = Annotated[
+    Code, PlainValidator(Code.parse, json_schema_input_type=str), PlainSerializer(Code.dump)
+]
 
 
 class _FreshLoader(SourceFileLoader):
@@ -67,7 +69,8 @@ class Modules:
     any code that the suite names. Installed packages are no part of it.
     """
 
-    def __init__(self, suite_folder: Path) -> None:
+    def __init__(self, suite_folder: Path, user: str = "The target") -> None:
+        self._user = user
         checkouts = (
             each for each in (suite_folder, *suite_folder.parents) if (each / ".git").exists()
         )
@@ -105,7 +108,7 @@ class Modules:
         try:
             yield
         except (Exception, SystemExit) as error:
-            raise InputError(f"The target failed to load: {self.placed(error)}") from None
+            raise InputError(f"{self._user} failed to load: {self.placed(error)}") from None
 
     def placed(self, error: BaseException) -> str:
         """The exception, with the last line of the project that it passed."""

@@ -10,8 +10,10 @@ from pydantic import model_validator
 from eval_pipeline.calling import CallError
 from eval_pipeline.datasets import trec
 from eval_pipeline.datasets.cases import Case
-from eval_pipeline.datasets.columns import REPLY_FIELDS, Columns
+from eval_pipeline.datasets.columns import REPLY_FIELDS, TITAN, Columns
 from eval_pipeline.datasets.entries import Entry, Source, read_entries
+from eval_pipeline.datasets.labels import bare
+from eval_pipeline.datasets.titan import DataFile
 from eval_pipeline.errors import InputError, counted, some
 from eval_pipeline.files.text import shown
 from eval_pipeline.files.written import as_text
@@ -19,6 +21,7 @@ from eval_pipeline.notices import notice
 from eval_pipeline.options import InputPath, Text, problem_at
 from eval_pipeline.targets.base import Ask, Setup, Target
 from eval_pipeline.targets.reply import Reply, paired
+from eval_pipeline.targets.rows import Piece
 
 Replies = dict[str, Reply | CallError]
 
@@ -40,6 +43,24 @@ class RecordedTarget(Target):
 
     def source_files(self, case_file: Path) -> list[Path]:
         return [self.file or case_file]
+
+    def layout(self, case_file: Path) -> list[Piece]:
+        path = self.file or case_file
+        if (data := DataFile.read(path)) is None:
+            return []
+        vectors = data.embeddings.vectors if data.embeddings else {}
+        listed = data.embeddings.indexed_ids if data.embeddings else None
+        indexed = {} if listed is None else dict.fromkeys(vectors, False)
+        indexed |= {id: True for id in listed or () if id in vectors}
+        chunks = data.named_chunks(shown(path))
+        return [
+            *(Piece(bare(id), None, text) for id, text in data.pages.items()),
+            *(
+                Piece(bare(data.page_of(chunk)), bare(id), chunk.text or "", indexed.get(id))
+                for id, chunk in chunks.items()
+            ),
+            *(Piece("", id, "", found) for id, found in indexed.items() if id not in chunks),
+        ]
 
     def most_at_once(self, concurrency: int) -> int:
         return 1
@@ -81,7 +102,9 @@ def _run(path: Path) -> Replies:
 def _log(source: Source, setup: Setup, *, own_file: bool) -> Replies:
     problems: list[str] = []
     found = read_entries(source, {document.id for document in setup.documents}, problems)
-    if not problems and not found.fields & {"answer", "retrieved", "retrieved_texts"}:
+    # In rag-titan's files any part may be absent, and was then not measured.
+    sparse = found.dialect is TITAN
+    if not (problems or sparse) and not found.fields & {"answer", "retrieved", "retrieved_texts"}:
         raise InputError(
             f"{shown(source.path)}: a recorded target needs a column named answer or retrieved. "
             "Name yours in the suite: columns: {answer: ITS NAME}"
@@ -90,7 +113,7 @@ def _log(source: Source, setup: Setup, *, own_file: bool) -> Replies:
     for case in setup.cases:
         asking.setdefault(case.question, []).append(case.id)
     questions = {case.id: case.question for case in setup.cases}
-    fields = found.fields
+    fields = None if sparse else found.fields
     replies: Replies = {}
     places: dict[str, str] = {}
     for entry in found.entries:
@@ -108,17 +131,35 @@ def _log(source: Source, setup: Setup, *, own_file: bool) -> Replies:
             problems.append(f"{entry.place}: {str(error).removeprefix('the reply: ')}")
     if problems:
         raise InputError(*problems)
+    if sparse and own_file:
+        _notice_other_labels(source.path, found.entries, setup.cases)
     return replies
 
 
-def _reply(entry: Entry, columns: set[str], question: str) -> Reply | CallError:
-    """Raises for a record that is malformed, and returns an error for one that records none."""
+def _notice_other_labels(log: Path, entries: list[Entry], cases: list[Case]) -> None:
+    """New chunks have new ids, and labels that name the old ones would score as misses."""
+    labels = {case.id: set(case.expected_sources or ()) for case in cases}
+    logged = ((e.id, set(map(bare, e.fields.get("expected_sources", ())))) for e in entries)
+    if ids := [id for id, sources in logged if sources and labels.get(id, sources) != sources]:
+        notice(
+            f"{shown(log)} expects other chunks than the suite's cases do, for {some(ids)}. The "
+            "cases' labels were used. To use the file's, name it under cases too."
+        )
+
+
+def _reply(entry: Entry, columns: set[str] | None, question: str) -> Reply | CallError:
+    """Raises for a record that is malformed, and returns an error for one that records none.
+
+    `columns` are those that every record should fill; None if any may be absent.
+    """
     fields = {key: entry.fields[key] for key in REPLY_FIELDS if key in entry.fields}
     asked = str(as_text(entry.fields.get("question", "")))
     if asked and question and asked.split() != question.split():
         return CallError("its record is for another question. Record it again.")
     if fields.get("error"):
         return CallError(str(fields["error"]))
+    if columns is None:
+        return Reply.of({**fields, "sparse": True})
     if "answer" in columns and "answer" not in fields:
         return CallError("its record has no answer.")
     retrieved = paired(fields.get("retrieved"), text=fields.get("retrieved_texts"))

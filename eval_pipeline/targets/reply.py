@@ -88,14 +88,32 @@ def _tool_call(call: Any) -> Any:
     if isinstance(arguments, str):
         with suppress(ValueError, RecursionError):
             arguments = json.loads(arguments)
-    return {**call, "arguments": arguments}
+    return {"name": _first(call, ("name", "tool")), "arguments": arguments}
+
+
+class VerifiedClaim(_Part):
+    text: Words | None = None
+    supported: bool
+
+
+def _as_passages(value: object) -> object:
+    return [{"text": value}] if isinstance(value, str) else value
+
+
+Passages = Annotated[
+    list[Annotated[Passage, BeforeValidator(_passage)]] | None, BeforeValidator(_listed)
+]
 
 
 class Reply(_Part):
     answer: Words | None = None
-    retrieved: Annotated[
-        list[Annotated[Passage, BeforeValidator(_passage)]] | None, BeforeValidator(_listed)
-    ] = None
+    retrieved: Passages = None
+    reranked: Passages = None
+    prompt_context: Annotated[Passages, BeforeValidator(_as_passages)] = None
+    abstained: bool | None = None
+    task_success: bool | None = None
+    verified_claims: list[VerifiedClaim] | None = None
+    sparse: bool | None = None
     citations: Annotated[list[Words] | None, BeforeValidator(_listed)] = None
     tool_calls: Annotated[
         list[Annotated[ToolCall, BeforeValidator(_tool_call)]] | None, BeforeValidator(_listed)
@@ -114,7 +132,8 @@ class Reply(_Part):
             reply = cls.model_validate(fields)
         except ValidationError as error:
             raise CallError(next(explain(error, cls, fields, "the reply"))) from error
-        size = len(reply.answer or "") + sum(len(each.text or "") for each in reply.retrieved or ())
+        lists = filter(None, (reply.retrieved, reply.reranked, reply.prompt_context))
+        size = len(reply.answer or "") + sum(len(p.text or "") for each in lists for p in each)
         if size > MAX_REPLY_BYTES:
             raise too_large()
         return reply

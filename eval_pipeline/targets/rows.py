@@ -33,6 +33,32 @@ class Answer(NamedTuple):
     retrieved: int | None = None
     """How many items were retrieved; None if the target did not say."""
     attempts: int | None = None
+    reranked: str | None = None
+    prompt_context: str | None = None
+    """Each is a JSON list of objects with `id` and `text`."""
+    abstained: bool | None = None
+    task_success: bool | None = None
+    verified_claims: str | None = None
+    """A JSON list of objects with `text` and `supported`."""
+    sparse: bool | None = None
+    """Whether what it leaves out was not measured, as opposed to being empty."""
+
+
+DETAILS = (
+    *("citations", "tool_calls", "reranked", "prompt_context"),
+    *("abstained", "task_success", "verified_claims"),
+)
+"""The fields of an answer that few targets fill in, and that a baseline does not hold."""
+
+
+class Piece(NamedTuple):
+    """A chunk of an index or, with no `chunk_id`, a whole page."""
+
+    page: str
+    chunk_id: str | None
+    text: str
+    indexed: bool | None = None
+    """Whether a search can find it; None if that is not known."""
 
 
 def by_case(retrievals: list[Retrieval]) -> dict[tuple[str, int], list[Retrieval]]:

@@ -16,3 +16,14 @@ def without_citations(answer: str, source_ids: Iterable[str] = ()) -> str:
     for source_id in source_ids:
         answer = answer.replace(f"[{source_id}]", "")
     return _CITATION.sub("", answer)
+
+
+def cited(answer: str, source_ids: Iterable[str] = ()) -> list[str]:
+    """What the answer's citations name, as it is written."""
+    names = [id for id in source_ids if f"[{id}]" in answer]
+    for name in names:
+        answer = answer.replace(f"[{name}]", "")
+    for citation in _CITATION.findall(answer):
+        inner = re.sub(r"(?i)^sources?:", "", citation[1:-1])
+        names += (part.strip() for part in re.split(r"[,;，]", inner))
+    return [name for name in names if name]

@@ -52,6 +52,17 @@ def words(text: str) -> list[str]:
     return [word for unspaced, spaced in _runs(text) for word in (unspaced or [spaced])]
 
 
+@lru_cache(maxsize=512)
+def spaced(text: str) -> str:
+    """Its words with a space round each, so that `in` finds a run of whole words."""
+    return f" {' '.join(words(text))} "
+
+
+def holds(text: str, quote: str) -> bool:
+    """Whatever its case, spacing, punctuation and markup."""
+    return bool(spaced(quote).strip()) and spaced(quote) in spaced(text)
+
+
 def count_words(text: str) -> int:
     """As a word processor counts: what stands between spaces, and each unspaced character."""
     return len(_COUNTED.findall(text))
@@ -76,10 +87,15 @@ def are_overlapping_pairs(first: str, second: str) -> bool:
     return len(first) == len(second) == 2 and first[1] == second[0] and bool(_runs(first)[0][0])
 
 
+def numbers(text: str) -> list[str]:
+    """Those written in digits. `1,200` is `1200`."""
+    return [_THOUSANDS.sub("", n) for n in _NUMBER.findall(unicodedata.normalize("NFKC", text))]
+
+
 def quantities(text: str) -> set[str]:
     """Numbers, currency signs and units of time. `1,200` is `1200`, and `twelve` is `12`."""
     plain = unicodedata.normalize("NFKC", text).casefold()
-    found = {_THOUSANDS.sub("", number) for number in _NUMBER.findall(plain)}
+    found = set(numbers(plain))
     spelled = _SPELLED.findall(plain)
     found |= {str(sum(_NUMBER_WORDS[word] for word in words(number))) for number in spelled}
     return found | {unit.removesuffix("s") for unit in _UNIT.findall(plain)}

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
-from eval_pipeline.checks.base import EPSILON
+from eval_pipeline.checks.rows import EPSILON
 from eval_pipeline.gate.findings import Movement
 from eval_pipeline.lineage import causes
 from eval_pipeline.lineage.attributing import Share, Sharing

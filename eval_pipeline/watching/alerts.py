@@ -39,7 +39,7 @@ def _findings(result: Result) -> list[object]:
     found: list[object] = ["unjudged"] * bool(comparison.unjudged)
     for name, case_id, *_ in comparison.regressions:
         causes = checks[name].causes if case_id is None and name in checks else []
-        inputs = [cause.input for cause in causes if cause.contribution < 0]
+        inputs = [cause.input for cause in causes if checks[name].gain(cause) < 0]
         found += ([comparison.baseline_run_id, name, case_id, each] for each in ("", *inputs))
     return found
 

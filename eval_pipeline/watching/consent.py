@@ -12,7 +12,7 @@ def objection(suite: Suite, last: Record | None) -> str | None:
     target = suite.target
     if suite.watch.sensors is not None:
         return None if suite.watch.sensors else "The suite has watch.sensors: false."
-    judged = suite.judge_in_use != "offline"
+    judged = suite.judge != "offline"  # A case may have a judged check of its own.
     embeds = (
         isinstance(target, EngineOptions)
         and target.uses_vectors

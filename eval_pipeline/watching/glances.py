@@ -10,6 +10,7 @@ from eval_pipeline.files.hashes import hash_file
 from eval_pipeline.hashing import hash_value
 from eval_pipeline.stages.inputs import declared_files, watched_versions
 from eval_pipeline.store.record import Record
+from eval_pipeline.store.tables import CASES
 from eval_pipeline.suite.model import Suite
 
 
@@ -30,6 +31,9 @@ def at_files(suite: Suite, last: Record) -> str:
 def _files(suite: Suite, last: Record) -> Iterator[Path]:
     yield from filter(None, [suite.cases, suite.qrels, getattr(suite.target, "prompt", None)])
     yield from suite.target.source_files(suite.cases)
+    own = (row.case() for row in last[CASES] if '"checks":' in (row.labels or ""))
+    with suppress(ValueError):
+        yield from (code.path for check in suite.with_checks_of(own).checks for code in check.code)
     recorded = ((suite.folder / name).resolve() for name in last.inputs_of("file:"))
     locks = {path.resolve() for path in suite.watch.files}
     yield from (path for path in recorded if path not in locks)

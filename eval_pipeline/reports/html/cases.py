@@ -59,7 +59,9 @@ class _Passages:
 
 
 def _mark(mark: Mark, checks: list[str]) -> list[object]:
-    scores = (None if each is None else round(each, 4) for each in (mark.baseline, mark.score))
+    scores = (
+        None if each is None else float(f"{each:.6g}") for each in (mark.baseline, mark.score)
+    )
     return [checks.index(mark.check_name), mark.state, *scores, _short(mark.reason)]
 
 

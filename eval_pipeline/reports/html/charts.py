@@ -26,18 +26,23 @@ class Bars(NamedTuple):
 
 
 def cause_bars(checks: dict[str, Explained]) -> list[Bars]:
-    """All on one scale, with the check that fell most first."""
-    amounts = [0, *(cause.contribution for check in checks.values() for cause in check.causes)]
+    """All on one scale with harm to the left, and the check that suffered most first."""
+    amounts = [0, *(check.gain(cause) for check in checks.values() for cause in check.causes)]
     scale = 100 / (max(amounts) - min(amounts) or 1)
     zero = -min(amounts) * scale
 
-    def bar(cause: Cause) -> Bar:
-        length = cause.contribution * scale
+    def bar(check: Explained, cause: Cause) -> Bar:
+        length = check.gain(cause) * scale
         return Bar(cause, round(zero + min(length, 0), 2), round(abs(length), 2))
 
-    moved = sorted((name for name in checks if checks[name].causes), key=lambda n: checks[n].delta)
+    moved = sorted((name for name in checks if checks[name].causes), key=lambda n: checks[n].gain())
     return [
-        Bars(name, checks[name], round(zero, 2), [*map(bar, checks[name].causes[:MOST_BARS])])
+        Bars(
+            name,
+            checks[name],
+            round(zero, 2),
+            [bar(checks[name], cause) for cause in checks[name].causes[:MOST_BARS]],
+        )
         for name in moved
     ]
 
@@ -56,12 +61,14 @@ class Trend(NamedTuple):
     points: list[Point]
 
 
-def trend(name: str, steps: list[Step]) -> Trend | None:
+def trend(name: str, steps: list[Step], relative: bool) -> Trend | None:
     known = [(at, v) for at, step in enumerate(steps) if (v := step.means.get(name)) is not None]
     if len(known) < 2:
         return None
-    high = max(SMALLEST_RANGE, *(value for _, value in known))
-    low = min(high - SMALLEST_RANGE, *(value for _, value in known))
+    largest = max(value for _, value in known)
+    smallest_range = SMALLEST_RANGE * (largest if relative and largest else 1)
+    high = max(smallest_range, largest)
+    low = min(high - smallest_range, *(value for _, value in known))
 
     def height(value: float) -> float:
         return round(MARGIN + (high - value) / (high - low) * (HEIGHT - 2 * MARGIN), 1)

@@ -41,7 +41,7 @@ def html_report(report: Report) -> str:
     )
     environment.policies["json.dumps_kwargs"] = {"ensure_ascii": False, "separators": (",", ":")}
     environment.filters |= {"signed": wording.signed, "number": wording.number}
-    trends = (charts.trend(check.name, report.steps) for check in result.comparison.checks)
+    trends = (charts.trend(c.name, report.steps, bool(c.unit)) for c in result.comparison.checks)
     page = environment.from_string(_source("page.html")).render(
         report=report,
         run=result.run,
@@ -51,6 +51,7 @@ def html_report(report: Report) -> str:
         digests={name: _digest(text) for name, text in assets.items()},
         bars=charts.cause_bars(checks),
         cards=cards,
+        explained=checks,
         others=[change for change in report.changes if change.input not in credited],
         metrics=metrics_table(result.comparison),
         trends=[*filter(None, trends)],
@@ -77,7 +78,7 @@ def _cards(checks: dict[str, Explained], changes: list[Change]) -> list[Card]:
     by_input = {change.input: change for change in changes}
     shares = [(name, cause) for name, check in checks.items() for cause in check.causes]
     cards: dict[str, Card] = {}
-    for name, cause in sorted(shares, key=lambda share: share[1].contribution):
+    for name, cause in sorted(shares, key=lambda share: checks[share[0]].gain(share[1])):
         empty = Card(cause.input, by_input.get(cause.input), [])
         cards.setdefault(cause.input, empty).shares.append((name, cause))
     return list(cards.values())

@@ -18,7 +18,8 @@ function element(tag, className, ...children) {
 const text = (...parts) => Object.assign(element("p", "text", ...parts), { dir: "auto" });
 const fact = (label, value) => value && text(element("b", "", `${label}: `), value);
 const badge = (state) => element("span", `badge ${state}`, words[`state.${state}`]);
-const figure = (value) => (value === null ? "–" : value.toFixed(3));
+const figure = (value) =>
+  value === null ? "–" : value && Math.abs(value) < 0.01 ? value.toPrecision(2) : value.toFixed(value < 10 ? 3 : 1);
 const counted = (number) => number.toLocaleString("en-US");
 
 function highlighted(answer, claims) {

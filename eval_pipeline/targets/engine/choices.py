@@ -91,8 +91,12 @@ def _dump(choice: str | Code | Options, info: SerializationInfo) -> str | dict[s
 
 
 Llm = Annotated[
-    Literal["extractive"] | Code | HostedLlm, PlainValidator(_parse_llm), PlainSerializer(_dump)
+    Literal["extractive"] | Code | HostedLlm,
+    PlainValidator(_parse_llm, json_schema_input_type=str | HostedLlm),
+    PlainSerializer(_dump),
 ]
 Embedding = Annotated[
-    Literal["hash"] | Code | OnnxOptions, PlainValidator(_parse_embedding), PlainSerializer(_dump)
+    Literal["hash"] | Code | OnnxOptions,
+    PlainValidator(_parse_embedding, json_schema_input_type=str | OnnxOptions),
+    PlainSerializer(_dump),
 ]

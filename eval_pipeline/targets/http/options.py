@@ -24,6 +24,7 @@ from eval_pipeline.targets.http.paths import valid_path
 
 REPORTED = (
     *("citations", "tool_calls", "latencies", "version"),
+    *("reranked", "prompt_context", "abstained", "task_success", "verified_claims"),
     *("input_tokens", "output_tokens", "total_tokens", "cost_usd"),
 )
 
@@ -66,6 +67,11 @@ def _masked_text(text: str, found: list[str]) -> str:
     return _PAIR.sub(pair, _USER_AND_PASSWORD.sub(login, text))
 
 
+def is_credential(header: str, text: str) -> bool:
+    """Whether the text itself is one, and not a variable that holds one."""
+    return bool(_SECRET_HEADER.search(header)) and "${" not in text and "{{" not in text
+
+
 def _parts(credential: str) -> list[str]:
     """Itself, and what a service may quote of it: a token without its scheme, a cookie's value."""
     token = re.findall(r"^(?:Bearer|Basic|Token|ApiKey) +(.+)", credential, re.IGNORECASE)
@@ -89,6 +95,11 @@ class HttpTarget(Target):
     scores: JmesPath | None = None
     citations: JmesPath | None = None
     tool_calls: JmesPath | None = None
+    reranked: JmesPath | None = None
+    prompt_context: JmesPath | None = None
+    abstained: JmesPath | None = None
+    task_success: JmesPath | None = None
+    verified_claims: JmesPath | None = None
     latencies: JmesPath | None = None
     version: JmesPath | None = None
     input_tokens: JmesPath | None = None
@@ -116,7 +127,7 @@ class HttpTarget(Target):
         if key != "headers":
             return _masked_text(value, found) if isinstance(value, str) else masked(value, found)
         for name, text in self.headers.items():
-            if _SECRET_HEADER.search(name) and "${" not in text and "{{" not in text:
+            if is_credential(name, text):
                 found += _parts(text)
         # Any header could be a credential, so only the few known not to be are kept.
         return {n: t if n.lower() in _PLAIN_HEADERS else HIDDEN for n, t in self.headers.items()}

@@ -1,0 +1,121 @@
+"""One answer to one case, with all that a check may read."""
+
+import json
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from eval_pipeline.checks.layout import Layout
+from eval_pipeline.datasets.cases import Case
+from eval_pipeline.judges.claims import Judge
+from eval_pipeline.targets.rows import Answer, Retrieval, by_case
+from eval_pipeline.text.citations import without_citations
+
+
+class UnreadableError(Exception):
+    """The target tells too little for a check, which is skipped with this reason."""
+
+
+class Reported(NamedTuple):
+    """What the target tells at all. A check that reads anything else is skipped."""
+
+    answer: bool = True
+    retrieval: bool = True
+    source_ids: bool = True
+    citations: bool = False
+    tool_calls: bool = False
+
+
+class Attempt(NamedTuple):
+    case: Case
+    reply: Answer
+    retrieved: Sequence[Retrieval]
+    documents: Mapping[str, str]
+    """The text of each document, by id."""
+    judge: Judge
+    layout: Layout
+    reported: Reported
+
+    @property
+    def answer(self) -> str:
+        return self.reply.answer or ""
+
+    @property
+    def uncited_answer(self) -> str:
+        return without_citations(
+            self.answer, {hit.source_id for hit in self.retrieved if hit.source_id}
+        )
+
+    @property
+    def reranked(self) -> Sequence[Retrieval]:
+        if self.reply.reranked is None:
+            raise UnreadableError("the target does not report a reranked order")
+        return self._passages(self.reply.reranked)
+
+    @property
+    def context(self) -> Sequence[Retrieval]:
+        """What the model was given: the last list of passages that the target reports."""
+        if self.reply.sparse and self.reply.prompt_context is None:
+            raise UnreadableError("its record does not give the context")
+        if listed := self.reply.prompt_context or self.reply.reranked:
+            return self._passages(listed)
+        if not self.reported.retrieval:
+            raise UnreadableError("the target does not report what it retrieved")
+        return self.retrieved
+
+    def _passages(self, listed: str) -> list[Retrieval]:
+        """One that comes as an id alone has the text that was retrieved under it, in turn."""
+        known: dict[str | None, list[str | None]] = {}
+        for hit in self.retrieved:
+            known.setdefault(hit.source_id, []).append(hit.text)
+        passages = []
+        for rank, item in enumerate(json.loads(listed), 1):
+            texts = known.get(item["id"], [None])
+            text = item["text"] or (texts.pop(0) if texts[1:] else texts[0])
+            passages.append(Retrieval(*self.reply[:2], rank, item["id"], text=text))
+        return passages
+
+    def with_text(self, hits: Sequence[Retrieval]) -> list[tuple[str | None, str]]:
+        """Each one's source and text. One that came as an id alone stands for its document."""
+        documents = self.documents
+        for hit in hits:
+            if hit.text is None and hit.source_id not in documents:
+                raise UnreadableError(
+                    f'the target gives no retrieved text of "{hit.source_id}", and it is not in '
+                    "the corpus"
+                    if documents
+                    else "the target gives no retrieved text, and the suite has no corpus to "
+                    "look in"
+                )
+        return [
+            (hit.source_id, documents[hit.source_id or ""] if hit.text is None else hit.text)
+            for hit in hits
+        ]
+
+
+Attempts = Mapping[tuple[str, int], Attempt]
+"""By case and sample."""
+
+
+def attempts_of(
+    judge: Judge,
+    cases: list[Case],
+    answers: list[Answer],
+    retrievals: list[Retrieval],
+    documents: Mapping[str, str],
+    layout: Layout | None = None,
+) -> dict[tuple[str, int], Attempt]:
+    case_by_id, retrieved = {case.id: case for case in cases}, by_case(retrievals)
+    layout = layout or Layout(documents)
+    # Once a target reports any retrieval, a case with none has retrieved nothing, and scores 0.
+    retrieval = any(answer.retrieved is not None for answer in answers)
+    ids = not retrievals or any(hit.source_id for hit in retrievals)
+    cites = any(answer.citations is not None for answer in answers)
+    calls = any(answer.tool_calls is not None for answer in answers)
+
+    def attempt(row: Answer) -> Attempt:
+        retrieves = row.retrieved is not None if row.sparse else retrieval
+        reported = Reported(row.answer is not None, retrieves, ids, cites, calls)
+        hits = retrieved.get((row.case_id, row.sample), [])
+        return Attempt(case_by_id[row.case_id], row, hits, documents, judge, layout, reported)
+
+    return {(row.case_id, row.sample): attempt(row) for row in answers}

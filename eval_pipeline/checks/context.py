@@ -1,0 +1,102 @@
+"""Context.
+
+The context is what the model was given: the target's `prompt_context`, else its `reranked`
+passages, else its `retrieved` ones.
+"""
+
+from collections.abc import Sequence, Set
+from typing import ClassVar, Literal
+
+from pydantic import (
+    Field,
+)
+
+from eval_pipeline.checks.attempts import Attempt, Reported, UnreadableError
+from eval_pipeline.checks.base import (
+    Check,
+    Outcome,
+    PassOrFail,
+    Reading,
+    Scale,
+)
+from eval_pipeline.checks.evidence import EvidenceCheck
+from eval_pipeline.checks.layout import Overlap
+from eval_pipeline.errors import counted
+from eval_pipeline.options import Integer, Number
+from eval_pipeline.targets.rows import Retrieval
+from eval_pipeline.text.words import words
+
+CONTEXT: Set[Reading] = {"passages", "reranked", "prompt_context"}
+
+
+class OfContext(Check):
+    reading: ClassVar[Set[Reading]] = {"labels", "pages", *CONTEXT}
+
+    def blind(self, reported: Reported) -> str | None:
+        return None
+
+    def passages(self, attempt: Attempt) -> Sequence[Retrieval]:
+        if attempt.reply.sparse and not all(hit.source_id for hit in attempt.context):
+            raise UnreadableError("its record does not say which chunks the context has")
+        return attempt.context
+
+
+class ContextPrecision(OfContext, EvidenceCheck):
+    """The share of the context's words that are evidence."""
+
+    type: Literal["context_precision"] = "context_precision"
+
+    def measure(self, found: Overlap) -> float:
+        return found.shared / (found.distinct or 1)
+
+
+class ContextRecall(OfContext, EvidenceCheck):
+    """The share of the evidence's words that are in the context."""
+
+    type: Literal["context_recall"] = "context_recall"
+
+    def measure(self, found: Overlap) -> float:
+        return found.shared / found.evidence
+
+
+class ContextSufficiency(OfContext, EvidenceCheck):
+    """Every quote lies whole in one passage of the context."""
+
+    type: Literal["context_sufficiency"] = "context_sufficiency"
+    threshold: Number | None = 1.0
+
+    def score(self, attempt: Attempt) -> Outcome:
+        share, reason, _ = self.whole(attempt)
+        return Outcome(float(share == 1), reason)
+
+
+class ContextDuplication(OfContext):
+    """The share of the context's words that repeat a place on a page, as overlapping chunks do."""
+
+    type: Literal["context_duplication"] = "context_duplication"
+
+    reading: ClassVar[Set[Reading]] = {"pages", *CONTEXT}
+
+    @property
+    def scale(self) -> Scale:
+        return Scale(lower_is_better=True)
+
+    def score(self, attempt: Attempt) -> Outcome:
+        found = attempt.layout.overlap([], attempt.with_text(self.passages(attempt)))
+        repeated = found.total - found.distinct
+        reason = f"{repeated:,} of {counted(found.total, 'word')} repeated" if repeated else None
+        return Outcome(repeated / (found.total or 1), reason)
+
+
+class ContextBudget(OfContext, PassOrFail):
+    """The context has no more than `max_words`."""
+
+    type: Literal["context_budget"] = "context_budget"
+    threshold: Number | None = 1.0
+    max_words: Integer = Field(ge=0, description="The most.")
+
+    reading: ClassVar[Set[Reading]] = CONTEXT
+
+    def fault(self, attempt: Attempt) -> str | None:
+        size = sum(len(words(text)) for _, text in attempt.with_text(self.passages(attempt)))
+        return f"{size:,} words, over {self.max_words:,}" if size > self.max_words else None

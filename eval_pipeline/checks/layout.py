@@ -1,0 +1,119 @@
+"""Where passages and quotes lie in the pages, counted in words, whatever the chunking."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+from eval_pipeline.targets.rows import Piece
+from eval_pipeline.text.words import spaced
+
+Position = tuple[str, int]
+"""A page, and the number of a word on it."""
+
+
+class Span(NamedTuple):
+    page: str
+    """The words of the page, as `spaced` gives them."""
+    start: int
+    length: int
+
+    @property
+    def positions(self) -> set[Position]:
+        return {(self.page, at) for at in range(self.start, self.start + self.length)}
+
+
+def _spans(page: str, part: str) -> Iterator[Span]:
+    """Each place where `part` stands. It has a space at either end where a word must end."""
+    length, at, counted, start = len(part.split()), -1, 0, -1
+    while length and (at := page.find(part, at + 1)) >= 0:
+        start, counted = start + page.count(" ", counted, at + 1), at + 1
+        yield Span(page, start, length)
+
+
+def _places(page: str, passage: str) -> list[Span]:
+    """A chunker may cut within a word."""
+    return list(_spans(page, passage)) or list(_spans(page, passage.strip()))
+
+
+class Overlap(NamedTuple):
+    """Numbers of words."""
+
+    shared: int
+    evidence: int
+    distinct: int
+    """Of the passages, with each place in the pages counted once."""
+    total: int
+
+
+class Layout:
+    def __init__(
+        self,
+        pages: Mapping[str, str],
+        chunks: Callable[[], list[Piece] | None] = lambda: None,
+        page_of: Mapping[str | None, str] = {},
+    ) -> None:
+        """`page_of` is for a target whose sources are chunks, and not documents."""
+        self.pages, self.page_of, self._chunks = pages, page_of, chunks
+        self._spaced: dict[str, str] = {}
+        self._whole: dict[str, bool] = {}
+
+    @classmethod
+    def reported(cls, pieces: Sequence[Piece]) -> "Layout":
+        pages = {piece.page: piece.text for piece in pieces if piece.chunk_id is None}
+        chunks = [piece for piece in pieces if piece.chunk_id is not None]
+        return cls(pages, lambda: chunks or None, {each.chunk_id: each.page for each in chunks})
+
+    @cached_property
+    def chunks(self) -> list[Piece] | None:
+        """All of the index, if the target shows it."""
+        return self._chunks()
+
+    def _page(self, id: str) -> str:
+        if id not in self._spaced:
+            self._spaced[id] = spaced(self.pages.get(id, ""))
+        return self._spaced[id]
+
+    def _place(self, source: str | None, text: str) -> Span:
+        """A passage that its page lacks, or that has no page, is a page of its own."""
+        passage = spaced(text)
+        places = _places(self._page(self.page_of.get(source, source or "")), passage)
+        return places[0] if places else Span(passage, 0, len(passage.split()))
+
+    def overlap(self, quotes: Sequence[str], passages: Sequence[tuple[str | None, str]]) -> Overlap:
+        """A quote that stands in several places counts where most of it was retrieved."""
+        placed = [self._place(*passage) for passage in passages]
+        got = {position for span in placed for position in span.positions}
+        pages = dict.fromkeys(span.page for span in placed)
+        evidence: set[Position] = set()
+        for quote in map(spaced, quotes):
+            places = [span for page in pages for span in _spans(page, quote)]
+            places = places or [Span(f"missing{quote}", 0, len(quote.split()))]
+            evidence |= max((span.positions for span in places), key=lambda each: len(each & got))
+        total = sum(span.length for span in placed)
+        return Overlap(len(evidence & got), len(evidence), len(got), total)
+
+    @cached_property
+    def coverage(self) -> tuple[int, int, list[str]]:
+        """How many words are in some chunk, how many there are, and the pages that lose any."""
+        covered: dict[str, set[int]] = {id: set() for id in self.pages}
+        for chunk in self.chunks or ():
+            for _, start, length in _places(self._page(chunk.page), spaced(chunk.text)):
+                covered[chunk.page].update(range(start, start + length))
+        sizes = {id: len(self._page(id).split()) for id in covered}
+        gaps = [id for id, size in sizes.items() if len(covered[id]) < size]
+        return sum(map(len, covered.values())), sum(sizes.values()), gaps
+
+    @cached_property
+    def unindexed(self) -> tuple[int, list[str]]:
+        """Of how many chunks it is known whether they are indexed, and those that are not."""
+        known = [chunk for chunk in self.chunks or () if chunk.indexed is not None]
+        return len(known), [str(chunk.chunk_id) for chunk in known if not chunk.indexed]
+
+    @cached_property
+    def _chunk_texts(self) -> str:
+        return "\n".join(spaced(chunk.text) for chunk in self.chunks or ())
+
+    def in_one_chunk(self, quote: str) -> bool:
+        if quote not in self._whole:
+            self._whole[quote] = spaced(quote) in self._chunk_texts
+        return self._whole[quote]

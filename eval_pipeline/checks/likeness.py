@@ -1,0 +1,140 @@
+"""Likeness to the expected answer."""
+
+from collections import Counter
+from typing import ClassVar, Literal
+
+from pydantic import (
+    Field,
+)
+from rapidfuzz import distance
+
+from eval_pipeline.checks.attempts import Attempt
+from eval_pipeline.checks.base import (
+    Check,
+    Outcome,
+    PassOrFail,
+    ScoringError,
+)
+from eval_pipeline.checks.strings import CaseSensitive, comparable
+from eval_pipeline.datasets.cases import Case
+from eval_pipeline.errors import counted
+from eval_pipeline.files.json import same_json, strict_json
+from eval_pipeline.options import Number, Text
+from eval_pipeline.text.words import words
+
+
+class Compared(Check):
+    value: Text | None = Field(None, description="To compare with, in place of `expected_answer`.")
+    case_sensitive: CaseSensitive = True
+
+    needs: ClassVar[str | None] = "expected_answer"
+
+    def lacks(self, case: Case) -> str | None:
+        return super().lacks(case) if self.value is None else None
+
+    def texts(self, attempt: Attempt) -> tuple[str, str]:
+        expected = attempt.case.expected_answer if self.value is None else self.value
+        exact = self.case_sensitive
+        return comparable(attempt.answer, exact), comparable(expected or "", exact)
+
+
+class Equals(Compared, PassOrFail):
+    """The answer is the expected one, letter for letter."""
+
+    type: Literal["equals"] = "equals"
+    threshold: Number | None = 1.0
+    as_json: bool = Field(False, description="Compare them as JSON, whatever its layout.")
+
+    def fault(self, attempt: Attempt) -> str | None:
+        given, expected = self.texts(attempt)
+        if not self.as_json:
+            return None if given == expected else "differs from the expected answer"
+        try:
+            wanted = strict_json(expected)
+        except ValueError as error:
+            raise ScoringError(f"the expected answer is {error}") from error
+        try:
+            return None if same_json(strict_json(given), wanted) else "differs as JSON"
+        except ValueError as error:
+            return str(error)
+
+
+class Levenshtein(Compared):
+    """1 minus the edit distance to the expected answer, over the length of the longer."""
+
+    type: Literal["levenshtein"] = "levenshtein"
+    threshold: Number | None = 0.9
+
+    def score(self, attempt: Attempt) -> Outcome:
+        texts = self.texts(attempt)
+        edits, longer = distance.Levenshtein.distance(*texts), max(map(len, texts))
+        if not edits:
+            return Outcome(1.0)
+        return Outcome(1 - edits / longer, f"{counted(edits, 'edit')} in {longer:,} characters")
+
+
+class ByWords(Check):
+    needs: ClassVar[str | None] = "expected_answer"
+
+    def measure(self, given: list[str], expected: list[str]) -> float:
+        raise NotImplementedError
+
+    def lacks(self, case: Case) -> str | None:
+        return None if words(case.expected_answer or "") else self.needs
+
+    def score(self, attempt: Attempt) -> Outcome:
+        expected = words(attempt.case.expected_answer or "")
+        # An expected answer such as "[A]" looks like a citation, and is none.
+        literal = words(attempt.answer)
+        given = literal if literal == expected else words(attempt.uncited_answer)
+        return Outcome(self.measure(given, expected))
+
+
+def _shared(given: list[str], expected: list[str]) -> int:
+    return (Counter(given) & Counter(expected)).total()
+
+
+class ExactMatch(ByWords):
+    """The answer has the expected words in their order, whatever its capitals and punctuation."""
+
+    type: Literal["exact_match"] = "exact_match"
+    threshold: Number | None = 1.0
+
+    def measure(self, given: list[str], expected: list[str]) -> float:
+        return float(given == expected)
+
+
+class AnswerPrecision(ByWords):
+    """The share of the answer's words that are in the expected answer."""
+
+    type: Literal["answer_precision"] = "answer_precision"
+
+    def measure(self, given: list[str], expected: list[str]) -> float:
+        return _shared(given, expected) / (len(given) or 1)
+
+
+class AnswerRecall(ByWords):
+    """The share of the expected answer's words that are in the answer."""
+
+    type: Literal["answer_recall"] = "answer_recall"
+
+    def measure(self, given: list[str], expected: list[str]) -> float:
+        return _shared(given, expected) / len(expected)
+
+
+class AnswerF1(ByWords):
+    """The harmonic mean of `answer_precision` and `answer_recall`."""
+
+    type: Literal["answer_f1"] = "answer_f1"
+
+    def measure(self, given: list[str], expected: list[str]) -> float:
+        return 2 * _shared(given, expected) / (len(given) + len(expected))
+
+
+class RougeL(ByWords):
+    """Like `answer_f1`, of the most words that the two have in the same order."""
+
+    type: Literal["rouge_l"] = "rouge_l"
+
+    def measure(self, given: list[str], expected: list[str]) -> float:
+        return 2 * distance.LCSseq.similarity(given, expected) / (len(given) + len(expected))

@@ -1,0 +1,81 @@
+"""Tool calls."""
+
+import json
+from collections import Counter
+from collections.abc import Set
+from typing import Any, ClassVar, Literal, Self
+
+from pydantic import (
+    Field,
+    JsonValue,
+    model_validator,
+)
+
+from eval_pipeline.checks.attempts import Attempt, Reported
+from eval_pipeline.checks.base import (
+    PassOrFail,
+    Reading,
+)
+from eval_pipeline.errors import some
+from eval_pipeline.files.json import same_json
+from eval_pipeline.options import Text, Texts, problem_at
+
+
+class ToolCheck(PassOrFail):
+    reading: ClassVar[Set[Reading]] = {"tool_calls"}
+
+    def blind(self, reported: Reported) -> str | None:
+        return None if reported.tool_calls else "the target does not report tool calls"
+
+
+def _calls(attempt: Attempt) -> list[dict[str, Any]]:
+    return list(json.loads(attempt.reply.tool_calls or "[]"))
+
+
+class ToolsCalled(ToolCheck):
+    """The target called the expected tools."""
+
+    type: Literal["tools_called"] = "tools_called"
+    expected: Texts = Field(description="Their names; `[]` for no call at all.")
+    match: Literal["exact", "any_order", "subset"] = Field(
+        "exact", description="Just these in this order, just these, or at least these."
+    )
+
+    @model_validator(mode="after")
+    def _expects_something(self) -> Self:
+        if self.match == "subset" and not self.expected:
+            raise problem_at("expected", "any calls include none, so this cannot fail.")
+        return self
+
+    def fault(self, attempt: Attempt) -> str | None:
+        called = [call["name"] for call in _calls(attempt)]
+        met = {
+            "exact": called == self.expected,
+            "any_order": Counter(called) == Counter(self.expected),
+            "subset": Counter(called) >= Counter(self.expected),
+        }
+        got, wanted = (some(names, 10) or "nothing" for names in (called, self.expected))
+        return None if met[self.match] else f"called {got}; expected {wanted}"
+
+
+class ToolCalledWith(ToolCheck):
+    """Some call of the tool had the expected arguments."""
+
+    type: Literal["tool_called_with"] = "tool_called_with"
+    tool: Text = Field(min_length=1, description="Its name.")
+    arguments: dict[str, JsonValue] = Field(description="By name.")
+    match: Literal["exact", "subset"] = Field("exact", description="Just these, or at least these.")
+
+    def _differing(self, sent: object) -> list[str]:
+        if not isinstance(sent := {} if sent is None else sent, dict):
+            return ["arguments that are no mapping"]
+        wanted = self.arguments
+        wrong = [key for key in wanted if key not in sent or not same_json(sent[key], wanted[key])]
+        return wrong + [key for key in sent if self.match == "exact" and key not in wanted]
+
+    def fault(self, attempt: Attempt) -> str | None:
+        calls = [call for call in _calls(attempt) if call["name"] == self.tool]
+        if not calls:
+            return f"{self.tool} was not called"
+        nearest = min((self._differing(call["arguments"]) for call in calls), key=len)
+        return f"the nearest call of {self.tool} differs in {some(nearest)}" if nearest else None

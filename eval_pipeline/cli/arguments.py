@@ -1,0 +1,46 @@
+"""The arguments and choices that several commands share."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+SUITE_HELP = "The suite file; by default suite.yaml, else assets/suite.yaml."
+RUN_HELP = "An id, a unique prefix of one, latest or baseline."
+SuiteFile = Annotated[Path | None, typer.Option("--suite", help=SUITE_HELP)]
+RunName = Annotated[str, typer.Argument(metavar="RUN", help=RUN_HELP)]
+AsJson = Annotated[bool, typer.Option("--json", help="Print the result as one JSON object.")]
+Batch = Annotated[
+    bool,
+    typer.Option("--batch", help="Send a Claude judge's calls as a batch: half price, slower."),
+]
+Against = Annotated[
+    str | None, typer.Option(metavar="RUN", help="Another run; by default the baseline.")
+]
+NoFail = Annotated[bool, typer.Option("--no-fail", help="Exit 0 whatever the verdict.")]
+
+
+class RowFormat(StrEnum):
+    TABLE = "table"
+    CSV = "csv"
+    JSON = "json"
+
+
+class ReportFormat(StrEnum):
+    HTML = "html"
+    MD = "md"
+    JSON = "json"
+    CSV = "csv"
+    JUNIT = "junit"
+
+
+class Locale(StrEnum):
+    EN = "en"
+    IT = "it"
+
+
+class CatalogueFormat(StrEnum):
+    TABLE = "table"
+    MD = "md"
+    SCHEMA = "schema"

@@ -1,0 +1,1 @@
+"""Suites from the files of other tools, one module for each."""
