@@ -164,7 +164,7 @@ def test_the_engine_shows_its_chunks_and_evidence_survives_rechunking(empty):
     quote = "A pass costs five pounds on weekdays and six pounds at weekends"
     empty.write("corpus/fares.md", f"Buses leave at nine. {quote}. Dogs ride free.")
     empty.write("corpus/blank.md", "It is as it is.")
-    case = {"id": "a", "question": quote, "expected_evidence": [quote]}
+    case = {"id": "a", "question": f"Buses? {quote}", "expected_evidence": [quote]}
     checks = ["token_recall", "evidence_completeness", "chunk_coverage", "index_coverage"]
     empty.suite({"top_k": 9, "chunk_overlap": 0}, [case], checks, corpus="corpus")
     empty.accept()
