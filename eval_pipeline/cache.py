@@ -1,9 +1,12 @@
 """A key-value cache in one SQLite file, safe across threads and processes."""
 
+import errno
+import os
 import sqlite3
 import threading
+import time
 import weakref
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Set
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
@@ -11,10 +14,15 @@ from pathlib import Path
 from filelock import FileLock
 
 from eval_pipeline.errors import InputError
+from eval_pipeline.files.logs import SharedLog
 
 BUSY_TIMEOUT_SECONDS = 120
 
 _SELECT = "SELECT key, value FROM entries WHERE key = ?"
+_INTO = "INTO entries VALUES (?, ?, ?)"
+_REPLACE = f"REPLACE {_INTO}"
+_DELETE = "DELETE FROM entries WHERE key = ?"
+_OLD = "SELECT key, length(value) FROM entries WHERE written < ?"
 
 
 class Cache:
@@ -23,30 +31,67 @@ class Cache:
     A write is committed before it returns, so a killed process loses none.
     """
 
-    def __init__(self, path: Path, *, fresh: bool = False) -> None:
+    def __init__(
+        self,
+        path: Path,
+        *,
+        fresh: bool = False,
+        used: set[str] | None = None,
+        log: SharedLog | None = None,
+    ) -> None:
+        """Each key that is found or written is added to `used`."""
         self._path = path
         self._fresh = fresh
+        self._used = set() if used is None else used
+        self._log = log
         self._lock = threading.Lock()
 
     def get(self, keys: Iterable[str]) -> dict[str, bytes]:
         if self._fresh:
             return {}
         with self._transaction() as connection:
-            return dict(row for key in keys for row in connection.execute(_SELECT, (key,)))
+            found = dict(row for key in keys for row in connection.execute(_SELECT, (key,)))
+        self._used.update(found)
+        return found
 
     def put(self, entries: Mapping[str, bytes]) -> None:
+        self._note(entries)
         with self._transaction() as connection:
-            connection.executemany("REPLACE INTO entries VALUES (?, ?)", entries.items())
+            connection.executemany(_REPLACE, ((*entry, time.time()) for entry in entries.items()))
 
     def settle(self, key: str, value: bytes) -> bytes:
         """Keep the value unless another process was first, and give the one that stands."""
         with self._transaction() as connection:
-            connection.execute("INSERT OR IGNORE INTO entries VALUES (?, ?)", (key, value))
-            return bytes(connection.execute(_SELECT, (key,)).fetchone()[1])
+            connection.execute(f"INSERT OR IGNORE {_INTO}", (key, value, time.time()))
+            value = bytes(connection.execute(_SELECT, (key,)).fetchone()[1])
+        self._note({key: value})
+        return value
 
     def drop(self, keys: Iterable[str]) -> None:
+        self._note(dropped := dict.fromkeys(keys))
         with self._transaction() as connection:
-            connection.executemany("DELETE FROM entries WHERE key = ?", ((key,) for key in keys))
+            connection.executemany(_DELETE, ((key,) for key in dropped))
+
+    def prune(self, kept: Set[str], before: float, *, dry: bool) -> tuple[int, int]:
+        """Drop what is not `kept`, and was written `before` then. Gives its number and bytes."""
+        if not self._path.exists():
+            return 0, 0
+        with self._transaction() as connection:
+            sizes = {
+                key: size for key, size in connection.execute(_OLD, (before,)) if key not in kept
+            }
+            connection.executemany(_DELETE, ((key,) for key in sizes if not dry))
+        if not dry:
+            if self._log:
+                self._log.prune(kept, before)
+            with self._transaction() as connection:
+                connection.execute("VACUUM" if sizes else "")
+        return len(sizes), sum(sizes.values())
+
+    def _note(self, entries: Mapping[str, bytes | None]) -> None:
+        self._used.update(entries)
+        if self._log:
+            self._log.add(entries)
 
     @contextmanager
     def _transaction(self) -> Iterator[sqlite3.Connection]:
@@ -54,6 +99,8 @@ class Cache:
             with self._lock, self._connection as connection:
                 yield connection
         except sqlite3.DatabaseError as error:
+            if error.sqlite_errorcode == sqlite3.SQLITE_FULL:
+                raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), self._path) from error
             raise InputError(
                 f"{self._path}: the cache cannot be used ({error}). If it is damaged, delete it."
             ) from error
@@ -71,5 +118,24 @@ class Cache:
             connection.execute(
                 "CREATE TABLE IF NOT EXISTS entries (key TEXT PRIMARY KEY, value BLOB)"
             )
+            connection.execute(
+                "CREATE TABLE IF NOT EXISTS logs (name TEXT PRIMARY KEY, read INTEGER)"
+            )
+            if len(connection.execute("PRAGMA table_info(entries)").fetchall()) == 2:
+                connection.execute("ALTER TABLE entries ADD COLUMN written REAL DEFAULT 0")
+            if self._log:
+                _catch_up(connection, self._log)
         connection.execute("PRAGMA synchronous = NORMAL")
         return connection
+
+
+def _catch_up(connection: sqlite3.Connection, log: SharedLog) -> None:
+    """Take in what other machines have written since the last time."""
+    with connection:
+        read = dict(connection.execute("SELECT name, read FROM logs"))
+        for name, size, written, entries in log.unread(read):
+            for key, value in entries:
+                connection.execute(
+                    *((_DELETE, (key,)) if value is None else (_REPLACE, (key, value, written)))
+                )
+            connection.execute("REPLACE INTO logs VALUES (?, ?)", (name, size))

@@ -19,6 +19,8 @@ Value = TypeVar("Value")
 FIRST_WAIT_SECONDS = 0.5
 LONGEST_WAIT_SECONDS = 120.0
 GIVE_UP_AFTER = 20
+QUICK_MILLISECONDS, QUICK_CALLS, QUEUED = 0.2, 500, 512
+"""After many calls so quick that handing each to a thread takes longer, they queue up there."""
 
 
 class CallError(Exception):
@@ -78,9 +80,11 @@ class Called(NamedTuple, Generic[Item, Value]):
     attempts: int = 1
     milliseconds: float | None = None
     """How long the last attempt took."""
+    hurried: bool = False
+    """Whether it is one of a stream of quick calls, and the next has finished too."""
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class _Attempt(Generic[Item]):
     item: Item
     number: int = 1
@@ -120,25 +124,40 @@ class _Workers(Generic[Item, Value]):
         self._done: SimpleQueue[tuple[_Attempt[Item], Value | Exception, float]] = SimpleQueue()
         self._closed = threading.Event()
         self._threads = self._lost = 0
-        self.deadlines: dict[_Attempt[Item], float] = {}
+        self._deadlines: dict[_Attempt[Item], float] = {}
+        """Of those that a thread has taken up. Whoever takes one out of here reports it."""
+        self.pending = 0
+
+    @property
+    def has_more(self) -> bool:
+        return not self._done.empty()
 
     def submit(self, attempt: _Attempt[Item]) -> None:
-        self.deadlines[attempt] = attempt.not_before + self._policy.timeout
-        if self._threads - self._lost < len(self.deadlines):
-            self._threads += 1
-            threading.Thread(target=self._work, name="eval-pipeline-call", daemon=True).start()
+        self.pending += 1
+        self._staff()
         self._todo.put(attempt)
 
+    def _staff(self) -> None:
+        if self._threads - self._lost < min(self.pending, self._policy.concurrency):
+            self._threads += 1
+            threading.Thread(target=self._work, name="eval-pipeline-call", daemon=True).start()
+
     def next_done(self) -> tuple[_Attempt[Item], Value | Exception, float]:
+        self.pending -= 1
         while True:
-            first = min(self.deadlines, key=self.deadlines.__getitem__)
-            try:
-                done = self._done.get(timeout=max(self.deadlines[first] - time.monotonic(), 0))
-            except Empty:
+            running, now = self._deadlines.copy(), time.monotonic()
+            first = min(running, key=running.__getitem__, default=None)
+            wait = (
+                self._policy.timeout
+                if first is None
+                else min(running[first] - now, self._policy.timeout)
+            )
+            if first and wait <= 0 and self._deadlines.pop(first, None):
                 self._lost += 1
-                done = first, timed_out(self._policy.timeout), 0.0
-            if self.deadlines.pop(done[0], None) is not None:  # Else it was given up on.
-                return done
+                self._staff()
+                return first, timed_out(self._policy.timeout), 0.0
+            with suppress(Empty):
+                return self._done.get(timeout=max(wait, 0))
 
     def close(self) -> None:
         self._closed.set()
@@ -147,11 +166,16 @@ class _Workers(Generic[Item, Value]):
 
     def _work(self) -> None:
         while attempt := self._todo.get():
-            if self._closed.wait(max(attempt.not_before - time.monotonic(), 0)):
+            wait = attempt.not_before - time.monotonic()
+            if self._closed.wait(wait) if wait > 0 else self._closed.is_set():
                 return
+            self._deadlines[attempt] = time.monotonic() + self._policy.timeout
             started = time.perf_counter()
             outcome = self._try(attempt.item)
-            self._done.put((attempt, outcome, (time.perf_counter() - started) * 1000))
+            took = (time.perf_counter() - started) * 1000
+            if self._deadlines.pop(attempt, None) is None:
+                return  # It was given up on, and another thread has its place.
+            self._done.put((attempt, outcome, took))
 
     def _try(self, item: Item) -> Value | Exception:
         try:
@@ -168,11 +192,15 @@ def call_all(
     """One result per item, as each finishes. An InputError from a call ends them all."""
     waiting = deque(map(_Attempt, items))
     workers, throttle = _Workers(call, policy), _Throttle(policy.concurrency)
-    succeeded = failed = 0
+    succeeded = failed = quick = 0
     try:
-        while waiting or workers.deadlines:
-            most = max(int(min(throttle.width, policy.room())), 1)
-            while waiting and len(workers.deadlines) < most:
+        while waiting or workers.pending:
+            room = policy.room()
+            streaming = quick >= QUICK_CALLS and room == math.inf and not throttle.paused_until
+            most = max(int(min(throttle.width, room)), 1)
+            if streaming and workers.pending < most:
+                most = QUEUED
+            while waiting and workers.pending < most:
                 attempt = waiting.popleft()
                 attempt.not_before = max(
                     attempt.not_before, throttle.paused_until, time.monotonic()
@@ -182,7 +210,13 @@ def call_all(
             if not isinstance(outcome, Exception):
                 succeeded += 1
                 throttle.succeeded()
-                yield Called(attempt.item, outcome, None, attempt.number, milliseconds)
+                quick = (
+                    min(quick + 1, 2 * QUICK_CALLS)
+                    if milliseconds < QUICK_MILLISECONDS
+                    else max(quick - 10, 0)
+                )
+                hurried = streaming and workers.has_more
+                yield Called(attempt.item, outcome, None, attempt.number, milliseconds, hurried)
             elif not isinstance(outcome, CallError):
                 raise outcome
             elif isinstance(outcome, WithheldError):

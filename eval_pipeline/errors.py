@@ -1,5 +1,6 @@
 """The error for input that the user can mend, and the wording its messages share."""
 
+import math
 from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 
@@ -44,3 +45,15 @@ def counted(number: int, noun: str) -> str:
 
 def described(error: BaseException) -> str:
     return f"{type(error).__name__}: {error}" if str(error) else type(error).__name__
+
+
+def decimals(value: float, usual: int) -> int:
+    """More for an amount such as a cost, and fewer for one such as a latency."""
+    size = abs(value)
+    if 1e-9 < size < 0.01:
+        return max(usual, 1 - math.floor(math.log10(size)))
+    return usual if size < 10 else 1 if size < 1000 else 0
+
+
+def figure(value: float, usual: int = 3) -> str:
+    return f"{value:.{decimals(value, usual)}f}"

@@ -5,6 +5,8 @@ import json
 
 DIGITS = 24
 
+_COMPACT = json.JSONEncoder(sort_keys=True, separators=(",", ":"))
+
 
 def hash_bytes(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()[:DIGITS]
@@ -16,4 +18,4 @@ def hash_text(text: str) -> str:
 
 def hash_value(value: object) -> str:
     """The hash of JSON-like data, whatever the order of its keys."""
-    return hash_text(json.dumps(value, sort_keys=True, separators=(",", ":")))
+    return hash_text(_COMPACT.encode(value))

@@ -1,6 +1,8 @@
 """Installed versions, and the fingerprint of the code behind a cached result."""
 
+import re
 from collections.abc import Iterable
+from email.parser import HeaderParser
 from functools import cache
 from importlib import metadata
 from importlib.util import find_spec
@@ -13,6 +15,8 @@ from eval_pipeline.errors import InputError
 from eval_pipeline.hashing import hash_bytes, hash_value
 
 NOT_INSTALLED = "not installed"
+
+_OF_AN_EXTRA = re.compile(r"; *extra *==[^()]*$")
 
 
 def installed_version(package: str) -> str | None:
@@ -41,11 +45,15 @@ def with_requirements(packages: Iterable[str]) -> dict[str, str]:
             continue
         seen.add(wanted)
         try:
-            fields = metadata.metadata(name)
+            package = metadata.distribution(name)
         except metadata.PackageNotFoundError:
             continue
+        # The description that follows the headers is most of the file, and slow to parse.
+        headers = (package.read_text("METADATA") or "").partition("\n\n")[0]
+        fields = HeaderParser().parsestr(headers) if headers else package.metadata
         versions[name] = fields["Version"]
-        for need in map(Requirement, fields.get_all("Requires-Dist") or []):
+        needs = fields.get_all("Requires-Dist") or []
+        for need in map(Requirement, (n for n in needs if extra or not _OF_AN_EXTRA.search(n))):
             if need.marker is None or need.marker.evaluate({"extra": extra}):
                 pending += [(canonicalize_name(need.name), each) for each in ("", *need.extras)]
     return versions

@@ -7,6 +7,8 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 from urllib.parse import quote, quote_plus
 
+from pydantic_core import to_json
+
 HIDDEN = "[hidden]"
 SHORTEST_IN_A_REPLY = 6
 """A shorter value is hidden in errors only: in an answer it is more likely to be just a word."""
@@ -17,6 +19,7 @@ _SECRET_KEY = re.compile(
     r"|(?:access|auth|api|app|client|secret|subscription)[_-]?(?:key|token|secret)",
     re.IGNORECASE,
 )
+_STAND_IN = re.compile(r"\$\{\w+\}|\{\{[^{}]+\}\}")
 
 
 def is_secret_key(key: str) -> bool:
@@ -29,7 +32,7 @@ def masked(value: Any, found: list[str] | None = None, key: str = "") -> Any:
         return {name: masked(item, found, name) for name, item in value.items()}
     if isinstance(value, list):
         return [masked(item, found, key) for item in value]
-    if isinstance(value, str) and is_secret_key(key) and not re.fullmatch(r"\$\{\w+\}", value):
+    if isinstance(value, str) and is_secret_key(key) and not _STAND_IN.fullmatch(value):
         if found is not None:
             found.append(value)
         return HIDDEN
@@ -54,10 +57,19 @@ class Redactor:
         self._variables = len(os.environ)
         self._values = {value.strip() for value in (*self._given, *_in_environment())} - {""}
         self._in_replies = _pattern({v for v in self._values if len(v) >= SHORTEST_IN_A_REPLY})
+        self._plain = all(re.fullmatch(r"[ !#-\[\]-~]*", value) for value in self._values)
 
     def error(self, message: str) -> str:
         self._gather()
         return _pattern(self._values).sub(HIDDEN, message)
+
+    def may_hide(self, model: object) -> bool:
+        """False if `reply` would change nothing in its fields. This is much the quicker."""
+        if len(os.environ) != self._variables:
+            self._gather()
+        if not (self._values and self._plain):  # JSON would write some of them otherwise.
+            return bool(self._values)
+        return bool(self._in_replies.search(to_json(model, exclude_none=True).decode()))
 
     def reply(self, value: Any) -> Any:
         """JSON-like data, with secrets hidden in its text."""

@@ -159,6 +159,21 @@ EXAMPLES = [
         got(("a", "£1,200"), answer="1,200 or 12"),
         0.5,
     ),
+    (
+        "unsupported_numbers",
+        got(("a", "5 days"), answer="1. Wait.\n2) 5.0 days"),
+        0,
+        got(("a", "5"), answer="5.000"),
+        1,
+    ),
+    (
+        "citations_exist",
+        got(PRICE, HOURS, answer="a[0] [x] [sic] [1-2]"),
+        1,
+        got(PRICE, answer="[1-2]"),
+        0,
+    ),
+    ({"type": "equals", "as_json": True}, like("A pass costs five pounds."), 1, like("{}"), 0),
     ("task_success", told(task_success=True), 1, told(task_success=False), 0),
     (
         "claim_support",

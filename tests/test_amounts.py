@@ -92,10 +92,24 @@ def test_a_rise_is_reported_as_harm_and_its_causes_add_up(empty):
     log(2)
     assert empty.explained()["checks"]["latency@p95"]["delta"] == pytest.approx(2240 - 290)
     told = empty.cli("compare").out
-    assert "latency@p95 · rose by more than 29 (290 → 2240)" in told
+    assert "latency@p95 · rose by more than 29 (290.0 → 2240.0)" in told
     assert "cost · 0.00040 is above the limit of 0.0003" in told
     assert "file:log.jsonl (edited) · latency@p95 +1950, cost +0.00020 · 3 cases" in told
     by_tag = "SELECT max(value) FROM tag_metrics GROUP BY check_name ORDER BY check_name"
     assert empty.column(by_tag) == pytest.approx([0.0004, 2240])
     page = empty.cli("report", "--format", "html").out
     assert "above the limit of" in page and 'class="up' not in page.partition("<script")[0]
+
+
+def test_with_samples_a_few_cases_can_move_a_percentile():
+    before = [[100] * 3] * 100
+    assert gate("latency@p95", before, [[3000] * 3] * 7 + before[7:]).verdict == "regressed"
+
+
+def test_a_tolerance_in_units_is_not_taken_for_a_share(empty):
+    cases = [{"id": "a", "answer": "A.", "total_tokens": 9}]
+    empty.suite({"type": "recorded"}, cases, [{"type": "tokens", "tolerance": 5}])
+    assert "5 is 500%" in empty.cli("run").err
+    empty.edit("suite.yaml", '"tolerance": 5', '"tolerance": "150%"')
+    assert empty.cli("run").code == 0
+    assert empty.column("SELECT tolerance FROM checks") == [1.5]

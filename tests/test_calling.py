@@ -90,3 +90,23 @@ def test_a_target_that_is_down_is_not_asked_every_case():
     policy = {"concurrency": 1, "give_up_after": 5}
     assert sum(result.attempts for result in asked(down, 50, **policy).values()) == 5
     assert sum(result.attempts for result in asked(flaky, 50, **policy).values()) == 50
+
+
+def test_quick_calls_keep_to_the_limit_and_one_that_hangs_among_them_times_out():
+    running, seen, release = set(), [], threading.Event()
+
+    def call(item):
+        running.add(item)
+        seen.append(len(running - {3000}))
+        if item == 3000:
+            release.wait(30)
+        elif item > 4950:
+            time.sleep(0.002)
+        running.discard(item)
+        return item
+
+    results = list(call_all(range(5000), call, Policy(concurrency=3, timeout=1, retries=0)))
+    release.set()
+    assert sorted(each.item for each in results) == list(range(5000)) and max(seen) <= 3
+    assert [each.item for each in results if each.error] == [3000]
+    assert any(each.hurried for each in results) and not results[-1].hurried

@@ -10,7 +10,6 @@ from markdown_it import MarkdownIt
 from projects import REPOSITORY
 
 import eval_pipeline
-from eval_pipeline.cli import gating
 from eval_pipeline.reports import markdown
 
 
@@ -98,7 +97,7 @@ def test_bad_usage_exits_64(sample, arguments, words):
 
 
 def test_our_own_bug_exits_70(sample, monkeypatch):
-    monkeypatch.setattr(gating, "as_json", None)
+    monkeypatch.setattr("eval_pipeline.cli.comparing.as_json", None)
     done = sample.cli("compare", "baseline", "--json")
     assert done.code == 70 and "Traceback" in done.err
 

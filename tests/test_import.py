@@ -86,6 +86,7 @@ def test_diglines_structured_answers_tools_and_classifier(empty, server):
         '{type = "cost_budget", max_usd = 1, tolerance = 0.01}',
         '{type = "regex", pattern = ".*"}',
         '{type = "from_autoevals"}',
+        '{type = "length", maximum = 99, threshold = 0}',
     ]
     cases = [
         case("tp", "win!", True, group="g"),
@@ -98,7 +99,7 @@ def test_diglines_structured_answers_tools_and_classifier(empty, server):
         assert word in lost
     done = run(empty)
     assert done.json["metrics"] == pytest.approx(
-        dict.fromkeys(("json_schema", "contains", "tool_called_with", "cost_budget"), 1)
+        dict.fromkeys(("json_schema", "contains", "tool_called_with", "cost_budget", "length"), 1)
         | {"equals": 1 / 3, "contains_2": 2 / 3, "precision": 0.5, "precision[group=g]": 1}
     )
     assert done.code == 2 and "(void)" in done.json["unjudged"][0] and suite["name"] == "My-suite"

@@ -174,5 +174,17 @@ def test_the_engine_shows_its_chunks_and_evidence_survives_rechunking(empty):
     assert empty.column("SELECT max(value) FROM metrics WHERE check_name = 'index_coverage'")[0] < 1
     again = empty.cli("run", "--json", "--rescore", "latest")
     assert again.json["metrics"] == done.json["metrics"]
-    empty.edit("cases.jsonl", " at weekends", "")
+    empty.edit("cases.jsonl", ' at weekends"]', '"]')
     assert empty.cli("run").code == 0
+
+
+def test_overall_is_made_again_from_the_baselines_scores_alone(empty):
+    case = {"id": "a", "answer": "It is 5.", "latency_ms": 9, "retrieved_texts": "It is 6."}
+    overall = {"type": "overall", "weights": {"latency_budget": 1, "faithfulness": 1}}
+    empty.suite(
+        RECORDED, [case], [{"type": "latency_budget", "max_ms": 10}, "faithfulness", overall]
+    )
+    empty.accept()
+    shutil.rmtree(empty.root / ".evals")
+    done = empty.cli("run", "--no-judge", "--json")
+    assert done.code == 0 and done.json["checks"][-1]["baseline"] == 1

@@ -97,8 +97,15 @@ class ContextGrounding(AgainstContext):
         return Outcome(1 - len(new) / len(said), reason)
 
 
+def _value(number: str) -> str:
+    return re.sub(r"\.00?$", "", number)
+
+
 class UnsupportedNumbers(AgainstContext):
-    """The share of the answer's numbers that are not in the context; 0 if it has none."""
+    """The share of the answer's numbers that are not in the context; 0 if it has none.
+
+    The numbers of a list's items do not count, and 5.00 is 5.
+    """
 
     type: Literal["unsupported_numbers"] = "unsupported_numbers"
     threshold: Number | None = 0.0
@@ -108,8 +115,9 @@ class UnsupportedNumbers(AgainstContext):
         return Scale(lower_is_better=True)
 
     def score(self, attempt: Attempt) -> Outcome:
-        known, said = set(numbers(_context(attempt))), numbers(attempt.uncited_answer)
-        new = [number for number in said if number not in known]
+        known = set(map(_value, numbers(_context(attempt))))
+        said = numbers(re.sub(r"(?m)^[ \t]*\d\d?[.)][ \t]", "", attempt.uncited_answer))
+        new = [number for number in said if _value(number) not in known]
         reason = f"not in the context: {some(new)}" if new else None
         return Outcome(len(new) / (len(said) or 1), reason)
 

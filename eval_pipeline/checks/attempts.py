@@ -79,13 +79,11 @@ class Attempt(NamedTuple):
         documents = self.documents
         for hit in hits:
             if hit.text is None and hit.source_id not in documents:
-                raise UnreadableError(
-                    f'the target gives no retrieved text of "{hit.source_id}", and it is not in '
-                    "the corpus"
-                    if documents
-                    else "the target gives no retrieved text, and the suite has no corpus to "
-                    "look in"
+                of = f' of "{hit.source_id}"' * bool(documents or self.reply.sparse)
+                where = (
+                    "it is not in the corpus" if documents else "the suite has no corpus to look in"
                 )
+                raise UnreadableError(f"the target gives no retrieved text{of}, and {where}")
         return [
             (hit.source_id, documents[hit.source_id or ""] if hit.text is None else hit.text)
             for hit in hits
@@ -111,11 +109,12 @@ def attempts_of(
     ids = not retrievals or any(hit.source_id for hit in retrievals)
     cites = any(answer.citations is not None for answer in answers)
     calls = any(answer.tool_calls is not None for answer in answers)
+    kinds = [[Reported(a, r, ids, cites, calls) for r in (False, True)] for a in (False, True)]
 
     def attempt(row: Answer) -> Attempt:
         retrieves = row.retrieved is not None if row.sparse else retrieval
-        reported = Reported(row.answer is not None, retrieves, ids, cites, calls)
-        hits = retrieved.get((row.case_id, row.sample), [])
+        reported = kinds[row.answer is not None][retrieves]
+        hits = retrieved.get((row.case_id, row.sample), ())
         return Attempt(case_by_id[row.case_id], row, hits, documents, judge, layout, reported)
 
     return {(row.case_id, row.sample): attempt(row) for row in answers}

@@ -48,6 +48,9 @@ class Outcome(NamedTuple):
     claims: Sequence[Claim] = ()
 
 
+_PASSED = Outcome(1.0)
+
+
 class Scale(NamedTuple):
     """What a check's scores are."""
 
@@ -214,4 +217,4 @@ class PassOrFail(Check):
 
     def score(self, attempt: Attempt) -> Outcome:
         fault = self.fault(attempt)
-        return Outcome(0.0 if fault else 1.0, fault)
+        return Outcome(0.0, fault) if fault else _PASSED

@@ -18,7 +18,7 @@ from eval_pipeline.checks.base import (
     Reading,
     Scale,
 )
-from eval_pipeline.checks.rows import Score
+from eval_pipeline.checks.rows import Score, reaches
 from eval_pipeline.datasets.cases import Case
 from eval_pipeline.errors import choices
 from eval_pipeline.options import Number, Text
@@ -142,7 +142,9 @@ class Classifier(Composite):
             return Outcome(None, f"{self.over} does not apply")
         if self.measure == "recall" and not positive:
             return Outcome(None, "the case is negative")
-        right = bool(scores[self.over].passed)
+        [part] = self.parts
+        score = scores[self.over].score or 0
+        right = reaches(score, part.threshold or 0, part.scale.lower_is_better)
         reason = f"{str(right).lower()} {'positive' if right == positive else 'negative'}"
         uncounted = {"precision": right != positive, "f1": right and not positive}
         return Outcome(0.5 if uncounted.get(self.measure) else float(right), reason)

@@ -1,19 +1,18 @@
 """Likeness to the expected answer."""
 
 from collections import Counter
+from contextlib import suppress
 from typing import ClassVar, Literal
 
 from pydantic import (
     Field,
 )
-from rapidfuzz import distance
 
 from eval_pipeline.checks.attempts import Attempt
 from eval_pipeline.checks.base import (
     Check,
     Outcome,
     PassOrFail,
-    ScoringError,
 )
 from eval_pipeline.checks.strings import CaseSensitive, comparable
 from eval_pipeline.datasets.cases import Case
@@ -43,20 +42,14 @@ class Equals(Compared, PassOrFail):
 
     type: Literal["equals"] = "equals"
     threshold: Number | None = 1.0
-    as_json: bool = Field(False, description="Compare them as JSON, whatever its layout.")
+    as_json: bool = Field(False, description="Ignore the layout of a JSON object or list.")
 
     def fault(self, attempt: Attempt) -> str | None:
         given, expected = self.texts(attempt)
-        if not self.as_json:
-            return None if given == expected else "differs from the expected answer"
-        try:
-            wanted = strict_json(expected)
-        except ValueError as error:
-            raise ScoringError(f"the expected answer is {error}") from error
-        try:
-            return None if same_json(strict_json(given), wanted) else "differs as JSON"
-        except ValueError as error:
-            return str(error)
+        with suppress(ValueError):
+            if self.as_json and isinstance(wanted := strict_json(expected), dict | list):
+                return None if same_json(strict_json(given), wanted) else "differs as JSON"
+        return None if given == expected else "differs from the expected answer"
 
 
 class Levenshtein(Compared):
@@ -66,6 +59,8 @@ class Levenshtein(Compared):
     threshold: Number | None = 0.9
 
     def score(self, attempt: Attempt) -> Outcome:
+        from rapidfuzz import distance
+
         texts = self.texts(attempt)
         edits, longer = distance.Levenshtein.distance(*texts), max(map(len, texts))
         if not edits:
@@ -137,4 +132,6 @@ class RougeL(ByWords):
     type: Literal["rouge_l"] = "rouge_l"
 
     def measure(self, given: list[str], expected: list[str]) -> float:
+        from rapidfuzz import distance
+
         return 2 * distance.LCSseq.similarity(given, expected) / (len(given) + len(expected))

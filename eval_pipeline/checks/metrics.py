@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from operator import attrgetter
 from statistics import quantiles
 
 from eval_pipeline.checks.rows import CheckDefinition, Metric, Score, Statistic
@@ -37,10 +38,14 @@ def summarise(checks: Iterable[CheckDefinition], scores: list[Score]) -> list[Me
         rows[score.check_name].append(score)
     metrics = []
     for name, group in rows.items():
-        values: dict[str, list[float]] = {}
-        for row in group:
-            if row.score is not None:
-                values.setdefault(row.case_id, []).append(row.score)
-        value, counts = statistic(kinds[name], values.values()), Counter(r.status for r in group)
+        cases: Iterable[list[float]]
+        if any(map(attrgetter("sample"), group)):
+            by_case: dict[str, list[float]] = {}
+            for row in (row for row in group if row.score is not None):
+                by_case.setdefault(row.case_id, []).append(row.score or 0.0)
+            cases = by_case.values()
+        else:  # With one sample of each, they weigh alike anyway.
+            cases = [[row.score for row in group if row.score is not None]]
+        value, counts = statistic(kinds[name], cases), Counter(map(attrgetter("status"), group))
         metrics.append(Metric(name, value, counts["scored"], counts["skipped"], counts["error"]))
     return metrics

@@ -1,15 +1,18 @@
 """Answers to scores."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
 
 from eval_pipeline.calling import CallError
 from eval_pipeline.checks.attempts import Attempt, Attempts, UnreadableError
-from eval_pipeline.checks.base import Check, ScoringError
+from eval_pipeline.checks.base import Check, Outcome, ScoringError
 from eval_pipeline.checks.python import prepared
 from eval_pipeline.checks.rows import CheckDefinition, Score, reaches
+from eval_pipeline.collector import no_collection
+from eval_pipeline.datasets.cases import Case
 from eval_pipeline.errors import InputError, described
 from eval_pipeline.judges.claims import Judge
 from eval_pipeline.judges.model import ModelJudge
@@ -33,7 +36,7 @@ def _with_parts(checks: Sequence[Check]) -> dict[str, Check]:
 def judge_tasks(checks: Sequence[Check], attempts: Attempts) -> Tasks[Score]:
     judged = {name: c for name, c in _with_parts(checks).items() if c.judged and not c.parts}
     return {
-        Purpose("judge", id, sample, name): partial(score_one, check, attempt)
+        Purpose("judge", id, sample, name): partial(_scorer(check), attempt, {})
         for (id, sample), attempt in attempts.items()
         for name, check in judged.items()
         if attempt.reply.error is None and check.covers(attempt.case)
@@ -44,7 +47,8 @@ def score_all(
     checks: Sequence[Check], attempts: Attempts, judge: Judge, concurrency: int, *, batch: bool
 ) -> list[Score]:
     """A row for every answer and each check that covers it. They are errors if the answer is."""
-    with prepared(checks) as ready:
+    ours = not any(check.code or check.judged for check in checks)
+    with prepared(checks) as ready, no_collection() if ours else nullcontext():
         return _score_all(ready, attempts, judge, concurrency, batch)
 
 
@@ -62,6 +66,7 @@ def _score_all(
     progress.begin("scores", len(attempts))
     scores: list[Score] = []
     needed, names = _with_parts(checks), [check.label for check in checks]
+    scorers = {name: _scorer(check) for name, check in needed.items()}
     for (id, sample), attempt in attempts.items():
         covering = [name for name, check in needed.items() if check.covers(attempt.case)]
         rows: dict[str, Score] = {}
@@ -70,9 +75,9 @@ def _score_all(
                 rows[name] = Score(id, sample, name, "error", reason=error)
         else:
             for name in covering:
-                row = judged.get((id, sample, name))
-                rows[name] = row or _announced(score_one(needed[name], attempt, rows))
-        scores += (rows[name] for name in names if name in rows)
+                row = judged.get((id, sample, name)) if judged else None
+                rows[name] = row or _announced(scorers[name](attempt, rows))
+        scores += [rows[name] for name in names if name in rows]
         progress.advance()
     return scores
 
@@ -85,32 +90,53 @@ def _announced(row: Score) -> Score:
     return row
 
 
-def score_one(check: Check, attempt: Attempt, earlier: Mapping[str, Score] = {}) -> Score:
-    """`earlier` holds the rows of its parts, by name."""
-    key = attempt.case.id, attempt.reply.sample, check.label
-    if label := check.lacks(attempt.case):
+def _scorer(check: Check) -> Callable[[Attempt, Mapping[str, Score]], Score]:
+    """Its second argument holds the rows of the check's parts, by name."""
+    if check.parts:
+        return lambda attempt, rows: combined(check, attempt.case, attempt.reply.sample, rows)
+    name, row = check.label, _rows_of(check)
+    lacks, blind, score = check.lacks, check.blind, check.score
+
+    def scorer(attempt: Attempt, _: Mapping[str, Score]) -> Score:
+        id, sample = attempt.case.id, attempt.reply.sample
+        if label := lacks(attempt.case):
+            return Score(id, sample, name, "skipped", reason=f"the case has no {label}")
+        if reason := blind(attempt.reported):
+            return Score(id, sample, name, "skipped", reason=reason)
+        try:
+            return row(id, sample, score(attempt))
+        except UnreadableError as lack:
+            return Score(id, sample, name, "skipped", reason=str(lack))
+        except (CallError, InputError):
+            raise  # The judge's, whose caller may try again.
+        except Exception as error:
+            told = str(error) if isinstance(error, ScoringError) else described(error)
+            return Score(id, sample, name, "error", reason=told)
+
+    return scorer
+
+
+def combined(check: Check, case: Case, sample: int, rows: Mapping[str, Score]) -> Score:
+    """The row of a check that is made of others, from theirs by name."""
+    key = case.id, sample, check.label
+    if label := check.lacks(case):
         return Score(*key, "skipped", reason=f"the case has no {label}")
-    if blind := check.blind(attempt.reported):
-        return Score(*key, "skipped", reason=blind)
-    parts = [earlier[part.label] for part in check.parts if part.label in earlier]
+    parts = [rows[part.label] for part in check.parts if part.label in rows]
     if failed := [part for part in parts if part.status == "error"]:
         return Score(*key, "error", reason=f"{failed[0].check_name}: {failed[0].reason}")
-    try:
-        if check.parts:
-            scored = {part.check_name: part for part in parts if part.score is not None}
-            score, reason, claims = check.combine(attempt.case, scored)
-        else:
-            score, reason, claims = check.score(attempt)
-    except UnreadableError as lack:
-        return Score(*key, "skipped", reason=str(lack))
-    except (CallError, InputError):
-        raise  # The judge's, whose caller may try again.
-    except Exception as error:
-        told = str(error) if isinstance(error, ScoringError) else described(error)
-        return Score(*key, "error", reason=told)
-    if score is None:
-        return Score(*key, "skipped", reason=reason)
-    bar = check.threshold
-    passed = None if bar is None else reaches(score, bar, check.scale.lower_is_better)
-    listed = json.dumps([c._asdict() for c in claims], ensure_ascii=False) if claims else None
-    return Score(*key, "scored", score, passed, reason, listed)
+    scored = {part.check_name: part for part in parts if part.score is not None}
+    return _rows_of(check)(case.id, sample, check.combine(case, scored))
+
+
+def _rows_of(check: Check) -> Callable[[str, int, Outcome], Score]:
+    name, bar, lower = check.label, check.threshold, check.scale.lower_is_better
+
+    def row(id: str, sample: int, outcome: Outcome) -> Score:
+        score, reason, claims = outcome
+        if score is None:
+            return Score(id, sample, name, "skipped", reason=reason)
+        passed = None if bar is None else reaches(score, bar, lower)
+        listed = json.dumps([c._asdict() for c in claims], ensure_ascii=False) if claims else None
+        return Score(id, sample, name, "scored", score, passed, reason, listed)
+
+    return row

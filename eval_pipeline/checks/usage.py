@@ -3,6 +3,7 @@
 A cached answer counts as it did when it was paid for. What the judge takes is no part of these.
 For `cost`, `tokens` and `latency`, `tolerance` is a share of the baseline's value, `threshold` and
 `floor` are upper limits, and `latency@p95` is short for `{type: latency, statistic: p95}`.
+With a `threshold`, each case is also held to the tolerance; for a limit alone, use a budget.
 """
 
 import json
@@ -14,6 +15,7 @@ from typing import Annotated, ClassVar, Literal
 from pydantic import (
     BeforeValidator,
     Field,
+    PlainSerializer,
 )
 
 from eval_pipeline.checks.attempts import Attempt, Reported, UnreadableError
@@ -98,8 +100,14 @@ class LatencyBudget(Budget):
 
 
 def _share(value: object) -> object:
-    percent = re.fullmatch(r"([\d.]+) *%", value) if isinstance(value, str) else None
-    return float(percent[1]) / 100 if percent else value
+    if isinstance(value, str) and (percent := re.fullmatch(r"([\d.]+) *%", value)):
+        return float(percent[1]) / 100
+    if isinstance(value, int | float) and value >= 1:
+        raise ValueError(
+            f"this is a share of the baseline's value, so {value} is {value:.0%}. Write it as a "
+            "percentage, such as 50%. For milliseconds, use tolerance_ms."
+        )
+    return value
 
 
 class Amount(UsageCheck):
@@ -108,6 +116,7 @@ class Amount(UsageCheck):
         Number | None,
         Field(ge=0),
         BeforeValidator(_share, json_schema_input_type=float | str | None),
+        PlainSerializer(lambda share: f"{share:.6%}" if share and share >= 1 else share),
     ] = None
 
     unit: ClassVar[Unit]

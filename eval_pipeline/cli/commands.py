@@ -165,9 +165,9 @@ def compare(
     no_fail: NoFail = False,
 ) -> int:
     """Gate a stored run, without loading the system under test."""
-    from eval_pipeline.cli import gating
+    from eval_pipeline.cli import comparing
 
-    code = gating.compare(suite, run, against, as_json)
+    code = comparing.compare(suite, run, against, as_json)
     return 0 if no_fail else code
 
 
@@ -271,6 +271,23 @@ def sql(
     from eval_pipeline.cli import reading
 
     reading.sql(suite, query, format)
+
+
+@app.command()
+def prune(
+    keep: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="Keep the last N runs.")
+    ] = None,
+    older_than: Annotated[
+        str | None, typer.Option(metavar="AGE", help="Keep runs younger than 12h, 30d or 8w.")
+    ] = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what would go.")] = False,
+    suite: SuiteFile = None,
+) -> None:
+    """Drop old runs, and what only they used. What a baseline needs stays."""
+    from eval_pipeline.cli import pruning
+
+    pruning.prune(suite, keep, older_than, dry_run)
 
 
 @app.command()

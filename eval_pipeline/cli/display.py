@@ -14,6 +14,7 @@ from eval_pipeline.reports.terminal import console, say
 from eval_pipeline.reports.wording import clipped
 
 SECONDS_BETWEEN_LINES = 5.0
+SECONDS_BETWEEN_UPDATES = 0.02
 MOST_LINES_OF_A_KIND = 10
 
 
@@ -40,14 +41,17 @@ class Display(Progress):
 
     def begin(self, stage: str, total: int) -> None:
         self._stage, self._total, self._done, self._failing = stage, total, 0, 0
-        self._began = self._last_line = time.monotonic()
+        self._began = self._last_line = self._last_update = time.monotonic()
         self.bar.reset(self._task, description=stage, total=total or None)
 
     def advance(self, items: int = 1) -> None:
         self._done += items
+        now = time.monotonic()
+        if now - self._last_update < SECONDS_BETWEEN_UPDATES and self._done < self._total:
+            return
+        self._last_update = now
         failing = f" · {self._failing:,} failing" if self._failing else ""
         self.bar.update(self._task, completed=self._done, description=self._stage + failing)
-        now = time.monotonic()
         if not self._out.is_terminal and now - self._last_line >= SECONDS_BETWEEN_LINES:
             self._last_line = now
             say(self._out, f"{self._stage} {self._done:,}/{self._total:,}{failing}")

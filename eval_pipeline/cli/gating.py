@@ -1,28 +1,23 @@
-"""`run` and `compare`."""
+"""`run`."""
 
 import sys
-from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
+from eval_pipeline.cli.comparing import print_outcome
 from eval_pipeline.cli.display import progress_display
 from eval_pipeline.dag.launch import dry_run, launch
 from eval_pipeline.errors import InputError
 from eval_pipeline.gate.findings import EXIT_CODES
-from eval_pipeline.gate.promotion import require_suite
-from eval_pipeline.lineage.pair import Pair
 from eval_pipeline.reports.estimate import estimate_as_json, print_estimate
 from eval_pipeline.reports.files import write_reports
-from eval_pipeline.reports.json import as_json
 from eval_pipeline.reports.report import Report
-from eval_pipeline.reports.result import Result
-from eval_pipeline.reports.terminal import console, print_result, say
+from eval_pipeline.reports.terminal import console, say
 from eval_pipeline.stages.flight import Flags, Request
 from eval_pipeline.stages.requesting import request_for
 from eval_pipeline.store.export import export_run
 from eval_pipeline.store.lookup import find_run, reference_of
 from eval_pipeline.store.store import Store
-from eval_pipeline.store.tables import CHANGES, REGRESSIONS
 from eval_pipeline.suite.loading import load_suite
 from eval_pipeline.suite.model import Suite
 from eval_pipeline.trials.refs import against_ref
@@ -53,7 +48,7 @@ def run(asked: Asked, json: bool, output: Path | None, require_baseline: bool) -
         if asked.ref is not None:
             request = against_ref(suite, request, asked.ref)
         result = launch(suite, request)
-    _print(result, json)
+    print_outcome(result, json)
     if output:
         store, record = Store(suite.store_path), find_run(suite, request.run_id)
         write_reports(Report(store, result, record, reference_of(suite, record)), output)
@@ -70,26 +65,3 @@ def estimate(asked: Asked, json: bool) -> None:
         sys.stdout.write(estimate_as_json(found))
     else:
         print_estimate(console(), found)
-
-
-def compare(path: Path | None, run: str, against: str, json: bool) -> int:
-    suite = load_suite(path)
-    baseline, candidate = find_run(suite, against), find_run(suite, run)
-    if against == "baseline":
-        require_suite(candidate, suite.name)
-    store = Store(suite.store_path)
-    result = Result.against(store, candidate, baseline)
-    # The comparison that a run made itself is stored with it already.
-    if run != "baseline" and baseline.run.run_id != candidate.run.baseline_run_id:
-        keep = partial(store.add_to_pair, candidate.run, baseline.run.run_id)
-        keep(REGRESSIONS, result.comparison.regressions)
-        keep(CHANGES, Pair(suite, baseline, candidate).all_changes())
-    _print(result, json)
-    return EXIT_CODES[result.comparison.verdict]
-
-
-def _print(result: Result, json: bool) -> None:
-    if json:
-        sys.stdout.write(as_json(result))
-    else:
-        print_result(console(), result)

@@ -1,6 +1,9 @@
 """`history`."""
 
+from collections.abc import Iterable
+from itertools import islice
 from pathlib import Path
+from typing import Any
 
 from eval_pipeline.cli.reading import baseline_if_whole
 from eval_pipeline.errors import InputError, choices, suggestion
@@ -9,8 +12,7 @@ from eval_pipeline.reports.terminal import console, say
 from eval_pipeline.reports.trends import print_credits, print_trend
 from eval_pipeline.store.record import Record
 from eval_pipeline.store.store import Store
-from eval_pipeline.store.tables import METRICS
-from eval_pipeline.store.views import query
+from eval_pipeline.store.tables import FOR_A_TREND, METRICS
 from eval_pipeline.suite.loading import load_suite
 
 _CREDITS = """
@@ -31,15 +33,13 @@ _INPUTS = """
 def history(path: Path | None, limit: int, check: str | None, input: str | None) -> None:
     suite, out = load_suite(path), console()
     store = Store(suite.store_path)
-    records = list(store.records(suite.name))
-    if not records:
+    if not (count := len(store.run_names(suite.name))):
         say(out, f'The suite "{suite.name}" has no runs yet. Start one with `eval-pipeline run`.')
         return
     if check is not None:
-        _require_check(records, check)
-    count = len(records)
+        _require_check(store.records(suite.name, METRICS), check)
     if input is not None:
-        credits = query(store, _CREDITS, [suite.name, input, check]).to_pylist()
+        credits = _query(store, _CREDITS, [suite.name, input, check])
         runs = list(dict.fromkeys(row["run_id"] for row in credits))
         count = len(runs)
         if credits:
@@ -48,12 +48,23 @@ def history(path: Path | None, limit: int, check: str | None, input: str | None)
             _require_input(store, suite.name, input)
             say(out, f"No movement is credited to {input}.")
     elif check is not None:
-        print_trend(out, check, ((r, _before(records, at)) for at, r in enumerate(records[:limit])))
+        older = store.records(suite.name, *FOR_A_TREND)
+        records = list(islice(older, limit))
+        listed = len(records)
+        records += islice((each for each in older if not each.run.is_experiment), 1)
+        print_trend(out, check, ((records[at], _before(records, at)) for at in range(listed)))
     else:
         baseline = baseline_if_whole(suite)
-        print_history(out, records[:limit], baseline.run.run_id if baseline else None)
+        records = list(islice(store.records(suite.name, METRICS), limit))
+        print_history(out, records, baseline.run.run_id if baseline else None)
     if count > limit:
         say(out, f"… and {count - limit:,} older; --limit lists more", "dim")
+
+
+def _query(store: Store, sql: str, parameters: list[Any]) -> list[dict[str, Any]]:
+    from eval_pipeline.store.views import query
+
+    return list(query(store, sql, parameters).to_pylist())
 
 
 def _before(records: list[Record], at: int) -> Record | None:
@@ -61,14 +72,17 @@ def _before(records: list[Record], at: int) -> Record | None:
     return next((record for record in records[at + 1 :] if not record.run.is_experiment), None)
 
 
-def _require_check(records: list[Record], name: str) -> None:
-    if not any(metric.check_name == name for record in records for metric in record[METRICS]):
-        known = [metric.check_name for metric in records[0][METRICS]]
-        raise InputError(f'--check: no run has a check "{name}".{choices(name, known)}')
+def _require_check(records: Iterable[Record], name: str) -> None:
+    known: dict[str, None] = {}
+    for record in records:
+        known |= dict.fromkeys(metric.check_name for metric in record[METRICS])
+        if name in known:
+            return
+    raise InputError(f'--check: no run has a check "{name}".{choices(name, list(known))}')
 
 
 def _require_input(store: Store, suite: str, name: str) -> None:
-    known = query(store, _INPUTS, [suite])["input"].to_pylist()
+    known = [row["input"] for row in _query(store, _INPUTS, [suite])]
     if name not in known:
         meant = next((each for each in known if each.endswith((f":{name}", f".{name}"))), name)
         raise InputError(f'--input: no run has an input "{name}".{suggestion(meant, known)}')

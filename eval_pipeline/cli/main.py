@@ -1,5 +1,7 @@
 """The entry point, and the exit code of whatever goes wrong."""
 
+import atexit
+import errno
 import gc
 import io
 import sys
@@ -11,17 +13,25 @@ import typer
 from eval_pipeline.cli.commands import app
 from eval_pipeline.errors import InputError
 
+UNJUDGED = 2
 BAD_INPUT = 64
 OUR_BUG = 70
 INTERRUPTED = 130
 BROKEN_PIPE = 141
 
-ALLOCATIONS_PER_COLLECTION = 50_000
+FULL_DISK = (
+    "The disk is full. Nothing that was stored is lost. Make room, as with `eval-pipeline prune`; "
+    "`run --resume` then keeps the answers that had come in."
+)
+
+ALLOCATIONS_PER_COLLECTION = 200_000
 """At Python's default, walking the objects of Dagster and LlamaIndex takes seconds of each run."""
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    gc.set_threshold(ALLOCATIONS_PER_COLLECTION)
+    gc.set_threshold(ALLOCATIONS_PER_COLLECTION, 100)
+    if arguments is None:  # The process is ours, and need not walk every object as it ends.
+        atexit.register(gc.freeze)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
@@ -29,7 +39,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         return int(app(arguments or ["--help"], "eval-pipeline", standalone_mode=False) or 0)
     except InputError as error:
-        return _fail(str(error), BAD_INPUT)
+        return _fail(FULL_DISK, UNJUDGED) if _is_full_disk(error) else _fail(str(error), BAD_INPUT)
     except typer.TyperException as error:
         return _fail(
             f"{error.format_message().replace('Value error, ', '')}\nSee `eval-pipeline --help`.",
@@ -41,7 +51,22 @@ def main(arguments: Sequence[str] | None = None) -> int:
         # Libraries end with code 1 when the reader of our output goes away, and 1 is a verdict.
         if isinstance(error, BrokenPipeError) or isinstance(error.__context__, BrokenPipeError):
             return BROKEN_PIPE
+        if _is_full_disk(error):
+            return _fail(FULL_DISK, UNJUDGED)
         return _fail(f"{traceback.format_exc()}\nThis is a bug in eval-pipeline.", OUR_BUG)
+
+
+def _is_full_disk(error: BaseException | None) -> bool:
+    """It may come wrapped by Dagster, whose own databases may be what could not grow."""
+    for _ in range(20):
+        full = getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT)
+        if full or getattr(error, "sqlite_errorname", None) in (
+            "SQLITE_FULL",
+            "SQLITE_IOERR_SHMSIZE",
+        ):
+            return True
+        error = error and (error.__cause__ or error.__context__)
+    return False
 
 
 def _fail(message: str, code: int) -> int:

@@ -12,7 +12,6 @@ from eval_pipeline.store.baseline import DamagedBaselineError
 from eval_pipeline.store.lookup import baseline_of, find_run, reference_of
 from eval_pipeline.store.record import Record
 from eval_pipeline.store.store import Store
-from eval_pipeline.store.views import query
 from eval_pipeline.suite.loading import load_suite
 from eval_pipeline.suite.model import Suite
 
@@ -36,6 +35,8 @@ def show(path: Path | None, run: str, case_id: str) -> None:
 
 
 def sql(path: Path | None, statement: str, format: str) -> None:
+    from eval_pipeline.store.views import query
+
     rows = query(Store(load_suite(path).store_path), statement)
     if format == "table":
         print_rows(console(), rows)

@@ -13,7 +13,7 @@ from eval_pipeline.files.text import shown
 from eval_pipeline.redaction import Redactor
 from eval_pipeline.stages.flight import Flags, Flight, Request
 from eval_pipeline.stages.graph import graph
-from eval_pipeline.stages.start import start
+from eval_pipeline.stages.start import LIVE, start
 from eval_pipeline.store.store import Store
 from eval_pipeline.suite.model import Suite
 from eval_pipeline.watching.alerts import alert_broken
@@ -103,9 +103,11 @@ def _join(
     context: dg.AssetExecutionContext, defined: Suite, current: Callable[[], Suite]
 ) -> Flight:
     """The run that this step belongs to. The first step to arrive starts it."""
+    run = context.run
+    if flight := LIVE.get(run.run_id):
+        return flight
     store = Store(defined.store_path)
     store.create()
-    run = context.run
     steps = run.step_keys_to_execute or [node.name for node in context.job_def.nodes]
     selected = [
         (slug, name)

@@ -4,6 +4,7 @@ A function's name is its asset's, and its docstring is the description in Dagste
 """
 
 from collections.abc import Callable, Sequence
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import dagster as dg
@@ -20,6 +21,9 @@ from eval_pipeline.store.tables import Row, Table
 from eval_pipeline.watching.alerts import alert
 
 GATE = "gate"
+
+_TIMED = ("latency_ms", "latencies", "attempts")
+_UNTIMED = attrgetter(*(name for name in tables.ANSWERS.schema.names if name not in _TIMED))
 
 
 class Made(NamedTuple):
@@ -82,7 +86,7 @@ def baseline(flight: Flight) -> Made:
     if record is None:
         return _made(tables.METRICS, [], run_id="none yet")
     metadata = describe(tables.METRICS, record[tables.METRICS]) | {"run_id": record.run.run_id}
-    return Made(content_version([record.run.run_id, record[tables.SCORES]]), metadata)
+    return Made(content_version([record.run.run_id, record[tables.METRICS]]), metadata)
 
 
 def chunks(flight: Flight) -> Made:
@@ -111,9 +115,7 @@ def answers(flight: Flight) -> Made:
         asking.ask(flight)
     rows = flight.staging.read(tables.ANSWERS)
     errors = sum(row.error is not None for row in rows)
-    version = content_version(
-        [row._replace(latency_ms=None, latencies=None, attempts=None) for row in rows]
-    )
+    version = content_version([*map(_UNTIMED, rows)])
     return Made(
         version, describe(tables.ANSWERS, rows) | {"errors": errors} | _spend(flight, "target")
     )

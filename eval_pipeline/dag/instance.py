@@ -2,12 +2,12 @@
 
 import re
 import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager
+import sqlite3
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 
 import dagster as dg
-from filelock import FileLock
 
 from eval_pipeline.errors import InputError
 from eval_pipeline.files.atomic import write_atomically
@@ -39,7 +39,7 @@ def project_instance(store: Store) -> Iterator[dg.DagsterInstance]:
     store.create()
     # Two first starts at once, or one that is killed, can leave the databases unopenable. So they
     # are made under a lock, and moved into place when they are whole.
-    with FileLock(store.root / "dagster.lock"):
+    with store.lock("dagster"):
         if not home.exists():
             fresh = store.root / "dagster.partial"
             shutil.rmtree(fresh, ignore_errors=True)
@@ -53,6 +53,29 @@ def project_instance(store: Store) -> Iterator[dg.DagsterInstance]:
             if run and not run.is_finished:
                 instance.report_run_failed(run, "The process of this run was killed.")
         yield instance
+
+
+@contextmanager
+def kept_open(store: Store, run_id: str) -> Iterator[None]:
+    """Dagster connects for each event, and SQLite tidies its files whenever the last one leaves."""
+    with ExitStack() as stack:
+        for name in ("index", run_id):
+            if (folder := dagster_home(store) / "history" / "runs").is_dir():
+                idle = stack.enter_context(closing(sqlite3.connect(folder / f"{name}.db")))
+                with suppress(sqlite3.OperationalError):  # It is busy; this only saves time.
+                    idle.execute("PRAGMA journal_mode = WAL")
+                    idle.execute("SELECT count(*) FROM sqlite_master")
+        yield
+
+
+def forget_runs(store: Store, run_ids: Iterable[str]) -> None:
+    """Dagster empties a run's database of events, but leaves the file."""
+    with project_instance(store) as instance:
+        for run_id in run_ids:
+            if instance.has_run(run_id):
+                instance.delete_run(run_id)
+            for file in (dagster_home(store) / "history" / "runs").glob(f"{run_id}.db*"):
+                file.unlink()
 
 
 def _open(home: Path) -> dg.DagsterInstance:

@@ -1,5 +1,7 @@
 """Materializing a suite's assets in this process."""
 
+from contextlib import nullcontext
+
 from eval_pipeline.reports.estimate import Estimate
 from eval_pipeline.reports.result import Result
 from eval_pipeline.stages.estimate import estimate
@@ -14,7 +16,7 @@ def launch(suite: Suite, request: Request) -> Result:
     # It starts before Dagster is imported, so that bad input is refused at once and leaves no run.
     with started(suite, request) as flight:
         _materialize(suite, flight.store, request)
-    record = flight.store.find(request.run_id)
+    record = flight.committed or flight.store.find(request.run_id)
     assert record is not None
     return Result.stored(flight.store, record.run)
 
@@ -29,13 +31,16 @@ def _materialize(suite: Suite, store: Store, request: Request) -> None:
 
     from eval_pipeline.dag.assets import TRIGGER_TAG, job_name
     from eval_pipeline.dag.definitions import suite_definitions
-    from eval_pipeline.dag.instance import project_instance
+    from eval_pipeline.dag.instance import kept_open, project_instance
 
     job = suite_definitions(suite, lambda: suite).resolve_job_def(job_name(suite))
     selection = [dg.AssetKey([suite.slug, name]) for name in request.assets]
     # A run aside says nothing of the project's assets, and may be under another Dagster.
     aside = request.trigger in ASIDE
-    with dg.DagsterInstance.ephemeral() if aside else project_instance(store) as instance:
+    with (
+        dg.DagsterInstance.ephemeral() if aside else project_instance(store) as instance,
+        nullcontext() if aside else kept_open(store, request.run_id),
+    ):
         try:
             job.execute_in_process(
                 instance=instance,

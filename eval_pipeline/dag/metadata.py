@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from typing import Any
 
 import dagster as dg
+from pydantic_core import to_json
 
-from eval_pipeline.hashing import hash_bytes
+from eval_pipeline.hashing import hash_bytes, hash_value
 from eval_pipeline.reports import markdown
 from eval_pipeline.store.tables import Row, Table
 
@@ -29,4 +30,7 @@ def _cell(value: object) -> str:
 
 
 def content_version(rows: Sequence[object]) -> dg.DataVersion:
-    return dg.DataVersion(hash_bytes(repr(rows).encode()))
+    parts = (rows[start : start + 2048] for start in range(0, len(rows), 2048))
+    plain = ([tuple(row) if isinstance(row, tuple) else row for row in part] for part in parts)
+    hashes = [hash_bytes(to_json(part, bytes_mode="base64")) for part in plain]
+    return dg.DataVersion(hash_value(hashes))

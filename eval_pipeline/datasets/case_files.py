@@ -18,6 +18,8 @@ from eval_pipeline.files.text import shown
 from eval_pipeline.notices import notice
 from eval_pipeline.options import explain
 
+_OF_A_CASE = frozenset(CASE_FIELDS)
+
 
 class CaseFile(NamedTuple):
     cases: list[Case]
@@ -130,8 +132,10 @@ def _case(entry: Entry, needs_question: bool, problems: list[str]) -> Case | Non
     if needs_question and "question" not in entry.fields:
         problems.append(f"{entry.place}: question: is empty. Fill it in, or remove the case.")
         return None
-    data = {"id": entry.id} | {key: entry.fields[key] for key in CASE_FIELDS if key in entry.fields}
-    if cells.NO.fullmatch(str(entry.fields.get("answerable"))):
+    data = {"id": entry.id} | {
+        key: value for key, value in entry.fields.items() if key in _OF_A_CASE
+    }
+    if "answerable" in entry.fields and cells.NO.fullmatch(str(entry.fields["answerable"])):
         data.setdefault("expected_sources", [])
     if isinstance(data.get("checks"), dict):
         data["checks"] = [data["checks"]]
@@ -143,6 +147,8 @@ def _case(entry: Entry, needs_question: bool, problems: list[str]) -> Case | Non
 
 
 def _with_document_ids(case: Case, known: set[str] | None, place: str, problems: list[str]) -> Case:
+    if not (case.expected_sources or case.expected_citations):
+        return case
     ids: dict[str, str] = {}
     for label in dict.fromkeys([*(case.expected_sources or ()), *case.expected_citations]):
         id = bare(label) if known is None else document_id(label, known)

@@ -1,7 +1,7 @@
 """A case: one question, and the labels that say what a good answer is."""
 
 import unicodedata
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field, JsonValue
@@ -17,6 +17,8 @@ LABELS = frozenset(
     {"expected_answer", "expected_sources", "expected_evidence", "expected_citations"}
     | {"required_facts", "expected_class", "context"}
 )
+_NONE_BY_DEFAULT = ("expected_answer", "expected_sources")
+_UNLABELLED = hash_value({})
 
 
 def _graded(value: object) -> object:
@@ -55,7 +57,9 @@ class Case(Options):
 
     def relabelled(self, ids: Mapping[str, str]) -> "Case":
         """With each expected source or citation that is a key of `ids` under its value."""
-        if not any(id in ids for id in (*(self.expected_sources or ()), *self.expected_citations)):
+        if not ids or not any(
+            id in ids for id in (*(self.expected_sources or ()), *self.expected_citations)
+        ):
             return self
         sources: dict[str, float] = {}
         for label, grade in (self.expected_sources or {}).items():
@@ -95,10 +99,18 @@ class Case(Options):
     @property
     def labels_hash(self) -> str:
         """The part of the case's identity that only checks see. Unset labels do not enter it."""
-        labels = self.model_dump(include=set(LABELS), exclude_defaults=True)
+        labels = self.filled(LABELS)
         if self.checks:
             labels["checks"] = {
                 check["name"]: {key: value for key, value in check.items() if key not in GATING}
                 for check in self.checks
             }
-        return hash_value(labels)
+        return hash_value(labels) if labels else _UNLABELLED
+
+    def filled(self, fields: Set[str]) -> dict[str, Any]:
+        """Those of them that have other than their default."""
+        return {
+            key: value
+            for key, value in vars(self).items()
+            if key in fields and (value or (value is not None and key in _NONE_BY_DEFAULT))
+        }

@@ -149,6 +149,10 @@ def _fields(
 def _from_text(
     field: str, column: str, text: str, dialect: Dialect, documents: Collection[str], tabular: bool
 ) -> Any:
+    if field in ("id", "question"):
+        return text
+    if field == "required_facts" and tabular and isinstance(cells.structure(text), str):
+        return cells.texts(re.sub(r"[;\n]", "|", text), "|")
     if field in _NAMES:
         return cells.names(text, documents, split=tabular)
     if field in _TEXTS:

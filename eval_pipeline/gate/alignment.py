@@ -58,7 +58,7 @@ def rescored(candidate: Record, baseline: Record) -> list[Score]:
 def baseline_scores(candidate: Record, baseline: Record) -> list[Score]:
     """The baseline's own, but for those that the candidate's run scored again."""
     again = {row[:3]: row for row in rescored(candidate, baseline)}
-    return [again.get(row[:3], row) for row in baseline[SCORES]]
+    return [again.get(row[:3], row) for row in baseline[SCORES]] if again else baseline[SCORES]
 
 
 def comparable_scores(
@@ -72,7 +72,9 @@ def comparable_scores(
     comparable = grouped([])
     lacking: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
     for name in shared.checks:
-        comparable[name] = {id: rows for id, rows in old[name].items() if id in shared.cases}
+        comparable[name] = dict(old[name])
+        for id in old[name].keys() - shared.cases.keys():
+            del comparable[name][id]
         # A check covers only some cases, and what it covers in one run alone is not compared.
         outdated = shared.outdated(name)
         covered = {r.case_id for r in candidate[SCORES] if r.check_name == name} if outdated else ()
@@ -147,7 +149,9 @@ def _note_checks(
 def _difference(before: str, after: str) -> str:
     old, new = json.loads(before), json.loads(after)
     return ", ".join(
-        f"{key}: {old.get(key, 'default')} → {new.get(key, 'default')}"
+        f"other {key}"
+        if isinstance(new.get(key), dict)
+        else f"{key}: {old.get(key, 'default')} → {new.get(key, 'default')}"
         for key in sorted(old | new)
         if old.get(key) != new.get(key)
     )

@@ -104,7 +104,7 @@ def errors(record: Record, where: str = "", known: Set[tuple[str, str]] = frozen
 
 
 def _summary(check: CheckDefinition, metric: Metric, scores: CaseScores) -> CheckSummary:
-    passed = sum(bool(row.passed) for rows in scores.values() for row in rows)
+    passed = sum([1 for rows in scores.values() for row in rows if row.passed])
     counts = metric.scored, metric.skipped, metric.errors
     shown = None if check.threshold is None else passed
     summary = CheckSummary(check.check_name, check.gate, metric.value, *counts, shown)

@@ -28,7 +28,7 @@ def floors(reference: Record, name: str, checks: list[Paired], found: Comparison
     }
     excused = [
         check.check_name
-        for check, summary, *_ in checks
+        for check, summary in ((each.check, each.summary) for each in checks)
         if check.check_name in under
         and any(rules.under_floor(check, summary))
         and not (found.samples == 1 and rules.mean_is_beyond(check, summary))

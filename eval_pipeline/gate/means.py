@@ -2,13 +2,13 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from itertools import chain
 
 from eval_pipeline.checks.metrics import pooled
-from eval_pipeline.errors import counted, some
+from eval_pipeline.errors import counted, figure, some
 from eval_pipeline.gate import rules, statistics
-from eval_pipeline.gate.findings import Comparison, Movement
+from eval_pipeline.gate.findings import Comparison
 from eval_pipeline.gate.pairing import Paired, values
 
 
@@ -17,20 +17,16 @@ def weigh(checks: list[Paired], clusters: Mapping[str, str], found: Comparison) 
 
     `clusters` is by case; one that it lacks is a cluster of its own.
     """
-    gated = [each for each in checks if each.pairs and each.check.gate != "off"]
+    gated = [each for each in checks if each.shared and each.check.gate != "off"]
     alpha = found.alpha / 2  # The other half is for single cases.
     level = alpha / max(len(gated), 1)
     p_values = {}
     for paired in checks:
         check, summary = paired.check, paired.summary
-        groups: dict[object, list[Movement]] = defaultdict(list)
-        for move in paired.pairs:
-            groups[clusters.get(move.case_id) or (move.case_id,)].append(move)
-        sums = [math.fsum(m.candidate - m.baseline for m in group) for group in groups.values()]
-        sizes = [*map(len, groups.values())]
+        sums, sizes = _by_cluster(paired, clusters)
         if check.statistic == "mean":
             summary.interval = statistics.interval(sums, sizes, found.alpha)
-        if not paired.pairs or check.gate == "off":
+        if not paired.shared or check.gate == "off":
             continue
         allowed = check.allowance(summary.baseline or 0)
         if found.samples == 1:
@@ -42,7 +38,7 @@ def weigh(checks: list[Paired], clusters: Mapping[str, str], found: Comparison) 
             if math.fsum(sums) * check.sign < 0:
                 summary.p_value = statistics.sign_flip([s * check.sign for s in sums], level)
         elif rules.mean_is_beyond(check, summary):
-            summary.p_value = _swap_test(paired, groups.values(), level)
+            summary.p_value = _shuffle_test(paired, level)
         p_values[check.check_name] = summary.p_value or 1.0
     significant = statistics.holm(p_values, alpha)
     if found.samples > 1:
@@ -50,14 +46,26 @@ def weigh(checks: list[Paired], clusters: Mapping[str, str], found: Comparison) 
     return significant
 
 
-def _swap_test(paired: Paired, groups: Iterable[list[Movement]], level: float) -> float:
-    check, sides = paired.check, []
-    for group in groups:
-        old, new = paired.samples(move.case_id for move in group)
-        sides.append(([*chain(*old)], [*chain(*new)]))
-    return statistics.swap(
-        sides, lambda scores: pooled(check.statistic, scores) * check.sign, level
-    )
+def _by_cluster(paired: Paired, clusters: Mapping[str, str]) -> tuple[list[float], list[int]]:
+    """The sum of each one's differences, and its size."""
+    if not clusters:
+        return [row[2] - row[1] for row in paired.shared], [1] * len(paired.shared)
+    groups: dict[object, list[float]] = defaultdict(list)
+    for id, before, after, _ in paired.shared:
+        groups[clusters.get(id) or (id,)].append(after - before)
+    return [*map(math.fsum, groups.values())], [*map(len, groups.values())]
+
+
+def _shuffle_test(paired: Paired, level: float) -> float:
+    """A percentile is tested by how many samples lie past that of both runs together."""
+    check, sides = paired.check, paired.samples(pair.case_id for pair in paired.pairs)
+    middle = pooled(check.statistic, [*chain(*sides[0], *sides[1])])
+
+    def goodness(score: float) -> float:
+        return check.sign * ((score > middle) - (score < middle) if check.unit else score)
+
+    cases = zip(*([[*map(goodness, samples)] for samples in side] for side in sides), strict=True)
+    return statistics.shuffle(list(cases), level)
 
 
 def _noise(paired: Paired) -> float:
@@ -79,13 +87,13 @@ def _note_doubts(
             f"The suite is too small to tell a drop in the mean of {some(blind)} from noise: that "
             f"takes at least {fewest} {'clusters' if clustered else 'cases'}."
         )
-    for check, summary, *_ in gated:
+    for check, summary in ((each.check, each.summary) for each in gated):
         name, sure = check.check_name, summary.detectable
         doubtful = check.gate == "mean" and name not in significant and name not in blind
         if doubtful and rules.mean_is_beyond(check, summary):
             way = "rose" if check.lower_is_better else "fell"
             found.notes.append(
-                f"{name} {way} by {abs(summary.delta or 0):#.3g}, which may be noise. With "
+                f"{name} {way} by {figure(abs(summary.delta or 0))}, which may be noise. With "
                 f"{counted(summary.compared, 'case')}, the suite is too small to be sure"
-                + ("." if sure is None else f" of a drop under {sure:#.2g}.")
+                + ("." if sure is None else f" of a drop under {figure(sure, 2)}.")
             )

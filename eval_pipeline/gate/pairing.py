@@ -3,7 +3,8 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterable
-from typing import NamedTuple
+from dataclasses import dataclass, field
+from functools import cached_property
 
 from eval_pipeline.checks.metrics import mean, statistic
 from eval_pipeline.checks.rows import EPSILON, CheckDefinition, Score
@@ -14,14 +15,24 @@ CaseScores = dict[str, list[Score]]
 """One check's rows, by case."""
 
 
-class Paired(NamedTuple):
+@dataclass
+class Paired:
     check: CheckDefinition
     summary: CheckSummary
     old: CaseScores
     new: CaseScores
-    pairs: list[Movement]
-    """Every case that both runs scored, whether or not it moved."""
-    moved: list[Movement]
+    shared: list[tuple[str, float, float, str | None]]
+    """Every case that both runs scored, with its two scores and today's reason."""
+    moved: list[Movement] = field(default_factory=list)
+
+    @cached_property
+    def pairs(self) -> list[Movement]:
+        """All of `shared`, whether or not it moved."""
+        return self.movements(self.shared)
+
+    def movements(self, rows: Iterable[tuple[str, float, float, str | None]]) -> list[Movement]:
+        name, weight = self.check.check_name, self.summary.weight
+        return [Movement(name, *row, weight) for row in rows]
 
     def samples(self, ids: Iterable[str]) -> tuple[list[list[float]], list[list[float]]]:
         """Of those cases, in the baseline and in the candidate."""
@@ -52,6 +63,9 @@ def pair(
     shared, lost, failing, sign = [], [], [], check.sign
     for case_id, rows in old.items():
         now = new.get(case_id, [])
+        if len(rows) == len(now) == 1 and None not in (rows[0].score, now[0].score):
+            shared.append((case_id, rows[0].score or 0.0, now[0].score or 0.0, now[0].reason))
+            continue
         before, after = mean(values(rows)), mean(values(now))
         if before is not None and after is not None:
             worst = min(
@@ -73,31 +87,29 @@ def pair(
             f"{check.check_name} no longer scores {counted(len(lost), 'case')} "
             f"({some(lost)}): {reason}."
         )
-    paired = Paired(check, summary, old, new, [], [])
+    paired = Paired(check, summary, old, new, shared)
     if shared:
-        _measure(paired, shared)
+        _measure(paired)
     return paired
 
 
-def _measure(paired: Paired, shared: list[tuple[str, float, float, str | None]]) -> None:
-    check, summary, _, _, pairs, moved = paired
+def _measure(paired: Paired) -> None:
+    check, summary, shared, moved = paired.check, paired.summary, paired.shared, paired.moved
+    changed = [row for row in shared if abs(row[2] - row[1]) > EPSILON]
     if check.statistic == "mean":
-        changes = [after - before for _, before, after, _ in shared]
-        baseline = math.fsum(each[1] for each in shared) / len(shared)
-        delta = math.fsum(each for each in changes if abs(each) > EPSILON) / len(shared)
+        baseline = math.fsum([row[1] for row in shared]) / len(shared)
+        delta = math.fsum(after - before for _, before, after, _ in changed) / len(shared)
     else:
         sides = paired.samples(each[0] for each in shared)
         baseline, now = (statistic(check.statistic, side) or 0.0 for side in sides)
         delta = now - baseline
     summary.compared, summary.baseline, summary.delta = len(shared), baseline, delta
-    name, weight = check.check_name, summary.weight
-    pairs += (Movement(name, *each, weight) for each in shared)
-    moved += (each for each in pairs if abs(each.candidate - each.baseline) > EPSILON)
+    moved += paired.movements(changed)
     # No two timings are equal, so they count as moved only where the gate could care.
     if check.unit == "ms" and abs(delta) <= check.allowance(baseline):
         moved[:] = (each for each in moved if check.gate == "case" and _matters(check, each))
     summary.losses = sum(move.gain < 0 for move in moved)
-    summary.wins, summary.ties = len(moved) - summary.losses, len(pairs) - len(moved)
+    summary.wins, summary.ties = len(moved) - summary.losses, len(shared) - len(moved)
 
 
 def _matters(check: CheckDefinition, move: Movement) -> bool:

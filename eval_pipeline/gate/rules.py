@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterator, Mapping
 from typing import NamedTuple
 
 from eval_pipeline.checks.rows import CheckDefinition
+from eval_pipeline.errors import counted
 from eval_pipeline.gate.findings import CheckSummary, Movement
 from eval_pipeline.store.rows import Regression, Run
 from eval_pipeline.suite.model import DEFAULT_ALPHA
@@ -41,6 +42,9 @@ def fallen_mean(check: CheckDefinition, summary: CheckSummary) -> Iterator[Regre
     before, delta, p = summary.baseline, summary.delta, summary.p_value
     if before is not None and delta and mean_is_beyond(check, summary):
         reason = None if p is None else f"more than noise (p = {p:.2g})"
+        if check.statistic != "mean":
+            which = f"this is the {check.statistic} of {counted(summary.compared, 'case')}"
+            reason = "; ".join(filter(None, [which, reason]))
         limit = check.allowance(before)
         yield Regression(check.check_name, None, before, before + delta, "mean", limit, reason)
 

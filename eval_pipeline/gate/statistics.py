@@ -2,7 +2,7 @@
 
 import math
 import random
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import cache
 from itertools import count, takewhile
 from statistics import NormalDist
@@ -46,24 +46,13 @@ def sign_flip(differences: Sequence[float], level: float) -> float:
     )
 
 
-def swap(
-    clusters: Sequence[tuple[list[float], list[float]]],
-    goodness: Callable[[list[float]], float],
-    level: float,
-) -> float:
-    """The same chance for any other statistic, with each cluster's old and new scores swapped."""
-    rng, resamples = random.Random(0), math.ceil(10 / level)
-
-    def gain(swaps: Iterable[bool]) -> float:
-        sides: tuple[list[float], list[float]] = [], []
-        for (old, new), swapped in zip(clusters, swaps, strict=True):
-            sides[swapped].extend(old)
-            sides[not swapped].extend(new)
-        return goodness(sides[1]) - goodness(sides[0])
-
-    found, as_low = gain(False for _ in clusters), 1
+def shuffle(cases: Sequence[tuple[list[float], list[float]]], level: float) -> float:
+    """The chance of new scores that sum this low, if each case's old and new ones were alike."""
+    varied = [(old + new, len(new)) for old, new in cases if len({*old, *new}) > 1]
+    found = math.fsum(score for scores, new in varied for score in scores[-new:])
+    rng, resamples, as_low = random.Random(0), math.ceil(10 / level), 1
     for tried in range(1, resamples + 1):
-        as_low += gain(rng.random() < 0.5 for _ in clusters) <= found + EPSILON
+        as_low += sum(sum(rng.sample(scores, new)) for scores, new in varied) <= found + EPSILON
         if as_low > ENOUGH_AS_LOW:
             return as_low / (tried + 1)
     return as_low / (resamples + 1)
@@ -83,6 +72,8 @@ def interval(
     clusters, cases = len(sums), sum(sizes)
     if clusters < 2:
         return None
+    if not any(sums):
+        return 0.0, 0.0
     mean = math.fsum(sums) / cases
     spread = math.hypot(*(total - mean * size for total, size in zip(sums, sizes, strict=True)))
     if spread <= EPSILON:

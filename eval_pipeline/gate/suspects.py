@@ -16,7 +16,8 @@ def find_suspects(checks: list[Paired], alpha: float) -> list[Suspect]:
     """The largest drop first. `alpha` is what this rule may spend."""
     found: list[tuple[Movement, float, int]] = []
     graded, unsuspected = set(), 0
-    for check, _, old, new, pairs, _ in (each for each in checks if each.check.gate == "case"):
+    for paired in (each for each in checks if each.check.gate == "case"):
+        check, old, new, pairs = paired.check, paired.old, paired.new, paired.pairs
         if {score for side in (old, new) for rows in side.values() for score in values(rows)} - {
             0,
             1,

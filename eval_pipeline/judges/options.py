@@ -7,9 +7,11 @@ from pydantic import Field, PlainSerializer, PlainValidator, SerializationInfo
 
 from eval_pipeline.errors import suggestion
 from eval_pipeline.judges import prompts
-from eval_pipeline.judges.offline import OfflineJudge
 from eval_pipeline.llm.options import ModelOptions
 from eval_pipeline.options import Integer, Number, short_form
+
+OFFLINE_IDENTITY = "offline/1"
+"""Raise the number with any change, in `offline` or `text`, that can alter a verdict."""
 
 
 class JudgeOptions(ModelOptions):
@@ -39,6 +41,6 @@ JudgeChoice = Annotated[
 def judge_identity(judge: JudgeChoice) -> str:
     """The endpoint is left out, so that a laptop and CI may reach one model by different routes."""
     if judge == "offline":
-        return OfflineJudge.identity
+        return OFFLINE_IDENTITY
     sampling = f" {json.dumps(judge.sampling, sort_keys=True)}" if judge.sampling else ""
     return f"{judge.model}{sampling} prompts/{prompts.VERSION}"

@@ -1,15 +1,14 @@
 """Putting many things to a judge: from the cache, then several at a time or in batches."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
 from typing import TypeVar
 
 from eval_pipeline.calling import GIVE_UP_AFTER, Called, Policy, call_all
 from eval_pipeline.errors import InputError
-from eval_pipeline.judges.claims import Judge
+from eval_pipeline.judges.claims import Claim, Judge
 from eval_pipeline.judges.model import ModelJudge
-from eval_pipeline.judges.offline import OfflineJudge
-from eval_pipeline.judges.options import JudgeChoice
+from eval_pipeline.judges.options import OFFLINE_IDENTITY, JudgeChoice
 from eval_pipeline.llm.ledger import Purpose
 from eval_pipeline.llm.model import DeferredError, Meter, Request, serving
 
@@ -18,10 +17,21 @@ Tasks = Mapping[Purpose, Callable[[], Value]]
 """Each puts one thing to the judge."""
 
 
+class _Offline:
+    """Its patterns are slow to compile, so it is imported at the first answer."""
+
+    identity = OFFLINE_IDENTITY
+
+    def claims(self, question: str, answer: str, context: Sequence[str]) -> list[Claim]:
+        from eval_pipeline.judges.offline import OfflineJudge
+
+        return OfflineJudge().claims(question, answer, context)
+
+
 @contextmanager
 def opened(choice: JudgeChoice, meter: Meter) -> Iterator[Judge]:
     if choice == "offline":
-        yield OfflineJudge()
+        yield _Offline()
     else:
         with closing((judge := ModelJudge(choice, meter)).model):
             yield judge

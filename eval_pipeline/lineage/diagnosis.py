@@ -41,6 +41,8 @@ def diagnose(
     look: Callable[[list[Case]], Look | None],
 ) -> list[Diagnosis]:
     """Of the cases that fell or lost their score; with no baseline, of those that fail."""
+    if not (broken := _broken(pair, comparison)):
+        return []
     answers = {(row.case_id, row.sample): row.answer for row in pair.after.record[ANSWERS]}
     blamed: dict[str, set[str]] = defaultdict(set)
     for row in shares:
@@ -48,7 +50,7 @@ def diagnose(
             blamed[row.case_id].add(row.input)
     inquiries = [
         _Inquiry(pair, scores, answers[id, scores[0].sample], blamed[id])
-        for id, scores in _broken(pair, comparison).items()
+        for id, scores in broken.items()
     ]
     wanted = [inquiry.case for inquiry in inquiries if inquiry.missed]
     seen = look(wanted) if wanted else None
@@ -60,9 +62,10 @@ def _broken(pair: Pair, comparison: Comparison) -> dict[str, list[Score]]:
     fell = [move[:2] for move in comparison.moved if move.gain < 0]
     broken: dict[str, dict[str, Score]] = defaultdict(dict, {id: {} for _, id in fell})
     fallen = set(fell)
-    for row in sorted(
-        pair.after.record[SCORES], key=lambda r: (r.score or 0) * pair.signs[r.check_name]
-    ):
+    rows = pair.after.record[SCORES]
+    if not pair.alone:
+        rows = [row for row in rows if row.score is None or row.case_id in broken]
+    for row in sorted(rows, key=lambda r: (r.score or 0) * pair.signs[r.check_name]):
         key = row.check_name, row.case_id
         if pair.alone:
             scale = pair.checks[row.check_name].scale

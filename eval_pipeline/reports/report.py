@@ -11,7 +11,7 @@ from eval_pipeline.reports.sheets import Sheet, sheets
 from eval_pipeline.store.record import Record
 from eval_pipeline.store.rows import Change, Run
 from eval_pipeline.store.store import Store
-from eval_pipeline.store.tables import CHANGES, METRICS
+from eval_pipeline.store.tables import CHANGES, FOR_A_TREND, METRICS
 
 MOST_STEPS = 30
 
@@ -45,7 +45,7 @@ class Report:
     def sheets(self) -> list[Sheet]:
         """One for each case, the worst first."""
         baseline = self._baseline
-        whole = baseline and (self._store.find(baseline.run.run_id) or baseline)
+        whole = baseline and (self._store.behind(baseline) or baseline)
         found = sheets(self._record, whole, self._comparison)
         return [*map(self._redaction.sheet, found)] if self._redaction else found
 
@@ -65,7 +65,7 @@ class Report:
         run, baseline = self.result.run, self._baseline
         earlier = (
             each
-            for each in self._store.records(run.suite)
+            for each in self._store.records(run.suite, *FOR_A_TREND)
             if each.run.started_at < run.started_at and not each.run.is_experiment
         )
         records = [*islice(earlier, MOST_STEPS - 2), self._record]

@@ -8,6 +8,7 @@ from eval_pipeline.gate.rules import Rules
 from eval_pipeline.lineage.changes import system_changes
 from eval_pipeline.lineage.explanation import Explanation
 from eval_pipeline.llm.ledger import Role, Spend, spend_by_role
+from eval_pipeline.store.damage import DamagedError
 from eval_pipeline.store.record import Record
 from eval_pipeline.store.rows import Change, Run
 from eval_pipeline.store.store import Store
@@ -39,5 +40,8 @@ class Result(NamedTuple):
         rows = CHANGES.read(store.pair_folder(run, against)) if against else []
         changed = [change for change in rows if change.scope != "evaluation"]
         spend = spend_by_role(CALLS.read(store.folder_of(run)))
-        comparison = Comparison.from_json(store.comparison(run))
+        try:
+            comparison = Comparison.from_json(store.comparison(run))
+        except ValueError as error:
+            raise DamagedError(store.folder_of(run) / "comparison.json", "not JSON") from error
         return cls(run, comparison, changed, spend, Explanation.kept(store, run, against))

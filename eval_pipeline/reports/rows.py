@@ -17,6 +17,7 @@ from rich.console import Console
 from eval_pipeline.errors import counted
 from eval_pipeline.reports.terminal import print_table, say
 from eval_pipeline.reports.wording import clipped
+from eval_pipeline.store.tables import values_of
 
 MOST_TABLE_ROWS = 1000
 
@@ -41,7 +42,7 @@ def _json_value(value: Any) -> Any:
 
 
 def _rows(table: pa.Table) -> list[list[Any]]:
-    columns = (column.to_pylist() for column in table.columns)
+    columns = ([v for part in column.chunks for v in values_of(part)] for column in table.columns)
     return [[_json_value(value) for value in row] for row in zip(*columns, strict=True)]
 
 

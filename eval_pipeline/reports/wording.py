@@ -1,12 +1,11 @@
 """The words that the terminal and the Markdown report share."""
 
-import math
 import re
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple, TypeVar
 
-from eval_pipeline.errors import counted, some
+from eval_pipeline.errors import counted, decimals, figure, some
 from eval_pipeline.gate.findings import Comparison, Movement, Suspect, TagSummary
 from eval_pipeline.lineage.explanation import UNEXPLAINED, Cause
 from eval_pipeline.reports.result import Result
@@ -63,17 +62,9 @@ def verdict(comparison: Comparison) -> str:
     return "Pass, but with no baseline only floors applied. `eval-pipeline promote` sets one."
 
 
-def _decimals(value: float, usual: int) -> int:
-    """More for an amount such as a cost, and fewer for one such as a latency."""
-    size = abs(value)
-    if 1e-9 < size < 0.01:
-        return max(usual, 1 - math.floor(math.log10(size)))
-    return usual if size < 10 else 1 if size < 1000 else 0
-
-
 def fall(before: float, after: float) -> str:
     """With as many decimals as it takes to tell the two apart."""
-    fewest = _decimals(max(abs(before), abs(after)), 2)
+    fewest = decimals(min(abs(before), abs(after)) or max(abs(before), abs(after)), 2)
     digits = next((n for n in range(fewest, 10) if f"{before:.{n}f}" != f"{after:.{n}f}"), fewest)
     return f"{before:.{digits}f} → {after:.{digits}f}"
 
@@ -85,8 +76,12 @@ def regression_line(regression: Regression) -> Line:
         return Line(f"mean · {name} · {number(after)} is {bound} of {limit:g}")
     if kind == "flip":
         return Line(f"{case_id} · {name} · passing → failing ({fall(before, after)})", reason)
-    way = ("rose" if after > before else "fell") + f" by more than {limit:.4g}" * bool(limit)
+    way = ("rose" if after > before else "fell") + f" by more than {_trimmed(limit)}" * bool(limit)
     return Line(f"{case_id or 'mean'} · {name} · {way} ({fall(before, after)})", reason)
+
+
+def _trimmed(limit: float) -> str:
+    return re.sub(r"\.0*$|(\.\d*?)0+$", r"\1", figure(limit, 4))
 
 
 def _fallen_line(moves: list[Movement]) -> Line:
@@ -163,7 +158,7 @@ def cause_lines(result: Result) -> list[Line]:
 
 def signed(amount: float) -> str:
     """A small one keeps a digit."""
-    return f"{amount:+.{_decimals(amount, 3) if abs(amount) < 0.001 or abs(amount) >= 10 else 3}f}"
+    return f"{amount:+.{decimals(amount, 3) if abs(amount) < 0.001 or abs(amount) >= 10 else 3}f}"
 
 
 def sections(result: Result) -> list[Section]:
@@ -185,7 +180,9 @@ def sections(result: Result) -> list[Section]:
         and (comparison.samples == 1 or comparison.regressions)
     ):
         notes.append("No recorded input changed, so suspect noise, or drift behind the target.")
-    if partly := [c.name for c in comparison.checks if 0 < c.compared < c.scored]:
+    if partly := [
+        c.name for c in comparison.checks if 0 < c.compared * comparison.samples < c.scored
+    ]:
         notes.append(f"Baseline and Change cover only the cases in both runs: {some(partly)}.")
     found = [
         listed("Regressions", comparison.regressions, regression_line),
@@ -209,4 +206,4 @@ def listed(heading: str, items: Sequence[Item], word: Callable[[Item], Line]) ->
 
 
 def number(value: float | None) -> str:
-    return "–" if value is None else f"{value:.{_decimals(value, 3)}f}"
+    return "–" if value is None else figure(value)

@@ -6,6 +6,7 @@ from functools import partial
 
 from eval_pipeline import notices
 from eval_pipeline.calling import GIVE_UP_AFTER, Policy, call_all
+from eval_pipeline.collector import no_collection
 from eval_pipeline.datasets.cases import Case
 from eval_pipeline.datasets.renames import renames
 from eval_pipeline.errors import InputError, counted, some
@@ -68,9 +69,11 @@ def setup_of(flight: Flight, model: Model | None) -> Setup:
         [case.case_id for case in staging.read(CASES) if case.suspended],
         model,
         renames(former, {document.id: document.hash for document in documents}),
+        flight.cache,
     )
 
 
+@no_collection()
 def questions_of(flight: Flight, cases: list[Case]) -> dict[tuple[str, int], Question]:
     samples = range(flight.suite.samples)
     return {(case.id, sample): Question(case, sample) for case in cases for sample in samples}
@@ -125,6 +128,8 @@ def _ask_missing(
                         "The target reports no cost_usd, so its own spend is unknown, and "
                         "budget_usd does not hold it back."
                     )
+            if not called.hurried:
+                journal.flush()
             progress.advance()
     return [results[key] for key in questions], journal.modules
 

@@ -1,15 +1,17 @@
-"""The stages of the built-in engine. LlamaIndex is slow to import, so each imports when it runs."""
+"""The stages of the built-in engine. Each imports what it needs, so other targets import none."""
 
+import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
+from eval_pipeline.hashing import hash_value
 from eval_pipeline.stages.flight import Flight
 from eval_pipeline.store.rows import Input
 from eval_pipeline.store.tables import CHUNKS, DOCUMENTS, INDEX, INPUTS, RETRIEVALS
 from eval_pipeline.targets.code import Modules
 from eval_pipeline.targets.engine.options import EngineOptions
-from eval_pipeline.targets.engine.pieces import Chunk, IndexEntry
+from eval_pipeline.targets.engine.pieces import Chunk, IndexEntry, keys_of
 from eval_pipeline.targets.rows import Piece, Retrieval
 
 if TYPE_CHECKING:
@@ -58,11 +60,21 @@ def index(flight: Flight) -> tuple[list[IndexEntry], int]:
 
 
 def retrievals(flight: Flight) -> list[Retrieval]:
-    from eval_pipeline.targets.engine.retrieval import retrieve
-
+    """If neither the chunks nor the questions changed, LlamaIndex is not even imported."""
     entries = flight.staging.read(INDEX) if flight.staging.has(INDEX) else index(flight)[0]
+    cases, options, cache = flight.active_cases(), _options(flight), flight.cache
     with _embedder(flight) as embedder:
-        rows = retrieve(flight.active_cases(), entries, _options(flight), flight.cache, embedder)
+        settings = [options.retriever, options.top_k, embedder and embedder.identity]
+        content = [[hash_value(e[:3]) for e in entries], [(c.id, c.question) for c in cases]]
+        [key] = keys_of("retrievals", settings, {"": content}).values()
+        if kept := cache.get([key]).get(key):
+            texts = {entry.chunk_id: entry.text for entry in entries}
+            rows = [Retrieval._make([*row, texts[row[4]]]) for row in json.loads(kept)]
+        else:
+            from eval_pipeline.targets.engine.retrieval import retrieve
+
+            rows = retrieve(cases, entries, options, cache, embedder)
+            cache.put({key: json.dumps([row[:-1] for row in rows]).encode()})
     return flight.staging.write(RETRIEVALS, rows)
 
 

@@ -73,7 +73,9 @@ def _answers(flight: Flight, meter: Meter, guessed: Keys) -> tuple[list[Answer],
     target, ledger = flight.suite.target, meter.ledger
     if not target.retrieves_itself:
         _retrieve(flight)
-    earlier = _Earlier(flight.store.latest(flight.suite.name) or flight.baseline)
+    earlier = _Earlier(
+        next(flight.store.records(flight.suite.name, ANSWERS, RETRIEVALS), flight.baseline)
+    )
     with target_model(flight.suite, meter) as model, ExitStack() as stack:
         setup = asking.setup_of(flight, model)
         questions = asking.questions_of(flight, setup.cases)

@@ -1,5 +1,6 @@
 """A run in flight: what was fixed when it began, and the tables staged so far."""
 
+import uuid
 from collections.abc import Callable
 from datetime import datetime
 from functools import cached_property
@@ -12,7 +13,7 @@ from eval_pipeline.cache import Cache
 from eval_pipeline.datasets.cases import Case
 from eval_pipeline.errors import InputError
 from eval_pipeline.files.atomic import write_atomically
-from eval_pipeline.files.text import shown
+from eval_pipeline.files.text import read_bytes, shown
 from eval_pipeline.gate.rules import Rules
 from eval_pipeline.store.baseline import read_baseline
 from eval_pipeline.store.journal import Journal
@@ -78,19 +79,39 @@ def former_documents(*records: Record | None) -> dict[str, str]:
 class Flight:
     """Every step reads the same snapshot of the inputs, whatever is edited while the run goes."""
 
-    def __init__(self, store: Store, run_id: str, current_suite: Callable[[], Suite]) -> None:
+    def __init__(
+        self,
+        store: Store,
+        run_id: str,
+        current_suite: Callable[[], Suite],
+        *,
+        in_memory: bool = False,
+    ) -> None:
         self.store = store
         self.current_suite = current_suite
-        self.staging = Staging(store, run_id)
-        self.baseline_copy = self.staging.folder / "baseline.jsonl"
+        self.staging = Staging(store, run_id, in_memory=in_memory)
+        self.committed: Record | None = None
+        """The run's record, if this process committed it."""
+        self.cache_keys: set[str] = set()
+        """The entries that the run has used in this process."""
+        self._baseline_copy = self.staging.folder / "baseline.jsonl"
         self._plan_file = self.staging.folder / "plan.json"
+
+    def pin(self, baseline: Record | None, file: Path, cases: list[Case] | None) -> None:
+        """Keep what the start has read. `cases` are the staged ones, unless those are inherited."""
+        self._accepted = baseline
+        if baseline and not self.staging.in_memory:
+            write_atomically(self._baseline_copy, read_bytes(file))
+        if cases is not None:
+            self._cases = [case for case in cases if not case.suspended]
 
     @property
     def begun(self) -> bool:
         return self._plan_file.exists()
 
     def begin(self, plan: Plan) -> None:
-        write_atomically(self._plan_file, plan.model_dump_json().encode())
+        durable = not self.staging.in_memory
+        write_atomically(self._plan_file, plan.model_dump_json().encode(), durable=durable)
 
     def amend(self, **fields: object) -> None:
         self.plan = self.plan.model_copy(update=fields)
@@ -101,6 +122,7 @@ class Flight:
 
     def finish(self, asset: str) -> None:
         """Note that an asset is done. The last one to finish clears the staging folder away."""
+        self.share_cache_keys()
         with self.staging.lock("steps"):
             folder = self.staging.folder
             (folder / f"{asset}.done").touch()
@@ -129,14 +151,23 @@ class Flight:
 
     @cached_property
     def _accepted(self) -> Record | None:
-        return read_baseline(self.baseline_copy)
+        return read_baseline(self._baseline_copy)
 
     def former_documents(self) -> dict[str, str]:
         return former_documents(self._accepted, self.baseline)
 
     @property
     def cache(self) -> Cache:
-        return self.store.cache(fresh=self.plan.fresh)
+        return self.store.cache(fresh=self.plan.fresh, used=self.cache_keys)
+
+    def share_cache_keys(self) -> None:
+        if self.cache_keys and not self.staging.in_memory:
+            file = self.staging.folder / f"{uuid.uuid4().hex}.keys"
+            write_atomically(file, "\n".join(self.cache_keys).encode())
+
+    def all_cache_keys(self) -> set[str]:
+        shared = (read_bytes(file).decode().split() for file in self.staging.folder.glob("*.keys"))
+        return self.cache_keys.union(*shared)
 
     @property
     def rules(self) -> Rules:
@@ -147,6 +178,10 @@ class Flight:
         return Rules(max_errors, plan.left_out or (), gate.alpha, gate.cluster_by, against)
 
     def active_cases(self) -> list[Case]:
+        return self._cases
+
+    @cached_property
+    def _cases(self) -> list[Case]:
         return [row.case() for row in self.staging.read(CASES) if not row.suspended]
 
     def prompt(self) -> str | None:

@@ -7,6 +7,7 @@ from eval_pipeline.checks.layout import Layout
 from eval_pipeline.checks.metrics import summarise
 from eval_pipeline.checks.rows import Metric, Score
 from eval_pipeline.checks.scoring import score_all
+from eval_pipeline.collector import no_collection
 from eval_pipeline.gate.comparison import compare
 from eval_pipeline.gate.findings import Comparison
 from eval_pipeline.judges.claims import Judge
@@ -22,11 +23,12 @@ from eval_pipeline.stages.replay_costs import Effort
 from eval_pipeline.stages.rescoring import rescore_baseline
 from eval_pipeline.store.journal import tidy
 from eval_pipeline.store.record import Record
-from eval_pipeline.store.rows import ASIDE, Attribution, Change, Run
+from eval_pipeline.store.rows import ASIDE, Attribution, CacheKey, Change, Run
 from eval_pipeline.store.store import Store
 from eval_pipeline.store.tables import (
     ANSWERS,
     ATTRIBUTIONS,
+    CACHE_KEYS,
     CHANGES,
     CHECKS,
     DOCUMENTS,
@@ -34,6 +36,7 @@ from eval_pipeline.store.tables import (
     METRICS,
     RESCORES,
     RETRIEVALS,
+    RUNS,
     SCORES,
 )
 from eval_pipeline.targets.rows import Answer, Retrieval
@@ -48,6 +51,7 @@ def scores(flight: Flight) -> list[Score]:
     return staging.write(SCORES, rows)
 
 
+@no_collection()
 def to_score(
     flight: Flight, judge: Judge, answers: list[Answer], retrievals: list[Retrieval]
 ) -> Attempts:
@@ -62,6 +66,7 @@ def metrics(flight: Flight) -> list[Metric]:
     return staging.write(METRICS, summarise(staging.read(CHECKS), staging.read(SCORES)))
 
 
+@no_collection()
 def regressions(flight: Flight) -> Comparison:
     """Compare with the baseline, and commit the run."""
     plan, staged = flight.plan, Record(flight.staging.read)
@@ -84,9 +89,10 @@ def regressions(flight: Flight) -> Comparison:
         rules.cluster_by,
         rules.against,
     )
-    flight.store.keep_documents(flight.staging.read(DOCUMENTS))
+    flight.staging.write(CACHE_KEYS, [*map(CacheKey, sorted(flight.all_cache_keys()))])
     work = flight.staging.folder / "commit"
     flight.store.commit(run, staged, comparison.regressions, comparison.to_json(), work)
+    flight.committed = Record(lambda table: [run] if table is RUNS else staged[table])
     if "answers" in plan.assets and plan.trigger not in ASIDE:
         complete = not (plan.out_of_budget or any(metric.errors for metric in staged[METRICS]))
         tidy(flight.store, run.suite, flight.journal, complete=complete)
@@ -125,7 +131,7 @@ def keep_reports(store: Store, result: Result, record: Record, baseline: Record 
 def _committed(flight: Flight) -> Record:
     """This run or, in a selection that starts after the commit, its parent."""
     plan = flight.plan
-    record = flight.store.find(
+    record = flight.committed or flight.store.find(
         plan.run_id if "regressions" in plan.assets else plan.parent_run_id or ""
     )
     assert record is not None

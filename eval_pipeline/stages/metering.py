@@ -49,7 +49,7 @@ def metering(flight: Flight, role: Role | None) -> Iterator[Meter]:
     suite = flight.suite
     earlier = [call for call in flight.staging.read(CALLS) if call.role != role]
     ledger = Ledger(suite.budget_usd, earlier)
-    yield Meter(flight.store.call_cache(), ledger, suite.prices, flight.plan.fresh)
+    yield Meter(flight.store.call_cache(flight.cache_keys), ledger, suite.prices, flight.plan.fresh)
     flight.staging.write(CALLS, [*earlier, *sorted(ledger.told(), key=lambda call: call[:4])])
     if ledger.stopped:
         flight.amend(out_of_budget=True)

@@ -20,14 +20,15 @@ class Question(NamedTuple):
 
 def put_to(target: Target, put: Ask, ledger: Ledger, question: Question) -> Asked:
     case, sample = question
-    purpose = Purpose("target", case.id, sample)
     if target.opaque:
         ledger.admit()
-    with serving(purpose) as used:
         reply = put(case)
-    if target.opaque:
         told = reply.input_tokens, reply.output_tokens, reply.cost_usd
-        ledger.add(Call(*purpose, None, False, *told))
+        if ledger.budget is not None or told != (None, None, None):
+            ledger.add(Call("target", case.id, sample, None, None, False, *told))
+        return Asked(case.id, sample, reply)
+    with serving(Purpose("target", case.id, sample)) as used:
+        reply = put(case)
     if not used:
         return Asked(case.id, sample, reply)
     [completion] = used
@@ -45,7 +46,9 @@ def to_store(called: Called[Question, Asked], target: Target, redactor: Redactor
         return Asked(
             case.id, sample, None, error.encode(errors="replace").decode(), called.attempts
         )
-    fields = redactor.reply(asked.reply.model_dump(exclude_none=True))
-    if target.live and not target.hosted:  # A hosted model's is that of the call that was paid for.
-        fields["latency_ms"] = called.milliseconds
-    return asked._replace(reply=Reply.model_validate(fields), attempts=called.attempts)
+    reply = asked.reply
+    if redactor.may_hide(reply):
+        reply = Reply.model_validate(redactor.reply(reply.model_dump(exclude_none=True)))
+    if target.opaque:  # Any other tells the time of the call that was really made.
+        reply.latency_ms = called.milliseconds
+    return Asked(case.id, sample, reply, None, called.attempts, asked.model)

@@ -4,6 +4,7 @@ import json
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+from eval_pipeline.collector import no_collection
 from eval_pipeline.datasets.labels import SourceMatcher
 from eval_pipeline.errors import counted, some
 from eval_pipeline.notices import notice
@@ -14,6 +15,7 @@ from eval_pipeline.targets.reply import Asked, Passage
 from eval_pipeline.targets.rows import Answer, Retrieval, by_case
 
 
+@no_collection()
 def as_rows(
     results: list[Asked], setup: Setup, suite: Suite
 ) -> tuple[list[Answer], list[Retrieval]]:

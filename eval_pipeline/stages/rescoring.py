@@ -1,12 +1,14 @@
 """The baseline's answers, scored by today's checks, labels and judge where those changed."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Set
 from functools import cached_property
 
 from eval_pipeline.checks.attempts import Attempts, attempts_of
 from eval_pipeline.checks.base import Check
 from eval_pipeline.checks.layout import Layout
-from eval_pipeline.checks.scoring import score_all
+from eval_pipeline.checks.rows import Score
+from eval_pipeline.checks.scoring import combined, score_all
 from eval_pipeline.datasets.documents import Document
 from eval_pipeline.gate.alignment import Shared
 from eval_pipeline.hashing import hash_text, hash_value
@@ -38,6 +40,7 @@ def rescore_baseline(flight: Flight, judge: Judge) -> list[Rescore]:
         watcher().begin(f"the baseline's {check.label}", 0)
         with watching(Progress()):  # Its failures are not this run's.
             rows += score_all([check], attempts, judge, suite.concurrency, batch=flight.plan.batch)
+    rows += _recombined(flight, baseline, rows)
     return [Rescore.of(baseline.run.run_id, row) for row in rows]
 
 
@@ -48,9 +51,32 @@ def outdated(
     staged = Record(flight.staging.read)
     shared, past = Shared.by(staged, baseline), _Past(flight, staged, baseline)
     for check in flight.suite.checks:
-        if check.label in shared.checks and (ids := set(shared.outdated(check.label))):
+        wanted = check.label in shared.checks and not _has_parts_in(shared, check)
+        if wanted and (ids := set(shared.outdated(check.label))):
             holds = not shared.checks[check.label] and "labels" not in check.reads
             yield check, ids, None if holds else past.attempts(check, ids, judge)
+
+
+def _has_parts_in(shared: Shared, check: Check) -> bool:
+    return bool(check.parts) and all(part.label in shared.checks for part in check.parts)
+
+
+def _recombined(flight: Flight, baseline: Record, rescored: list[Score]) -> list[Score]:
+    """A check that is made of the baseline's own needs only their scores."""
+    if not (checks := [check for check in flight.suite.checks if check.parts]):
+        return []
+    shared = Shared.by(Record(flight.staging.read), baseline)
+    samples: dict[str, dict[int, dict[str, Score]]] = defaultdict(lambda: defaultdict(dict))
+    for row in (*baseline[SCORES], *rescored):
+        samples[row.case_id][row.sample][row.check_name] = row
+    cases = {case.id: case for case in flight.active_cases()}
+    return [
+        combined(check, cases[id], sample, rows)
+        for check in checks
+        if check.label in shared.checks and _has_parts_in(shared, check)
+        for id in shared.outdated(check.label)
+        for sample, rows in samples[id].items()
+    ]
 
 
 class _Past:
@@ -61,7 +87,7 @@ class _Past:
 
     @cached_property
     def _stored(self) -> Record | None:
-        return self._flight.store.find(self._baseline.run.run_id)
+        return self._flight.store.behind(self._baseline)
 
     def attempts(self, check: Check, ids: set[str], judge: Judge) -> Attempts:
         record = self._stored or self._baseline

@@ -10,14 +10,13 @@ from eval_pipeline import notices
 from eval_pipeline.checks.per_case import PerCase, named
 from eval_pipeline.checks.python import prepared
 from eval_pipeline.checks.scoring import define
+from eval_pipeline.collector import no_collection
 from eval_pipeline.datasets.case_files import read_cases
 from eval_pipeline.datasets.corpus import read_corpus
 from eval_pipeline.datasets.documents import Document
 from eval_pipeline.datasets.renames import renames
 from eval_pipeline.errors import InputError
-from eval_pipeline.files.atomic import write_atomically
 from eval_pipeline.files.git import commit_of
-from eval_pipeline.files.text import read_bytes
 from eval_pipeline.judges.options import judge_identity
 from eval_pipeline.stages import fit
 from eval_pipeline.stages.flight import Flight, Plan, Request, former_documents
@@ -29,8 +28,11 @@ from eval_pipeline.store.lookup import baseline_of
 from eval_pipeline.store.rows import CaseRow
 from eval_pipeline.store.staging import sweep_old
 from eval_pipeline.store.store import Store
-from eval_pipeline.store.tables import CALLS, CASES, CHECKS, DOCUMENTS, INPUTS
+from eval_pipeline.store.tables import CACHE_KEYS, CALLS, CASES, CHECKS, DOCUMENTS, INPUTS
 from eval_pipeline.suite.model import Suite
+
+LIVE: dict[str, Flight] = {}
+"""By run id: those that live in this process, whose steps share one."""
 
 
 @contextmanager
@@ -38,11 +40,15 @@ def started(suite: Suite, request: Request) -> Iterator[Flight]:
     """For a run that lives in this process."""
     store = Store(suite.store_path)
     store.create()
-    flight = Flight(store, request.run_id, lambda: suite)
+    flight = Flight(store, request.run_id, lambda: suite, in_memory=True)
     # What the user's own code prints must not end up among the results.
     with flight.staging.owned(), redirect_stdout(sys.stderr):
         start(flight, suite, request)
-        yield flight
+        LIVE[request.run_id] = flight
+        try:
+            yield flight
+        finally:
+            del LIVE[request.run_id]
 
 
 def start(flight: Flight, suite: Suite, request: Request) -> None:
@@ -56,7 +62,7 @@ def start(flight: Flight, suite: Suite, request: Request) -> None:
         request = request.model_copy(update=inherited)
     else:
         request = request.model_copy(update={"parent_run_id": None})
-    with notices.collecting() as noticed:
+    with notices.collecting() as noticed, no_collection():
         suite, left_out = _stage_inputs(flight, suite, inheritance, request)
     resumed = None
     if request.resume:
@@ -94,15 +100,14 @@ def _stage_inputs(
     documents: list[Document] = []
     former: dict[str, str] = {}
     with _gathering(problems):
-        if baseline := baseline_of(suite):
-            write_atomically(flight.baseline_copy, read_bytes(suite.baseline_path))
+        baseline = baseline_of(suite)
         stand_in = flight.store.find(request.reference.run_id) if request.reference else None
         former = former_documents(baseline, stand_in)
     with _gathering(problems):
         if inheritance:
             documents = flight.store.documents(inheritance.parent.document_hashes())
         elif suite.corpus:
-            cache = flight.store.cache(fresh=request.fresh)
+            cache = flight.store.cache(fresh=request.fresh, used=flight.cache_keys)
             documents = read_corpus(suite.corpus, suite.include, suite.exclude, cache)
     with _gathering(problems):
         # Labels are checked only against a corpus and a baseline that could be read.
@@ -140,6 +145,8 @@ def _stage_inputs(
     staging.write(CALLS, [])
     staging.write(CHECKS, [define(check, judge, suite.folder) for check in suite.checks])
     case_rows = staging.write(CASES, [CaseRow.of(case) for case in file.cases])
+    flight.pin(baseline, suite.baseline_path, None if inheritance else file.cases)
     if inheritance:
         inheritance.stage_tables(staging, case_rows)
+        flight.cache_keys.update(row.key for row in inheritance.parent[CACHE_KEYS])
     return suite, left_out

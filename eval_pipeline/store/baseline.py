@@ -9,12 +9,14 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
+from pydantic_core import from_json
+
 from eval_pipeline.checks.metrics import summarise
 from eval_pipeline.checks.rows import CheckDefinition, Score
 from eval_pipeline.errors import InputError
 from eval_pipeline.files.atomic import write_atomically
 from eval_pipeline.files.text import read_text, shown
-from eval_pipeline.hashing import hash_value
+from eval_pipeline.hashing import hash_text, hash_value
 from eval_pipeline.store.record import Record
 from eval_pipeline.store.rows import CaseRow, Input, Run
 from eval_pipeline.store.tables import (
@@ -50,10 +52,9 @@ class DamagedBaselineError(InputError):
 
 def write_baseline(path: Path, record: Record, blobs: Mapping[str, str], *, answers: bool) -> None:
     """`blobs` is as in `Record`. Without `answers`, the hash of each stands in for its text."""
-    lines = list(_lines(record, blobs, answers))
-    lines.append({"checksum": hash_value(lines)})
-    text = "".join(json.dumps(line, ensure_ascii=False) + "\n" for line in lines)
-    write_atomically(path, text.encode())
+    lines = [*map(json.JSONEncoder(ensure_ascii=False).encode, _lines(record, blobs, answers))]
+    lines.append(json.dumps({"checksum": hash_text("\n".join(lines))}))
+    write_atomically(path, "".join(f"{line}\n" for line in lines).encode())
 
 
 def _lines(record: Record, blobs: Mapping[str, str], answers: bool) -> Iterator[Line]:
@@ -111,42 +112,51 @@ def read_baseline(path: Path) -> Record | None:
     if not path.exists():
         return None
     lines = _verified_lines(path)
-    header = lines[0]
+    header = next(lines)
     started_at = datetime.fromisoformat(header["started_at"])
     facts = (header[key] for key in ("verdict", "trigger", "git_commit"))
-    checks = [_check(line) for line in lines if "check" in line]
-    rows: dict[object, list[Any]] = {
-        RUNS: [Run(header["run_id"], header["suite"], started_at, *facts)],
-        CHECKS: checks,
-        INPUTS: [Input._make(map(line.get, Input._fields)) for line in lines if "input" in line],
-    }
-    rows |= {table: [] for table in STAGED_AND_KEPT if table not in rows}
+    rows: dict[object, list[Any]] = {table: [] for table in STAGED_AND_KEPT}
+    rows[RUNS] = [Run(header["run_id"], header["suite"], started_at, *facts)]
     passages: dict[tuple[str, int], str] = {}
     record = Record(rows.__getitem__, passages)
-    record.blobs = {line["hash"]: line["blob"] for line in lines if "blob" in line}
-    if shared := header.get("corpus_blob"):
-        record.blobs |= {row.hash: shared for row in rows[INPUTS] if _is_line_of_a_file(row)}
-    by_name = {check.check_name: check for check in checks}
-    for line in (line for line in lines if "case" in line):
-        id, (question_hash, labels_hash) = line["case"], line["identity"]
-        case = CaseRow(id, line["question"], question_hash, labels_hash, line.get("suspended"))
-        rows[CASES].append(case)
-        for number, sample in enumerate(line["samples"]):
-            rows[ANSWERS].append(
-                Answer(id, number, sample.get("answer"), retrieved=len(sample["retrieved"]))
-            )
-            if "passages_hash" in sample:
-                passages[id, number] = sample["passages_hash"]
-            if "reported" in sample:
-                record.omitted[id, number] = sample["reported"]
-            if sample.get("answer_hash"):
-                record.withheld[id, number] = sample["answer_hash"]
-            for rank, hit in enumerate(sample["retrieved"], 1):
-                rows[RETRIEVALS].append(Retrieval(id, number, rank, *hit))
-            for name, value in sample["scores"].items():
-                rows[SCORES].append(_score(id, number, by_name[name], value))
-    rows[METRICS] = summarise(checks, rows[SCORES])
+    checks: dict[str, CheckDefinition] = {}
+    for line in lines:
+        if "case" in line:
+            _add_case(line, checks, record, passages)
+        elif "check" in line:
+            checks[line["check"]] = _check(line)
+        else:
+            rows[INPUTS].append(row := Input._make(map(line.get, Input._fields)))
+            shared = header.get("corpus_blob") if _is_line_of_a_file(row) else None
+            if blob := shared or line.get("blob"):
+                record.blobs[row.hash] = blob
+    rows[CHECKS] = [*checks.values()]
+    rows[METRICS] = summarise(rows[CHECKS], rows[SCORES])
     return record
+
+
+def _add_case(
+    line: Line,
+    checks: Mapping[str, CheckDefinition],
+    record: Record,
+    passages: dict[tuple[str, int], str],
+) -> None:
+    id, scores = line["case"], record[SCORES]
+    asked, labelled = line["identity"]
+    record[CASES].append(CaseRow(id, line["question"], asked, labelled, line.get("suspended")))
+    for number, sample in enumerate(line["samples"]):
+        hits = sample["retrieved"]
+        record[ANSWERS].append(Answer(id, number, sample.get("answer"), retrieved=len(hits)))
+        if "passages_hash" in sample:
+            passages[id, number] = sample["passages_hash"]
+        if "reported" in sample:
+            record.omitted[id, number] = sample["reported"]
+        if sample.get("answer_hash"):
+            record.withheld[id, number] = sample["answer_hash"]
+        for rank, hit in enumerate(hits, 1):
+            record[RETRIEVALS].append(Retrieval(id, number, rank, *hit))
+        for name, value in sample["scores"].items():
+            scores.append(_score(id, number, checks[name], value))
 
 
 def _is_line_of_a_file(row: Input) -> bool:
@@ -167,20 +177,32 @@ def _score(id: str, sample: int, check: CheckDefinition, value: float | None) ->
     return Score(id, sample, check.check_name, "scored", value, passed)
 
 
-def _verified_lines(path: Path) -> list[Line]:
-    name = shown(path)
+def _verified_lines(path: Path) -> Iterator[Line]:
+    """All but the checksum. They are parsed one at a time, since there may be a great many."""
+    name, texts = shown(path), [text.strip() for text in read_text(path).split("\n")]
+    *body, last = [text for text in texts if text] or [""]
+    if last != json.dumps({"checksum": hash_text("\n".join(body))}):
+        _require_same_values(name, texts)
+    if not body or (version := json.loads(body[0]).get("format")) != FORMAT:
+        raise _unreadable(name, version if body else None)
+    return map(from_json, body)
+
+
+def _require_same_values(name: str, texts: list[str]) -> None:
+    """A checksum may also be of the parsed lines. Otherwise this names the damage."""
     lines: list[Line] = []
-    for number, text in enumerate(read_text(path).split("\n"), 1):
+    for number, text in enumerate(texts, 1):
         if text.startswith(("<<<<<<<", "=======", ">>>>>>>")):
             raise DamagedBaselineError(f"{name}, line {number}", "it holds a merge conflict")
-        if text.strip():
-            try:
-                lines.append({**json.loads(text)})
-            except (ValueError, TypeError, RecursionError) as error:
-                raise DamagedBaselineError(f"{name}, line {number}", "not a JSON object") from error
-    version = lines[0].get("format") if lines else None
+        try:
+            lines += [{**json.loads(text)}] if text else []
+        except (ValueError, TypeError, RecursionError) as error:
+            raise DamagedBaselineError(f"{name}, line {number}", "not a JSON object") from error
+    if not lines or lines[-1] != {"checksum": hash_value(lines[:-1])}:
+        raise _unreadable(name, lines[0].get("format") if lines else None)
+
+
+def _unreadable(name: str, version: object) -> InputError:
     if isinstance(version, int) and version > FORMAT:
-        raise InputError(f"{name}: a later release wrote this baseline. Upgrade eval-pipeline.")
-    if version != FORMAT or lines[-1] != {"checksum": hash_value(lines[:-1])}:
-        raise DamagedBaselineError(name, "its lines do not match its checksum")
-    return lines[:-1]
+        return InputError(f"{name}: a later release wrote this baseline. Upgrade eval-pipeline.")
+    return DamagedBaselineError(name, "its lines do not match its checksum")

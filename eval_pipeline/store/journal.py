@@ -9,9 +9,10 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any, BinaryIO
 
 from filelock import FileLock, Timeout
+from pydantic_core import to_json
 
 from eval_pipeline.store.store import Store
 from eval_pipeline.targets.reply import Asked, Reply
@@ -47,7 +48,7 @@ class Journal:
     def writing(self, inputs: dict[str, str], earlier: Contents) -> Iterator["Writer"]:
         """It starts with all that `earlier` holds, so that it can be resumed in its turn."""
         self.path.parent.mkdir(parents=True, exist_ok=True)
-        with self._lock, self.path.open("w", encoding="utf-8") as file:
+        with self._lock, self.path.open("wb") as file:
             yield Writer(file, Contents(inputs, dict(earlier.modules), earlier.replies))
 
     def read(self, *, inputs_only: bool = False) -> Contents:
@@ -75,25 +76,25 @@ class Journal:
 class Writer:
     """Each line adds to one field of `Contents`."""
 
-    def __init__(self, file: TextIO, start: Contents) -> None:
+    def __init__(self, file: BinaryIO, start: Contents) -> None:
         self._file = file
         self.modules = start.modules
         for part, entries in vars(start).items():
             self._add(part, entries)
+        self.flush()
 
     def note_modules(self, hashes: dict[str, str]) -> None:
-        if new := dict(dict(hashes).items() - self.modules.items()):  # A thread may be importing.
+        if hashes != self.modules and (new := dict(dict(hashes).items() - self.modules.items())):
             self.modules |= new
             self._add("modules", new)
 
     def note_reply(self, result: Asked) -> None:
-        reply = result.reply and result.reply.model_dump(exclude_none=True)
-        self._add(
-            "replies", {f"{result.sample}/{result.case_id}": result._asdict() | {"reply": reply}}
-        )
+        self._add("replies", {f"{result.sample}/{result.case_id}": result._asdict()})
 
     def _add(self, part: str, entries: dict[str, Any]) -> None:
-        self._file.write(json.dumps({part: entries}) + "\n")
+        self._file.write(to_json({part: entries}, exclude_none=True) + b"\n")
+
+    def flush(self) -> None:
         self._file.flush()
 
 

@@ -5,11 +5,15 @@ from collections.abc import Mapping
 from datetime import datetime
 from typing import Literal, NamedTuple
 
+from pydantic_core import to_json
+
 from eval_pipeline.checks.rows import Score, Status
 from eval_pipeline.datasets.cases import Case
 
 Verdict = Literal["pass", "regressed", "unjudged"]
 Evidence = Literal["verified", "traced", "unexplained"]
+
+_AS_JSON = Case.model_fields.keys() - {"id", "question", "suspended", "tags"}
 
 REF, TRIAL = "ref", "upgrade_trial"
 ASIDE = (REF, TRIAL)
@@ -63,8 +67,7 @@ class CaseRow(NamedTuple):
 
     @classmethod
     def of(cls, case: Case) -> "CaseRow":
-        columns = {"id", "question", "suspended", "tags"}
-        labels = case.model_dump_json(exclude=columns, exclude_defaults=True)
+        labels = to_json(case.filled(_AS_JSON)).decode()
         hashes = case.question_hash, case.labels_hash
         return cls(case.id, case.question, *hashes, case.suspended, case.tags, labels)
 
@@ -149,3 +152,9 @@ class Attribution(NamedTuple):
     contribution: float
     """The case's share, in units of the check's mean."""
     evidence: Evidence
+
+
+class CacheKey(NamedTuple):
+    """An entry of a cache that the run read or wrote, and that `prune` keeps with it."""
+
+    key: str

@@ -4,6 +4,7 @@ import shutil
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from typing import Any
 
 from filelock import FileLock, Timeout
 
@@ -14,18 +15,31 @@ ABANDONED_AFTER_SECONDS = 7 * 24 * 3600
 
 
 class Staging:
-    def __init__(self, store: Store, run_id: str) -> None:
+    """With `in_memory`, for a run whose steps are all in this process, tables are not written."""
+
+    def __init__(self, store: Store, run_id: str, *, in_memory: bool = False) -> None:
         self.folder = store.root / "staging" / run_id
+        self.in_memory = in_memory
+        self._rows: dict[str, list[Any]] = {}
 
     def read(self, table: Table[Row]) -> list[Row]:
-        return table.read(self.folder)
+        """The list is shared, and must not be changed."""
+        if table.name not in self._rows:
+            self._rows[table.name] = table.read(self.folder)
+        return self._rows[table.name]
 
     def write(self, table: Table[Row], rows: Sequence[Row]) -> list[Row]:
-        table.write(self.folder, rows)
-        return list(rows)
+        if not self.in_memory:
+            table.write(self.folder, rows)
+        self._rows[table.name] = list(rows)
+        return self._rows[table.name]
 
     def has(self, table: Table[Row]) -> bool:
-        return table.file(self.folder).exists()
+        return table.name in self._rows or table.file(self.folder).exists()
+
+    def release(self, table: Table[Row]) -> None:
+        """Free the memory of one that no later stage is likely to want."""
+        self._rows.pop(table.name, None)
 
     def lock(self, name: str) -> FileLock:
         self.folder.mkdir(parents=True, exist_ok=True)

@@ -1,19 +1,66 @@
 """The store's folder. docs/store.md describes its layout."""
 
 import json
+import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import Any
+
+from filelock import FileLock
 
 from eval_pipeline.cache import Cache
 from eval_pipeline.datasets.documents import Document
 from eval_pipeline.errors import InputError, some
 from eval_pipeline.files.atomic import write_atomically
+from eval_pipeline.files.logs import SharedLog
 from eval_pipeline.files.text import read_bytes, shown
+from eval_pipeline.hashing import hash_text
+from eval_pipeline.store.damage import DamagedError
 from eval_pipeline.store.record import Record
 from eval_pipeline.store.rows import ASIDE, Regression, Run
-from eval_pipeline.store.tables import REGRESSIONS, RUNS, STAGED_AND_KEPT, Row, Table
+from eval_pipeline.store.tables import (
+    ANSWERS,
+    CACHE_KEYS,
+    DOCUMENTS,
+    LAYOUT,
+    REGRESSIONS,
+    RETRIEVALS,
+    RUNS,
+    SCORES,
+    STAGED_AND_KEPT,
+    Row,
+    Table,
+)
 
 FORMAT = 1
+CACHE_VARIABLE = "EVAL_PIPELINE_CACHE"
+"""Names a folder on this machine for the SQLite caches, which a network file system would harm."""
+
+
+def has_local_caches() -> bool:
+    return bool(os.environ.get(CACHE_VARIABLE))
+
+
+def names_in(folder: Path) -> list[str]:
+    """Those that are not hidden; none if it is no folder."""
+    try:
+        return [name for name in os.listdir(folder) if name[0] != "."]  # noqa: PTH208
+    except (FileNotFoundError, NotADirectoryError):
+        return []
+
+
+def run_id_of(name: str) -> str:
+    return name.rpartition("/")[2].partition("_")[2]
+
+
+def _readable(record: Record, tables: Iterable[Table[Any]]) -> Record | None:
+    try:
+        for table in (RUNS, *tables):
+            record[table]
+    except DamagedError as error:
+        error.pass_over()
+        return None
+    return record
 
 
 class Store:
@@ -50,33 +97,60 @@ class Store:
                 f"{shown(self.root)}: the store cannot be written there ({error.strerror})."
             ) from error
 
-    def cache(self, *, fresh: bool) -> Cache:
-        return Cache(self.root / "cache" / "pieces.sqlite", fresh=fresh)
+    def cache(self, *, fresh: bool, used: set[str] | None = None) -> Cache:
+        return Cache(self._caches / "pieces.sqlite", fresh=fresh, used=used)
 
-    def call_cache(self) -> Cache:
+    def call_cache(self, used: set[str] | None = None) -> Cache:
         """A file of its own, since what it holds cost money and the rest only time."""
-        return Cache(self.root / "cache" / "calls.sqlite")
+        log = SharedLog(self.root / "replies", writes=has_local_caches())
+        return Cache(self._caches / "calls.sqlite", used=used, log=log)
 
-    def run_folders(self, suite: str | None = None) -> list[Path]:
-        """Of one suite or of all, oldest first. Only names are read, so this stays quick."""
+    @property
+    def _caches(self) -> Path:
+        if has_local_caches():
+            return Path(os.environ[CACHE_VARIABLE]).absolute() / hash_text(str(self.root))
+        return self.root / "cache"
+
+    def run_names(self, suite: str | None = None) -> list[str]:
+        """`SUITE/TIME_ID` of one suite or of all, oldest first. No file is read, so it is quick."""
         runs = self.root / "runs"
-        folders = (runs / suite).glob("[0-9]*_*") if suite else runs.glob("*/[0-9]*_*")
-        return sorted(folders, key=lambda folder: folder.name)
+        found = [
+            (name, each)
+            for each in ([suite] if suite else names_in(runs))
+            for name in names_in(runs / each)
+            if name[0].isdigit() and "_" in name
+        ]
+        return [f"{each}/{name}" for name, each in sorted(found)]
 
-    def records(self, suite: str) -> Iterator[Record]:
-        """Newest first."""
-        return map(Record.in_folder, reversed(self.run_folders(suite)))
+    def run_folder(self, name: str) -> Path:
+        return self.root / "runs" / name
+
+    def records(self, suite: str, *tables: Table[Any]) -> Iterator[Record]:
+        """Newest first. One is left out, by name, if `runs` or one of `tables` cannot be read."""
+        folders = map(self.run_folder, reversed(self.run_names(suite)))
+        return filter(None, (_readable(Record.in_folder(each), tables) for each in folders))
 
     def latest(self, suite: str) -> Record | None:
-        return next((each for each in self.records(suite) if each.run.trigger not in ASIDE), None)
+        """If that is damaged, an earlier one must not be taken for it."""
+        folders = map(self.run_folder, reversed(self.run_names(suite)))
+        records = map(Record.in_folder, folders)
+        return next((each for each in records if each.run.trigger not in ASIDE), None)
 
     def find(self, prefix: str) -> Record | None:
         """The run, of any suite, whose id starts with `prefix`."""
-        by_id = {folder.name.partition("_")[2]: folder for folder in self.run_folders()}
+        by_id = {run_id_of(name): name for name in self.run_names()}
         ids = [id for id in by_id if prefix and id.startswith(prefix)]
         if len(ids) > 1:
             raise InputError(f'"{prefix}" starts more than one run id: {some(ids)}. Give more.')
-        return Record.in_folder(by_id[ids[0]]) if ids else None
+        return Record.in_folder(self.run_folder(by_id[ids[0]])) if ids else None
+
+    def behind(self, baseline: Record) -> Record | None:
+        """The run that a baseline was made from, if it is here and whole."""
+        record = self.find(baseline.run.run_id)
+        return record and _readable(record, (ANSWERS, RETRIEVALS, SCORES, LAYOUT))
+
+    def lock(self, name: str) -> FileLock:
+        return FileLock(self.root / f"{name}.lock")
 
     def folder_of(self, run: Run) -> Path:
         return self.root / "runs" / run.suite / f"{run.started_at:%Y%m%dT%H%M%S%f}_{run.run_id}"
@@ -85,7 +159,7 @@ class Store:
         self, run: Run, staged: Record, regressions: list[Regression], comparison: bytes, work: Path
     ) -> None:
         """Write the run in `work`, then make it visible with one rename."""
-        for table in STAGED_AND_KEPT:
+        for table in (*STAGED_AND_KEPT, CACHE_KEYS):
             if staged[table] or not table.optional:
                 table.write(work, staged[table], run_id=run.run_id, suite=run.suite)
         REGRESSIONS.write(work, regressions, run_id=run.run_id, suite=run.suite)
@@ -93,7 +167,9 @@ class Store:
         write_atomically(work / "comparison.json", comparison)
         folder = self.folder_of(run)
         folder.parent.mkdir(parents=True, exist_ok=True)
-        work.rename(folder)
+        with self.lock("documents"):  # Or `prune` could take one for unused, and drop it.
+            self._keep_documents(staged[DOCUMENTS])
+            work.rename(folder)
 
     def comparison(self, run: Run) -> bytes:
         """The comparison that gave the run its verdict."""
@@ -114,7 +190,7 @@ class Store:
     def report_folder(self, run: Run) -> Path:
         return self.root / "reports" / run.run_id
 
-    def keep_documents(self, documents: Iterable[Document]) -> None:
+    def _keep_documents(self, documents: Iterable[Document]) -> None:
         """Each version of a document is kept once, under its hash, for all runs."""
         for document in documents:
             if not (path := self._document_path(document.hash)).exists():

@@ -1,9 +1,10 @@
 """Every table. Its Arrow schema is derived from its row type, so each is declared once."""
 
 import os
-from collections.abc import Sequence
-from datetime import datetime
-from functools import cached_property
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from datetime import UTC, datetime, timedelta
+from functools import cached_property, partial
 from pathlib import Path
 from types import NoneType, UnionType
 from typing import Any, Generic, Literal, TypeVar, Union, get_args, get_origin, get_type_hints
@@ -13,12 +14,12 @@ import pyarrow.parquet as pq
 
 from eval_pipeline.checks.rows import CheckDefinition, Metric, Score
 from eval_pipeline.datasets.documents import Document
-from eval_pipeline.errors import InputError
-from eval_pipeline.files.atomic import write_atomically
-from eval_pipeline.files.text import shown
+from eval_pipeline.files.atomic import replacing
 from eval_pipeline.llm.ledger import Call
+from eval_pipeline.store.damage import DamagedError
 from eval_pipeline.store.rows import (
     Attribution,
+    CacheKey,
     CaseRow,
     Change,
     Confirmation,
@@ -43,6 +44,10 @@ _ARROW_TYPES = {
 }
 
 
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+FORMAT = {"compression": "zstd", "write_page_checksum": True}
+
+
 def _arrow_type(hint: Any) -> pa.DataType:
     if get_origin(hint) in (Union, UnionType):
         [hint] = (member for member in get_args(hint) if member is not NoneType)
@@ -52,7 +57,10 @@ def _arrow_type(hint: Any) -> pa.DataType:
 class Table(Generic[Row]):
     """A column added later needs a default, which rows of older files then get."""
 
-    def __init__(self, name: str, row: type[Row], *, optional: bool = False) -> None:
+    def __init__(
+        self, name: str, row: type[Row], *, optional: bool = False, batch: int = 65_536
+    ) -> None:
+        self._batch = batch
         self.name = name
         self.row = row
         self.optional = optional
@@ -73,35 +81,51 @@ class Table(Generic[Row]):
             for name, value in constants.items()
             if name not in self.schema.names
         }
-        for at, field in enumerate(self.schema):
-            columns[field.name] = pa.array([row[at] for row in rows], field.type)
+        cells = [*zip(*rows, strict=True)] or [()] * len(self.schema)
+        for field, values in zip(self.schema, cells, strict=True):
+            columns[field.name] = pa.array(values, field.type)
         return pa.table(columns)
 
     def write(self, folder: Path, rows: Sequence[Row], **constants: str) -> None:
-        sink = pa.BufferOutputStream()
-        pq.write_table(self.arrow(rows, **constants), sink, compression="zstd")
-        write_atomically(self.file(folder), sink.getvalue().to_pybytes())
+        schema = self.arrow([], **constants).schema
+        with (
+            replacing(self.file(folder)) as file,
+            pq.ParquetWriter(file, schema, **FORMAT) as writer,
+        ):
+            for start in range(0, len(rows) or 1, self._batch):
+                writer.write_table(self.arrow(rows[start : start + self._batch], **constants))
 
     def read(self, folder: Path) -> list[Row]:
-        path = self.file(folder)
-        if self.optional and not path.exists():
+        if self.optional and not self.file(folder).exists():
             return []
-        try:
-            with pq.ParquetFile(os.fspath(path)) as file:
-                table = file.read()
-        except (OSError, pa.ArrowException) as error:
-            raise InputError(
-                f"{shown(path)}: the file is missing or damaged ({error}). "
-                "Restore it, or delete its folder to drop that run."
-            ) from error
         defaults: dict[str, Any] = getattr(self.row, "_field_defaults", {})
-        columns = [
-            table[name].to_pylist()
-            if name in table.column_names
-            else [defaults.get(name)] * len(table)
-            for name in self.schema.names
-        ]
-        return [tuple.__new__(self.row, values) for values in zip(*columns, strict=True)]
+        rows: list[Row] = []
+        with opened(self.file(folder)) as file:
+            held = [name for name in self.schema.names if name in file.schema_arrow.names]
+            for batch in file.iter_batches(self._batch, columns=held, use_threads=False):
+                columns = [
+                    values_of(batch[name]) if name in held else [defaults.get(name)] * len(batch)
+                    for name in self.schema.names
+                ]
+                rows += map(partial(tuple.__new__, self.row), zip(*columns, strict=True))
+        return rows
+
+
+@contextmanager
+def opened(path: Path) -> Iterator[pq.ParquetFile]:
+    try:
+        with pq.ParquetFile(os.fspath(path), page_checksum_verification=True) as file:
+            yield file
+    except (OSError, pa.ArrowException, UnicodeError) as error:
+        raise DamagedError(path, str(error).partition("\n")[0]) from error
+
+
+def values_of(column: pa.Array) -> list[Any]:
+    """Arrow would import pandas to convert a time, which takes longer than most commands."""
+    if column.type != _ARROW_TYPES[datetime]:
+        return list(column.to_pylist())
+    counts = column.view(pa.int64()).to_pylist()
+    return [None if each is None else _EPOCH + timedelta(microseconds=each) for each in counts]
 
 
 RUNS = Table("runs", Run)
@@ -116,6 +140,7 @@ CALLS = Table("calls", Call)
 CONFIRMATIONS = Table("confirmations", Confirmation, optional=True)
 RESCORES = Table("rescores", Rescore, optional=True)
 LAYOUT = Table("layout", Piece, optional=True)
+CACHE_KEYS = Table("cache_keys", CacheKey, optional=True)
 REGRESSIONS = Table("regressions", Regression)
 CHANGES = Table("changes", Change)
 ATTRIBUTIONS = Table("attributions", Attribution)
@@ -123,7 +148,7 @@ ATTRIBUTIONS = Table("attributions", Attribution)
 # These exist only while a run is in flight.
 DOCUMENTS = Table("documents", Document)
 CHUNKS = Table("chunks", Chunk)
-INDEX = Table("index", IndexEntry)
+INDEX = Table("index", IndexEntry, batch=2048)
 
 STAGED_AND_KEPT: tuple[Table[Any], ...] = (
     INPUTS,
@@ -138,3 +163,5 @@ STAGED_AND_KEPT: tuple[Table[Any], ...] = (
     RESCORES,
     LAYOUT,
 )
+
+FOR_A_TREND: tuple[Table[Any], ...] = (METRICS, INPUTS, CASES, CHECKS)

@@ -1,60 +1,86 @@
 """SQL over the store. DuckDB opens in memory over the files, so it locks nothing."""
 
-import glob
+import re
+from pathlib import Path
 from typing import Any
 
 import duckdb
 import pyarrow as pa
 
 from eval_pipeline.errors import InputError
+from eval_pipeline.store import packs
 from eval_pipeline.store.derived import DERIVED
+from eval_pipeline.store.listing import OF_PAIRS, Listing, read_files
 from eval_pipeline.store.store import Store
 from eval_pipeline.store.tables import (
-    ATTRIBUTIONS,
-    CHANGES,
     REGRESSIONS,
     RUNS,
     STAGED_AND_KEPT,
     Table,
 )
 
-_OF_PAIRS: tuple[Table[Any], ...] = (CHANGES, ATTRIBUTIONS)
-VIEWS: tuple[Table[Any], ...] = (RUNS, *STAGED_AND_KEPT, REGRESSIONS, *_OF_PAIRS)
+VIEWS: tuple[Table[Any], ...] = (RUNS, *STAGED_AND_KEPT, REGRESSIONS, *OF_PAIRS)
+
+
+_SQL_TYPES = {
+    "string": "VARCHAR",
+    "int64": "BIGINT",
+    "double": "DOUBLE",
+    "bool": "BOOLEAN",
+    "timestamp[us, tz=UTC]": "TIMESTAMPTZ",
+    "list<item: string>": "VARCHAR[]",
+}
+_NAMES = (*(table.name for table in VIEWS), *DERIVED)
+_ABOUT_VIEWS = re.compile(r"show|describe|pragma|query|information_schema|(duckdb|sqlite|pg)_")
+_IN_THE_QUERY = (duckdb.ParserException, duckdb.BinderException, duckdb.ConversionException)
 
 
 def query(store: Store, sql: str, parameters: list[Any] | None = None) -> pa.Table:
-    try:
-        with duckdb.connect(config={"autoinstall_known_extensions": False}) as connection:
-            connection.execute("SET TimeZone = 'UTC'")
-            _create_views(connection, store)
-            rows = connection.sql(sql, params=parameters or None)
-            if rows is None and not connection.extract_statements(sql):
-                raise InputError("The query is empty. Try: SELECT * FROM runs")
-            return pa.table({}) if rows is None else rows.to_arrow_table()
-    except duckdb.CatalogException as error:
-        views = ", ".join([*(table.name for table in VIEWS), *DERIVED])
-        raise InputError(f"{error}\nThe views are: {views}.") from error
-    except duckdb.Error as error:
-        raise InputError(str(error)) from error
+    """A run with a damaged file is named, and left out."""
+    wanted, left_out = _named_in(sql), set[Path]()
+    while True:
+        files = Listing(store, left_out)
+        try:
+            with duckdb.connect(config={"autoinstall_known_extensions": False}) as connection:
+                connection.execute("SET TimeZone = 'UTC'")
+                _create_views(connection, files, wanted)
+                rows = connection.sql(sql, params=parameters or None)
+                if rows is None and not connection.extract_statements(sql):
+                    raise InputError("The query is empty. Try: SELECT * FROM runs")
+                return pa.table({}) if rows is None else rows.to_arrow_table()
+        except duckdb.CatalogException as error:
+            if wanted == set(_NAMES):
+                raise InputError(f"{error}\nThe views are: {', '.join(_NAMES)}.") from error
+            wanted = set(_NAMES)
+        except (duckdb.Error, UnicodeDecodeError) as error:
+            if isinstance(error, _IN_THE_QUERY) or not files.find_unreadable():
+                raise InputError(str(error)) from error
 
 
-def _create_views(connection: duckdb.DuckDBPyConnection, store: Store) -> None:
-    # One listing serves every view, so a run that lands meanwhile is in all of them or in none.
-    runs = store.run_folders()
-    pairs = sorted((store.root / "comparisons").glob("*"))
-    for table in VIEWS:
-        files = [] if table in _OF_PAIRS else [table.file(folder) for folder in runs]
-        files = [file for file in files if not table.optional or file.exists()]
-        files += (file for folder in pairs if (file := table.file(folder)).exists())
-        keys = ("run_id", "suite", *["baseline_run_id"] * (table in _OF_PAIRS))
-        rows = empty = connection.from_arrow(table.arrow([], **dict.fromkeys(keys, "")))
-        if files:
-            paths = [glob.escape(str(file)) for file in files]
-            rows = connection.read_parquet(paths, union_by_name=True, hive_partitioning=False)
-            # Every file may be older than a column.
-            if added := [name for name in empty.columns if name not in rows.columns]:
-                nulls = (duckdb.ConstantExpression(None).alias(name) for name in added)
-                rows = rows.project(duckdb.StarExpression(), *nulls)
-        rows.create_view(table.name)
-    for name, sql in DERIVED.items():
-        connection.sql(sql).create_view(name)
+def _named_in(sql: str) -> set[str]:
+    """Only these views are made, since each opens a file of every run."""
+    if _ABOUT_VIEWS.search(sql.lower()):
+        return set(_NAMES)
+    named = set(re.findall(r"\w+", sql.lower())).intersection(_NAMES)
+    return named.union(*(_named_in(DERIVED[name]) for name in named & DERIVED.keys()))
+
+
+def _create_views(connection: duckdb.DuckDBPyConnection, files: Listing, wanted: set[str]) -> None:
+    if any(table.name in wanted for table in packs.PACKED):
+        files.compact(connection)
+    for table in (table for table in VIEWS if table.name in wanted):
+        keys = ("run_id", "suite", *["baseline_run_id"] * (table in OF_PAIRS))
+        types = {key: "VARCHAR" for key in keys if key not in table.schema.names}
+        types |= {field.name: _SQL_TYPES[str(field.type)] for field in table.schema}
+        found = files.of(table)
+        rows = read_files(connection, found) if found else connection.sql("SELECT 1 LIMIT 0")
+        held = rows.columns  # Every file may be older than a column.
+        columns = (
+            duckdb.ColumnExpression(name)
+            if name in held
+            else duckdb.SQLExpression(f"NULL::{kind}").alias(name)
+            for name, kind in types.items()
+        )
+        rows.project(*columns).create_view(table.name)
+    for name in DERIVED.keys() & wanted:
+        connection.sql(DERIVED[name]).create_view(name)

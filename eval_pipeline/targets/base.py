@@ -7,6 +7,7 @@ from typing import Any, ClassVar, NamedTuple
 
 from pydantic import Field
 
+from eval_pipeline.cache import Cache
 from eval_pipeline.datasets.cases import Case
 from eval_pipeline.datasets.documents import Document
 from eval_pipeline.datasets.entries import Source
@@ -37,6 +38,8 @@ class Setup(NamedTuple):
     """The target's `hosted` model, behind the run's call cache and budget."""
     renamed: Mapping[str, str] = {}
     """The documents renamed since the baseline, which a target may still know by their old ids."""
+    cache: Cache | None = None
+    """For what is pure. A run has one, and a replay has none."""
 
 
 class Target(Options):

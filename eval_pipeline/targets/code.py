@@ -2,6 +2,7 @@
 
 import importlib
 import importlib.util
+import os
 import sys
 import sysconfig
 import traceback
@@ -25,6 +26,7 @@ _LIBRARY_FOLDERS = (
     Path(sysconfig.get_path("stdlib")).resolve(),
     Path(__file__).resolve().parents[1],
 )
+_LIBRARIES = tuple(f"{folder}{os.sep}" for folder in _LIBRARY_FOLDERS)
 
 
 @dataclass(frozen=True)
@@ -153,7 +155,7 @@ class Modules:
     def _is_own(self, file: object) -> bool:
         if not isinstance(file, str) or not file.endswith(".py"):
             return False
-        if "site-packages" in file or "dist-packages" in file:
+        if "site-packages" in file or "dist-packages" in file or file.startswith(_LIBRARIES):
             return False
         path = Path(file).resolve()
         inside = any(path.is_relative_to(root.resolve()) for root in self._roots)

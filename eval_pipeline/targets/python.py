@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any, Literal, Self
 
 from pydantic import Field, JsonValue, field_serializer, model_validator
+from pydantic_core import from_json, to_json
 
 from eval_pipeline.calling import CallError, timed_out
 from eval_pipeline.datasets.cases import Case
@@ -89,7 +90,8 @@ class PythonTarget(Target):
             call = _caller(system, code, built=bool(self.build))
 
             def ask(case: Case) -> Reply:
-                value = call(case)
+                if isinstance(value := call(case), str):
+                    return _reply(value)
                 if inspect.isawaitable(value) or isinstance(value, AsyncIterator):
                     value = wait_for(_awaited(value), self.timeout)
                 return _reply(value)
@@ -153,7 +155,9 @@ def _caller(system: Any, code: Code, *, built: bool) -> Callable[[Case], Any]:
         ) from error
 
     def call(case: Case) -> Any:
-        keywords = {name: copy.deepcopy(case.vars) if name == "vars" else case.id for name in extra}
+        keywords = {
+            name: from_json(to_json(case.vars)) if name == "vars" else case.id for name in extra
+        }
         return system(case.question, **keywords)
 
     return call

@@ -106,6 +106,8 @@ Passages = Annotated[
 
 
 class Reply(_Part):
+    model_config = ConfigDict(frozen=False)
+
     answer: Words | None = None
     retrieved: Passages = None
     reranked: Passages = None

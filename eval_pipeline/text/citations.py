@@ -9,6 +9,7 @@ _CITATION = re.compile(
     r"|【[^】\n]{0,300}】",
     re.IGNORECASE,
 )
+_NO_SOURCE = re.compile(r"sic|x|0|hidden|redacted|\W*", re.IGNORECASE)
 
 
 def without_citations(answer: str, source_ids: Iterable[str] = ()) -> str:
@@ -25,5 +26,9 @@ def cited(answer: str, source_ids: Iterable[str] = ()) -> list[str]:
         answer = answer.replace(f"[{name}]", "")
     for citation in _CITATION.findall(answer):
         inner = re.sub(r"(?i)^sources?:", "", citation[1:-1])
-        names += (part.strip() for part in re.split(r"[,;，]", inner))
-    return [name for name in names if name]
+        for part in (part.strip() for part in re.split(r"[,;，]", inner)):
+            if span := re.fullmatch(r"(\d\d?)[-–](\d\d?)", part):
+                names += map(str, range(int(span[1]), int(span[2]) + 1))
+            elif not _NO_SOURCE.fullmatch(part):
+                names.append(part)
+    return names

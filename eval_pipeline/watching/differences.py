@@ -15,7 +15,7 @@ from eval_pipeline.stages.start import started
 from eval_pipeline.store.lookup import baseline_of
 from eval_pipeline.store.record import Record
 from eval_pipeline.store.store import Store
-from eval_pipeline.store.tables import CASES, CHECKS, INPUTS, SCORES
+from eval_pipeline.store.tables import CASES, CHECKS, FOR_A_TREND, INPUTS, SCORES
 from eval_pipeline.suite.model import Suite
 
 _LEARNED_BY_ASKING = ("model", "version")
@@ -23,7 +23,7 @@ _LEARNED_BY_ASKING = ("model", "version")
 
 def last_run(suite: Suite) -> Record | None:
     """The newest that tested the whole project as it then was; in a fresh clone, the baseline."""
-    for record in Store(suite.store_path).records(suite.name):
+    for record in Store(suite.store_path).records(suite.name, *FOR_A_TREND):
         run = record.run
         if not (run.is_experiment or run.parent_run_id or run.left_out is not None):
             return record

@@ -9,11 +9,11 @@ from eval_pipeline.judges.offline.evidence import Evidence, Sentence
 from eval_pipeline.judges.offline.negation import flipped_negation
 from eval_pipeline.judges.offline.swaps import replaced, swapped
 from eval_pipeline.judges.offline.vocabulary import FILLER
+from eval_pipeline.judges.options import OFFLINE_IDENTITY
 
 
 class OfflineJudge:
-    # Raise the number with any change, here or in `text`, that can alter a verdict.
-    identity = "offline/1"
+    identity = OFFLINE_IDENTITY
 
     def claims(self, question: str, answer: str, context: Sequence[str]) -> list[Claim]:
         """The question is no evidence: "Is parking free?" does not support "Parking is free"."""

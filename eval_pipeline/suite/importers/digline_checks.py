@@ -54,6 +54,8 @@ def _of_a_case(made: Conversion, entry: dict[str, Any], place: str, structured: 
         "pii_absent": {"kinds": _ITS_PII},
     }
     options = {key: entry.pop(key) for key in list(entry) if key in known}
+    if options.get("threshold") == 0:  # No case fails it, but one that drops still counts.
+        options |= {"threshold": None, "gate": "case"}
     made.add_check({"type": kind} | own.get(kind, {}) | options, place)
     made.leave(entry, f"{place}: ", why)
 

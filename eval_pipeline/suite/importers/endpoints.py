@@ -9,6 +9,7 @@ from pydantic import ValidationError
 
 from eval_pipeline.redaction import HIDDEN
 from eval_pipeline.suite.importers.conversion import Conversion
+from eval_pipeline.targets.http import templates
 from eval_pipeline.targets.http.options import HttpTarget, is_credential
 
 
@@ -33,6 +34,9 @@ def set_target(made: Conversion, options: dict[str, Any]) -> None:
         key: v for key, v in options.items() if v is not None
     }
     made.keys["target"], numbers = target, count(1)
+
+    for name in sorted(set(templates.names(target, templates.VARIABLE))):
+        made.remarks.append(f"${{{name}}} was sent as it is, and here is an environment variable.")
 
     def variable(name: str, place: str) -> str:
         made.remarks.append(f"A secret in {place} was not copied. Export it as {name}.")

@@ -2,28 +2,37 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property, partial
 from importlib import metadata
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from llama_index.core.embeddings import BaseEmbedding
 
 from eval_pipeline.errors import InputError
 from eval_pipeline.packages import with_requirements
 from eval_pipeline.redaction import Redactor
 from eval_pipeline.targets.code import Code, Modules
-from eval_pipeline.targets.engine.hash_embedding import HashEmbedding
-from eval_pipeline.targets.engine.onnx_embedding import Encoder, OnnxEmbedding
+from eval_pipeline.targets.engine.choices import OnnxOptions
 from eval_pipeline.targets.engine.options import ONNX_PACKAGES, EngineOptions
 
+if TYPE_CHECKING:
+    from llama_index.core.embeddings import BaseEmbedding
 
-class Embedder(NamedTuple):
-    model: BaseEmbedding
+
+@dataclass
+class Embedder:
+    load: Callable[[], "BaseEmbedding"]
     identity: object
     describe: Callable[[BaseException], str]
 
+    @cached_property
+    def model(self) -> "BaseEmbedding":
+        """It is not loaded for a run that finds all its vectors in the cache."""
+        return self.load()
+
     def texts(self, texts: list[str]) -> bytes:
-        return self._packed(lambda: self.model.get_text_embedding_batch(texts), len(texts))
+        return self._packed(partial(self.model.get_text_embedding_batch, texts), len(texts))
 
     def query(self, question: str) -> bytes:
         return self._packed(lambda: [self.model.get_query_embedding(question)], 1)
@@ -49,6 +58,8 @@ def embedder(options: EngineOptions, modules: Modules, declared: object) -> Iter
     """`declared` stands for the suite's files and watched packages, which own code may use."""
     choice = options.embedding
     if isinstance(choice, Code):
+        from llama_index.core.embeddings import BaseEmbedding
+
         with modules.loaded(choice) as factory:
             with modules.blamed():
                 model = factory()
@@ -57,17 +68,30 @@ def embedder(options: EngineOptions, modules: Modules, declared: object) -> Iter
                     f"{choice}: must return a LlamaIndex embedding; found {type(model).__name__}."
                 )
             own = [choice.name, model.model_name, dict(modules.hashes), _packages_of(model)]
-            yield Embedder(model, [own, declared], modules.placed)
+            yield Embedder(lambda: model, [own, declared], modules.placed)
     elif choice == "hash":
         shortest = options.min_word_length
-        yield Embedder(HashEmbedding(min_word_length=shortest), [choice, shortest], modules.placed)
+        yield Embedder(partial(_hash, shortest), [choice, shortest], modules.placed)
     else:
-        encoder = Encoder(choice)
+        from eval_pipeline.targets.engine.model_files import ModelFiles
+
         settings = choice.model_dump(exclude={"model", "revision"})
-        identity = [encoder.files.hash, settings, with_requirements(ONNX_PACKAGES)]
-        yield Embedder(OnnxEmbedding(encoder=encoder), identity, modules.placed)
+        identity = [ModelFiles.of(choice).hash, settings, with_requirements(ONNX_PACKAGES)]
+        yield Embedder(partial(_onnx, choice), identity, modules.placed)
 
 
-def _packages_of(model: BaseEmbedding) -> dict[str, str]:
+def _hash(shortest: int) -> "BaseEmbedding":
+    from eval_pipeline.targets.engine.hash_embedding import HashEmbedding
+
+    return HashEmbedding(min_word_length=shortest)
+
+
+def _onnx(options: OnnxOptions) -> "BaseEmbedding":
+    from eval_pipeline.targets.engine.onnx_embedding import Encoder, OnnxEmbedding
+
+    return OnnxEmbedding(encoder=Encoder(options))
+
+
+def _packages_of(model: "BaseEmbedding") -> dict[str, str]:
     top = type(model).__module__.partition(".")[0]
     return with_requirements(metadata.packages_distributions().get(top, []))

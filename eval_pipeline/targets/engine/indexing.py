@@ -27,10 +27,10 @@ def index(
     vectors: list[bytes | None] = [None] * len(chunks)
     if embedder:
         pieces, ids = per_document("vectors", embedder.identity, texts, embedder.texts, cache)
-        vectors = [
+        vectors = [  # Each piece is let go as it is cut up, so that no vector is held twice.
             row.tobytes()
-            for id, piece in pieces.items()
-            for row in np.frombuffer(piece, "<f4").reshape(len(texts[id]), -1)
+            for id in texts
+            for row in np.frombuffer(pieces.pop(id), "<f4").reshape(len(texts[id]), -1)
         ]
         require_one_size(vectors)
         computed |= ids

@@ -6,6 +6,8 @@ from numpy.typing import NDArray
 
 from eval_pipeline.targets.engine.pieces import IndexEntry
 
+DECIMALS = 6
+
 
 def node(chunk_id: str, source_id: str, text: str) -> TextNode:
     """A node that reaches the prompt between `<source id="fares">` and `</source>`."""
@@ -25,7 +27,7 @@ def best_nodes(
 
     Scores are rounded so that a tie stays a tie in whatever order a processor added it up.
     """
-    rounded = scores.astype(np.float64).round(6)
+    rounded = scores.astype(np.float64).round(DECIMALS)
     matched = np.flatnonzero(rounded)
     if len(matched) > top_k:
         matched = matched[rounded[matched] >= np.partition(rounded[matched], -top_k)[-top_k]]

@@ -112,6 +112,10 @@ class EngineOptions(Target):
         return 1 if self.llm == "extractive" else concurrency
 
     def open(self, setup: Setup) -> AbstractContextManager[Ask]:
+        if self.llm == "extractive":
+            from eval_pipeline.targets.engine.remembering import remembering
+
+            return remembering(setup)
         from eval_pipeline.targets.engine.synthesis import synthesizing
 
         return synthesizing(self.llm, setup)

@@ -35,6 +35,12 @@ class IndexEntry(NamedTuple):
     """Little-endian float32; None when the retriever reads no vectors."""
 
 
+def keys_of(stage: str, settings: object, contents: Mapping[str, object]) -> dict[str, str]:
+    """Each also holds our own source, and the versions of the engine's packages."""
+    recipe = hash_value([stage, settings, code_fingerprint(PACKAGES)])
+    return {id: f"{recipe}/{hash_value(content)}" for id, content in contents.items()}
+
+
 def per_document(
     stage: str,
     settings: object,
@@ -43,8 +49,7 @@ def per_document(
     cache: Cache,
 ) -> tuple[dict[str, bytes], set[str]]:
     """The piece of each document, by id, and the ids of those that had to be computed."""
-    recipe = hash_value([stage, settings, code_fingerprint(PACKAGES)])
-    keys = {id: f"{recipe}/{hash_value(content)}" for id, content in contents.items()}
+    keys = keys_of(stage, settings, contents)
     pieces = cache.get(set(keys.values()))
     missing = [id for id, key in keys.items() if key not in pieces]
     progress = watcher()

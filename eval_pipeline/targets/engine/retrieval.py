@@ -1,6 +1,7 @@
 """Cases to ranked chunks, through LlamaIndex's retrievers."""
 
-import bm25s
+from itertools import zip_longest
+
 import numpy as np
 from llama_index.core import VectorStoreIndex
 from llama_index.core.llms import MockLLM
@@ -15,7 +16,7 @@ from eval_pipeline.targets.engine.embedding import Embedder
 from eval_pipeline.targets.engine.nodes import best_nodes
 from eval_pipeline.targets.engine.options import EngineOptions
 from eval_pipeline.targets.engine.pieces import IndexEntry, per_document, require_one_size
-from eval_pipeline.targets.engine.vector_store import MatrixVectorStore
+from eval_pipeline.targets.engine.vector_store import QUERIES_PER_BATCH, MatrixVectorStore
 from eval_pipeline.targets.rows import Retrieval
 from eval_pipeline.text.words import terms
 
@@ -25,11 +26,14 @@ FUSION_DEPTH = 50
 
 class Bm25Retriever(BaseRetriever):
     def __init__(self, entries: list[IndexEntry], top_k: int) -> None:
+        import bm25s
+
         super().__init__()
         self._entries = entries
         self._top_k = top_k
-        corpus = [(entry.terms or "").split() for entry in entries]
-        self._known = {term for chunk_terms in corpus for term in chunk_terms}
+        self._known: dict[str, str] = {}  # Each term is held once, however often it occurs.
+        split = ((entry.terms or "").split() for entry in entries)
+        corpus = [[*map(self._known.setdefault, found, found)] for found in split]
         self._bm25 = bm25s.BM25(dtype="float64")
         if self._known:
             self._bm25.index(corpus, show_progress=False)
@@ -46,7 +50,9 @@ def retrieve(
     cache: Cache,
     embedder: Embedder | None,
 ) -> list[Retrieval]:
-    retriever = _retriever(entries, options, embedder)
+    store = MatrixVectorStore.of(entries)
+    depth = max(FUSION_DEPTH, options.top_k) if options.retriever == "hybrid" else options.top_k
+    retriever = _retriever(entries, store, depth, options, embedder)
     vectors: dict[str, bytes] = {}
     if embedder and options.embedding != "hash":  # That one is quicker to compute than to look up.
         questions = {case.question: case.question for case in cases}
@@ -55,34 +61,43 @@ def retrieve(
     progress = watcher()
     progress.begin("retrievals", len(cases))
     rows: list[Retrieval] = []
-    for case in cases:
-        query = QueryBundle(case.question)
-        if vectors:
-            query.embedding = np.frombuffer(vectors[case.question], "<f4").tolist()
-        rows += (
-            Retrieval(case.id, 0, rank, hit.metadata["id"], hit.node_id, hit.score, hit.text)
-            for rank, hit in enumerate(retriever.retrieve(query), 1)
-        )
-        progress.advance()
+    for start in range(0, len(cases), QUERIES_PER_BATCH):
+        batch = cases[start : start + QUERIES_PER_BATCH]
+        embedded = [
+            vectors.get(c.question) or embedder.query(c.question) for c in batch if embedder
+        ]
+        if embedded:
+            store.expect(embedded, depth)
+        for case, vector in zip_longest(batch, embedded):
+            embedding = np.frombuffer(vector, "<f4").tolist() if vector else None
+            hits = retriever.retrieve(QueryBundle(case.question, embedding=embedding))
+            rows += (
+                Retrieval(case.id, 0, rank, hit.metadata["id"], hit.node_id, hit.score, hit.text)
+                for rank, hit in enumerate(hits, 1)
+            )
+            progress.advance()
     return rows
 
 
 def _retriever(
-    entries: list[IndexEntry], options: EngineOptions, embedder: Embedder | None
+    entries: list[IndexEntry],
+    store: MatrixVectorStore,
+    depth: int,
+    options: EngineOptions,
+    embedder: Embedder | None,
 ) -> BaseRetriever:
-    def by_vector(top_k: int) -> BaseRetriever:
+    def by_vector() -> BaseRetriever:
         assert embedder is not None
-        store, model = MatrixVectorStore.of(entries), embedder.model
+        model = embedder.model
         index = VectorStoreIndex.from_vector_store(store, model, transformations=[model])
-        return index.as_retriever(similarity_top_k=top_k)
+        return index.as_retriever(similarity_top_k=depth)
 
     if options.retriever == "bm25":
         return Bm25Retriever(entries, options.top_k)
     if options.retriever == "vector":
-        return by_vector(options.top_k)
-    depth = max(FUSION_DEPTH, options.top_k)
+        return by_vector()
     return QueryFusionRetriever(
-        [Bm25Retriever(entries, depth), by_vector(depth)],
+        [Bm25Retriever(entries, depth), by_vector()],
         mode=FUSION_MODES.RECIPROCAL_RANK,
         similarity_top_k=options.top_k,
         # With one query no model is called, but leaving it out makes LlamaIndex look for OpenAI.

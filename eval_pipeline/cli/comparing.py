@@ -1,0 +1,40 @@
+"""`compare`."""
+
+import sys
+from functools import partial
+from pathlib import Path
+
+from eval_pipeline.gate.findings import EXIT_CODES
+from eval_pipeline.gate.promotion import require_suite
+from eval_pipeline.reports.json import as_json
+from eval_pipeline.reports.result import Result
+from eval_pipeline.reports.terminal import console, print_result
+from eval_pipeline.store.lookup import find_run
+from eval_pipeline.store.store import Store
+from eval_pipeline.store.tables import CHANGES, REGRESSIONS
+from eval_pipeline.suite.loading import load_suite
+
+
+def compare(path: Path | None, run: str, against: str, json: bool) -> int:
+    suite = load_suite(path)
+    baseline, candidate = find_run(suite, against), find_run(suite, run)
+    if against == "baseline":
+        require_suite(candidate, suite.name)
+    store = Store(suite.store_path)
+    result = Result.against(store, candidate, baseline)
+    # The comparison that a run made itself is stored with it already.
+    if run != "baseline" and baseline.run.run_id != candidate.run.baseline_run_id:
+        from eval_pipeline.lineage.pair import Pair
+
+        keep = partial(store.add_to_pair, candidate.run, baseline.run.run_id)
+        keep(REGRESSIONS, result.comparison.regressions)
+        keep(CHANGES, Pair(suite, baseline, candidate).all_changes())
+    print_outcome(result, json)
+    return EXIT_CODES[result.comparison.verdict]
+
+
+def print_outcome(result: Result, json: bool) -> None:
+    if json:
+        sys.stdout.write(as_json(result))
+    else:
+        print_result(console(), result)

@@ -1,0 +1,51 @@
+"""`prune`."""
+
+import re
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+from eval_pipeline.errors import InputError, counted
+from eval_pipeline.reports.terminal import console, say
+from eval_pipeline.store import pruning
+from eval_pipeline.store.baseline import read_baseline
+from eval_pipeline.store.store import Store, run_id_of
+from eval_pipeline.suite.loading import load_suite
+
+MOST_LISTED = 20
+_UNITS = {"h": "hours", "d": "days", "w": "weeks"}
+
+
+def prune(path: Path | None, keep: int | None, older_than: str | None, dry: bool) -> None:
+    if keep is None and older_than is None:
+        raise InputError("Say what is to stay: --keep 50, --older-than 30d, or both.")
+    before = None if older_than is None else datetime.now(UTC) - _age(older_than)
+    suite, out = load_suite(path), console()
+    store = Store(suite.store_path)
+    if not store.marker.is_file():
+        say(out, "Nothing is stored yet.")
+        return
+    # The suites beside this one may share its store.
+    files = sorted(suite.baseline_path.parent.glob("*.jsonl"))
+    baselines = [*filter(None, map(read_baseline, files))]
+    found = pruning.prune(store, suite.name, baselines, keep, before, dry=dry)
+    if found.runs and not dry and (store.root / "dagster").is_dir():
+        from eval_pipeline.dag.instance import forget_runs
+
+        forget_runs(store, map(run_id_of, found.runs))
+    for name in found.runs[:MOST_LISTED]:
+        say(out, f"{run_id_of(name)[:8]}  {pruning.started_at(name):%Y-%m-%d %H:%M}", "dim")
+    if hidden := len(found.runs[MOST_LISTED:]):
+        say(out, f"… and {hidden:,} more", "dim")
+    entries = f"{found.entries:,} cache {'entry' if found.entries == 1 else 'entries'}"
+    say(
+        out,
+        f"{'Would drop' if dry else 'Dropped'} {counted(len(found.runs), 'run')}, "
+        f"{counted(found.documents, 'old document')} and {entries}: {found.size / 1e6:,.1f} MB. "
+        f'"{suite.name}" keeps {counted(found.kept, "run")}.',
+    )
+
+
+def _age(text: str) -> timedelta:
+    if not (found := re.fullmatch(r"(\d{1,4}) ?(?:(h)(?:ours?)?|(w)(?:eeks?)?|d(?:ays?)?)?", text)):
+        raise InputError(f'--older-than: "{text}" is not an age. Write it as 12h, 30d or 8w.')
+    return timedelta(**{_UNITS[found[2] or found[3] or "d"]: int(found[1])})

@@ -1,0 +1,98 @@
+"""Dropping old runs, and what only they used."""
+
+import shutil
+from collections.abc import Collection, Iterable
+from contextlib import suppress
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from eval_pipeline.files.atomic import remove_folder
+from eval_pipeline.store import packs
+from eval_pipeline.store.damage import DamagedError
+from eval_pipeline.store.record import Record
+from eval_pipeline.store.store import Store, names_in, run_id_of
+from eval_pipeline.store.tables import CACHE_KEYS, INPUTS, Row, Table
+
+
+class Pruned(NamedTuple):
+    runs: list[str]
+    kept: int
+    documents: int
+    entries: int
+    size: int
+    """In bytes."""
+
+
+def started_at(name: str) -> datetime:
+    stamp = name.rpartition("/")[2].partition("_")[0]
+    return datetime.strptime(stamp, "%Y%m%dT%H%M%S%f").replace(tzinfo=UTC)
+
+
+def prune(
+    store: Store,
+    suite: str,
+    baselines: Collection[Record],
+    keep: int | None,
+    before: datetime | None,
+    *,
+    dry: bool,
+) -> Pruned:
+    """A run stays if it is among the last `keep`, or began after `before`, or is a baseline's.
+
+    The latest run always stays. Runs go first, so a prune that is killed leaves only spare files.
+    """
+    names = store.run_names(suite)
+    recent = {*names[-keep:]} if keep else set()
+    recent |= {name for name in names if before and started_at(name) >= before}
+    needed = {each.run.run_id for each in baselines}
+    with suppress(DamagedError):
+        needed |= {latest.run.run_id} if (latest := store.latest(suite)) else set()
+    old = [name for name in names[:-1] if name not in recent and run_id_of(name) not in needed]
+    ids = set(map(run_id_of, old))
+    pairs = (name for name in names_in(store.root / "comparisons") if name.partition("_")[0] in ids)
+    folders = [
+        *map(store.run_folder, old),
+        *(store.root / "reports" / id for id in ids),
+        *(store.root / "comparisons" / name for name in pairs),
+    ]
+    size = _size(file for folder in folders for file in folder.rglob("*"))
+    if not dry:
+        for folder in folders:
+            remove_folder(folder)
+        for parent in (store.run_folder(suite), store.root / "reports", store.root / "comparisons"):
+            for leftover in parent.glob(".*.removed"):
+                shutil.rmtree(leftover, ignore_errors=True)
+        packs.drop_outdated(store)
+
+    with store.lock("documents"):
+        left = [store.run_folder(n) for n in store.run_names() if run_id_of(n) not in ids]
+        hashes = {row.hash for each in baselines for row in each[INPUTS]}
+        keys: set[str] = set()
+        for folder in left:
+            hashes.update(row.hash for row in _rows(INPUTS, folder))
+            keys.update(row.key for row in _rows(CACHE_KEYS, folder))
+        spare = [
+            file for file in (store.root / "documents").glob("*/*.txt") if file.stem not in hashes
+        ]
+        size += _size(spare)
+        for file in () if dry else spare:
+            file.unlink()
+    # What a run in flight, a killed run or a replay has written is in no run's list.
+    limits = [started_at(names[-keep:][0]) if keep and names else None, before]
+    limit = min((each.timestamp() for each in limits if each), default=0)
+    caches = store.cache(fresh=False), store.call_cache()
+    entries, sizes = zip(*(cache.prune(keys, limit, dry=dry) for cache in caches), strict=True)
+    return Pruned(old, len(names) - len(old), len(spare), sum(entries), size + sum(sizes))
+
+
+def _rows(table: Table[Row], folder: Path) -> list[Any]:
+    try:
+        return table.read(folder)
+    except DamagedError as error:
+        error.pass_over()
+        return []
+
+
+def _size(files: Iterable[Path]) -> int:
+    return sum(file.stat().st_size for file in files if file.is_file())
