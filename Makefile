@@ -19,7 +19,7 @@ demo: install
 test: install
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 -m 'not integration'
 
-# Needs Chromium on PATH (or in $CHROMIUM), git, a package index and Hugging Face's hub.
+# Needs Chromium on PATH (or in $CHROMIUM), Redis, PostgreSQL, git, a package index and Hugging Face's hub.
 integration: install
 	$(BIN)/pytest -m integration
 

@@ -188,3 +188,14 @@ def test_character_pairs_across_words_do_not_make_the_extractive_model_decline()
     context = f'<source id="a">\n{page}\n</source>\n问题：'
     assert complete(context + "请问月票现在价格多少？") == "月票的价格为八十元。 [a]"
     assert complete(context + "哪里可以存放行李？") == REFUSAL
+
+
+def test_vector_search_keeps_ties_in_corpus_order_across_blocks(cache, monkeypatch):
+    monkeypatch.setattr("eval_pipeline.targets.engine.vector_store.CHUNKS_PER_BLOCK", 2)
+    texts = ["Dogs.", "Cats.", "Dogs and cats.", "Dogs.", "Mice.", "Dogs.", "Dogs."]
+    pages = [Document.of(str(at), text) for at, text in enumerate(texts)]
+    for top_k, expected in ((3, "035"), (9, "03562")):
+        options = EngineOptions(retriever="vector", top_k=top_k)
+        entries, cases = build(pages, options, cache)[0], [Case(id="a", question="Dogs?")]
+        hits = retrieve(cases, entries, options, cache, embedder(options))
+        assert "".join(hit.source_id for hit in hits) == expected

@@ -1,28 +1,23 @@
 """The other tools' sample files give the numbers that those tools gave."""
 
 import json
-import socket
 import subprocess
 import sys
 
 import pytest
+from cluster import free_port, listening
 from projects import wait_for
 
 
 @pytest.fixture
 def served(peers):
     """With the samples' mock server up, on a free port."""
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
+    port = free_port()
     for name in ("angel1/mock_server.py", "angel1/rag-eval.config.json", "digline/suite.toml"):
         peers.edit(f"peers/{name}", "18731", str(port))
 
-    def listening():
-        with socket.socket() as probe:
-            return probe.connect_ex(("127.0.0.1", port)) == 0
-
     with subprocess.Popen([sys.executable, "peers/angel1/mock_server.py"]) as process:
-        wait_for(listening)
+        wait_for(lambda: listening(port))
         yield peers
         process.kill()
 

@@ -15,6 +15,7 @@ from eval_pipeline.progress import watcher
 from eval_pipeline.reports import markdown, wording
 from eval_pipeline.stages import asking, confirming, engine, judging
 from eval_pipeline.stages.flight import Flight
+from eval_pipeline.stages.sharded import SHARDED
 from eval_pipeline.store import tables
 from eval_pipeline.store.rows import Input
 from eval_pipeline.store.tables import Row, Table
@@ -101,18 +102,22 @@ def index(flight: Flight) -> Made:
     return _made(tables.INDEX, rows, documents_indexed=computed)
 
 
+def _ask(flight: Flight) -> None:
+    (SHARDED["answers"].merge if flight.suite.shards > 1 else asking.ask)(flight)
+
+
 def retrievals(flight: Flight) -> Made:
     """What was retrieved for each case, best first."""
     if not flight.suite.target.retrieves_itself:
         return _made(tables.RETRIEVALS, engine.retrievals(flight))
-    asking.ask(flight)
+    _ask(flight)
     return _made(tables.RETRIEVALS, flight.staging.read(tables.RETRIEVALS))
 
 
 def answers(flight: Flight) -> Made:
     """The answer to each case, or its error."""
     if not flight.suite.target.retrieves_itself:
-        asking.ask(flight)
+        _ask(flight)
     rows = flight.staging.read(tables.ANSWERS)
     errors = sum(row.error is not None for row in rows)
     version = content_version([*map(_UNTIMED, rows)])
@@ -123,7 +128,8 @@ def answers(flight: Flight) -> Made:
 
 def scores(flight: Flight) -> Made:
     """Each check on each answer: scored, skipped or error."""
-    rows = judging.scores(flight)
+    (SHARDED["scores"].merge if flight.suite.shards > 1 else judging.scores)(flight)
+    rows = flight.staging.read(tables.SCORES)
     failing = sum(row.passed is False for row in rows)
     errors = sum(row.status == "error" for row in rows)
     return _made(tables.SCORES, rows, failing=failing, errors=errors, **_spend(flight, "judge"))

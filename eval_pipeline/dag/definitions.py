@@ -1,7 +1,7 @@
 """Suites as Dagster definitions."""
 
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -11,6 +11,7 @@ import dagster as dg
 from eval_pipeline.dag.assets import job_name, suite_assets
 from eval_pipeline.dag.schedules import fresh_schedule
 from eval_pipeline.dag.sensors import sensors
+from eval_pipeline.dag.steps import Source
 from eval_pipeline.dag.upgrades import upgrade_definitions
 from eval_pipeline.errors import InputError
 from eval_pipeline.files.text import shown
@@ -46,16 +47,14 @@ def build_definitions(
 def _with_automation(suite: Suite, upstream: Sequence[Any]) -> dg.Definitions:
     current = partial(load_suite, suite.file, to_run=True)
     return dg.Definitions.merge(
-        suite_definitions(suite, current, upstream),
+        suite_definitions(Source(suite, current), upstream),
         dg.Definitions(sensors=sensors(suite, current), schedules=[fresh_schedule(suite)]),
         upgrade_definitions(suite),
     )
 
 
-def suite_definitions(
-    suite: Suite, current: Callable[[], Suite], upstream: Sequence[Any] = ()
-) -> dg.Definitions:
-    assets = suite_assets(suite, current, upstream)
+def suite_definitions(source: Source, upstream: Sequence[Any] = ()) -> dg.Definitions:
+    assets = suite_assets(source, upstream)
     description = "Runs every case of the suite, and gates the result."
-    job = dg.define_asset_job(job_name(suite), assets, description=description)
+    job = dg.define_asset_job(job_name(source.defined), assets, description=description)
     return dg.Definitions(assets=assets, jobs=[job])

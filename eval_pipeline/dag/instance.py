@@ -9,6 +9,7 @@ from pathlib import Path
 
 import dagster as dg
 
+from eval_pipeline.dag.spreading import RUN_TAG
 from eval_pipeline.errors import InputError
 from eval_pipeline.files.atomic import write_atomically
 from eval_pipeline.store.staging import sweep_killed
@@ -49,7 +50,8 @@ def project_instance(store: Store) -> Iterator[dg.DagsterInstance]:
         instance = _open(home)
     with instance:
         for run_id in sweep_killed(store):
-            run = instance.get_run_by_id(run_id)
+            tagged = instance.get_runs(dg.RunsFilter(tags={RUN_TAG: run_id}))
+            run = instance.get_run_by_id(run_id) or next(iter(tagged), None)
             if run and not run.is_finished:
                 instance.report_run_failed(run, "The process of this run was killed.")
         yield instance
@@ -71,7 +73,8 @@ def kept_open(store: Store, run_id: str) -> Iterator[None]:
 def forget_runs(store: Store, run_ids: Iterable[str]) -> None:
     """Dagster empties a run's database of events, but leaves the file."""
     with project_instance(store) as instance:
-        for run_id in run_ids:
+        ids = list(run_ids)
+        for run_id in (*ids, *instance.get_run_ids(dg.RunsFilter(tags={RUN_TAG: ids}))):
             if instance.has_run(run_id):
                 instance.delete_run(run_id)
             for file in (dagster_home(store) / "history" / "runs").glob(f"{run_id}.db*"):

@@ -2,6 +2,7 @@
 
 from contextlib import nullcontext
 
+from eval_pipeline.dag.spreading import spread
 from eval_pipeline.reports.estimate import Estimate
 from eval_pipeline.reports.result import Result
 from eval_pipeline.stages.estimate import estimate
@@ -14,8 +15,13 @@ from eval_pipeline.suite.model import Suite
 
 def launch(suite: Suite, request: Request) -> Result:
     # It starts before Dagster is imported, so that bad input is refused at once and leaves no run.
+    if request.trigger in ASIDE:  # Its suite is not the file's, so no other process could load it.
+        suite = suite.model_copy(update={"shards": 1})
     with started(suite, request) as flight:
-        _materialize(suite, flight.store, request)
+        if suite.shards > 1:
+            spread(suite, flight)
+        else:
+            _materialize(suite, flight.store, request)
     record = flight.committed or flight.store.find(request.run_id)
     assert record is not None
     return Result.stored(flight.store, record.run)
@@ -29,11 +35,12 @@ def dry_run(suite: Suite, request: Request) -> Estimate:
 def _materialize(suite: Suite, store: Store, request: Request) -> None:
     import dagster as dg
 
-    from eval_pipeline.dag.assets import TRIGGER_TAG, job_name
+    from eval_pipeline.dag.assets import job_name
     from eval_pipeline.dag.definitions import suite_definitions
     from eval_pipeline.dag.instance import kept_open, project_instance
+    from eval_pipeline.dag.steps import TRIGGER_TAG, Source
 
-    job = suite_definitions(suite, lambda: suite).resolve_job_def(job_name(suite))
+    job = suite_definitions(Source(suite, lambda: suite)).resolve_job_def(job_name(suite))
     selection = [dg.AssetKey([suite.slug, name]) for name in request.assets]
     # A run aside says nothing of the project's assets, and may be under another Dagster.
     aside = request.trigger in ASIDE
@@ -49,7 +56,8 @@ def _materialize(suite: Suite, store: Store, request: Request) -> None:
                 tags={TRIGGER_TAG: request.trigger},
                 run_config={"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}},
             )
-        except dg.DagsterExecutionInterruptedError as error:
-            raise KeyboardInterrupt from error
+        except dg.DagsterExecutionInterruptedError as interruption:
+            raise KeyboardInterrupt from interruption
         except dg.Failure as failure:
-            raise (failure.__cause__ or failure) from None
+            error = failure.__cause__ or failure
+            raise error from error.__cause__

@@ -8,8 +8,9 @@ import dagster as dg
 from pydantic import BaseModel, Field, ValidationError
 
 from eval_pipeline.dag import activity
-from eval_pipeline.dag.assets import TRIGGER_TAG, job_name
+from eval_pipeline.dag.assets import job_name
 from eval_pipeline.dag.bodies import BODIES
+from eval_pipeline.dag.steps import TRIGGER_TAG
 from eval_pipeline.errors import InputError, some
 from eval_pipeline.files.text import shown
 from eval_pipeline.stages.flight import Flight

@@ -2,7 +2,7 @@
 
 import math
 import threading
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Literal, NamedTuple, get_args
 
 from eval_pipeline.calling import WithheldError
@@ -61,11 +61,15 @@ def spend_by_role(calls: Sequence[Call]) -> dict[Role, Spend]:
 class Ledger:
     """A call is expected to cost as much as the dearest so far, and is made only if that fits."""
 
-    def __init__(self, budget: float | None = None, earlier: Iterable[Call] = ()) -> None:
+    def __init__(
+        self, budget: float | None = None, earlier: Iterable[Call] = (), share: float = 1
+    ) -> None:
+        """It may spend `share` of what `earlier` left."""
         self.budget = budget
         self.calls: list[Call] = []
         self.stopped = False
-        self._left = math.inf if budget is None else budget - spent(earlier)
+        self.on_payment: Callable[[Call], None] = lambda call: None
+        self._left = math.inf if budget is None else (budget - spent(earlier)) * share
         self._dearest: float | None = None
         self._lock = threading.Lock()
 
@@ -73,6 +77,7 @@ class Ledger:
         with self._lock:
             self.calls.append(call)
             if not call.cached:
+                self.on_payment(call)
                 self._left -= call.cost_usd or 0
                 self._dearest = max(self._dearest or 0, call.cost_usd or 0)
 

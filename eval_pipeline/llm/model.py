@@ -3,7 +3,7 @@
 import json
 import threading
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from typing import NamedTuple, TypeVar
@@ -44,6 +44,8 @@ class Meter(NamedTuple):
     ledger: Ledger
     prices: Mapping[str, Price] = {}
     fresh: bool = False
+    paid: Collection[tuple[object, ...]] = ()
+    """The purposes that an earlier attempt at this step paid for. Their replies are fresh."""
 
 
 class Request(NamedTuple):
@@ -168,7 +170,8 @@ class Model:
 
     def _cached(self, request: Request) -> Completion | None:
         cache = self.meter.cache
-        if self.meter.fresh or not (value := cache.get([request.key]).get(request.key)):
+        stale = self.meter.fresh and request.purpose not in self.meter.paid
+        if stale or not (value := cache.get([request.key]).get(request.key)):
             return None
         with suppress(ValueError):
             completion = self._revived(value)

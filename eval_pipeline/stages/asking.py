@@ -1,8 +1,9 @@
 """The stage that asks the target, whichever kind it is."""
 
-from collections.abc import Iterable, Set
+from collections.abc import Iterable
 from contextlib import closing
 from functools import partial
+from typing import NamedTuple
 
 from eval_pipeline import notices
 from eval_pipeline.calling import GIVE_UP_AFTER, Policy, call_all
@@ -12,7 +13,7 @@ from eval_pipeline.datasets.renames import renames
 from eval_pipeline.errors import InputError, counted, some
 from eval_pipeline.hashing import hash_text
 from eval_pipeline.llm.ledger import Ledger
-from eval_pipeline.llm.model import Model
+from eval_pipeline.llm.model import Meter, Model
 from eval_pipeline.progress import warn, watcher
 from eval_pipeline.redaction import Redactor
 from eval_pipeline.stages import replies
@@ -28,28 +29,39 @@ from eval_pipeline.targets.base import Setup, Target
 from eval_pipeline.targets.code import Modules
 from eval_pipeline.targets.reply import Asked, Reply
 
-Results = dict[tuple[str, int], Asked]
-"""By case and sample."""
+
+class Work(NamedTuple):
+    """All of a run's cases, or one shard's."""
+
+    cases: list[Case]
+    concurrency: int
+    journal: Journal
+    start: Contents
+    """What the journal is to begin with."""
+    known: Contents
+    """What need not be asked again."""
 
 
 def ask(flight: Flight) -> None:
     """Stage the answers, and the retrievals behind each."""
-    staging, target = flight.staging, flight.target_with_secrets()
     with notices.collecting() as noticed:
-        with metering(flight, "target") as meter, target_model(flight.suite, meter) as model:
-            setup = setup_of(flight, model)
-            try:
-                results, modules = _ask_missing(flight, target, setup, meter.ledger)
-            except InputError as error:
-                raise InputError(*map(Redactor(target.secrets()).error, error.problems)) from None
-        answers, retrievals = replies.as_rows(results, setup, flight.suite)
-        staging.write(RETRIEVALS, retrievals)
-        staging.write(ANSWERS, answers)
-        staging.write(LAYOUT, target.layout(flight.suite.cases))
-        inputs = {row.input: row for row in staging.read(INPUTS)}
-        inputs |= {row.input: row for row in _discovered(results, modules)}
-        staging.write(INPUTS, list(inputs.values()))
+        with metering(flight, "target") as meter:
+            cases, start = flight.active_cases(), journal_start(flight)
+            work = Work(cases, flight.suite.concurrency, flight.journal, start, start)
+            results, modules = answer(flight, work, meter)
+        stage_answers(flight, results, modules)
     flight.add_notices(noticed)
+
+
+def stage_answers(flight: Flight, results: list[Asked], modules: dict[str, str]) -> None:
+    staging = flight.staging
+    answers, retrievals = replies.as_rows(results, setup_of(flight, None), flight.suite)
+    staging.write(RETRIEVALS, retrievals)
+    staging.write(ANSWERS, answers)
+    staging.write(LAYOUT, flight.suite.target.layout(flight.suite.cases))
+    inputs = {row.input: row for row in staging.read(INPUTS)}
+    inputs |= {row.input: row for row in _discovered(results, modules)}
+    staging.write(INPUTS, list(inputs.values()))
 
 
 def setup_of(flight: Flight, model: Model | None) -> Setup:
@@ -79,37 +91,47 @@ def questions_of(flight: Flight, cases: list[Case]) -> dict[tuple[str, int], Que
     return {(case.id, sample): Question(case, sample) for case in cases for sample in samples}
 
 
-def resumed(flight: Flight, wanted: Set[tuple[str, int]]) -> tuple[Contents, Results]:
-    """What the run being continued wrote down, and those of its results that are wanted."""
+def journal_start(flight: Flight) -> Contents:
+    """With all that the run being continued wrote down, so that this one can be continued too."""
+    inputs = asked_under(flight.staging.read(INPUTS), flight.staging.read(CASES))
     if flight.plan.resumed_journal is None:
-        return Contents(), {}
+        return Contents(inputs)
     journal = Journal(flight.plan.resumed_journal)
-    contents = journal.read()
-    results = {key: kept for key in wanted if (kept := contents.result(*key))}
+    contents, wanted = journal.read(), questions_of(flight, flight.active_cases()).keys()
+    results = contents.results(wanted)
     left = {id for id, _ in wanted - results.keys()}
     notices.notice(
         f"Resumed run {journal.run_id[:8]}: kept {counted(len(results), 'answer')}, "
         f"and asked {counted(len(left), 'case')}."
     )
-    return contents, results
+    return Contents(inputs, contents.modules, contents.replies)
+
+
+def answer(flight: Flight, work: Work, meter: Meter) -> tuple[list[Asked], dict[str, str]]:
+    """A result for each case and sample, in order, and the hashes of the modules behind them."""
+    target = flight.target_with_secrets()
+    with target_model(flight.suite, meter) as model:
+        try:
+            return _ask_missing(flight, work, target, setup_of(flight, model), meter.ledger)
+        except InputError as error:
+            raise InputError(*map(Redactor(target.secrets()).error, error.problems)) from None
 
 
 def _ask_missing(
-    flight: Flight, target: Target, setup: Setup, ledger: Ledger
+    flight: Flight, work: Work, target: Target, setup: Setup, ledger: Ledger
 ) -> tuple[list[Asked], dict[str, str]]:
-    """A result for each case and sample, in order, and the hashes of the modules behind them."""
-    questions = questions_of(flight, setup.cases)
-    earlier, results = resumed(flight, questions.keys())
+    questions = questions_of(flight, work.cases)
+    results = work.known.results(questions)
     versions = _versions(results.values())
     missing = [question for key, question in questions.items() if key not in results]
-    inputs = asked_under(flight.staging.read(INPUTS), flight.staging.read(CASES))
     policy = policy_for(flight.suite, target, setup, ledger, has_answers=bool(results))
+    policy = policy._replace(concurrency=min(policy.concurrency, work.concurrency))
     watch_spend = target.opaque and ledger.budget is not None
     progress = watcher()
     progress.begin("answers", len(missing))
     with (
         target.open(setup) as put,
-        flight.journal.writing(inputs, earlier) as journal,
+        work.journal.writing(work.start) as journal,
         closing(call_all(missing, partial(put_to, target, put, ledger), policy)) as arriving,
     ):
         redactor = Redactor(target.secrets())  # Only now, as an app may load its keys on import.
@@ -131,7 +153,7 @@ def _ask_missing(
             if not called.hurried:
                 journal.flush()
             progress.advance()
-    return [results[key] for key in questions], journal.modules
+    return [results[key] for key in questions], work.known.modules | journal.modules
 
 
 def policy_for(

@@ -79,7 +79,7 @@ def _answers(flight: Flight, meter: Meter, guessed: Keys) -> tuple[list[Answer],
     with target_model(flight.suite, meter) as model, ExitStack() as stack:
         setup = asking.setup_of(flight, model)
         questions = asking.questions_of(flight, setup.cases)
-        results = asking.resumed(flight, questions.keys())[1]
+        results = asking.journal_start(flight).results(questions)
         put = None if target.opaque else stack.enter_context(target.open(setup))
         requests = stack.enter_context(model.deferring()) if model else {}
         for key, question in questions.items():

@@ -64,6 +64,7 @@ class Plan(Request):
     suite: dict[str, Any]
     resumed_journal: Path | None
     left_out: list[str] | None
+    host: str
     own_checks: bool
     """Whether any case has checks of its own."""
     modules: dict[str, str] = {}
@@ -119,6 +120,14 @@ class Flight:
 
     def add_notices(self, notices: list[str]) -> None:
         self.amend(notices=list(dict.fromkeys([*self.plan.notices, *notices])))
+
+    def refuse(self, error: InputError) -> None:
+        """Leave it for the process that began the run."""
+        write_atomically(self.staging.folder / "refusal.txt", str(error).encode(errors="replace"))
+
+    def refusal(self) -> InputError | None:
+        file = self.staging.folder / "refusal.txt"
+        return InputError(read_bytes(file).decode()) if file.exists() else None
 
     def finish(self, asset: str) -> None:
         """Note that an asset is done. The last one to finish clears the staging folder away."""

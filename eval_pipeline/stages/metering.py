@@ -5,7 +5,7 @@ from contextlib import closing, contextmanager
 
 from eval_pipeline.judges.options import JudgeOptions
 from eval_pipeline.judges.running import require_batchable
-from eval_pipeline.llm.ledger import Ledger, Role
+from eval_pipeline.llm.ledger import Call, Ledger, Role
 from eval_pipeline.llm.model import Meter, Model
 from eval_pipeline.stages.flight import Flight, Request
 from eval_pipeline.store.store import Store
@@ -50,7 +50,11 @@ def metering(flight: Flight, role: Role | None) -> Iterator[Meter]:
     earlier = [call for call in flight.staging.read(CALLS) if call.role != role]
     ledger = Ledger(suite.budget_usd, earlier)
     yield Meter(flight.store.call_cache(flight.cache_keys), ledger, suite.prices, flight.plan.fresh)
-    flight.staging.write(CALLS, [*earlier, *sorted(ledger.told(), key=lambda call: call[:4])])
-    if ledger.stopped:
+    stage_calls(flight, earlier, ledger.told(), stopped=ledger.stopped)
+
+
+def stage_calls(flight: Flight, earlier: list[Call], new: list[Call], *, stopped: bool) -> None:
+    flight.staging.write(CALLS, [*earlier, *sorted(new, key=lambda call: call[:4])])
+    if stopped:
         flight.amend(out_of_budget=True)
         flight.add_notices([OUT_OF_BUDGET])

@@ -1,5 +1,6 @@
 """Beginning a run: every input is read, checked and staged before any stage runs."""
 
+import socket
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
@@ -37,13 +38,14 @@ LIVE: dict[str, Flight] = {}
 
 @contextmanager
 def started(suite: Suite, request: Request) -> Iterator[Flight]:
-    """For a run that lives in this process."""
+    """For a run that this process sees through. Unless it is sharded, its steps run here too."""
     store = Store(suite.store_path)
     store.create()
-    flight = Flight(store, request.run_id, lambda: suite, in_memory=True)
+    flight = Flight(store, request.run_id, lambda: suite, in_memory=suite.shards == 1)
     # What the user's own code prints must not end up among the results.
     with flight.staging.owned(), redirect_stdout(sys.stderr):
         start(flight, suite, request)
+        flight.share_cache_keys()
         LIVE[request.run_id] = flight
         try:
             yield flight
@@ -78,6 +80,7 @@ def start(flight: Flight, suite: Suite, request: Request) -> None:
             notices=[*request.notices, *noticed],
             resumed_journal=resumed,
             left_out=left_out,
+            host=socket.gethostname(),
             own_checks=any(isinstance(check, PerCase) for check in suite.checks),
         )
     )

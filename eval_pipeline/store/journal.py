@@ -3,8 +3,9 @@
 A journal is no part of the record: only `run --resume` reads it.
 """
 
-import json
-from collections.abc import Iterator
+import os
+import shutil
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -14,6 +15,7 @@ from typing import Any, BinaryIO
 from filelock import FileLock, Timeout
 from pydantic_core import to_json
 
+from eval_pipeline.files.logs import whole_lines
 from eval_pipeline.store.store import Store
 from eval_pipeline.targets.reply import Asked, Reply
 
@@ -28,15 +30,18 @@ class Contents:
     """The hash of each project file that the target imported, by its path from the suite."""
     replies: dict[str, Any] = field(default_factory=dict)
 
-    def result(self, case_id: str, sample: int) -> Asked | None:
-        if kept := self.replies.get(f"{sample}/{case_id}"):
-            return Asked(**kept | {"reply": Reply.of(kept["reply"])})
-        return None
+    def results(self, wanted: Iterable[tuple[str, int]]) -> dict[tuple[str, int], Asked]:
+        """Those that it has, by case and sample."""
+        return {
+            (id, sample): Asked(**kept | {"reply": Reply.of(kept["reply"])})
+            for id, sample in (wanted if self.replies else ())
+            if (kept := self.replies.get(f"{sample}/{id}"))
+        }
 
 
 class Journal:
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    def __init__(self, path: Path, *, durable: bool = False) -> None:
+        self.path, self._durable = path, durable
         self.run_id = path.stem.partition("_")[2]
         self._lock = FileLock(path.with_suffix(".lock"))
 
@@ -44,41 +49,50 @@ class Journal:
     def of(cls, store: Store, suite: str, started_at: datetime, run_id: str) -> "Journal":
         return cls(store.root / "journals" / suite / f"{started_at:%Y%m%dT%H%M%S%f}_{run_id}.jsonl")
 
+    def part(self, shard: int) -> "Journal":
+        """A file for one shard alone, since several machines cannot safely add to one."""
+        return Journal(self._parts / f"{shard}.jsonl", durable=True)
+
+    @property
+    def _parts(self) -> Path:
+        return self.path.with_suffix("")
+
     @contextmanager
-    def writing(self, inputs: dict[str, str], earlier: Contents) -> Iterator["Writer"]:
-        """It starts with all that `earlier` holds, so that it can be resumed in its turn."""
+    def writing(self, start: Contents) -> Iterator["Writer"]:
+        """It adds to what an earlier attempt wrote."""
         self.path.parent.mkdir(parents=True, exist_ok=True)
-        with self._lock, self.path.open("wb") as file:
-            yield Writer(file, Contents(inputs, dict(earlier.modules), earlier.replies))
+        with self._lock, self.path.open("ab") as file:
+            file.write(b"\n" * bool(file.tell()))
+            yield Writer(file, start, durable=self._durable)
 
     def read(self, *, inputs_only: bool = False) -> Contents:
-        """Up to the line that a killed process left unfinished."""
+        """With its parts, and without a line that a killed process left unfinished."""
         contents = Contents()
-        with suppress(FileNotFoundError, ValueError), self.path.open(encoding="utf-8") as file:
-            for line in file:
-                [(part, entries)] = json.loads(line).items()
-                getattr(contents, part).update(entries)
-                if inputs_only:
-                    break
+        for path in [self.path, *([] if inputs_only else sorted(self._parts.glob("*.jsonl")))]:
+            with suppress(FileNotFoundError), path.open("rb") as file:
+                for line in whole_lines(file.readline() if inputs_only else file.read()):
+                    [(part, entries)] = line.items()
+                    getattr(contents, part).update(entries)
         return contents
 
     @property
     def in_use(self) -> bool:
         with suppress(Timeout), self._lock.acquire(blocking=False):
-            return False
+            return any(Journal(path).in_use for path in self._parts.glob("*.jsonl"))
         return True
 
     def remove(self) -> None:
         self.path.unlink(missing_ok=True)
         self.path.with_suffix(".lock").unlink(missing_ok=True)
+        shutil.rmtree(self._parts, ignore_errors=True)
 
 
 class Writer:
     """Each line adds to one field of `Contents`."""
 
-    def __init__(self, file: BinaryIO, start: Contents) -> None:
-        self._file = file
-        self.modules = start.modules
+    def __init__(self, file: BinaryIO, start: Contents, *, durable: bool) -> None:
+        self._file, self._durable = file, durable
+        self.modules = dict(start.modules)
         for part, entries in vars(start).items():
             self._add(part, entries)
         self.flush()
@@ -96,6 +110,8 @@ class Writer:
 
     def flush(self) -> None:
         self._file.flush()
+        if self._durable:  # On a network file system, only this takes it off the machine.
+            os.fsync(self._file.fileno())
 
 
 def idle_journals(store: Store, suite: str) -> list[Journal]:

@@ -154,6 +154,18 @@ class Attribution(NamedTuple):
     evidence: Evidence
 
 
+class ShardReply(NamedTuple):
+    """What came of one question, on its way from a shard to the step that gathers them."""
+
+    case_id: str
+    sample: int
+    reply: str | None
+    """As JSON."""
+    error: str | None
+    attempts: int
+    model: str | None
+
+
 class CacheKey(NamedTuple):
     """An entry of a cache that the run read or wrote, and that `prune` keeps with it."""
 

@@ -27,6 +27,7 @@ from eval_pipeline.store.rows import (
     Regression,
     Rescore,
     Run,
+    ShardReply,
 )
 from eval_pipeline.targets.engine.pieces import Chunk, IndexEntry
 from eval_pipeline.targets.rows import Answer, Piece, Retrieval
@@ -147,6 +148,7 @@ ATTRIBUTIONS = Table("attributions", Attribution)
 
 # These exist only while a run is in flight.
 DOCUMENTS = Table("documents", Document)
+SHARD_REPLIES = Table("replies", ShardReply)
 CHUNKS = Table("chunks", Chunk)
 INDEX = Table("index", IndexEntry, batch=2048)
 

@@ -44,10 +44,12 @@ def load_suite(
     data = read_layers(file)
     for override in overrides:
         apply_override(data, override, file.parent)
-    return parse_suite(data, file, to_run=to_run)
+    return parse_suite(data, file, overrides, to_run=to_run)
 
 
-def parse_suite(data: dict[str, Any], file: Path, *, to_run: bool = False) -> Suite:
+def parse_suite(
+    data: dict[str, Any], file: Path, overrides: Sequence[str] = (), *, to_run: bool = False
+) -> Suite:
     place = shown(file)
     context = {"folder": file.parent, "must_exist": to_run}
     given = {key: value for key, value in data.items() if value is not None}
@@ -61,7 +63,7 @@ def parse_suite(data: dict[str, Any], file: Path, *, to_run: bool = False) -> Su
     }
     problems: list[str] = []
     try:
-        suite = Suite.at(file, given | parsed, context)
+        suite = Suite.at(file, given | parsed, context, overrides)
     except ValidationError as error:
         problems += explain(error, Suite, data, place)
     if target and target.needs_corpus and "corpus" not in given:

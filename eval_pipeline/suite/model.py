@@ -1,7 +1,7 @@
 """A suite: what to evaluate, on which cases, by which checks."""
 
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -91,6 +91,7 @@ class Suite(Options):
     judge: JudgeChoice = "offline"
     samples: Annotated[Integer, AfterValidator(_not_two)] = Field(default=1, ge=1, le=1000)
     concurrency: Integer = Field(default=8, ge=1, le=1024)
+    shards: Integer = Field(default=1, ge=1, le=1024)
     budget_usd: Number | None = Field(default=None, ge=0)
     prices: dict[str, Price] = Field(default_factory=dict)
     checks: list[SerializeAsAny[Check]] = Field(default_factory=list)
@@ -99,16 +100,24 @@ class Suite(Options):
     watch: Watch = Field(default_factory=Watch)
 
     _file: Path = PrivateAttr()
+    _overrides: Sequence[str] = PrivateAttr(())
 
     @classmethod
     def keys(cls) -> list[str]:
         return [*super().keys(), "extends"]
 
     @classmethod
-    def at(cls, file: Path, data: dict[str, Any], context: dict[str, Any]) -> "Suite":
+    def at(
+        cls, file: Path, data: dict[str, Any], context: dict[str, Any], overrides: Sequence[str]
+    ) -> "Suite":
         suite = cls.model_validate(data, context=context)
-        suite._file = file
+        suite._file, suite._overrides = file, overrides
         return suite
+
+    @property
+    def overrides(self) -> Sequence[str]:
+        """What `--set` made of its file."""
+        return self._overrides
 
     @property
     def file(self) -> Path:
