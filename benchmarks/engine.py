@@ -45,7 +45,7 @@ def search(work: Path) -> None:
             return asked[int(query)].tolist()
 
     model = Known(DIMENSIONS)
-    nodes = [TextNode(id_=str(n), text="", embedding=v.tolist()) for n, v in enumerate(pages)]
+    nodes = [TextNode(id_=str(n), text="-", embedding=v.tolist()) for n, v in enumerate(pages)]
     default = VectorStoreIndex(nodes, embed_model=model).as_retriever(similarity_top_k=TOP_K)
     entries = [IndexEntry(str(n), str(n), "", None, v.tobytes()) for n, v in enumerate(pages)]
     cases = [Case(id=str(n), question=str(n)) for n in range(QUESTIONS)]
