@@ -1,5 +1,6 @@
 """The stages of the built-in engine. Each imports what it needs, so other targets import none."""
 
+import gc
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -76,6 +77,14 @@ def retrievals(flight: Flight) -> list[Retrieval]:
             rows = retrieve(cases, entries, options, cache, embedder)
             cache.put({key: json.dumps([row[:-1] for row in rows]).encode()})
     return flight.staging.write(RETRIEVALS, rows)
+
+
+def release_index(flight: Flight) -> None:
+    """Replays build indexes of their own, which should not lie in memory beside the run's."""
+    if not flight.suite.target.retrieves_itself:
+        flight.staging.release(CHUNKS)
+        flight.staging.release(INDEX)
+        gc.collect()  # LlamaIndex's retrievers hold on to it, in cycles.
 
 
 def pieces(flight: Flight) -> list[Piece] | None:

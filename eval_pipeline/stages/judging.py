@@ -107,6 +107,8 @@ def attribution(flight: Flight) -> tuple[list[Attribution], list[Change]]:
         comparison = Comparison.from_json(flight.store.comparison(record.run))
     else:
         comparison = Result.against(flight.store, record, baseline).comparison
+    if comparison.moved:
+        engine.release_index(flight)
     explain(flight.suite, record, baseline, comparison, Effort.BUILT_IN)
     folder = flight.store.pair_folder(record.run, baseline.run.run_id)
     return ATTRIBUTIONS.read(folder), CHANGES.read(folder)
