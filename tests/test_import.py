@@ -51,6 +51,13 @@ def test_angel1s_defaults_paths_and_secrets(empty, server, monkeypatch):
     )
 
 
+def test_a_whole_number_may_have_a_point(empty):
+    half = angel1(empty, "http://127.0.0.1:1", scoring={"retrievalK": 2.5})
+    assert "retrievalK: must be a whole number" in empty.cli("import", half).err
+    whole = angel1(empty, "http://127.0.0.1:1", scoring={"retrievalK": 3.0})
+    assert "hit@3" in imported(empty, whole)[0]["checks"][-1]["weights"]
+
+
 def digline(project, target, assertions, cases, suite=""):
     head = f'[suite]\nname = "My suite"\ncases = "cases.json"\n{suite}\n[target]\n{target}\n'
     project.write("suite.toml", f"assertions = [{', '.join(assertions)}]\n{head}")

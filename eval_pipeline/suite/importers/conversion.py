@@ -2,6 +2,7 @@
 
 import json
 import re
+import unicodedata
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -48,8 +49,11 @@ class Conversion:
         value = table.pop(name.rpartition(".")[2], None)
         if value is None and default is not ...:
             return default
+        if kind is int and isinstance(value, float) and value.is_integer():
+            return int(value)
         if not isinstance(value, kind) or isinstance(value, bool) != (kind is bool):
             wanted = {str: "text", list: "a list", dict: "a mapping", bool: "true or false"}
+            wanted[int] = "a whole number"
             state = "is missing" if value is None else f"must be {wanted.get(kind, 'a number')}"
             raise InputError(f"{shown(self.source)}: {name}: {state}.")
         return value
@@ -91,7 +95,8 @@ class Conversion:
     def files(self) -> dict[str, str]:
         if not self.checks:
             raise InputError(f"{shown(self.source)}: no check could be carried over.", *self.lost)
-        name = re.sub(r"[^\w-]+", "-", str(self.keys.get("name"))).strip("-")[:60] or "imported"
+        given = unicodedata.normalize("NFC", str(self.keys.get("name")))
+        name = re.sub(r"[^\w-]+", "-", given).strip("-")[:60] or "imported"
         data = {"name": name, "cases": CASES, **self.keys, "checks": self._entries} | {"name": name}
         data = json.loads(json.dumps(data, default=str))
         try:
