@@ -5,18 +5,10 @@ import re
 from collections.abc import Set
 from typing import ClassVar, Literal
 
-from pydantic import (
-    Field,
-)
+from pydantic import Field
 
 from eval_pipeline.checks.attempts import Attempt, Reported, UnreadableError
-from eval_pipeline.checks.base import (
-    Check,
-    Outcome,
-    PassOrFail,
-    Reading,
-    Scale,
-)
+from eval_pipeline.checks.base import Check, Outcome, PassOrFail, Reading, Scale
 from eval_pipeline.checks.context import CONTEXT
 from eval_pipeline.checks.strings import Pattern, comparable
 from eval_pipeline.datasets.cases import Case

@@ -8,18 +8,10 @@ import re
 from collections.abc import Collection, Set
 from typing import Annotated, ClassVar, Literal
 
-from pydantic import (
-    AfterValidator,
-    Field,
-)
+from pydantic import AfterValidator, Field
 
 from eval_pipeline.checks.attempts import Attempt, UnreadableError
-from eval_pipeline.checks.base import (
-    Check,
-    Outcome,
-    PassOrFail,
-    Reading,
-)
+from eval_pipeline.checks.base import Check, Outcome, PassOrFail, Reading
 from eval_pipeline.checks.strings import Pattern
 from eval_pipeline.datasets.cases import Case
 from eval_pipeline.datasets.labels import document_id

@@ -5,19 +5,10 @@ from collections.abc import Mapping, Sequence, Set
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import (
-    Field,
-    PrivateAttr,
-)
+from pydantic import Field, PrivateAttr
 
 from eval_pipeline.checks.attempts import Reported
-from eval_pipeline.checks.base import (
-    Check,
-    Import,
-    Outcome,
-    Reading,
-    Scale,
-)
+from eval_pipeline.checks.base import Check, Import, Outcome, Reading, Scale
 from eval_pipeline.checks.rows import Score, reaches
 from eval_pipeline.datasets.cases import Case
 from eval_pipeline.errors import choices

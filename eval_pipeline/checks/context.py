@@ -7,18 +7,10 @@ passages, else its `retrieved` ones.
 from collections.abc import Sequence, Set
 from typing import ClassVar, Literal
 
-from pydantic import (
-    Field,
-)
+from pydantic import Field
 
 from eval_pipeline.checks.attempts import Attempt, Reported, UnreadableError
-from eval_pipeline.checks.base import (
-    Check,
-    Outcome,
-    PassOrFail,
-    Reading,
-    Scale,
-)
+from eval_pipeline.checks.base import Check, Outcome, PassOrFail, Reading, Scale
 from eval_pipeline.checks.evidence import EvidenceCheck
 from eval_pipeline.checks.layout import Overlap
 from eval_pipeline.errors import counted

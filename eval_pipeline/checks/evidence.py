@@ -8,11 +8,7 @@ from collections.abc import Callable, Sequence, Set
 from typing import ClassVar, Literal
 
 from eval_pipeline.checks.attempts import Attempt
-from eval_pipeline.checks.base import (
-    Check,
-    Outcome,
-    Reading,
-)
+from eval_pipeline.checks.base import Check, Outcome, Reading
 from eval_pipeline.checks.layout import Overlap
 from eval_pipeline.checks.ranking import AtK
 from eval_pipeline.datasets.cases import Case

@@ -7,16 +7,10 @@ whole index is given to every case.
 from collections.abc import Set
 from typing import ClassVar, Literal
 
-from pydantic import (
-    Field,
-)
+from pydantic import Field
 
 from eval_pipeline.checks.attempts import Attempt, Reported
-from eval_pipeline.checks.base import (
-    Check,
-    Outcome,
-    Reading,
-)
+from eval_pipeline.checks.base import Check, Outcome, Reading
 from eval_pipeline.checks.evidence import not_whole, quotes_of
 from eval_pipeline.checks.layout import Layout
 from eval_pipeline.datasets.cases import Case

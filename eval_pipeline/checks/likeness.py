@@ -4,16 +4,10 @@ from collections import Counter
 from contextlib import suppress
 from typing import ClassVar, Literal
 
-from pydantic import (
-    Field,
-)
+from pydantic import Field
 
 from eval_pipeline.checks.attempts import Attempt
-from eval_pipeline.checks.base import (
-    Check,
-    Outcome,
-    PassOrFail,
-)
+from eval_pipeline.checks.base import Check, Outcome, PassOrFail
 from eval_pipeline.checks.strings import CaseSensitive, comparable
 from eval_pipeline.datasets.cases import Case
 from eval_pipeline.errors import counted

@@ -6,18 +6,10 @@ from itertools import chain, count
 from pathlib import Path
 from typing import Any
 
-from pydantic import (
-    PrivateAttr,
-)
+from pydantic import PrivateAttr
 
 from eval_pipeline.checks.attempts import Attempt, Reported
-from eval_pipeline.checks.base import (
-    Check,
-    Import,
-    Outcome,
-    Reading,
-    Scale,
-)
+from eval_pipeline.checks.base import Check, Import, Outcome, Reading, Scale
 from eval_pipeline.checks.catalogue import parse_check, validated
 from eval_pipeline.checks.composite import Composite
 from eval_pipeline.checks.python import prepared

@@ -5,10 +5,7 @@ import unicodedata
 from collections import Counter
 from typing import Literal, Self, get_args
 
-from pydantic import (
-    Field,
-    model_validator,
-)
+from pydantic import Field, model_validator
 
 from eval_pipeline.checks.attempts import Attempt
 from eval_pipeline.checks.strings import Pattern, StringCheck

@@ -11,22 +11,11 @@ from functools import cache
 from operator import attrgetter
 from typing import Any, Literal, Self, SupportsFloat
 
-from pydantic import (
-    Field,
-    JsonValue,
-    PrivateAttr,
-    model_validator,
-)
+from pydantic import Field, JsonValue, PrivateAttr, model_validator
 from pydantic.json_schema import SkipJsonSchema
 
 from eval_pipeline.checks.attempts import Attempt, Reported
-from eval_pipeline.checks.base import (
-    Check,
-    Import,
-    Outcome,
-    Reading,
-    ScoringError,
-)
+from eval_pipeline.checks.base import Check, Import, Outcome, Reading, ScoringError
 from eval_pipeline.datasets.cases import LABELS
 from eval_pipeline.errors import InputError, described
 from eval_pipeline.hashing import hash_value

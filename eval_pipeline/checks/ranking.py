@@ -10,17 +10,10 @@ from collections.abc import Sequence, Set
 from functools import cached_property
 from typing import Annotated, ClassVar, Literal
 
-from pydantic import (
-    Field,
-)
+from pydantic import Field
 
 from eval_pipeline.checks.attempts import Attempt, Reported
-from eval_pipeline.checks.base import (
-    Check,
-    Outcome,
-    Reading,
-    Scale,
-)
+from eval_pipeline.checks.base import Check, Outcome, Reading, Scale
 from eval_pipeline.datasets.cases import Case
 from eval_pipeline.errors import some
 from eval_pipeline.options import Integer

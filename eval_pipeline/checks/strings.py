@@ -5,17 +5,10 @@ import unicodedata
 from collections.abc import Set
 from typing import Annotated, ClassVar, Literal, Self
 
-from pydantic import (
-    AfterValidator,
-    Field,
-    model_validator,
-)
+from pydantic import AfterValidator, Field, model_validator
 
 from eval_pipeline.checks.attempts import Attempt
-from eval_pipeline.checks.base import (
-    PassOrFail,
-    Reading,
-)
+from eval_pipeline.checks.base import PassOrFail, Reading
 from eval_pipeline.options import Integer, Text
 from eval_pipeline.text.words import count_words
 

@@ -2,14 +2,7 @@
 
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
-from pydantic import (
-    BeforeValidator,
-    Field,
-    JsonValue,
-    PrivateAttr,
-    ValidationInfo,
-    model_validator,
-)
+from pydantic import BeforeValidator, Field, JsonValue, PrivateAttr, ValidationInfo, model_validator
 
 from eval_pipeline.checks.attempts import Attempt
 from eval_pipeline.checks.strings import StringCheck

@@ -5,17 +5,10 @@ from collections import Counter
 from collections.abc import Set
 from typing import Any, ClassVar, Literal, Self
 
-from pydantic import (
-    Field,
-    JsonValue,
-    model_validator,
-)
+from pydantic import Field, JsonValue, model_validator
 
 from eval_pipeline.checks.attempts import Attempt, Reported
-from eval_pipeline.checks.base import (
-    PassOrFail,
-    Reading,
-)
+from eval_pipeline.checks.base import PassOrFail, Reading
 from eval_pipeline.errors import some
 from eval_pipeline.files.json import same_json
 from eval_pipeline.options import Text, Texts, problem_at

@@ -12,20 +12,10 @@ import re
 from collections.abc import Set
 from typing import Annotated, ClassVar, Literal
 
-from pydantic import (
-    BeforeValidator,
-    Field,
-    PlainSerializer,
-)
+from pydantic import BeforeValidator, Field, PlainSerializer
 
 from eval_pipeline.checks.attempts import Attempt, Reported, UnreadableError
-from eval_pipeline.checks.base import (
-    Check,
-    Outcome,
-    PassOrFail,
-    Reading,
-    Scale,
-)
+from eval_pipeline.checks.base import Check, Outcome, PassOrFail, Reading, Scale
 from eval_pipeline.checks.rows import Unit, reaches
 from eval_pipeline.options import Integer, Number, Text
 

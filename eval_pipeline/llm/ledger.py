@@ -32,6 +32,10 @@ class Call(NamedTuple):
     error: str | None = None
     """Why a reply that was paid for could not be used."""
 
+    @property
+    def purpose(self) -> Purpose:
+        return Purpose(*self[:4])
+
 
 def spent(calls: Iterable[Call]) -> float:
     return math.fsum(call.cost_usd or 0 for call in calls if not call.cached)

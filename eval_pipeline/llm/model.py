@@ -44,7 +44,7 @@ class Meter(NamedTuple):
     ledger: Ledger
     prices: Mapping[str, Price] = {}
     fresh: bool = False
-    paid: Collection[tuple[object, ...]] = ()
+    paid: Collection[Purpose] = ()
     """The purposes that an earlier attempt at this step paid for. Their replies are fresh."""
 
 

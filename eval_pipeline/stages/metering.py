@@ -45,16 +45,21 @@ def require_models(suite: Suite, request: Request, store: Store) -> None:
 
 @contextmanager
 def metering(flight: Flight, role: Role | None) -> Iterator[Meter]:
-    """The calls made meanwhile are staged afterwards, in place of any earlier ones of `role`."""
+    """The calls made meanwhile are staged afterwards."""
     suite = flight.suite
-    earlier = [call for call in flight.staging.read(CALLS) if call.role != role]
-    ledger = Ledger(suite.budget_usd, earlier)
+    ledger = Ledger(suite.budget_usd, other_calls(flight, role))
     yield Meter(flight.store.call_cache(flight.cache_keys), ledger, suite.prices, flight.plan.fresh)
-    stage_calls(flight, earlier, ledger.told(), stopped=ledger.stopped)
+    stage_calls(flight, role, ledger.told(), stopped=ledger.stopped)
 
 
-def stage_calls(flight: Flight, earlier: list[Call], new: list[Call], *, stopped: bool) -> None:
-    flight.staging.write(CALLS, [*earlier, *sorted(new, key=lambda call: call[:4])])
+def other_calls(flight: Flight, role: Role | None) -> list[Call]:
+    return [call for call in flight.staging.read(CALLS) if call.role != role]
+
+
+def stage_calls(flight: Flight, role: Role | None, new: list[Call], *, stopped: bool) -> None:
+    """In place of any earlier ones of `role`."""
+    ordered = sorted(new, key=lambda call: call.purpose)
+    flight.staging.write(CALLS, [*other_calls(flight, role), *ordered])
     if stopped:
         flight.amend(out_of_budget=True)
         flight.add_notices([OUT_OF_BUDGET])

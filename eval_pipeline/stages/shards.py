@@ -14,7 +14,7 @@ from eval_pipeline.files.logs import append, whole_lines
 from eval_pipeline.llm.ledger import Call, Ledger, Role
 from eval_pipeline.llm.model import Meter
 from eval_pipeline.stages.flight import Flight
-from eval_pipeline.stages.metering import stage_calls
+from eval_pipeline.stages.metering import other_calls, stage_calls
 from eval_pipeline.store.tables import CALLS
 
 
@@ -62,15 +62,15 @@ def working(flight: Flight, shard: Shard) -> Iterator[tuple[Meter, Outcome]]:
     """What an attempt that died had paid counts against the shard's budget, and is in its calls."""
     suite, log, outcome = flight.suite, shard.folder / "paid.jsonl", Outcome()
     share = len(shard.cases) / len(flight.active_cases())
-    ledger = Ledger(suite.budget_usd, _earlier(flight, shard.role), share)
+    ledger = Ledger(suite.budget_usd, other_calls(flight, shard.role), share)
     for line in whole_lines(log.read_bytes() if log.exists() else b""):
         ledger.add(Call(*line))
-    paid = {call[:4] for call in ledger.calls if call.error is None}
+    paid = {call.purpose for call in ledger.calls if call.error is None}
     ledger.on_payment = lambda call: append(log, call)
     cache = flight.store.call_cache(flight.cache_keys)
     with notices.collecting() as outcome.notices:
         yield Meter(cache, ledger, suite.prices, flight.plan.fresh, paid), outcome
-    CALLS.write(shard.folder, [c for c in ledger.told() if not (c.cached and c[:4] in paid)])
+    CALLS.write(shard.folder, [c for c in ledger.told() if not (c.cached and c.purpose in paid)])
     flight.share_cache_keys()
     outcome.out_of_budget = ledger.stopped
     write_atomically(shard.folder / "outcome.json", outcome.model_dump_json().encode())
@@ -82,13 +82,9 @@ def gather(flight: Flight, role: Role) -> list[Shard]:
     outcomes = [shard.outcome() for shard in shards]
     calls = [call for shard in shards for call in CALLS.read(shard.folder)]
     stopped = any(outcome.out_of_budget for outcome in outcomes)
-    stage_calls(flight, _earlier(flight, role), calls, stopped=stopped)
+    stage_calls(flight, role, calls, stopped=stopped)
     told = [notice for outcome in outcomes for notice in outcome.notices]
     if len(shards) == flight.suite.concurrency < flight.suite.shards:
         told.append(f"A concurrency of {len(shards)} allows no more shards than that.")
     flight.add_notices(told)
     return shards
-
-
-def _earlier(flight: Flight, role: Role) -> list[Call]:
-    return [call for call in flight.staging.read(CALLS) if call.role != role]

@@ -127,14 +127,15 @@ class Store:
 
     def records(self, suite: str, *tables: Table[Any]) -> Iterator[Record]:
         """Newest first. One is left out, by name, if `runs` or one of `tables` cannot be read."""
-        folders = map(self.run_folder, reversed(self.run_names(suite)))
-        return filter(None, (_readable(Record.in_folder(each), tables) for each in folders))
+        return filter(None, (_readable(each, tables) for each in self._newest_first(suite)))
 
     def latest(self, suite: str) -> Record | None:
         """If that is damaged, an earlier one must not be taken for it."""
-        folders = map(self.run_folder, reversed(self.run_names(suite)))
-        records = map(Record.in_folder, folders)
+        records = self._newest_first(suite)
         return next((each for each in records if each.run.trigger not in ASIDE), None)
+
+    def _newest_first(self, suite: str) -> Iterator[Record]:
+        return map(Record.in_folder, map(self.run_folder, reversed(self.run_names(suite))))
 
     def find(self, prefix: str) -> Record | None:
         """The run, of any suite, whose id starts with `prefix`."""

@@ -12,12 +12,7 @@ from eval_pipeline.store import packs
 from eval_pipeline.store.derived import DERIVED
 from eval_pipeline.store.listing import OF_PAIRS, Listing, read_files
 from eval_pipeline.store.store import Store
-from eval_pipeline.store.tables import (
-    REGRESSIONS,
-    RUNS,
-    STAGED_AND_KEPT,
-    Table,
-)
+from eval_pipeline.store.tables import REGRESSIONS, RUNS, STAGED_AND_KEPT, Table
 
 VIEWS: tuple[Table[Any], ...] = (RUNS, *STAGED_AND_KEPT, REGRESSIONS, *OF_PAIRS)
 

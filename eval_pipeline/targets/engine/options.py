@@ -4,10 +4,7 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import ClassVar, Literal, Self
 
-from pydantic import (
-    Field,
-    model_validator,
-)
+from pydantic import Field, model_validator
 
 from eval_pipeline.files.text import MAX_PROMPT_BYTES, read_text, shown
 from eval_pipeline.notices import notice
