@@ -96,6 +96,12 @@ def test_a_change_is_accepted_by_promoting_what_ci_wrote(branch):
     assert "older than the baseline" in branch.cli("promote", "--from", "artifact").err
 
 
+def test_a_damaged_baseline_is_refused_before_the_ref_is_run(branch):
+    branch.edit("baselines/s.jsonl", '"yes"', '"no"')
+    done = branch.cli("run", "--against-ref", "main")
+    assert done.code == 64 and "checksum" in done.err and "Evaluating" not in done.err
+
+
 def test_a_change_of_packages_is_gated_against_the_baseline(branch):
     branch.write("requirements.txt", "numpy==2.0")
     code, found, _ = gate(branch)

@@ -16,7 +16,7 @@ from eval_pipeline.reports.terminal import console, say
 from eval_pipeline.stages.flight import Flags, Request
 from eval_pipeline.stages.requesting import request_for
 from eval_pipeline.store.export import export_run
-from eval_pipeline.store.lookup import find_run, reference_of
+from eval_pipeline.store.lookup import find_run, no_baseline, reference_of
 from eval_pipeline.store.store import Store
 from eval_pipeline.suite.loading import load_suite
 from eval_pipeline.suite.model import Suite
@@ -39,8 +39,8 @@ class Asked(NamedTuple):
 
 def run(asked: Asked, json: bool, output: Path | None, require_baseline: bool) -> int:
     suite, request = asked.load()
-    if require_baseline:
-        find_run(suite, "baseline")
+    if require_baseline and not suite.baseline_path.exists():
+        raise InputError(no_baseline(suite))
     output = output and output.absolute()  # The target may change the current folder.
     if output and output.exists() and not output.is_dir():
         raise InputError(f"--output {output}: this is a file. Name a folder.")

@@ -18,14 +18,17 @@ def baseline_of(suite: Suite) -> Record | None:
     return baseline
 
 
+def no_baseline(suite: Suite) -> str:
+    return (
+        f"{shown(suite.baseline_path)}: there is no baseline yet. "
+        "Run the suite, and accept the result with `eval-pipeline promote`."
+    )
+
+
 def find_run(suite: Suite, reference: str) -> Record:
     """`reference` is an id, a unique prefix of one, `latest` or `baseline`."""
     if reference == "baseline":
-        record = baseline_of(suite)
-        absent = (
-            f"{shown(suite.baseline_path)}: there is no baseline yet. "
-            "Run the suite, and accept the result with `eval-pipeline promote`."
-        )
+        record, absent = baseline_of(suite), no_baseline(suite)
     elif reference == "latest":
         record = Store(suite.store_path).latest(suite.name)
         absent = f'The suite "{suite.name}" has no runs yet. Start one with `eval-pipeline run`.'

@@ -10,6 +10,7 @@ from eval_pipeline.progress import watcher
 from eval_pipeline.reports.result import Result
 from eval_pipeline.stages.flight import Flags, Reference, Request
 from eval_pipeline.stages.metering import OUT_OF_BUDGET
+from eval_pipeline.store.lookup import baseline_of
 from eval_pipeline.store.record import Record
 from eval_pipeline.store.rows import REF
 from eval_pipeline.store.store import Store
@@ -35,12 +36,13 @@ def against_ref(suite: Suite, request: Request, ref: str) -> Request:
         raise InputError(
             f'--against-ref: git knows no commit "{ref}". In CI, fetch the whole history.'
         )
+    has_baseline = baseline_of(suite) is not None  # A damaged one is refused before any call.
     try:
         _require_comparable(suite, root, commit)
         watcher().tell(f"Evaluating {ref} ({commit[:8]}) first.")
         record = _evaluate(suite, request, root, commit)
     except _UnfitError as reason:
-        if not suite.baseline_path.exists():
+        if not has_baseline:
             raise InputError(
                 f"--against-ref: there is no baseline, and {ref} cannot stand in for one: {reason}"
             ) from None
