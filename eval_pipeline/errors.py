@@ -1,5 +1,6 @@
 """The error for input that the user can mend, and the wording its messages share."""
 
+import errno
 import math
 from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
@@ -19,6 +20,16 @@ class InputError(Exception):
         if hidden := len(self.problems) - len(lines):
             lines.append(f"… and {hidden} more")
         return "\n".join(lines)
+
+
+def is_full_disk(error: BaseException | None) -> bool:
+    """It may come wrapped by Dagster, whose own databases may be what could not grow."""
+    for _ in range(20):
+        code, name = getattr(error, "errno", None), getattr(error, "sqlite_errorname", None)
+        if code in (errno.ENOSPC, errno.EDQUOT) or name in ("SQLITE_FULL", "SQLITE_IOERR_SHMSIZE"):
+            return True
+        error = error and (error.__cause__ or error.__context__)
+    return False
 
 
 def suggestion(found: str, known: Iterable[str]) -> str:

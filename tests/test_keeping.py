@@ -3,6 +3,7 @@
 import errno
 import itertools
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -15,6 +16,7 @@ from datetime import timedelta
 import pytest
 from projects import write_rooms
 
+from eval_pipeline.cache import Cache
 from eval_pipeline.store import packs
 from eval_pipeline.store.record import Record
 from eval_pipeline.store.store import Store
@@ -162,6 +164,46 @@ def test_prune_by_age_and_count_keeps_what_either_keeps(empty, store):
     assert "Dropped 1 run," in empty.cli("prune", "--older-than", "4w").out
     assert totals(store) == (4, 8)
     assert empty.cli("prune").code == empty.cli("prune", "--older-than", "old").code == 64
+
+
+def test_prune_on_a_full_disk_drops_the_runs_and_says_what_is_left(empty, store, monkeypatch):
+    def full(*arguments, **options):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    add_runs(store, 3)
+    monkeypatch.setattr(Cache, "prune", full)
+    done = empty.cli("prune", "--keep", 1)
+    assert done.code == 2 and "Dropped 3 runs" in done.out and "too full to tidy" in done.err
+    assert totals(store) == (1, 2)
+
+
+@pytest.mark.own_instance
+def test_prune_drops_dagsters_record_of_dropped_and_failed_runs(empty):
+    from eval_pipeline.dag.instance import project_instance
+
+    def run(app):
+        empty.write("app.py", app)
+        return empty.cli("run").code
+
+    def remembered():
+        with project_instance(Store(empty.root / ".evals")) as instance:
+            ids = set(instance.get_run_ids())
+        assert {file.stem for file in empty.root.glob(".evals/dagster/**/*-*.db")} == ids
+        return ids
+
+    good, broken = "answer = lambda question: question", "import absent"
+    empty.suite({"call": "app.py:answer"}, ["a"])
+    assert [run(app) for app in (good, broken, good)] == [0, 64, 0]
+    old = remembered()
+    assert run(broken) == 64
+    newest = remembered() - old
+    size = sum(file.stat().st_size for file in empty.root.glob(".evals/**/*") if file.is_file())
+    told = empty.cli("prune", "--keep", 1, "--dry-run").out
+    assert len(remembered()) == 4
+    assert empty.cli("prune", "--keep", 1).out == told.replace("Would drop", "Dropped")
+    assert remembered() == {*empty.column("SELECT run_id FROM runs"), *newest}
+    size -= sum(file.stat().st_size for file in empty.root.glob(".evals/**/*") if file.is_file())
+    assert float(re.search(r"([\d.]+) MB", told)[1]) == pytest.approx(size / 1e6, abs=0.15)
 
 
 def test_prune_keeps_what_the_baseline_and_other_suites_need(empty, models):

@@ -283,11 +283,11 @@ def prune(
     ] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what would go.")] = False,
     suite: SuiteFile = None,
-) -> None:
+) -> int:
     """Drop old runs, and what only they used. What a baseline needs stays."""
     from eval_pipeline.cli import pruning
 
-    pruning.prune(suite, keep, older_than, dry_run)
+    return pruning.prune(suite, keep, older_than, dry_run)
 
 
 @app.command()

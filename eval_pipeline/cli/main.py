@@ -1,7 +1,6 @@
 """The entry point, and the exit code of whatever goes wrong."""
 
 import atexit
-import errno
 import gc
 import io
 import sys
@@ -11,7 +10,7 @@ from collections.abc import Sequence
 import typer
 
 from eval_pipeline.cli.commands import app
-from eval_pipeline.errors import InputError
+from eval_pipeline.errors import InputError, is_full_disk
 
 UNJUDGED = 2
 BAD_INPUT = 64
@@ -39,7 +38,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         return int(app(arguments or ["--help"], "eval-pipeline", standalone_mode=False) or 0)
     except InputError as error:
-        return _fail(FULL_DISK, UNJUDGED) if _is_full_disk(error) else _fail(str(error), BAD_INPUT)
+        return _fail(FULL_DISK, UNJUDGED) if is_full_disk(error) else _fail(str(error), BAD_INPUT)
     except typer.TyperException as error:
         return _fail(
             f"{error.format_message().replace('Value error, ', '')}\nSee `eval-pipeline --help`.",
@@ -51,22 +50,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
         # Libraries end with code 1 when the reader of our output goes away, and 1 is a verdict.
         if isinstance(error, BrokenPipeError) or isinstance(error.__context__, BrokenPipeError):
             return BROKEN_PIPE
-        if _is_full_disk(error):
+        if is_full_disk(error):
             return _fail(FULL_DISK, UNJUDGED)
         return _fail(f"{traceback.format_exc()}\nThis is a bug in eval-pipeline.", OUR_BUG)
-
-
-def _is_full_disk(error: BaseException | None) -> bool:
-    """It may come wrapped by Dagster, whose own databases may be what could not grow."""
-    for _ in range(20):
-        full = getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT)
-        if full or getattr(error, "sqlite_errorname", None) in (
-            "SQLITE_FULL",
-            "SQLITE_IOERR_SHMSIZE",
-        ):
-            return True
-        error = error and (error.__cause__ or error.__context__)
-    return False
 
 
 def _fail(message: str, code: int) -> int:

@@ -4,18 +4,21 @@ import re
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-from eval_pipeline.errors import InputError, counted
+from eval_pipeline.errors import InputError, counted, is_full_disk
+from eval_pipeline.files.text import shown
+from eval_pipeline.gate.findings import EXIT_CODES
 from eval_pipeline.reports.terminal import console, say
 from eval_pipeline.store import pruning
 from eval_pipeline.store.baseline import read_baseline
 from eval_pipeline.store.store import Store, run_id_of
 from eval_pipeline.suite.loading import load_suite
+from eval_pipeline.suite.model import Suite
 
 MOST_LISTED = 20
 _UNITS = {"h": "hours", "d": "days", "w": "weeks"}
 
 
-def prune(path: Path | None, keep: int | None, older_than: str | None, dry: bool) -> None:
+def prune(path: Path | None, keep: int | None, older_than: str | None, dry: bool) -> int:
     if keep is None and older_than is None:
         raise InputError("Say what is to stay: --keep 50, --older-than 30d, or both.")
     before = None if older_than is None else datetime.now(UTC) - _age(older_than)
@@ -23,26 +26,46 @@ def prune(path: Path | None, keep: int | None, older_than: str | None, dry: bool
     store = Store(suite.store_path)
     if not store.marker.is_file():
         say(out, "Nothing is stored yet.")
-        return
+        return 0
     # The suites beside this one may share its store.
     files = sorted(suite.baseline_path.parent.glob("*.jsonl"))
     baselines = [*filter(None, map(read_baseline, files))]
-    found = pruning.prune(store, suite.name, baselines, keep, before, dry=dry)
-    if found.runs and not dry and (store.root / "dagster").is_dir():
-        from eval_pipeline.dag.instance import forget_runs
-
-        forget_runs(store, map(run_id_of, found.runs))
+    found = pruning.prune_runs(store, suite.name, baselines, keep, before, dry=dry)
+    count, size, full = 0, 0, False
+    try:
+        size += _forget_runs(suite, found, dry)
+        count, freed = pruning.prune_caches(store, found, dry=dry)
+        size += freed
+    except Exception as error:
+        if not (full := is_full_disk(error)):
+            raise
     for name in found.runs[:MOST_LISTED]:
         say(out, f"{run_id_of(name)[:8]}  {pruning.started_at(name):%Y-%m-%d %H:%M}", "dim")
     if hidden := len(found.runs[MOST_LISTED:]):
         say(out, f"… and {hidden:,} more", "dim")
-    entries = f"{found.entries:,} cache {'entry' if found.entries == 1 else 'entries'}"
+    entries = f"{count:,} cache {'entry' if count == 1 else 'entries'}"
     say(
         out,
         f"{'Would drop' if dry else 'Dropped'} {counted(len(found.runs), 'run')}, "
-        f"{counted(found.documents, 'old document')} and {entries}: {found.size / 1e6:,.1f} MB. "
+        f"{counted(found.documents, 'old document')} and {entries}: "
+        f"{(found.size + size) / 1e6:,.1f} MB. "
         f'"{suite.name}" keeps {counted(found.kept, "run")}.',
     )
+    if full:
+        say(
+            console(stderr=True),
+            "The disk is too full to tidy Dagster's history and the caches. Make room, and prune "
+            f"again. While no run is going, deleting {shown(store.root / 'dagster')} loses no run.",
+        )
+    return EXIT_CODES["unjudged"] if full else 0
+
+
+def _forget_runs(suite: Suite, found: pruning.Pruned, dry: bool) -> int:
+    if not (suite.store_path / "dagster").is_dir():
+        return 0
+    from eval_pipeline.dag.forgetting import forget_runs
+
+    return forget_runs(suite, [*map(run_id_of, found.runs)], found.spare_before, dry=dry)
 
 
 def _age(text: str) -> timedelta:

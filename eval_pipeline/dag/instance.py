@@ -3,7 +3,7 @@
 import re
 import shutil
 import sqlite3
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 
@@ -68,17 +68,6 @@ def kept_open(store: Store, run_id: str) -> Iterator[None]:
                     idle.execute("PRAGMA journal_mode = WAL")
                     idle.execute("SELECT count(*) FROM sqlite_master")
         yield
-
-
-def forget_runs(store: Store, run_ids: Iterable[str]) -> None:
-    """Dagster empties a run's database of events, but leaves the file."""
-    with project_instance(store) as instance:
-        ids = list(run_ids)
-        for run_id in (*ids, *instance.get_run_ids(dg.RunsFilter(tags={RUN_TAG: ids}))):
-            if instance.has_run(run_id):
-                instance.delete_run(run_id)
-            for file in (dagster_home(store) / "history" / "runs").glob(f"{run_id}.db*"):
-                file.unlink()
 
 
 def _open(home: Path) -> dg.DagsterInstance:

@@ -19,9 +19,12 @@ class Pruned(NamedTuple):
     runs: list[str]
     kept: int
     documents: int
-    entries: int
     size: int
     """In bytes."""
+    cache_keys: set[str]
+    """Those that the remaining runs used."""
+    spare_before: datetime
+    """What is older, and belongs to no remaining run, can go. Anything newer may be in flight."""
 
 
 def started_at(name: str) -> datetime:
@@ -29,7 +32,7 @@ def started_at(name: str) -> datetime:
     return datetime.strptime(stamp, "%Y%m%dT%H%M%S%f").replace(tzinfo=UTC)
 
 
-def prune(
+def prune_runs(
     store: Store,
     suite: str,
     baselines: Collection[Record],
@@ -78,12 +81,16 @@ def prune(
         size += _size(spare)
         for file in () if dry else spare:
             file.unlink()
-    # What a run in flight, a killed run or a replay has written is in no run's list.
     limits = [started_at(names[-keep:][0]) if keep and names else None, before]
-    limit = min((each.timestamp() for each in limits if each), default=0)
-    caches = store.cache(fresh=False), store.call_cache()
-    entries, sizes = zip(*(cache.prune(keys, limit, dry=dry) for cache in caches), strict=True)
-    return Pruned(old, len(names) - len(old), len(spare), sum(entries), size + sum(sizes))
+    limit = min(filter(None, limits), default=datetime.fromtimestamp(0, UTC))
+    return Pruned(old, len(names) - len(old), len(spare), size, keys, limit)
+
+
+def prune_caches(store: Store, found: Pruned, *, dry: bool) -> tuple[int, int]:
+    """Gives the number of entries, and their bytes."""
+    caches, before = (store.cache(fresh=False), store.call_cache()), found.spare_before.timestamp()
+    entries, sizes = zip(*(c.prune(found.cache_keys, before, dry=dry) for c in caches), strict=True)
+    return sum(entries), sum(sizes)
 
 
 def _rows(table: Table[Row], folder: Path) -> list[Any]:
