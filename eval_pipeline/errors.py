@@ -22,6 +22,10 @@ class InputError(Exception):
         return "\n".join(lines)
 
 
+class UnfinishedError(InputError):
+    """The run broke off, so that there is nothing to judge."""
+
+
 def is_full_disk(error: BaseException | None) -> bool:
     """It may come wrapped by Dagster, whose own databases may be what could not grow."""
     for _ in range(20):

@@ -132,6 +132,13 @@ def wait_for(condition, seconds=90):
     return found
 
 
+def alive_in_session(leader):
+    listed = subprocess.run(
+        ["ps", "-o", "stat=", "-s", str(leader)], capture_output=True, text=True
+    )
+    return any(not state.startswith("Z") for state in listed.stdout.split())
+
+
 def causes(explanation, check):
     """As `{(input, evidence): contribution}`."""
     found = explanation["checks"][check]["causes"]

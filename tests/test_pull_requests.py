@@ -7,7 +7,7 @@ import sys
 
 import pytest
 import yaml
-from projects import REPOSITORY
+from projects import REPOSITORY, alive_in_session, wait_for
 
 APP = """
 import answers
@@ -94,6 +94,22 @@ def test_a_change_is_accepted_by_promoting_what_ci_wrote(branch):
     assert "file:answers.py" in branch.cli("promote", "--from", "artifact").out
     branch.accept()
     assert "older than the baseline" in branch.cli("promote", "--from", "artifact").err
+
+
+@pytest.mark.integration
+def test_the_run_of_the_ref_ends_with_the_command(branch, tmp_path_factory):
+    asked = tmp_path_factory.mktemp("outside") / "asked"
+    branch.git("checkout", "main")
+    branch.write(
+        "app.py", f"import time\ndef answer(q):\n    open({str(asked)!r}, 'w')\n    time.sleep(600)"
+    )
+    commit(branch)
+    process = branch.spawn("run", "--against-ref", "main", start_new_session=True)
+    wait_for(asked.exists)
+    assert alive_in_session(process.pid)
+    process.terminate()
+    process.communicate()
+    wait_for(lambda: not alive_in_session(process.pid), 30)
 
 
 def test_a_damaged_baseline_is_refused_before_the_ref_is_run(branch):

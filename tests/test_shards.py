@@ -8,7 +8,7 @@ from collections import Counter
 import dagster as dg
 import pytest
 from model_server import HAIKU_CALL_USD
-from projects import wait_for, write_rooms
+from projects import alive_in_session, wait_for, write_rooms
 
 from eval_pipeline import build_definitions
 from eval_pipeline.dag.assets import job_name
@@ -158,7 +158,11 @@ def test_the_command_spreads_shards_over_processes_and_survives_the_death_of_one
 
 
 @pytest.mark.integration
-def test_an_interrupted_sharded_run_is_resumed(empty):
+@pytest.mark.parametrize(
+    ("send", "sent", "code"),
+    [(os.killpg, signal.SIGINT, 130), (os.kill, signal.SIGINT, 130), (os.kill, signal.SIGKILL, -9)],
+)
+def test_an_interrupted_sharded_run_stops_its_shards_and_is_resumed(empty, send, sent, code):
     lettered(empty, concurrency=2, shards=2)
     empty.edit("app.py", "os.kill(os.getpid(), signal.SIGKILL)", "__import__('time').sleep(600)")
     empty.write("crash", "")
@@ -168,8 +172,19 @@ def test_an_interrupted_sharded_run_is_resumed(empty):
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     )
     wait_for(lambda: (empty.root / "asked").exists() and len(empty.read("asked").split()) == 6)
-    os.killpg(process.pid, signal.SIGINT)
+    send(process.pid, sent)
     _, err = process.communicate(timeout=90)
-    assert process.returncode == 130 and "Traceback" not in err and not empty.sql("FROM runs")
+    assert process.returncode == code and "Traceback" not in err and not empty.sql("FROM runs")
+    assert code < 0 or "run --resume" in err
+    wait_for(lambda: not alive_in_session(process.pid), 30)
     assert empty.cli("run", "--resume").code == 0
     assert Counter(empty.read("asked").split()) <= Counter("abcdefgef")
+
+
+@pytest.mark.integration
+def test_a_shard_that_keeps_dying_leaves_the_run_unjudged(empty):
+    lettered(empty, concurrency=2, shards=2)
+    empty.edit("app.py", 'os.remove("crash")', "pass")
+    empty.write("crash", "")
+    done = empty.cli("run")
+    assert done.code == 2 and "kept dying" in done.err and empty.read("asked").count("e") == 3

@@ -44,10 +44,14 @@ def run(asked: Asked, json: bool, output: Path | None, require_baseline: bool) -
     output = output and output.absolute()  # The target may change the current folder.
     if output and output.exists() and not output.is_dir():
         raise InputError(f"--output {output}: this is a file. Name a folder.")
-    with progress_display():
-        if asked.ref is not None:
-            request = against_ref(suite, request, asked.ref)
-        result = launch(suite, request)
+    try:
+        with progress_display():
+            if asked.ref is not None:
+                request = against_ref(suite, request, asked.ref)
+            result = launch(suite, request)
+    except KeyboardInterrupt:
+        say(console(stderr=True), "Interrupted. `run --resume` keeps any answers that had come in.")
+        raise
     print_outcome(result, json)
     if output:
         store, record = Store(suite.store_path), find_run(suite, request.run_id)

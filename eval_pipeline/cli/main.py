@@ -10,7 +10,7 @@ from collections.abc import Sequence
 import typer
 
 from eval_pipeline.cli.commands import app
-from eval_pipeline.errors import InputError, is_full_disk
+from eval_pipeline.errors import InputError, UnfinishedError, is_full_disk
 
 UNJUDGED = 2
 BAD_INPUT = 64
@@ -37,6 +37,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     arguments = list(sys.argv[1:] if arguments is None else arguments)
     try:
         return int(app(arguments or ["--help"], "eval-pipeline", standalone_mode=False) or 0)
+    except UnfinishedError as error:
+        return _fail(str(error), UNJUDGED)
     except InputError as error:
         return _fail(FULL_DISK, UNJUDGED) if is_full_disk(error) else _fail(str(error), BAD_INPUT)
     except typer.TyperException as error:

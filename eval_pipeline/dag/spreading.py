@@ -14,7 +14,8 @@ from typing import TYPE_CHECKING
 
 from pydantic import BaseModel
 
-from eval_pipeline.errors import InputError
+from eval_pipeline.children import child, stop_with_parent
+from eval_pipeline.errors import UnfinishedError
 from eval_pipeline.progress import watcher
 from eval_pipeline.stages.flight import Flight
 from eval_pipeline.store.store import Store
@@ -30,7 +31,7 @@ RUN_TAG = "eval_pipeline/run_id"
 _VARIABLE = "EVAL_PIPELINE_SHARDED_RUN"
 _STEP_STARTED = re.compile(r" - dagster - DEBUG - .*__(\S+) - STEP_WORKER_STARTED")
 """Dagster logs this whatever the run's log level."""
-_GO_ON = "`run --resume` keeps the answers that had come in."
+_KEPT_DYING = 75
 
 
 class _Order(BaseModel):
@@ -43,20 +44,23 @@ def spread(suite: Suite, flight: Flight) -> None:
     order = _Order(
         suite_file=suite.file, overrides=list(suite.overrides), run_id=flight.plan.run_id
     )
-    with subprocess.Popen(
+    with child(
         [sys.executable, "-P", "-c", f"from {__name__} import main; main()"],
         env=os.environ | {_VARIABLE: order.model_dump_json()},
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
-        text=True,
-        errors="replace",
     ) as executor:
         for line in executor.stdout or ():
             if step := _STEP_STARTED.search(line):
                 watcher().begin(step[1], 0)
             else:
                 sys.stderr.write(line)
-    if code := executor.returncode:
+    if (code := executor.returncode) == _KEPT_DYING:
+        raise UnfinishedError(
+            "A process of the run kept dying, as when its code crashes or memory runs out. "
+            "`run --resume` keeps the answers that had come in."
+        )
+    if code:
         raise flight.refusal() or RuntimeError(f"the executor ended with code {code}")
 
 
@@ -81,6 +85,7 @@ def _job() -> "dg.JobDefinition":
 
 
 def main() -> None:
+    stop_with_parent()
     import dagster as dg
 
     from eval_pipeline.dag.instance import project_instance
@@ -109,8 +114,7 @@ def main() -> None:
         failures = [event for event in result.all_events if event.is_step_failure]
     for event in () if flight.refusal() else failures:
         error = event.step_failure_data.error
-        if error and error.cause and error.cause.cls_name != "ChildProcessCrashException":
-            print(error.cause.to_string(), file=sys.stderr)
-        else:
-            flight.refuse(InputError(f"The process of {event.step_key} kept dying. {_GO_ON}"))
+        if not (error and error.cause) or error.cause.cls_name == "ChildProcessCrashException":
+            sys.exit(_KEPT_DYING)
+        print(error.cause.to_string(), file=sys.stderr)
     sys.exit(not result.success)

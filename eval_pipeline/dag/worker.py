@@ -1,8 +1,9 @@
-"""The far side of `trials.apart`: a job on standard input, and its outcome in the named file."""
+"""The far side of `trials.apart`. Its arguments are the files of the job and of the outcome."""
 
 import sys
 from pathlib import Path
 
+from eval_pipeline.children import stop_with_parent
 from eval_pipeline.dag.launch import launch
 from eval_pipeline.errors import InputError, described
 from eval_pipeline.stages.requesting import request_for
@@ -35,13 +36,15 @@ def _own(path: Path, checkout: Path) -> bool:
 
 
 def main() -> None:
+    stop_with_parent()
+    order, answer = map(Path, sys.argv[1:])
     try:
-        outcome = work(Job.model_validate_json(sys.stdin.buffer.read()))
+        outcome = work(Job.model_validate_json(order.read_bytes()))
     except InputError as error:
         outcome = Outcome(error=str(error))
     except Exception as error:  # An upgrade may break any import, ours too.
         outcome = Outcome(error=described(error))
-    Path(sys.argv[1]).write_text(outcome.model_dump_json(), "utf-8")
+    answer.write_text(outcome.model_dump_json(), "utf-8")
 
 
 if __name__ == "__main__":

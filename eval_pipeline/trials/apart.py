@@ -4,11 +4,13 @@ import os
 import subprocess
 import sys
 import tempfile
+from collections import deque
 from collections.abc import Mapping
 from pathlib import Path
 
 from pydantic import BaseModel
 
+from eval_pipeline.children import child
 from eval_pipeline.errors import InputError
 from eval_pipeline.redaction import Redactor
 from eval_pipeline.stages.flight import Flags, Reference
@@ -49,23 +51,22 @@ def run_apart(
     environment: Mapping[str, str] | None = None,
 ) -> tuple[Record, Outcome]:
     with tempfile.TemporaryDirectory() as scratch:
-        answer = Path(scratch, "outcome.json")
-        done = subprocess.run(
+        order, answer = Path(scratch, "job.json"), Path(scratch, "outcome.json")
+        order.write_text(job.model_dump_json(), "utf-8")
+        with child(
             # With -P, a file of the current folder cannot stand in for one of our imports.
-            [python, "-P", "-m", WORKER, answer],
-            input=job.model_dump_json(),
+            [python, "-P", "-m", WORKER, order, answer],
             cwd=folder,
             env={**(environment or os.environ), "PYTHONDONTWRITEBYTECODE": "1"},
             stdout=subprocess.DEVNULL,
             stderr=subprocess.PIPE,
-            encoding="utf-8",
-            errors="replace",
-        )
+        ) as worker:
+            last = deque(filter(str.strip, worker.stderr or ()), LAST_LINES)
         if answer.exists():
             outcome = Outcome.model_validate_json(answer.read_bytes())
         else:
-            said = "\n".join(done.stderr.strip().splitlines()[-LAST_LINES:])
-            outcome = Outcome(error=f"The process ended with code {done.returncode}. {said}")
+            said = "".join(last)
+            outcome = Outcome(error=f"The process ended with code {worker.returncode}. {said}")
     record = Store(job.store).find(outcome.run_id or "")
     if record is None:
         raise BrokenRunError(Redactor().error(str(outcome.error).strip()))

@@ -1,0 +1,39 @@
+"""Processes of ours that stop when their parent does, so that none goes on making paid calls.
+
+The parent holds the child's standard input open, and the system closes that however it ends.
+"""
+
+import os
+import signal
+import subprocess
+import sys
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+
+@contextmanager
+def child(command: Sequence[str | Path], **options: Any) -> Iterator[subprocess.Popen[str]]:
+    """Read its output to the end within the block. Leaving earlier stops it, and waits."""
+    with subprocess.Popen(
+        command, stdin=subprocess.PIPE, encoding="utf-8", errors="replace", **options
+    ) as process:
+        try:
+            yield process
+        finally:
+            process.communicate()
+
+
+def stop_with_parent() -> None:
+    """For such a child. Its own standard input is then empty."""
+    lifeline = os.dup(sys.stdin.fileno())
+    with Path(os.devnull).open("rb") as empty:
+        os.dup2(empty.fileno(), sys.stdin.fileno())
+
+    def watch() -> None:
+        os.read(lifeline, 1)
+        os.kill(os.getpid(), signal.SIGTERM)
+
+    threading.Thread(target=watch, name="eval-pipeline-parent", daemon=True).start()
