@@ -228,6 +228,19 @@ def test_prune_keeps_what_the_baseline_and_other_suites_need(empty, models):
     assert [calls_with(seats) for seats in (10, 30, 40)] == [0, 0, 0] and calls_with(20) > 0
 
 
+@pytest.mark.parametrize(
+    ("table", "spared"), [("inputs", "0 old documents"), ("cache_keys", "0 cache entries")]
+)
+def test_prune_spares_what_a_damaged_run_may_have_used(starter, table, spared):
+    for days in ("30", "14"):
+        starter.edit("corpus/returns.md", "30 days", f"{days} days")
+        starter.cli("run")
+    assert spared not in starter.cli("prune", "--keep", 1, "--dry-run").out
+    max(starter.root.glob(f".evals/runs/*/*/{table}.parquet")).write_bytes(b"")
+    done = starter.cli("prune", "--keep", 1)
+    assert "Dropped 1 run" in done.out and spared in done.out and f"{table}.parquet" in done.err
+
+
 def test_an_unchanged_rerun_computes_nothing_and_any_change_does(starter, monkeypatch):
     from eval_pipeline.targets.engine import retrieval, synthesis
 

@@ -12,6 +12,6 @@ class DamagedError(InputError):
         self._told = f"{shown(path)}: the file is missing or damaged ({cause})"
         super().__init__(f"{self._told}. Restore it, or delete its folder to drop that run.")
 
-    def pass_over(self) -> None:
+    def pass_over(self, outcome: str = "its run is left out") -> None:
         """For a reader of many runs, which goes on without this one."""
-        print(f"{self._told}, so its run is left out.", file=sys.stderr)
+        print(f"{self._told}, so {outcome}.", file=sys.stderr)

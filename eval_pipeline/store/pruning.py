@@ -5,14 +5,14 @@ from collections.abc import Collection, Iterable
 from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from eval_pipeline.files.atomic import remove_folder
 from eval_pipeline.store import packs
 from eval_pipeline.store.damage import DamagedError
 from eval_pipeline.store.record import Record
 from eval_pipeline.store.store import Store, names_in, run_id_of
-from eval_pipeline.store.tables import CACHE_KEYS, INPUTS, Row, Table
+from eval_pipeline.store.tables import CACHE_KEYS, INPUTS
 
 
 class Pruned(NamedTuple):
@@ -21,8 +21,8 @@ class Pruned(NamedTuple):
     documents: int
     size: int
     """In bytes."""
-    cache_keys: set[str]
-    """Those that the remaining runs used."""
+    left: list[Path]
+    """The folders of the runs that remain, of every suite."""
     spare_before: datetime
     """What is older, and belongs to no remaining run, can go. Anything newer may be in flight."""
 
@@ -70,35 +70,35 @@ def prune_runs(
 
     with store.lock("documents"):
         left = [store.run_folder(n) for n in store.run_names() if run_id_of(n) not in ids]
-        hashes = {row.hash for each in baselines for row in each[INPUTS]}
-        keys: set[str] = set()
-        for folder in left:
-            hashes.update(row.hash for row in _rows(INPUTS, folder))
-            keys.update(row.key for row in _rows(CACHE_KEYS, folder))
-        spare = [
-            file for file in (store.root / "documents").glob("*/*.txt") if file.stem not in hashes
-        ]
+        spare = _spare_documents(store, left, baselines)
         size += _size(spare)
         for file in () if dry else spare:
             file.unlink()
     limits = [started_at(names[-keep:][0]) if keep and names else None, before]
     limit = min(filter(None, limits), default=datetime.fromtimestamp(0, UTC))
-    return Pruned(old, len(names) - len(old), len(spare), size, keys, limit)
+    return Pruned(old, len(names) - len(old), len(spare), size, left, limit)
+
+
+def _spare_documents(store: Store, left: list[Path], baselines: Collection[Record]) -> list[Path]:
+    try:
+        hashes = {row.hash for folder in left for row in INPUTS.read(folder)}
+    except DamagedError as error:
+        error.pass_over("no document is dropped until it is restored or its run is deleted")
+        return []
+    hashes.update(row.hash for each in baselines for row in each[INPUTS])
+    return [file for file in (store.root / "documents").glob("*/*.txt") if file.stem not in hashes]
 
 
 def prune_caches(store: Store, found: Pruned, *, dry: bool) -> tuple[int, int]:
     """Gives the number of entries, and their bytes."""
-    caches, before = (store.cache(fresh=False), store.call_cache()), found.spare_before.timestamp()
-    entries, sizes = zip(*(c.prune(found.cache_keys, before, dry=dry) for c in caches), strict=True)
-    return sum(entries), sum(sizes)
-
-
-def _rows(table: Table[Row], folder: Path) -> list[Any]:
     try:
-        return table.read(folder)
+        keys = {row.key for folder in found.left for row in CACHE_KEYS.read(folder)}
     except DamagedError as error:
-        error.pass_over()
-        return []
+        error.pass_over("no cache entry is dropped until it is restored or its run is deleted")
+        return 0, 0
+    caches, before = (store.cache(fresh=False), store.call_cache()), found.spare_before.timestamp()
+    entries, sizes = zip(*(cache.prune(keys, before, dry=dry) for cache in caches), strict=True)
+    return sum(entries), sum(sizes)
 
 
 def _size(files: Iterable[Path]) -> int:
