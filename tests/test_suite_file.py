@@ -146,3 +146,6 @@ def test_overrides(starter):
     ]
     assert "key=value" in problems(starter, text, "top_k")[0]
     assert 'Did you mean "recall@3"' in problems(starter, text, "checks.recall.floor=1")[0]
+    text = f"{HEAD}checks: [hit, mrr, {{type: overall, name: v1.2, weights: {{hit: 1, mrr: 1}}}}]"
+    whole = load(starter, text, "checks.v1.2.weights.mrr=5", "checks.v1.2.floor=0.5").checks[-1]
+    assert (whole.weights, whole.floor) == ({"hit": 1, "mrr": 5}, 0.5)

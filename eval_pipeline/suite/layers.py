@@ -81,8 +81,7 @@ def apply_override(data: WrittenMapping, override: str, folder: Path) -> None:
         raise InputError(f"{place}: write it as key=value, such as target.top_k=5.")
     mapping = data
     if steps[0] == "checks" and len(steps) > 2 and isinstance(data.get("checks"), WrittenList):
-        mapping = _named_check(data["checks"], ".".join(steps[1:-1]), place)
-        steps = steps[-1:]
+        mapping, steps = _named_check(data["checks"], steps[1:], place)
     for step in steps[:-1]:
         if mapping.get(step) is None:
             mapping.put(step, WrittenMapping(place), place)
@@ -95,9 +94,13 @@ def apply_override(data: WrittenMapping, override: str, folder: Path) -> None:
     mapping.put(steps[-1], parse_yaml(text, folder, lambda _: place), place)
 
 
-def _named_check(checks: WrittenList, name: str, place: str) -> WrittenMapping:
+def _named_check(
+    checks: WrittenList, steps: list[str], place: str
+) -> tuple[WrittenMapping, list[str]]:
+    """The check that the first steps name, and the rest of them. A name may have dots in it."""
     names = [_check_name(entry) or "?" for entry in checks]
-    if name not in names:
+    length = next((n for n in range(len(steps) - 1, 1, -1) if ".".join(steps[:n]) in names), 1)
+    if (name := ".".join(steps[:length])) not in names:
         raise InputError(f'{place}: the suite has no check "{name}".{choices(name, names)}')
     at = names.index(name)
     entry: Any = checks[at]
@@ -105,4 +108,4 @@ def _named_check(checks: WrittenList, name: str, place: str) -> WrittenMapping:
         checks[at] = WrittenMapping(checks.places[at])
         checks[at].put("type", entry, checks.places[at])
     found: WrittenMapping = checks[at]
-    return found
+    return found, steps[length:]
