@@ -7,7 +7,7 @@ from eval_pipeline import notices
 from eval_pipeline.datasets.case_files import read_cases
 from eval_pipeline.datasets.columns import REPLY_FIELDS
 from eval_pipeline.datasets.entries import Source
-from eval_pipeline.errors import InputError, choices
+from eval_pipeline.errors import InputError, choices, some
 from eval_pipeline.files.text import shown
 from eval_pipeline.suite.importers.conversion import Conversion
 from eval_pipeline.suite.importers.endpoints import jmes_path, set_target
@@ -36,6 +36,9 @@ def _cases(made: Conversion, path: Path) -> None:
     with notices.collecting() as noticed:
         file = read_cases(Source(path))
     made.cases, made.lost = file.cases, noticed
+    if bare := [case.id for case in file.cases if not case.relevant]:
+        made.remarks.append(f"With no expected source, retrieval is not scored for {some(bare)}.")
+    made.remarks.append("A source matches without its extension, and a URL by the end of its path.")
     unread = [column for field, column in file.columns.items() if field in REPLY_FIELDS]
     made.leave(dict.fromkeys(unread), f"{path.name}: ")
 
