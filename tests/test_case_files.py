@@ -271,6 +271,15 @@ def test_a_made_id_follows_the_question_through_edits_reordering_and_formats(emp
     assert before[0].id.startswith("where-and-when-")
 
 
+def test_answerable_is_kept_only_where_it_tells_something(empty):
+    rows = ["a,no,", "b,FALSE,p", "c,yes,", "d,yes,p", "e,n/a,", "f,,[]"]
+    empty.write("c.csv", "\n".join(["question,answerable,expected_sources", *rows]))
+    cases = read("c.csv")
+    assert [case.has_answer for case in cases] == [False, False, True, True, None, False]
+    assert [case.answerable for case in cases] == [None, False, True, None, None, None]
+    assert cases[0].labels_hash == cases[-1].labels_hash
+
+
 def test_suspended_takes_yes_no_or_a_reason(empty):
     path = empty.write(
         "c.csv",

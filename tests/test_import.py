@@ -192,6 +192,19 @@ def test_rag_titans_definitions(empty):
     assert "expects other chunks than the suite's cases do, for 1" in str(run(empty).json["notes"])
 
 
+def test_a_querys_answerable_outranks_its_other_labels(empty):
+    queries = [
+        {"id": "no", "answerable": False, "expected_chunk_ids": ["c"]},
+        {"id": "yes", "answerable": True},
+        {"id": "plain", "answerable": False},
+    ]
+    replied = [query | {"answer": "Pass.", "abstained": True} for query in queries]
+    empty.write("log.json", json.dumps({"queries": replied}))
+    imported(empty, "log.json")
+    assert run(empty).json["metrics"] == {"abstention": pytest.approx(2 / 3)}
+    assert '{"id":"plain","expected_sources":{}}' in empty.read("out/cases.jsonl")
+
+
 def test_a_rag_titan_file_is_cases_and_log_without_import(empty):
     empty.write("log.json", json.dumps(TITAN))
     empty.write("suite.yaml", "{name: s, cases: log.json, target: {type: recorded}, checks: [hit]}")

@@ -78,10 +78,11 @@ def test_a_check_on_a_tag(empty):
         ([], [{"type": "overall", "weights": {"cost": 1}}, "cost"], "does not score from 0 to 1"),
         ([], [{"type": "python", "call": "checks.py:absent"}], 'defines no "absent"'),
         ([], [{"type": "python", "call": "checks.py:needy"}], "must be a function of the answer"),
+        ([], [{"type": "python", "call": "checks.py:hasty"}], "first argument is named question"),
     ],
 )
 def test_what_is_refused(empty, own, checks, words):
-    empty.write("checks.py", "def needy(answer, what): ...")
+    empty.write("checks.py", "def needy(answer, what): ...\ndef hasty(question): ...")
     empty.suite(RECORDED, cases(a=own), checks)
     done = empty.cli("run")
     assert done.code == 64 and words in done.err

@@ -38,7 +38,7 @@ def declines(attempt: Attempt) -> bool:
 
 
 class Abstention(PassOrFail):
-    """The answer declines exactly when the case has `expected_sources: []`.
+    """The answer declines exactly when the case has `answerable: false` or `expected_sources: []`.
 
     It goes by the target's own `abstained`, else by the usual English and Chinese ways to open
     with a refusal, such as "I don't know".
@@ -51,7 +51,7 @@ class Abstention(PassOrFail):
     reading: ClassVar[Set[Reading]] = {"labels", "answer", "abstained"}
 
     def lacks(self, case: Case) -> str | None:
-        return self.needs if case.answerable is None else None
+        return self.needs if case.has_answer is None else None
 
     def fault(self, attempt: Attempt) -> str | None:
         if self.pattern:
@@ -60,7 +60,7 @@ class Abstention(PassOrFail):
             raise UnreadableError("its record does not say whether it abstained")
         else:
             declined = declines(attempt)
-        if declined != attempt.case.answerable:
+        if declined != attempt.case.has_answer:
             return None
         if declined:
             return "declined a question that has an answer"

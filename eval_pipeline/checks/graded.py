@@ -61,7 +61,7 @@ class AnswerRelevance(GradedCheck):
     def lacks(self, case: Case) -> str | None:
         if not case.question:
             return "question"
-        return "answer in the documents" if case.answerable is False else None
+        return "answer in the documents" if case.has_answer is False else None
 
     def grade(self, judge: ModelJudge, case: Case, answer: str) -> Verdict:
         return judge.grade(prompts.RELEVANCE, Verdict, question=case.question, answer=answer)

@@ -32,6 +32,7 @@ _GIVEN: dict[str, tuple[Reading | None, Callable[[Attempt], Any]]] = {
     "question": (None, lambda attempt: attempt.case.question),
     "vars": (None, lambda attempt: attempt.case.vars),
     **{name: ("labels", attrgetter(f"case.{name}")) for name in sorted(LABELS)},
+    "answerable": ("labels", attrgetter("case.has_answer")),
     "retrieved": ("passages", lambda attempt: [*map(_passage, attempt.retrieved)]),
     "citations": ("citations", lambda attempt: attempt.reply.citations),
     "tool_calls": ("tool_calls", lambda attempt: json.loads(attempt.reply.tool_calls or "null")),
@@ -81,13 +82,15 @@ class PythonCheck(Check):
             raise InputError(f"{self.call}: its source changed since the run began. Run again.")
         try:
             signature = inspect.signature(function)
-            names = [*signature.parameters][1:]
+            first, *names = [*signature.parameters] or [""]
+            if first in _GIVEN:
+                raise TypeError(f"its first argument is named {first}")
             takes = [name for name in names if name in _GIVEN and name not in self.settings]
             signature.bind("answer", **dict.fromkeys(takes), **self.settings)
         except (TypeError, ValueError) as error:
             raise InputError(
-                f"{self.call} must be a function of the answer ({error}). By name it may also "
-                f"take its settings, and: {', '.join(_GIVEN)}."
+                f"{self.call} must be a function of the answer ({error}). After the answer it may "
+                f"take, by name, its settings, and: {', '.join(_GIVEN)}."
             ) from error
         ready = self.model_copy(update={"source": source, "takes": takes})
         ready._function = function

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from pydantic import ValidationError
 
-from eval_pipeline.datasets import cells, trec
+from eval_pipeline.datasets import trec
 from eval_pipeline.datasets.cases import Case
 from eval_pipeline.datasets.columns import BEIR, CASE_FIELDS, PLAIN
 from eval_pipeline.datasets.entries import Entries, Entry, Source, read_entries
@@ -135,15 +135,22 @@ def _case(entry: Entry, needs_question: bool, problems: list[str]) -> Case | Non
     data = {"id": entry.id} | {
         key: value for key, value in entry.fields.items() if key in _OF_A_CASE
     }
-    if "answerable" in entry.fields and cells.NO.fullmatch(str(entry.fields["answerable"])):
-        data.setdefault("expected_sources", [])
     if isinstance(data.get("checks"), dict):
         data["checks"] = [data["checks"]]
     try:
-        return Case.model_validate(data)
+        case = Case.model_validate(data)
     except ValidationError as error:
         problems += explain(error, Case, data, entry.place)
         return None
+    return case if case.answerable is None else _in_one_spelling(case)
+
+
+def _in_one_spelling(case: Case) -> Case:
+    """Two ways to say the same must give one identity."""
+    sources = case.expected_sources
+    implied = {} if sources is None and not case.answerable else sources
+    plain = case.model_copy(update={"answerable": None, "expected_sources": implied})
+    return plain if plain.has_answer == case.answerable else case
 
 
 def _with_document_ids(case: Case, known: set[str] | None, place: str, problems: list[str]) -> Case:

@@ -15,9 +15,9 @@ GATING = frozenset({"threshold", "tolerance", "tolerance_ms", "gate", "floor"})
 
 LABELS = frozenset(
     {"expected_answer", "expected_sources", "expected_evidence", "expected_citations"}
-    | {"required_facts", "expected_class", "context"}
+    | {"required_facts", "expected_class", "context", "answerable"}
 )
-_NONE_BY_DEFAULT = ("expected_answer", "expected_sources")
+_NONE_BY_DEFAULT = ("expected_answer", "expected_sources", "answerable")
 _UNLABELLED = hash_value({})
 
 
@@ -47,6 +47,8 @@ class Case(Options):
     expected_citations: Texts = Field(default_factory=list)
     required_facts: Texts = Field(default_factory=list)
     expected_class: Literal["positive", "negative"] | None = None
+    answerable: bool | None = None
+    """Only where the other labels do not say the same."""
     context: Texts = Field(default_factory=list)
     tags: Texts = Field(default_factory=list)
     vars: dict[str, JsonValue] = Field(default_factory=dict)
@@ -84,8 +86,10 @@ class Case(Options):
         return {id: grade for id, grade in (self.expected_sources or {}).items() if grade > 0}
 
     @property
-    def answerable(self) -> bool | None:
+    def has_answer(self) -> bool | None:
         """Whether the corpus holds an answer, or None if the labels do not say."""
+        if self.answerable is not None:
+            return self.answerable
         if self.expected_sources == {}:
             return False
         labelled = self.relevant or self.expected_answer or self.expected_evidence or self.context

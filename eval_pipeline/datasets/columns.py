@@ -23,7 +23,7 @@ REPLY_FIELDS = (
     *("input_tokens", "output_tokens", "total_tokens", "cost_usd", "latency_ms", "latencies"),
     *("reranked", "prompt_context", "abstained", "task_success", "verified_claims"),
 )
-FIELDS = (*CASE_FIELDS, "answerable", *REPLY_FIELDS)
+FIELDS = (*CASE_FIELDS, *REPLY_FIELDS)
 
 _NEAR_OTHER_WORDS = ("prompt_context", "answerable", "checks", "reranked", "expected_class")
 """A column such as `prompt_text` or `ranked` is no misspelling of these."""

@@ -29,7 +29,7 @@ _NAMES = (
 )
 _TEXTS = ("context", "expected_evidence", "required_facts", "retrieved_texts")
 _STRUCTURES = ("vars", "tool_calls", "latencies", "verified_claims", "prompt_context")
-_SWITCHES = ("abstained", "task_success")
+_SWITCHES = ("answerable", "abstained", "task_success")
 _NOTHING = re.compile(r"[\W0]+|off|n/?a|none|null|nan|active", re.IGNORECASE)
 
 
@@ -160,7 +160,9 @@ def _from_text(
     if field in _STRUCTURES or normalised(column) == "ground_truths":
         return cells.structure(text)
     if field in _SWITCHES:
-        return not cells.NO.fullmatch(text) and (bool(cells.YES.fullmatch(text)) or text)
+        if cells.NO.fullmatch(text):
+            return False
+        return None if _NOTHING.fullmatch(text) else bool(cells.YES.fullmatch(text)) or text
     if field == "suspended":
         active = cells.NO.fullmatch(text) or _NOTHING.fullmatch(text)
         return not active and (bool(cells.YES.fullmatch(text)) or text)

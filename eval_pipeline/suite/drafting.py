@@ -131,7 +131,7 @@ def _checks(file: CaseFile, target: str, corpus: Path | None) -> list[Any]:
         checks += ["recall@3", "mrr@3"]
     if answers and any(case.expected_answer for case in cases):
         checks.append("answer_f1")
-    if answers and any(case.answerable is not None for case in cases):
+    if answers and any(case.has_answer is not None for case in cases):
         checks.append("abstention")
     if answers and (
         live or "retrieved_texts" in file.filled or (corpus and "retrieved" in file.filled)
