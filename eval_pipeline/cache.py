@@ -8,8 +8,8 @@ import time
 import weakref
 from collections.abc import Iterable, Iterator, Mapping, Set
 from contextlib import contextmanager
-from functools import cached_property
 from pathlib import Path
+from typing import Literal
 
 from filelock import FileLock
 
@@ -44,12 +44,13 @@ class Cache:
         self._fresh = fresh
         self._used = set() if used is None else used
         self._log = log
-        self._lock = threading.Lock()
+        self._locks = {"read": threading.Lock(), "write": threading.Lock()}
+        self._connections: dict[str, sqlite3.Connection] = {}
 
     def get(self, keys: Iterable[str]) -> dict[str, bytes]:
         if self._fresh:
             return {}
-        with self._transaction() as connection:
+        with self._transaction("read") as connection:
             found = dict(row for key in keys for row in connection.execute(_SELECT, (key,)))
         self._used.update(found)
         return found
@@ -94,10 +95,14 @@ class Cache:
             self._log.add(entries)
 
     @contextmanager
-    def _transaction(self) -> Iterator[sqlite3.Connection]:
+    def _transaction(self, to: Literal["read", "write"] = "write") -> Iterator[sqlite3.Connection]:
+        """Reads have a connection of their own, or a new call would wait while replies are kept."""
         try:
-            with self._lock, self._connection as connection:
-                yield connection
+            with self._locks[to]:
+                if to not in self._connections:
+                    self._connections[to] = self._connect()
+                with self._connections[to] as connection:
+                    yield connection
         except sqlite3.DatabaseError as error:
             if error.sqlite_errorcode == sqlite3.SQLITE_FULL:
                 raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), self._path) from error
@@ -105,8 +110,7 @@ class Cache:
                 f"{self._path}: the cache cannot be used ({error}). If it is damaged, delete it."
             ) from error
 
-    @cached_property
-    def _connection(self) -> sqlite3.Connection:
+    def _connect(self) -> sqlite3.Connection:
         self._path.parent.mkdir(parents=True, exist_ok=True)
         connection = sqlite3.connect(
             self._path, timeout=BUSY_TIMEOUT_SECONDS, check_same_thread=False
