@@ -1,12 +1,14 @@
 """Which change moved which metric, for the built-in engine."""
 
+import gc
 import json
 import shutil
 
 import pytest
 from projects import causes, write_rooms
 
-from eval_pipeline.stages import replaying
+from eval_pipeline.stages import judging, replaying
+from eval_pipeline.targets.engine.pieces import IndexEntry
 
 SEATS = {"type": "regex", "name": "seats", "pattern": r"seats \d+"}
 
@@ -60,6 +62,23 @@ def test_two_changes_that_only_hurt_together_both_show(empty):
         ("document:gossip", "verified"): -0.125,
         ("setting:target.top_k", "verified"): -0.125,
     }
+
+
+def test_the_index_of_the_run_is_out_of_memory_before_replays_build_theirs(empty, monkeypatch):
+    write_rooms(empty, 4, {"retriever": "hybrid"}, ["recall"])
+    empty.accept()
+    empty.write("corpus/quokkas.md", "Quokkas.")
+    (empty.root / "corpus/amber.md").unlink()
+    held, explain = [], judging.explain
+
+    def watched(*arguments):
+        entries = (each for each in gc.get_objects() if type(each) is IndexEntry)
+        held.append(sum(entry.source_id == "quokkas" for entry in entries))
+        return explain(*arguments)
+
+    monkeypatch.setattr(judging, "explain", watched)
+    assert empty.cli("run").code == 1
+    assert held == [0]
 
 
 def test_a_page_that_no_case_retrieves_is_found_when_it_shifts_a_ranking(empty):
