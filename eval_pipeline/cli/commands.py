@@ -255,9 +255,9 @@ def show(
     suite: SuiteFile = None,
 ) -> None:
     """Show one case of a run: its answer, what was retrieved, and each score."""
-    from eval_pipeline.cli import reading
+    from eval_pipeline.cli import showing
 
-    reading.show(suite, run, case)
+    showing.show(suite, run, case)
 
 
 # A query may open with a comment, which looks like an option.
@@ -268,9 +268,9 @@ def sql(
     suite: SuiteFile = None,
 ) -> None:
     """Query every stored run with DuckDB."""
-    from eval_pipeline.cli import reading
+    from eval_pipeline.cli import querying
 
-    reading.sql(suite, query, format)
+    querying.sql(suite, query, format)
 
 
 @app.command()

@@ -5,7 +5,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from eval_pipeline.cli.reading import baseline_if_whole
+from eval_pipeline.cli.showing import baseline_if_whole
 from eval_pipeline.errors import InputError, choices, suggestion
 from eval_pipeline.reports.history import print_history
 from eval_pipeline.reports.terminal import console, say

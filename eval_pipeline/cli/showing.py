@@ -1,12 +1,10 @@
-"""`show` and `sql`."""
+"""`show`."""
 
-import sys
 from pathlib import Path
 
 from eval_pipeline.lineage.explanation import Explanation
 from eval_pipeline.reports.case import print_case
 from eval_pipeline.reports.explanation import print_causes_of_case
-from eval_pipeline.reports.rows import print_rows, rows_as_csv, rows_as_json
 from eval_pipeline.reports.terminal import console, say
 from eval_pipeline.store.baseline import DamagedBaselineError
 from eval_pipeline.store.lookup import baseline_of, find_run, reference_of
@@ -32,13 +30,3 @@ def show(path: Path | None, run: str, case_id: str) -> None:
     print_case(console(), record, case_id, baseline)
     if found := Explanation.kept(Store(suite.store_path), record.run, against):
         print_causes_of_case(console(), found, case_id)
-
-
-def sql(path: Path | None, statement: str, format: str) -> None:
-    from eval_pipeline.store.views import query
-
-    rows = query(Store(load_suite(path).store_path), statement)
-    if format == "table":
-        print_rows(console(), rows)
-    else:
-        sys.stdout.write(rows_as_json(rows) if format == "json" else rows_as_csv(rows))

@@ -1,0 +1,18 @@
+"""`sql`."""
+
+import sys
+from pathlib import Path
+
+from eval_pipeline.reports.rows import print_rows, rows_as_csv, rows_as_json
+from eval_pipeline.reports.terminal import console
+from eval_pipeline.store.store import Store
+from eval_pipeline.store.views import query
+from eval_pipeline.suite.loading import load_suite
+
+
+def sql(path: Path | None, statement: str, format: str) -> None:
+    rows = query(Store(load_suite(path).store_path), statement)
+    if format == "table":
+        print_rows(console(), rows)
+    else:
+        sys.stdout.write(rows_as_json(rows) if format == "json" else rows_as_csv(rows))
