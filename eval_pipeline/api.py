@@ -17,6 +17,7 @@ from eval_pipeline.store import tables, views
 from eval_pipeline.store.rows import Verdict
 from eval_pipeline.store.store import Store
 from eval_pipeline.suite.loading import load_suite
+from eval_pipeline.suite.locating import find_store
 
 
 class RunResult:
@@ -91,6 +92,6 @@ def query(
     sql: str, parameters: Sequence[object] = (), *, suite: str | os.PathLike[str] = "."
 ) -> pd.DataFrame:
     """Run SQL over the views of a suite's store. `parameters` fill its `?` marks."""
-    store = Store(load_suite(Path(suite)).store_path)
+    store = Store(find_store(Path(suite)))
     frame: pd.DataFrame = views.query(store, sql, list(parameters)).to_pandas()
     return frame

@@ -7,6 +7,8 @@ from difflib import get_close_matches
 
 MOST_PROBLEMS_SHOWN = 25
 
+LONGEST_DETAIL = 160
+
 
 class InputError(Exception):
     """A suite, file or argument is wrong. Each problem names its place and its cause."""
@@ -52,6 +54,11 @@ def some(names: Sequence[str], most: int = 5) -> str:
     """`a, b, c and 4 more`."""
     hidden = len(names) - most
     return ", ".join(names[:most]) + (f" and {hidden} more" if hidden > 0 else "")
+
+
+def clipped(text: str, longest: int = LONGEST_DETAIL) -> str:
+    flat = " ".join(text.split())
+    return flat if len(flat) <= longest else flat[: longest - 1] + "…"
 
 
 def counted(number: int, noun: str) -> str:

@@ -96,6 +96,26 @@ def test_bad_usage_exits_64(sample, arguments, words):
     assert words in done.err and "Traceback" not in done.err
 
 
+@pytest.mark.parametrize("keys", [{}, {"store": "kept/runs"}])
+def test_sql_reads_the_store_while_a_check_is_half_edited(empty, keys):
+    empty.suite({"type": "recorded"}, [{"id": "a", "answer": "Yes."}], **keys)
+    empty.write("more/suite.yaml", "extends: ../suite.yaml\nname: more")
+    assert empty.cli("run").code == 0
+    empty.edit("suite.yaml", '"length"', '"lenth"')
+    assert empty.column("SELECT answer FROM answers") == ["Yes."]
+    derived = empty.cli("sql", "FROM answers", "--suite", "more")
+    assert ("Yes." in derived.out) if keys else ('unknown check "lenth"' in derived.err)
+
+
+@pytest.mark.parametrize(
+    ("keys", "words"), [({"stor": "kept"}, 'Did you mean "store"?'), ({"store": [1]}, "a path")]
+)
+def test_sql_names_the_mistake_that_hides_the_store(empty, keys, words):
+    empty.suite({"type": "recorded"}, ["a"], **keys)
+    done = empty.cli("sql", "FROM runs")
+    assert done.code == 64 and words in done.err
+
+
 def test_our_own_bug_exits_70(sample, monkeypatch):
     monkeypatch.setattr("eval_pipeline.cli.comparing.as_json", None)
     done = sample.cli("compare", "baseline", "--json")

@@ -20,7 +20,8 @@ from eval_pipeline.reports.calibration import calibration_as_json, print_calibra
 from eval_pipeline.reports.terminal import console
 from eval_pipeline.store.store import Store
 from eval_pipeline.suite.layers import read_layers
-from eval_pipeline.suite.loading import DEFAULT_FILES, find_suite, parse_suite
+from eval_pipeline.suite.loading import parse_suite
+from eval_pipeline.suite.locating import DEFAULT_FILES, find_suite
 from eval_pipeline.suite.model import Suite
 
 

@@ -9,9 +9,9 @@ from contextlib import contextmanager
 from rich import progress as bars
 from rich.console import Console
 
+from eval_pipeline.errors import clipped
 from eval_pipeline.progress import Progress, watching
 from eval_pipeline.reports.terminal import console, say
-from eval_pipeline.reports.wording import clipped
 
 SECONDS_BETWEEN_LINES = 5.0
 SECONDS_BETWEEN_UPDATES = 0.02

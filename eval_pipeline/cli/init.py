@@ -11,7 +11,8 @@ from eval_pipeline.files.text import shown
 from eval_pipeline.reports.terminal import console, say
 from eval_pipeline.suite.drafting import draft_suite
 from eval_pipeline.suite.importers.reading import convert
-from eval_pipeline.suite.loading import DEFAULT_FILES, load_suite
+from eval_pipeline.suite.loading import load_suite
+from eval_pipeline.suite.locating import DEFAULT_FILES
 
 STARTER = Path(__file__).parent / "starter"
 _DAGSTER_SETTINGS = ("dagster.yaml", "workspace.yaml")

@@ -11,8 +11,9 @@ from eval_pipeline.files.folders import visible_files
 from eval_pipeline.files.text import shown
 from eval_pipeline.gate.promotion import require_promotable
 from eval_pipeline.progress import watcher
+from eval_pipeline.reports.findings import print_findings
 from eval_pipeline.reports.result import Result
-from eval_pipeline.reports.terminal import console, print_findings, say
+from eval_pipeline.reports.terminal import console, say
 from eval_pipeline.stages import probing
 from eval_pipeline.store.baseline import DamagedBaselineError, write_baseline
 from eval_pipeline.store.export import exported_run

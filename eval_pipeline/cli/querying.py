@@ -7,11 +7,11 @@ from eval_pipeline.reports.rows import print_rows, rows_as_csv, rows_as_json
 from eval_pipeline.reports.terminal import console
 from eval_pipeline.store.store import Store
 from eval_pipeline.store.views import query
-from eval_pipeline.suite.loading import load_suite
+from eval_pipeline.suite.locating import find_store
 
 
 def sql(path: Path | None, statement: str, format: str) -> None:
-    rows = query(Store(load_suite(path).store_path), statement)
+    rows = query(Store(find_store(path)), statement)
     if format == "table":
         print_rows(console(), rows)
     else:

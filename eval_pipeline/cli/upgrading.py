@@ -6,7 +6,8 @@ from pathlib import Path
 from eval_pipeline.cli.display import progress_display
 from eval_pipeline.gate.findings import EXIT_CODES
 from eval_pipeline.reports import upgrade
-from eval_pipeline.reports.terminal import VERDICT_STYLES, console, print_findings, say
+from eval_pipeline.reports.findings import print_findings
+from eval_pipeline.reports.terminal import VERDICT_STYLES, console, say
 from eval_pipeline.suite.loading import load_suite
 from eval_pipeline.trials.resolving import resolve, wanted
 from eval_pipeline.trials.upgrading import try_upgrade

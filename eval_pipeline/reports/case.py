@@ -7,7 +7,7 @@ from rich.console import Console
 
 from eval_pipeline.checks.metrics import mean
 from eval_pipeline.checks.rows import Score
-from eval_pipeline.errors import InputError, suggestion
+from eval_pipeline.errors import InputError, clipped, suggestion
 from eval_pipeline.gate.alignment import baseline_scores
 from eval_pipeline.gate.pairing import grouped, values
 from eval_pipeline.reports import wording
@@ -73,7 +73,7 @@ def _print_sample(out: Console, record: Record, answer: Answer, baseline: Record
     hits = [
         f"{hit.rank}. {_name(hit)}"
         + (f" (score {hit.score:.4g})" if hit.score is not None else "")
-        + (f"\n   {wording.clipped(hit.text, 300)}" if hit.text else "")
+        + (f"\n   {clipped(hit.text, 300)}" if hit.text else "")
         for hit in record[RETRIEVALS]
         if (hit.case_id, hit.sample) == key
     ]
@@ -125,7 +125,7 @@ def _print_scores(out: Console, scores: list[Score], baseline: list[Score]) -> N
             wording.number(score.score),
             wording.number(before.get(score.check_name)),
             plain(_state(score), _STATE_STYLES.get(_state(score), "")),
-            wording.clipped(score.reason or "", LONGEST_REASON_IN_TABLE),
+            clipped(score.reason or "", LONGEST_REASON_IN_TABLE),
         )
         for score in scores
     ]
@@ -138,7 +138,7 @@ def _claims(claims: str) -> str:
     for claim in json.loads(claims):
         lines.append(f"{claim['verdict'].replace('_', ' ')}: {claim['text']}")
         if claim["quote"] and claim["quote"] != claim["text"]:
-            lines.append(f"  the source says: {wording.clipped(claim['quote'], 400)}")
+            lines.append(f"  the source says: {clipped(claim['quote'], 400)}")
         if claim["reason"] and claim["verdict"] != "supported":
             lines.append(f"  {claim['reason']}")
     return "\n".join(lines)

@@ -3,6 +3,7 @@
 import html
 from collections.abc import Iterable
 
+from eval_pipeline.errors import clipped
 from eval_pipeline.reports import wording
 from eval_pipeline.reports.result import Result
 
@@ -26,7 +27,7 @@ def summary(result: Result) -> dict[str, object]:
 
 
 def message(headline: str, lines: Iterable[str]) -> dict[str, object]:
-    text = "\n".join(wording.clipped(line, 300) for line in (headline, *lines))
+    text = "\n".join(clipped(line, 300) for line in (headline, *lines))
     # Slack's mentions and links are in angle brackets; other services read a bare @name.
     safe = wording.unmentioned(html.escape(text, quote=False)).encode(errors="replace").decode()
     return {"text": safe, "mrkdwn": False, "unfurl_links": False}

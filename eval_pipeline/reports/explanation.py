@@ -7,12 +7,13 @@ from collections.abc import Mapping
 from rich.cells import cell_len, set_cell_size
 from rich.console import Console
 
-from eval_pipeline.errors import counted, some
+from eval_pipeline.errors import clipped, counted, some
 from eval_pipeline.lineage.changes import DOCUMENT
 from eval_pipeline.lineage.explanation import Cause, Diagnosis, Explained, Explanation
 from eval_pipeline.reports import wording
+from eval_pipeline.reports.findings import print_section
 from eval_pipeline.reports.spend import spend_fields, spend_lines
-from eval_pipeline.reports.terminal import plain, print_section, say
+from eval_pipeline.reports.terminal import plain, say
 from eval_pipeline.reports.wording import Line, Section, listed, signed
 from eval_pipeline.store.rows import Change
 
@@ -85,14 +86,14 @@ def _print_check(out: Console, name: str, check: Explained, labels: Mapping[str,
         text = plain(f"  {amount:{amounts}}  {set_cell_size(input, inputs)}  {count:>{cases}}  ")
         out.print(text.append(cause.evidence, _EVIDENCE_STYLES[cause.evidence]), soft_wrap=True)
         if cause.detail:
-            say(out, " " * (amounts + 4) + wording.clipped(cause.detail, 240), "dim")
+            say(out, " " * (amounts + 4) + clipped(cause.detail, 240), "dim")
     if rest:
         total = signed(sum(cause.contribution for cause in rest))
         say(out, f"  {total:{amounts}}  {counted(len(rest), 'smaller cause')}; --json lists them")
 
 
 def _cells(cause: Cause, labels: Mapping[str, str]) -> tuple[str, str, str]:
-    label = wording.clipped(wording.cause_label(cause.input, labels))
+    label = clipped(wording.cause_label(cause.input, labels))
     return signed(cause.contribution), label, counted(len(cause.cases), "case")
 
 

@@ -3,6 +3,7 @@
 import re
 from xml.etree import ElementTree as ET
 
+from eval_pipeline.errors import clipped
 from eval_pipeline.reports import wording
 from eval_pipeline.reports.report import Report
 from eval_pipeline.reports.sheets import Mark
@@ -50,7 +51,7 @@ def _test(parent: ET.Element, name: str) -> ET.Element:
 
 
 def _outcome(test: ET.Element, tag: str, message: str, text: str | None = None) -> None:
-    ET.SubElement(test, tag, message=wording.clipped(message, 300)).text = text
+    ET.SubElement(test, tag, message=clipped(message, 300)).text = text
 
 
 def _fail(test: ET.Element, lines: list[wording.Line]) -> None:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 
+from eval_pipeline.errors import LONGEST_DETAIL, clipped
 from eval_pipeline.reports import wording
 from eval_pipeline.reports.metrics import metrics_table
 from eval_pipeline.reports.result import Result
@@ -19,7 +20,7 @@ _SPECIAL = re.compile(
 
 def escaped(text: str, longest: int = 600) -> str:
     printable = "".join(c if c.isprintable() else " " for c in text)
-    return wording.unmentioned(_SPECIAL.sub(r"\\\g<0>", wording.clipped(printable, longest)))
+    return wording.unmentioned(_SPECIAL.sub(r"\\\g<0>", clipped(printable, longest)))
 
 
 def table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
@@ -30,7 +31,7 @@ def table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
 
 def section(part: wording.Section) -> str:
     items = (
-        f"- {escaped(text)}" + (f": {escaped(detail, wording.LONGEST_DETAIL)}" if detail else "")
+        f"- {escaped(text)}" + (f": {escaped(detail, LONGEST_DETAIL)}" if detail else "")
         for text, detail in part.lines
     )
     return "\n".join([f"### {part.title}", "", *items])

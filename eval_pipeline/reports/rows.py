@@ -14,9 +14,8 @@ from typing import Any
 import pyarrow as pa
 from rich.console import Console
 
-from eval_pipeline.errors import counted
+from eval_pipeline.errors import clipped, counted
 from eval_pipeline.reports.terminal import print_table, say
-from eval_pipeline.reports.wording import clipped
 from eval_pipeline.store.tables import values_of
 
 MOST_TABLE_ROWS = 1000

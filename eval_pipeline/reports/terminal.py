@@ -1,4 +1,4 @@
-"""Results in a terminal. Users' text is never read as markup or as an escape sequence."""
+"""Lines and tables in a terminal. Users' text is never read as markup or as an escape sequence."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -7,10 +7,6 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
-
-from eval_pipeline.reports import wording
-from eval_pipeline.reports.metrics import metrics_table
-from eval_pipeline.reports.result import Result
 
 PIPED_WIDTH = 10_000
 VERDICT_STYLES = {"pass": "green", "regressed": "red", "unjudged": "yellow"}
@@ -47,30 +43,3 @@ def print_table(
     for row in rows:
         table.add_row(*(plain(cell) if isinstance(cell, str) else cell for cell in row))
     out.print(table)
-
-
-def print_findings(out: Console, result: Result) -> None:
-    say(out, wording.title(result), "bold")
-    say(out)
-    header, *rows = metrics_table(result.comparison)
-    regressed = {regression.check_name for regression in result.comparison.regressions}
-    cells = ([plain(cell, "red" if row[0] in regressed else "") for cell in row] for row in rows)
-    print_table(out, header, cells, numeric=range(1, len(header)))
-    for section in wording.sections(result):
-        print_section(out, section)
-    say(out)
-
-
-def print_section(out: Console, section: wording.Section) -> None:
-    say(out)
-    say(out, section.title, "bold")
-    for line in section.lines:
-        say(out, f"  {wording.clipped(line.text, 600)}")
-        if line.detail:
-            say(out, f"      {wording.clipped(line.detail)}", "dim")
-
-
-def print_result(out: Console, result: Result) -> None:
-    print_findings(out, result)
-    comparison = result.comparison
-    say(out, wording.verdict(comparison), f"bold {VERDICT_STYLES[comparison.verdict]}")

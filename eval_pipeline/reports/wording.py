@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple, TypeVar
 
-from eval_pipeline.errors import counted, decimals, figure, some
+from eval_pipeline.errors import clipped, counted, decimals, figure, some
 from eval_pipeline.gate.findings import Comparison, Movement, Suspect, TagSummary
 from eval_pipeline.lineage.explanation import UNEXPLAINED, Cause
 from eval_pipeline.reports.result import Result
@@ -16,7 +16,6 @@ Item = TypeVar("Item")
 
 MOST_LINES = 10
 MOST_CAUSES = 5
-LONGEST_DETAIL = 160
 
 
 class Line(NamedTuple):
@@ -27,11 +26,6 @@ class Line(NamedTuple):
 class Section(NamedTuple):
     title: str
     lines: list[Line]
-
-
-def clipped(text: str, longest: int = LONGEST_DETAIL) -> str:
-    flat = " ".join(text.split())
-    return flat if len(flat) <= longest else flat[: longest - 1] + "…"
 
 
 def unmentioned(text: str) -> str:

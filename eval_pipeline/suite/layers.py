@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from eval_pipeline.checks.catalogue import parse_check
 from eval_pipeline.errors import InputError, choices
 from eval_pipeline.files.text import MEGABYTE, shown
 from eval_pipeline.files.written import WrittenList, WrittenMapping
@@ -66,6 +65,8 @@ def _merge_checks(base: WrittenList, added: WrittenList) -> WrittenList:
 
 
 def _check_name(entry: object) -> str | None:
+    from eval_pipeline.checks.catalogue import parse_check
+
     try:
         return parse_check(entry).label
     except ValueError:

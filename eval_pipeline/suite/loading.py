@@ -1,6 +1,5 @@
-"""Finding a suite file, and validating it with all its mistakes reported at once."""
+"""Validating a suite file, with all its mistakes reported at once."""
 
-import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -14,26 +13,11 @@ from eval_pipeline.files.text import shown
 from eval_pipeline.files.written import place_of
 from eval_pipeline.options import explain
 from eval_pipeline.suite.layers import apply_override, read_layers
+from eval_pipeline.suite.locating import find_suite
 from eval_pipeline.suite.model import Suite
 from eval_pipeline.targets.base import Target
 from eval_pipeline.targets.catalogue import target_type
 from eval_pipeline.targets.engine.options import EngineOptions
-
-DEFAULT_FILES = ("suite.yaml", "assets/suite.yaml")
-
-
-def find_suite(path: Path | None = None) -> Path:
-    """The file itself or, given a folder or nothing, the project's default suite."""
-    path = Path(os.path.normpath((path or Path()).absolute()))
-    if not path.is_dir():
-        return path
-    for name in DEFAULT_FILES:
-        if (path / name).is_file():
-            return path / name
-    raise InputError(
-        f"{path}: there is no {' or '.join(DEFAULT_FILES)} here. "
-        "Name one with --suite, or start a project with `eval-pipeline init`."
-    )
 
 
 def load_suite(

@@ -26,6 +26,7 @@ from eval_pipeline.options import (
     Texts,
     portable_path,
 )
+from eval_pipeline.suite.locating import DEFAULT_STORE
 from eval_pipeline.suite.watch import Watch
 from eval_pipeline.targets.base import Target
 from eval_pipeline.targets.engine.options import EngineOptions
@@ -133,7 +134,7 @@ class Suite(Options):
 
     @property
     def store_path(self) -> Path:
-        return self.store or self.folder / ".evals"
+        return self.store or self.folder / DEFAULT_STORE
 
     @property
     def baseline_path(self) -> Path:

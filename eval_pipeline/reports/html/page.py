@@ -5,6 +5,7 @@ import hashlib
 from importlib.resources import files
 from typing import NamedTuple
 
+from eval_pipeline.errors import clipped
 from eval_pipeline.lineage.explanation import UNEXPLAINED, Cause, Explained
 from eval_pipeline.reports import wording
 from eval_pipeline.reports.html import charts
@@ -40,7 +41,7 @@ def html_report(report: Report) -> str:
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
     environment.policies["json.dumps_kwargs"] = {"ensure_ascii": False, "separators": (",", ":")}
-    environment.filters |= {"signed": wording.signed, "number": wording.number}
+    environment.filters |= {"clipped": clipped, "signed": wording.signed, "number": wording.number}
     trends = (charts.trend(c.name, report.steps, bool(c.unit)) for c in result.comparison.checks)
     page = environment.from_string(_source("page.html")).render(
         report=report,
