@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 
 from eval_pipeline.checks.base import Check
 from eval_pipeline.checks.metrics import summarise
-from eval_pipeline.checks.rows import Score
+from eval_pipeline.checks.rows import NO_CLAIM, Score
 from eval_pipeline.checks.scoring import define
 from eval_pipeline.gate.comparison import compare
 from eval_pipeline.gate.rules import Rules
@@ -28,7 +28,10 @@ from eval_pipeline.store.record import Record
 from eval_pipeline.store.rows import CaseRow, Confirmation, Run
 
 SAMPLES, CHECKS = 3, 4
-Draw = Callable[[], float]
+BORDERLINE, UNANSWERED = 0.1, 0.05
+"""The shares of the cases that are refused half the time, and every time."""
+Draw = Callable[[], float | None]
+"""None is a refusal, which has no score."""
 System = dict[tuple[str, str], Draw]
 """By case and check."""
 
@@ -61,12 +64,28 @@ POPULATIONS = {
     "graded, gate: mean": Population(_graded, None),
     "share of 4 claims": Population(_share_of_claims, 0.8),
 }
-SCENARIOS = ("nothing changed", "one dead case", "one check 10% worse")
+SCENARIOS = ("nothing changed", "one dead case", "one check 10% worse", "10% more refusals")
+
+
+def _with_refusals(rng: random.Random, draw: Draw, steady: bool) -> tuple[Draw, bool]:
+    kind = rng.random()
+    chance = 0.5 if kind < BORDERLINE else 1.0 if kind < BORDERLINE + UNANSWERED else 0.0
+    return lambda: None if rng.random() < chance else draw(), steady and not chance
+
+
+def _score(case: str, sample: int, check: str, value: float | None) -> Score:
+    if value is None:
+        return Score(case, sample, check, "skipped", reason=NO_CLAIM)
+    return Score(case, sample, check, "scored", value)
+
+
+def _worse(rng: random.Random, draw: Draw) -> float | None:
+    return None if (value := draw()) is None else value * (rng.random() < 0.9)
 
 
 def record(id: str, system: System, checks: list[Check]) -> tuple[Record, dict[Any, list[Any]]]:
     scores = [
-        Score(case, sample, check, "scored", draw())
+        _score(case, sample, check, draw())
         for (case, check), draw in system.items()
         for sample in range(SAMPLES)
     ]
@@ -84,19 +103,26 @@ def trial(population: str, cases: int, scenario: str, seed: str) -> tuple[bool, 
     """Whether the gate failed, and how many fresh answers it took."""
     rng, kind = random.Random(seed), POPULATIONS[population]
     checks = [Check(type=f"check-{at}", threshold=kind.threshold) for at in range(CHECKS)]
-    drawn = {(str(at), check.label): kind.pair(rng) for at in range(cases) for check in checks}
+    drawn = {
+        (str(at), check.label): _with_refusals(rng, *kind.pair(rng))
+        for at in range(cases)
+        for check in checks
+    }
     system = {key: draw for key, (draw, _) in drawn.items()}
     baseline, _ = record("baseline", system, checks)
     if scenario == "one dead case":
         system[rng.choice([key for key, (_, steady) in drawn.items() if steady])] = lambda: 0.0
     if scenario == "one check 10% worse":
         for key in [key for key in system if key[1] == checks[0].label]:
-            system[key] = partial(lambda draw: draw() * (rng.random() < 0.9), system[key])
+            system[key] = partial(_worse, rng, system[key])
+    if scenario == "10% more refusals":
+        for key in [key for key in system if key[1] == checks[0].label]:
+            system[key] = partial(lambda draw: draw() if rng.random() < 0.9 else None, system[key])
     candidate, rows = record("candidate", system, checks)
 
     def repeat(wanted: Wanted) -> list[Confirmation]:
         return [
-            Confirmation(case, sample, check.label, "scored", system[case, check.label]())
+            Confirmation(*_score(case, sample, check.label, system[case, check.label]())[:5])
             for (case, sample), own in wanted.items()
             for check in own
         ]

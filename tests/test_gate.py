@@ -1,4 +1,6 @@
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from records import ERROR, SKIPPED, SUSPENDED, compare, found, gate, record
 
 from eval_pipeline.gate.findings import Comparison
@@ -96,3 +98,20 @@ def test_the_worst_comes_first_and_a_comparison_survives_storage():
     comparison = gate(dict.fromkeys("abc", 1.0), {"a": 0.9, "b": 0.0, "c": 0.5}, floor=0.9)
     assert [row.case_id for row in comparison.regressions] == [None, "b", "c", "a"]
     assert Comparison.from_json(comparison.to_json()) == comparison
+
+
+SCORE = st.sampled_from([0.0, 0.25, 0.5, 0.75, 1.0])
+
+
+@given(
+    st.lists(st.tuples(SCORE, SCORE, SCORE | st.just(ERROR)), min_size=1, max_size=12),
+    st.sampled_from(["case", "mean"]),
+    st.sampled_from([0.0, 0.02, 0.3]),
+    st.sampled_from([None, 0.6]),
+)
+def test_lower_scores_never_turn_a_failing_verdict_into_a_pass(cases, mode, tolerance, floor):
+    before, now, worse = ({str(n): c[side] for n, c in enumerate(cases)} for side in range(3))
+    worse = {id: s if s == ERROR else min(s, now[id]) for id, s in worse.items()}
+    gating = {"gate": mode, "tolerance": tolerance, "floor": floor}
+    if gate(before, now, **gating).verdict != "pass":
+        assert gate(before, worse, **gating).verdict != "pass"

@@ -104,8 +104,11 @@ def test_the_drop_said_to_be_detectable_is_mostly_detected():
 def test_a_mean_regresses_only_if_it_is_both_significant_and_beyond_its_tolerance():
     assert found(gate(*fallen(20, 6), **MEAN)) == [(None, "mean")]
     doubtful = gate(*fallen(20, 5), **MEAN)
-    assert doubtful.verdict == "pass" and doubtful.checks[0].p_value == 1 / 32
-    assert "too small to be sure of a drop under 0.30" in doubtful.notes[0]
+    assert doubtful.verdict == "unjudged" and doubtful.checks[0].p_value == 1 / 32
+    assert "more than its samples vary, but in too few cases" in doubtful.unjudged[0]
+    noise = gate(*fallen(20, 1), **MEAN)
+    assert noise.verdict == "pass"
+    assert "too small to be sure of a drop under 0.30" in noise.notes[0]
     assert found(gate(*fallen(20, 5), rules={"alpha": 0.1}, **MEAN)) == [(None, "mean")]
     assert gate(*fallen(400, 8), **MEAN).verdict == "pass"
 
@@ -114,8 +117,17 @@ def test_samples_are_not_pooled_and_a_small_suite_is_told_so():
     comparison = gate(
         {"a": [1.0] * 50, "b": [1.0] * 50}, {"a": [0.0] * 50, "b": [0.0] * 50}, **MEAN
     )
-    assert (comparison.verdict, comparison.checks[0].detectable) == ("pass", None)
+    assert (comparison.verdict, comparison.checks[0].detectable) == ("unjudged", None)
     assert "too small to tell" in comparison.notes[0] and "at least 6 cases" in comparison.notes[0]
+
+
+@pytest.mark.parametrize("gating", [MEAN, {}])
+def test_a_drop_in_too_few_clusters_to_tell_is_unjudged(gating):
+    before = {f"page-{n % 5}/{n}": PASS for n in range(40)}
+    rules, same = {"cluster_by": "tags"}, dict(before)
+    worse = gate(before, {id: [1.0, 0.0, 1.0] for id in before}, rules=rules, **gating)
+    assert worse.verdict == "unjudged" and "clusters" in worse.unjudged[0]
+    assert gate(before, same, rules=rules, **gating).verdict == "pass"
 
 
 def test_cases_that_fall_together_count_once_when_clustered():
@@ -124,7 +136,7 @@ def test_cases_that_fall_together_count_once_when_clustered():
     runs = before | others, after | others
     assert gate(*runs, **MEAN).verdict == "regressed"
     clustered = gate(*runs, rules={"cluster_by": "tags"}, **MEAN)
-    assert (clustered.verdict, clustered.checks[0].p_value) == ("pass", 0.5)
+    assert (clustered.verdict, clustered.checks[0].p_value) == ("unjudged", 0.5)
     assert clustered.checks[0].interval[1] > 0
     assert ("page", "c", 8, 0.0, 8, 1.0, -1.0) in clustered.tags
 

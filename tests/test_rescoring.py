@@ -104,3 +104,71 @@ def test_what_the_file_lacks_matters_only_to_the_checks_that_read_it(empty):
     empty.edit("suite.yaml", "60000", "50000")
     done = empty.cli("run")
     assert done.code == 2 and "holds no cost or latency" in done.out
+
+
+STALE_BOT = """
+def answer(question):
+    said = "The client requires Python 3.8+."
+    return {"answer": said, "retrieved": [{"id": "index", "text": said}]}
+"""
+
+
+@pytest.mark.parametrize("clone", [False, True])
+def test_a_label_that_changes_with_its_page_is_no_correction_of_the_past(empty, clone):
+    empty.write("docs/index.md", "The client requires Python 3.8+.")
+    empty.write("app.py", STALE_BOT)
+    case = {"id": "py", "question": "Python?", "expected_sources": "index", "required_facts": "3.8"}
+    empty.suite({"call": "app.py:answer"}, [case], ["required_facts"], corpus="docs")
+    empty.accept()
+    if clone:
+        as_fresh_clone(empty)
+    empty.edit("cases.jsonl", "3.8", "3.9")
+    assert empty.cli("run").code == 0
+    empty.edit("docs/index.md", "3.8", "3.9")
+    assert [each["stage"] for each in empty.explained()["diagnoses"]] == ["stale_index"]
+    assert empty.cli("compare").code == 1
+    empty.edit("app.py", "3.8", "3.9")
+    assert empty.cli("run").code == 0
+
+
+@pytest.mark.parametrize("clone", [False, True])
+def test_a_redefined_check_needs_the_labels_of_the_baselines_time(empty, clone):
+    write_rooms(empty, 2, {"top_k": 1}, [{"type": "recall", "name": "found", "k": 1}])
+    empty.accept()
+    if clone:
+        as_fresh_clone(empty)
+    (empty.root / "corpus/amber.md").unlink()
+    empty.write("corpus/hall.md", "Ten chairs.")
+    empty.edit("cases.jsonl", '["amber"]', '["hall"]')
+    assert empty.cli("run").code == 1
+    done = empty.cli("run", "--set", "checks.found.k=2")
+    assert (done.code, "holds no labels" in done.out) == ((2, True) if clone else (1, False))
+
+
+@pytest.mark.parametrize("with_its_page", [False, True])
+def test_a_relabelled_case_is_no_gain_that_hides_a_loss(empty, with_its_page):
+    def route(**pages):
+        empty.write("app.py", f"def answer(q): return {{'retrieved': [{pages}[q]]}}")
+
+    for page in ("old", "new", "keys"):
+        empty.write(f"docs/{page}.md", f"About {page}.")
+    cases = [{"id": id, "question": id, "expected_sources": id} for id in ("old", "keys")]
+    empty.suite({"call": "app.py:answer"}, cases, ["recall"], corpus="docs")
+    route(old="keys" if with_its_page else "old", keys="keys")
+    empty.accept()
+    if with_its_page:
+        empty.write("docs/new.md", "All about it.")
+    empty.edit("cases.jsonl", '"expected_sources": "old"', '"expected_sources": "new"')
+    route(old="new", keys="old")
+    done = empty.cli("run", "--json")
+    assert (done.code, [move["case_id"] for move in done.json["moved"]]) == (1, ["keys"])
+
+
+def test_taking_a_label_away_does_not_take_its_case_out_of_sight(empty):
+    empty.write("app.py", "def answer(question): return 'Yes.'")
+    cases = [{"id": id, "question": id, "required_facts": [id[:3]]} for id in ("yes", "Yes?")]
+    empty.suite({"call": "app.py:answer"}, cases, ["required_facts"])
+    empty.accept()
+    empty.edit("cases.jsonl", '["Yes"]', "[]")
+    done = empty.cli("run")
+    assert done.code == 2 and "no longer scores 1 case (Yes?)" in done.out

@@ -10,6 +10,7 @@ from pydantic import Field
 from eval_pipeline.checks.attempts import Attempt, Reported, UnreadableError
 from eval_pipeline.checks.base import Check, Outcome, PassOrFail, Reading, Scale
 from eval_pipeline.checks.context import CONTEXT
+from eval_pipeline.checks.rows import NO_CLAIM
 from eval_pipeline.checks.strings import Pattern, comparable
 from eval_pipeline.datasets.cases import Case
 from eval_pipeline.errors import some
@@ -83,7 +84,7 @@ class ContextGrounding(AgainstContext):
     def score(self, attempt: Attempt) -> Outcome:
         known, said = set(words(_context(attempt))), words(attempt.uncited_answer)
         if not said or declines(attempt):
-            return Outcome(None, "the answer makes no claim")
+            return Outcome(None, NO_CLAIM)
         new = [word for word in said if word not in known]
         reason = f"not in the context: {some(list(dict.fromkeys(new)), 8)}" if new else None
         return Outcome(1 - len(new) / len(said), reason)

@@ -173,6 +173,10 @@ class Check(Options):
     def slack(self) -> float:
         return 0.0
 
+    @property
+    def guards_pages(self) -> bool:
+        return False
+
     def identity(self, judge: str, folder: Path | None = None) -> dict[str, Any]:
         """What decides its scores. Defaults are left out, so a new option redefines nothing."""
         options = self.model_dump(

@@ -7,6 +7,7 @@ from pydantic import Field
 
 from eval_pipeline.checks.attempts import Attempt, Reported, UnreadableError
 from eval_pipeline.checks.base import Check, Outcome, Reading
+from eval_pipeline.checks.rows import NO_CLAIM
 from eval_pipeline.datasets.cases import Case
 from eval_pipeline.judges.claims import supported_share, unsupported
 from eval_pipeline.options import Number
@@ -50,7 +51,7 @@ class Faithfulness(Check):
         context = self._context(attempt)
         claims = attempt.judge.claims(attempt.case.question, attempt.uncited_answer, context)
         if not claims:
-            return Outcome(None, "the answer makes no claim")
+            return Outcome(None, NO_CLAIM)
         return Outcome(supported_share(claims), unsupported(claims), claims)
 
     def _context(self, attempt: Attempt) -> list[str]:

@@ -82,6 +82,10 @@ class PerCase(Check):
     def slack(self) -> float:
         return self._first.slack
 
+    @property
+    def guards_pages(self) -> bool:
+        return self._first.guards_pages
+
 
 def own_checks(cases: Iterable[Case], folder: Path) -> dict[str, Check]:
     """By name. The cases are those of a run, whose checks have been `named`."""

@@ -32,6 +32,10 @@ class AtK(Check):
     def label(self) -> str:
         return self.name or (f"{self.type}@{self.k}" if self.k else self.type)
 
+    @property
+    def guards_pages(self) -> bool:
+        return self.gate_mode == "mean" and self.tolerance is None
+
     def blind(self, reported: Reported) -> str | None:
         return None if reported.retrieval else "the target does not report what it retrieved"
 

@@ -5,6 +5,9 @@ from typing import Literal, NamedTuple
 EPSILON = 1e-9
 """Scores closer than this are equal, so that 0.8 - 0.7 is not beyond a tolerance of 0.1."""
 
+NO_CLAIM = "the answer makes no claim"
+"""The reason for which a check skips a refusal."""
+
 GateMode = Literal["case", "mean", "off"]
 Status = Literal["scored", "skipped", "error"]
 Unit = Literal["usd", "tokens", "ms"]
@@ -31,6 +34,8 @@ class CheckDefinition(NamedTuple):
     statistic: Statistic = "mean"
     slack: float = 0.0
     """A change of no more than this is tolerated too."""
+    guards_pages: bool | None = None
+    """Whether it also fails when a page is no longer found, however little its mean falls."""
 
     @property
     def sign(self) -> int:

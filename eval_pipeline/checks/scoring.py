@@ -24,7 +24,8 @@ from eval_pipeline.progress import watcher
 def define(check: Check, judge: str, folder: Path | None = None) -> CheckDefinition:
     identity = json.dumps(check.identity(judge, folder), sort_keys=True, ensure_ascii=False)
     gating = check.gate_mode, check.allowed_drop, check.threshold, check.floor
-    return CheckDefinition(check.label, identity, *gating, *check.scale[:3], check.slack)
+    scale = *check.scale[:3], check.slack
+    return CheckDefinition(check.label, identity, *gating, *scale, check.guards_pages or None)
 
 
 def _with_parts(checks: Sequence[Check]) -> dict[str, Check]:

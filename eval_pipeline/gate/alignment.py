@@ -5,10 +5,11 @@ from collections import defaultdict
 from collections.abc import Collection
 from typing import NamedTuple
 
-from eval_pipeline.checks.rows import Score
+from eval_pipeline.checks.rows import NO_CLAIM, Score
 from eval_pipeline.errors import counted, some
+from eval_pipeline.gate import labels
 from eval_pipeline.gate.findings import Comparison
-from eval_pipeline.gate.pairing import CaseScores, grouped
+from eval_pipeline.gate.rows import CaseScores, grouped, values
 from eval_pipeline.gate.rules import loosened
 from eval_pipeline.store.record import Record
 from eval_pipeline.store.tables import CASES, CHECKS, RESCORES, SCORES
@@ -23,6 +24,8 @@ class Shared(NamedTuple):
     """Whether each has other labels now."""
     checks: dict[str, str]
     """How each was redefined; empty if it was not."""
+    revised: set[str]
+    """The cases whose labels changed with their pages. Each run keeps the labels of its time."""
 
     @classmethod
     def by(cls, candidate: Record, baseline: Record) -> "Shared":
@@ -41,13 +44,18 @@ class Shared(NamedTuple):
             for check in candidate[CHECKS]
             if check.check_name in identities
         }
-        return cls(cases, checks)
+        relabelled = [case for case in candidate[CASES] if cases.get(case.case_id)]
+        return cls(cases, checks, labels.revised(relabelled, candidate, baseline))
+
+    @property
+    def relabelled(self) -> list[str]:
+        return [id for id, relabelled in self.cases.items() if relabelled]
 
     def outdated(self, check_name: str) -> list[str]:
         """The cases whose scores in the baseline follow another definition."""
-        return [
-            id for id, relabelled in self.cases.items() if relabelled or self.checks[check_name]
-        ]
+        if self.checks[check_name]:
+            return list(self.cases)
+        return [id for id in self.relabelled if id not in self.revised]
 
 
 def rescored(candidate: Record, baseline: Record) -> list[Score]:
@@ -62,30 +70,37 @@ def baseline_scores(candidate: Record, baseline: Record) -> list[Score]:
 
 
 def comparable_scores(
-    candidate: Record, baseline: Record, left_out: Collection[str], found: Comparison
+    candidate: Record,
+    baseline: Record,
+    shared: Shared,
+    new: dict[str, CaseScores],
+    left_out: Collection[str],
+    found: Comparison,
 ) -> dict[str, CaseScores]:
-    """The baseline's, by check, under the candidate's definitions. The rest is added to `found`."""
-    shared = Shared.by(candidate, baseline)
+    """The baseline's, by check, as they compare with the `new` ones. The rest goes to `found`."""
     _note_cases(candidate, baseline, shared, found)
     _note_checks(candidate, baseline, left_out, found)
-    old, again = grouped(baseline[SCORES]), grouped(rescored(candidate, baseline))
-    comparable = grouped([])
+    own, again = grouped(baseline[SCORES]), grouped(rescored(candidate, baseline))
+    comparable, relabelled = grouped([]), shared.relabelled
     lacking: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
-    for name in shared.checks:
-        comparable[name] = dict(old[name])
-        for id in old[name].keys() - shared.cases.keys():
-            del comparable[name][id]
+    for check in (check for check in candidate[CHECKS] if check.check_name in shared.checks):
+        name = check.check_name
+        old, now = dict(own[name]), new[name]
+        for id in old.keys() - shared.cases.keys():
+            del old[id]
         # A check covers only some cases, and what it covers in one run alone is not compared.
-        outdated = shared.outdated(name)
-        covered = {r.case_id for r in candidate[SCORES] if r.check_name == name} if outdated else ()
-        for id in (id for id in outdated if id in old[name] and id in covered):
-            rows = again[name].get(id)
-            errors = (str(row.reason) for row in rows or () if row.status == "error")
+        for id in (id for id in shared.outdated(name) if id in old and id in now):
+            rows = again[name].get(id, [])
+            errors = (str(row.reason) for row in rows if row.status == "error")
             if reason := next(errors, None) if rows else "only `run` does that, for its baseline":
                 lacking[reason.rstrip(".")][id].append(name)
-                comparable[name].pop(id, None)
-            else:
-                comparable[name][id] = rows or []
+                del old[id]
+            # A case that the new definition cannot look at has lost its score.
+            elif values(rows + now[id]) or any(row.reason == NO_CLAIM for row in rows):
+                old[id] = rows
+        comparable[name] = labels.without_unearned_gains(
+            old, own[name], now, relabelled, shared.revised, check.sign
+        )
     _note_redefined(shared, lacking, found)
     return comparable
 
@@ -97,9 +112,14 @@ def _note_redefined(
     changes = [
         f"The check {name} was redefined ({how})." for name, how in shared.checks.items() if how
     ]
-    if ids := [id for id, relabelled in shared.cases.items() if relabelled]:
+    if ids := [id for id in shared.relabelled if id not in shared.revised]:
         changes.append(
             f"{counted(len(ids), 'case')} with other labels than in the baseline: {some(ids)}."
+        )
+    if ids := sorted(shared.revised):
+        found.notes.append(
+            f"{counted(len(ids), 'case')} whose labels changed together with a page: {some(ids)}. "
+            "Each run is scored by the labels of its own time."
         )
     if not lacking:
         found.notes += (f"{change} The baseline's answers were scored again." for change in changes)
@@ -129,6 +149,8 @@ def _note_cases(candidate: Record, baseline: Record, shared: Shared, found: Comp
         )
     if added := [id for id in unshared if id not in old]:
         found.notes.append(f"{counted(len(added), 'new case')}, not compared: {some(added)}.")
+    if suspended := sum(bool(new[id].suspended) for id in old if id in new):
+        found.caveats.append(f"Newly suspended: {counted(suspended, 'case')}.")
 
 
 def _note_checks(
@@ -137,12 +159,16 @@ def _note_checks(
     old = {
         check.check_name: check for check in baseline[CHECKS] if check.check_name not in left_out
     }
+    looser = []
     for check in candidate[CHECKS]:
         name = check.check_name
         if (was := old.pop(name, None)) is None:
             found.notes.append(f"The check {name} is new, and is not compared.")
         elif ways := ", ".join(loosened(was, check)):
             found.notes.append(f"The check {name} was loosened: {ways}.")
+            looser.append(name)
+    if looser:
+        found.caveats.append(f"Loosened: {some(looser)}.")
     found.unjudged += (f"The check {name} of the baseline is gone. {_ACCEPT}" for name in old)
 
 

@@ -1,16 +1,19 @@
 """Comparing a run with a baseline. It reads only the two records."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Set
+from collections.abc import Collection, Iterator, Set
 from functools import partial
 
 from eval_pipeline.checks.rows import CheckDefinition, Metric, Score
 from eval_pipeline.errors import counted, some
 from eval_pipeline.gate import inherited, means, rules, suspects
-from eval_pipeline.gate.alignment import comparable_scores
+from eval_pipeline.gate.alignment import Shared, comparable_scores
 from eval_pipeline.gate.findings import CheckSummary, Comparison
-from eval_pipeline.gate.pairing import CaseScores, Paired, grouped, pair
+from eval_pipeline.gate.pages import Pages
+from eval_pipeline.gate.pairing import Paired, pair
+from eval_pipeline.gate.rows import CaseScores, grouped
 from eval_pipeline.gate.rules import Rules
+from eval_pipeline.gate.skips import Runs, Skips
 from eval_pipeline.gate.tags import by_tag
 from eval_pipeline.store.record import Record
 from eval_pipeline.store.rows import Regression
@@ -26,44 +29,55 @@ def compare(candidate: Record, baseline: Record | None, applied: Rules) -> Compa
     against = applied.against
     known = inherited.errors(baseline, against, found) if baseline and against else set()
     _report_errors(candidate, "", applied.max_errors, known, found)
-    old = grouped([])
+    old, new, shared = grouped([]), grouped(candidate[SCORES]), Shared({}, {}, set())
     if baseline:
         _report_errors(baseline, " in the run compared against", applied.max_errors, known, found)
-        old = comparable_scores(candidate, baseline, left_out, found)
+        shared = Shared.by(candidate, baseline)
+        old = comparable_scores(candidate, baseline, shared, new, left_out, found)
     if left_out:
         found.notes.append(f"Left out by --no-judge, and so not gated: {some(list(left_out))}.")
     if suspended := [f"{c.case_id} ({c.suspended})" for c in candidate[CASES] if c.suspended]:
         found.notes.append(f"{counted(len(suspended), 'suspended case')}: {some(suspended, 20)}.")
 
-    new, checks = grouped(candidate[SCORES]), []
+    runs, checks = Runs(candidate, baseline, old, new), []
     metrics = {metric.check_name: metric for metric in candidate[METRICS]}
     for check in candidate[CHECKS]:
         name = check.check_name
         summary = _summary(check, metrics[name], new[name])
-        checks.append(pair(check, summary, old[name], new[name], found))
+        skips = Skips(check, runs, shared)
+        checks.append(pair(Paired(check, summary, old[name], new[name], skips), found))
         if not summary.scored and not summary.errors:
             _note_unscored(check, new[name], found)
         found.checks.append(summary)
         found.moved += checks[-1].moved
     found.tags = list(by_tag(checks, candidate[CASES]))
-    order = partial(rules.worst_first, {summary.name: summary.weight for summary in found.checks})
-    worse = sorted(_regressions(candidate, checks, applied, found), key=order)
+
+    field = applied.cluster_by
+    keys = ((row.case_id, field and row.case().cluster(field)) for row in candidate[CASES])
+    clusters = {id: key for id, key in keys if key}
+    significant = means.weigh(checks, clusters, found)
+    worse = [*_regressions(candidate, checks, significant, found)]
+    if baseline:
+        pages = Pages(candidate, baseline, shared.revised)
+        worse += (row for paired in checks for row in pages.lost(paired))
     if baseline and against:
         excused = inherited.floors(baseline, against, checks, found)
         worse = [row for row in worse if row.kind != "floor" or row.check_name not in excused]
+    worse.sort(key=partial(rules.worst_first, {each.name: each.weight for each in found.checks}))
     found.regressions = [row._replace(baseline_run_id=found.baseline_run_id) for row in worse]
+    if samples > 1:
+        means.note_doubts(checks, significant, bool(clusters), found)
     if not found.unjudged and not any(summary.scored for summary in found.checks):
         found.unjudged.append("No check scored any case.")
+    found.caveats[:0] = _caveats(candidate, left_out, found)
     found.moved.sort(key=lambda move: (round(move.gain, 9), move.case_id))
     return found
 
 
 def _regressions(
-    candidate: Record, checks: list[Paired], applied: Rules, found: Comparison
+    candidate: Record, checks: list[Paired], significant: set[str], found: Comparison
 ) -> Iterator[Regression]:
-    field, exact = applied.cluster_by, found.samples == 1
-    keys = ((row.case_id, field and row.case().cluster(field)) for row in candidate[CASES])
-    significant = means.weigh(checks, {id: key for id, key in keys if key}, found)
+    exact = found.samples == 1
     for paired in checks:
         check, summary = paired.check, paired.summary
         yield from rules.under_floor(check, summary)
@@ -73,6 +87,16 @@ def _regressions(
             yield from rules.fallen_cases(check, paired.moved)
     if not exact:
         yield from suspects.settle(checks, candidate[CONFIRMATIONS], found)
+
+
+def _caveats(candidate: Record, left_out: Collection[str], found: Comparison) -> Iterator[str]:
+    if unscored := [summary.name for summary in found.checks if not summary.scored]:
+        yield f"Scored no case: {', '.join(unscored)}."
+    if left_out:
+        yield f"Left out: {', '.join(left_out)}."
+    if not found.unjudged and any(summary.errors for summary in found.checks):
+        errored = {row.case_id for row in _errored(candidate, frozenset())}
+        yield f"Errored: {counted(len(errored), 'case')}."
 
 
 def _report_errors(

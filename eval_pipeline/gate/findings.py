@@ -87,6 +87,8 @@ class Suspect(NamedTuple):
     passed: int = 0
     failed: int = 0
     lower_is_better: bool = False
+    unscored: Literal["fails", "passes", "lost"] = "fails"
+    """What a sample with no score does. With `lost` it fails, and any score passes."""
 
     @property
     def outcome(self) -> Literal["confirmed", "flaky", "untested"]:
@@ -111,6 +113,8 @@ class Comparison:
     unjudged: list[str] = field(default_factory=list)
     """Each reason why the run cannot be called a pass."""
     notes: list[str] = field(default_factory=list)
+    caveats: list[str] = field(default_factory=list)
+    """What the verdict does not cover, said beside it. They hold no text but checks' names."""
 
     @property
     def verdict(self) -> Verdict:

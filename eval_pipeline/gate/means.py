@@ -5,11 +5,16 @@ from collections import defaultdict
 from collections.abc import Mapping
 from itertools import chain
 
-from eval_pipeline.checks.metrics import pooled
+from eval_pipeline.checks.metrics import mean, pooled
+from eval_pipeline.checks.rows import EPSILON, Score
 from eval_pipeline.errors import counted, figure, some
 from eval_pipeline.gate import rules, statistics
 from eval_pipeline.gate.findings import Comparison
-from eval_pipeline.gate.pairing import Paired, values
+from eval_pipeline.gate.pairing import Paired, unscored
+from eval_pipeline.gate.rows import skips
+
+_SILENCE = "\0silence"
+"""After a check's name, it names the test of whether that check scores fewer answers."""
 
 
 def weigh(checks: list[Paired], clusters: Mapping[str, str], found: Comparison) -> set[str]:
@@ -17,15 +22,18 @@ def weigh(checks: list[Paired], clusters: Mapping[str, str], found: Comparison) 
 
     `clusters` is by case; one that it lacks is a cluster of its own.
     """
-    gated = [each for each in checks if each.shared and each.check.gate != "off"]
-    alpha = found.alpha / 2  # The other half is for single cases.
-    level = alpha / max(len(gated), 1)
-    p_values = {}
+    level, p_values = _level(checks, found), {}
     for paired in checks:
         check, summary = paired.check, paired.summary
-        sums, sizes = _by_cluster(paired, clusters)
+        sums, sizes = _by_cluster([(row[0], row[2] - row[1]) for row in paired.shared], clusters)
         if check.statistic == "mean":
             summary.interval = statistics.interval(sums, sizes, found.alpha)
+        if found.samples > 1 and paired.skips.gates and (silences := _silences(paired)):
+            falls = _by_cluster(silences, clusters)[0]
+            beyond = -math.fsum(falls) / len(paired.old) > check.tolerance + EPSILON
+            p_values[check.check_name + _SILENCE] = (
+                statistics.sign_flip(falls, level) if beyond else 1.0
+            )
         if not paired.shared or check.gate == "off":
             continue
         allowed = check.allowance(summary.baseline or 0)
@@ -40,29 +48,61 @@ def weigh(checks: list[Paired], clusters: Mapping[str, str], found: Comparison) 
         elif rules.mean_is_beyond(check, summary):
             summary.p_value = _shuffle_test(paired, level)
         p_values[check.check_name] = summary.p_value or 1.0
-    significant = statistics.holm(p_values, alpha)
-    if found.samples > 1:
-        _note_doubts(gated, significant, statistics.fewest_to_tell(level), bool(clusters), found)
-    return significant
+    return statistics.holm(p_values, found.alpha / 2)
 
 
-def _by_cluster(paired: Paired, clusters: Mapping[str, str]) -> tuple[list[float], list[int]]:
-    """The sum of each one's differences, and its size."""
+def _gated(checks: list[Paired]) -> list[Paired]:
+    return [each for each in checks if each.shared and each.check.gate != "off"]
+
+
+def _level(checks: list[Paired], found: Comparison) -> float:
+    """Each check's share of `alpha`, of which the other half is for single cases."""
+    return found.alpha / 2 / max(len(_gated(checks)), 1)
+
+
+def _by_cluster(
+    differences: list[tuple[str, float]], clusters: Mapping[str, str]
+) -> tuple[list[float], list[int]]:
+    """The sum of each one's differences, which are given by case, and its size."""
     if not clusters:
-        return [row[2] - row[1] for row in paired.shared], [1] * len(paired.shared)
+        return [difference for _, difference in differences], [1] * len(differences)
     groups: dict[object, list[float]] = defaultdict(list)
-    for id, before, after, _ in paired.shared:
-        groups[clusters.get(id) or (id,)].append(after - before)
+    for id, difference in differences:
+        groups[clusters.get(id) or (id,)].append(difference)
     return [*map(math.fsum, groups.values())], [*map(len, groups.values())]
+
+
+def _silences(paired: Paired) -> list[tuple[str, float]]:
+    """Each case's gain if an answer with no score counts as the worst, where any is to blame.
+
+    The mean of the scores that are left would not show that a system refuses more often.
+    """
+    check, old, new = paired.check, paired.old, paired.new
+
+    def worth(row: Score) -> float:
+        if row.score is None or check.unit:
+            return float(row.score is not None)
+        return 1 - row.score if check.lower_is_better else row.score
+
+    def value(rows: list[Score]) -> float | None:
+        return mean([worth(row) for row in rows if row.status != "error"])
+
+    judged = {id for id in paired.skipping if any(map(paired.skips.excused, new[id]))}
+    if all(skips(old[id]) == skips(new[id]) for id in paired.skipping if id not in judged):
+        return []
+    sides = ((id, value(old[id]), value(new.get(id, []))) for id in old if id not in judged)
+    return [(id, now - was) for id, was, now in sides if was is not None and now is not None]
 
 
 def _shuffle_test(paired: Paired, level: float) -> float:
     """A percentile is tested by how many samples lie past that of both runs together."""
     check, sides = paired.check, paired.samples(pair.case_id for pair in paired.pairs)
-    middle = pooled(check.statistic, [*chain(*sides[0], *sides[1])])
+    middle = None
+    if check.unit and check.statistic != "mean":
+        middle = pooled(check.statistic, [*chain(*sides[0], *sides[1])])
 
     def goodness(score: float) -> float:
-        return check.sign * ((score > middle) - (score < middle) if check.unit else score)
+        return check.sign * (score if middle is None else (score > middle) - (score < middle))
 
     cases = zip(*([[*map(goodness, samples)] for samples in side] for side in sides), strict=True)
     return statistics.shuffle(list(cases), level)
@@ -71,29 +111,52 @@ def _shuffle_test(paired: Paired, level: float) -> float:
 def _noise(paired: Paired) -> float:
     """The variance of the sum of the differences, from how each case's samples vary."""
     total = 0.0
-    for pair in paired.pairs:
-        for side, mean in ((paired.old, pair.baseline), (paired.new, pair.candidate)):
-            if (n := len(samples := values(side[pair.case_id]))) > 1:
-                total += math.fsum((each - mean) ** 2 for each in samples) / (n - 1) / n
+    for id, *means, _ in paired.shared:
+        for samples, middle in zip(paired.samples_of(id), means, strict=True):
+            if (n := len(samples)) > 1:
+                total += math.fsum((each - middle) ** 2 for each in samples) / (n - 1) / n
     return total
 
 
-def _note_doubts(
-    gated: list[Paired], significant: set[str], fewest: int, clustered: bool, found: Comparison
+def note_doubts(
+    checks: list[Paired], significant: set[str], clustered: bool, found: Comparison
 ) -> None:
-    averaged = (each.summary for each in gated if each.check.statistic == "mean")
-    if blind := [summary.name for summary in averaged if summary.detectable is None]:
+    """With several samples: the drops that are no regression, and may be no noise either."""
+    level, regressed = _level(checks, found), {row.check_name for row in found.regressions}
+    fewest = f"at least {statistics.fewest_to_tell(level)} {'clusters' if clustered else 'cases'}"
+    for paired in checks:
+        name, old, new = paired.check.check_name, paired.old, paired.new
+        if name + _SILENCE in significant and name not in regressed:
+            ids = [id for id in paired.skipping if skips(new[id]) > skips(old[id])]
+            if ids and (told := unscored(paired, ids)) not in found.unjudged:
+                found.unjudged.append(told.replace("no longer scores", "less often scores", 1))
+    averaged = [each for each in _gated(checks) if each.check.statistic == "mean"]
+    if blind := [each.summary.name for each in averaged if each.summary.detectable is None]:
         found.notes.append(
             f"The suite is too small to tell a drop in the mean of {some(blind)} from noise: that "
-            f"takes at least {fewest} {'clusters' if clustered else 'cases'}."
+            f"takes {fewest}."
         )
-    for check, summary in ((each.check, each.summary) for each in gated):
-        name, sure = check.check_name, summary.detectable
-        doubtful = check.gate == "mean" and name not in significant and name not in blind
-        if doubtful and rules.mean_is_beyond(check, summary):
-            way = "rose" if check.lower_is_better else "fell"
+    for paired in _gated(checks):
+        check, summary, name = paired.check, paired.summary, paired.check.check_name
+        if name in regressed or not rules.mean_is_beyond(check, summary):
+            continue
+        way = "rose" if check.lower_is_better else "fell"
+        fell = f"{name} {way} by {figure(abs(summary.delta or 0))}"
+        if name in blind and check.gate == "mean":
+            found.unjudged.append(
+                f"{fell}, and the suite is too small to tell that from noise: it takes {fewest}. "
+                "Add some, or raise the check's tolerance."
+            )
+        elif check.statistic == "mean" and _shuffle_test(paired, level / 2) <= level / 2:
+            ids = [move.case_id for move in paired.moved if move.gain < 0]
+            found.unjudged.append(
+                f"{fell}, which is more than its samples vary, but in too few "
+                f"{'clusters' if clustered else 'cases'} to call it a regression: {some(ids)}."
+            )
+        elif check.gate == "mean":
+            sure = summary.detectable
             found.notes.append(
-                f"{name} {way} by {figure(abs(summary.delta or 0))}, which may be noise. With "
-                f"{counted(summary.compared, 'case')}, the suite is too small to be sure"
+                f"{fell}, which may be noise. With {counted(summary.compared, 'case')}, the suite "
+                "is too small to be sure"
                 + ("." if sure is None else f" of a drop under {figure(sure, 2)}.")
             )

@@ -1,7 +1,6 @@
 """One check's scores in two runs, case by case."""
 
 import math
-from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -10,9 +9,8 @@ from eval_pipeline.checks.metrics import mean, statistic
 from eval_pipeline.checks.rows import EPSILON, CheckDefinition, Score
 from eval_pipeline.errors import counted, some
 from eval_pipeline.gate.findings import CheckSummary, Comparison, Movement
-
-CaseScores = dict[str, list[Score]]
-"""One check's rows, by case."""
+from eval_pipeline.gate.rows import CaseScores, skips, values
+from eval_pipeline.gate.skips import Skips
 
 
 @dataclass
@@ -21,9 +19,14 @@ class Paired:
     summary: CheckSummary
     old: CaseScores
     new: CaseScores
-    shared: list[tuple[str, float, float, str | None]]
-    """Every case that both runs scored, with its two scores and today's reason."""
+    skips: Skips
+    shared: list[tuple[str, float, float, str | None]] = field(default_factory=list)
+    """Every case that can be compared, with its two scores and today's reason."""
     moved: list[Movement] = field(default_factory=list)
+    filled: dict[str, tuple[list[float], list[float]]] = field(default_factory=dict)
+    """The samples of the cases in which an answer that makes no claim counts as the best."""
+    skipping: list[str] = field(default_factory=list)
+    """The cases in which either run skipped a sample, for what its answer said."""
 
     @cached_property
     def pairs(self) -> list[Movement]:
@@ -34,63 +37,69 @@ class Paired:
         name, weight = self.check.check_name, self.summary.weight
         return [Movement(name, *row, weight) for row in rows]
 
+    def samples_of(self, id: str) -> tuple[list[float], list[float]]:
+        """In the baseline and in the candidate."""
+        return self.filled.get(id) or (values(self.old[id]), values(self.new.get(id, [])))
+
     def samples(self, ids: Iterable[str]) -> tuple[list[list[float]], list[list[float]]]:
-        """Of those cases, in the baseline and in the candidate."""
-        ids = list(ids)
-        return [values(self.old[id]) for id in ids], [values(self.new[id]) for id in ids]
+        both = [*map(self.samples_of, ids)]
+        return [old for old, _ in both], [new for _, new in both]
 
 
-def grouped(scores: Iterable[Score]) -> dict[str, CaseScores]:
-    """By check."""
-    checks: dict[str, CaseScores] = defaultdict(dict)
-    for score in scores:
-        checks[score.check_name].setdefault(score.case_id, []).append(score)
-    return checks
-
-
-def values(rows: list[Score]) -> list[float]:
-    return [row.score for row in rows if row.score is not None]
-
-
-def pair(
-    check: CheckDefinition,
-    summary: CheckSummary,
-    old: CaseScores,
-    new: CaseScores,
-    found: Comparison,
-) -> Paired:
-    """Fills in `summary`, and adds the cases that lost their score to `found`."""
-    shared, lost, failing, sign = [], [], [], check.sign
-    for case_id, rows in old.items():
-        now = new.get(case_id, [])
+def pair(paired: Paired, found: Comparison) -> Paired:
+    """Fills in all that follows from the scores, and tells `found` what cannot be compared."""
+    check, shared, lost, failing = paired.check, paired.shared, [], []
+    for id, rows in paired.old.items():
+        now = paired.new.get(id, [])
         if len(rows) == len(now) == 1 and None not in (rows[0].score, now[0].score):
-            shared.append((case_id, rows[0].score or 0.0, now[0].score or 0.0, now[0].reason))
+            shared.append((id, rows[0].score or 0.0, now[0].score or 0.0, now[0].reason))
             continue
-        before, after = mean(values(rows)), mean(values(now))
+        if (skips(rows) or skips(now)) and paired.skips.are_its_doing(id):
+            paired.skipping.append(id)
+            _fill(paired, id)
+        before, after = map(mean, paired.samples_of(id))
         if before is not None and after is not None:
-            worst = min(
-                (r for r in now if r.score is not None), key=lambda r: sign * (r.score or 0)
-            )
-            shared.append((case_id, before, after, worst.reason))
-        elif before is not None and all(row.status == "skipped" for row in now):
-            lost.append(case_id)
+            shared.append((id, before, after, _reason(check, rows, now)))
         elif before is None and any(row.passed is False for row in now):
-            failing.append(case_id)
+            failing.append(id)
+        if values(rows) and skips(now) == len(now):
+            suspect = len(now) > 1 and paired.skips.gates and paired.skips.are_its_doing(id)
+            if not (suspect or (now and all(map(paired.skips.excused, now)))):
+                lost.append(id)
     if failing:
         found.notes.append(
             f"{check.check_name} fails {counted(len(failing), 'case')} that had no score in the "
             f"baseline: {some(failing)}."
         )
     if lost:
-        reason = new[lost[0]][0].reason if lost[0] in new else "it is not among the case's checks"
-        (found.unjudged if check.gate != "off" else found.notes).append(
-            f"{check.check_name} no longer scores {counted(len(lost), 'case')} "
-            f"({some(lost)}): {reason}."
-        )
-    paired = Paired(check, summary, old, new, shared)
+        (found.unjudged if paired.skips.gates else found.notes).append(unscored(paired, lost))
     if shared:
         _measure(paired)
     return paired
+
+
+def unscored(paired: Paired, ids: list[str]) -> str:
+    """Says that these cases have lost their score."""
+    reasons = (row.reason for row in paired.new.get(ids[0], []) if row.status == "skipped")
+    reason = next(reasons, "it is not among the case's checks") or "it does not apply"
+    cases = f"{counted(len(ids), 'case')} ({some(ids)})"
+    return f"{paired.check.check_name} no longer scores {cases}: {reason}."
+
+
+def _fill(paired: Paired, id: str) -> None:
+    """Where silence and a failing answer trade places, silence is the better of the two."""
+    sides, rule = (paired.old[id], paired.new[id]), paired.skips
+    fails = any(not paired.check.reaches(score, rule.bar) for score in values(sides[0] + sides[1]))
+    if fails and skips(sides[0]) != skips(sides[1]) and rule.say_nothing_false(id):
+        old, new = (values(rows) + [rule.best] * skips(rows) for rows in sides)
+        paired.filled[id] = old, new
+
+
+def _reason(check: CheckDefinition, before: list[Score], now: list[Score]) -> str | None:
+    worst = min(now, key=lambda row: (row.score is None, check.sign * (row.score or 0)))
+    if values(before):
+        return worst.reason
+    return "; ".join(filter(None, ["it made no claim before", worst.reason]))
 
 
 def _measure(paired: Paired) -> None:

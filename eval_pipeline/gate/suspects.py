@@ -3,10 +3,12 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
+from eval_pipeline.checks.metrics import mean
 from eval_pipeline.checks.rows import EPSILON, CheckDefinition, Score, reaches
 from eval_pipeline.errors import counted, some
 from eval_pipeline.gate.findings import Comparison, Movement, Suspect
-from eval_pipeline.gate.pairing import Paired, values
+from eval_pipeline.gate.pairing import Paired, unscored
+from eval_pipeline.gate.rows import skips, values
 from eval_pipeline.gate.rules import case_regression
 from eval_pipeline.gate.statistics import confirmation_plan
 from eval_pipeline.store.rows import Confirmation, Regression
@@ -14,37 +16,64 @@ from eval_pipeline.store.rows import Confirmation, Regression
 
 def find_suspects(checks: list[Paired], alpha: float) -> list[Suspect]:
     """The largest drop first. `alpha` is what this rule may spend."""
-    found: list[tuple[Movement, float, int]] = []
+    found: list[tuple[Suspect, Movement, int]] = []
     graded, unsuspected = set(), 0
-    for paired in (each for each in checks if each.check.gate == "case"):
-        check, old, new, pairs = paired.check, paired.old, paired.new, paired.pairs
-        if {score for side in (old, new) for rows in side.values() for score in values(rows)} - {
-            0,
-            1,
-        }:
-            graded.add(check.check_name)
-        for pair in pairs:
-            before, after = old[pair.case_id], new[pair.case_id]
-            lower = check.lower_is_better
-            bar = _bar(check, (max if lower else min)(values(before)))
-            unfailing = not lower and bar <= EPSILON and min(values(after)) >= 0
-            if unfailing or not all(_passes(row, bar, lower) for row in before):
-                continue
-            now = [_passes(row, bar, lower) for row in after if row.status != "error"]
-            if sum(now) * 2 < len(now):
-                found.append((pair, bar, len(before)))
-            elif check.check_name in graded:
-                unsuspected += len(set(values(before + after))) > 1
-    found.sort(key=lambda each: round(each[0].gain, 9))
+    for paired in (each for each in checks if each.skips.gates):
+        old, new, by_case = paired.old, paired.new, paired.check.gate == "case"
+        scores = (s for side in (old, new) for rows in side.values() for s in values(rows))
+        if is_graded := by_case and not set(scores) <= {0, 1}:
+            graded.add(paired.check.check_name)
+        compared = [row[0] for row in paired.shared] if by_case else []
+        for id in dict.fromkeys([*compared, *paired.skipping]):
+            steady = [s for s in _tests(paired, id) if all(_passes(row, s) for row in old[id])]
+            now = [r for r in new[id] if r.status != "error" and not paired.skips.excused(r)]
+            if suspect := next((s for s in steady if _mostly_fails(s, now)), None):
+                found.append((suspect, _movement(paired, suspect), len(old[id])))
+            elif is_graded and any(each.unscored != "lost" for each in steady):
+                unsuspected += len(set(values(old[id] + new[id]))) > 1
+    found.sort(key=lambda each: round(each[1].gain, 9))
 
-    def suspect(pair: Movement, bar: float, samples: int) -> Suspect:
+    def planned(suspect: Suspect, samples: int) -> Suspect:
         # Any graded score that varies may have been high in the baseline by luck, so all of those
         # count. With no ties that spends all that it is given, so it is given half.
-        rivals = 2 * (len(found) + unsuspected) if pair.check_name in graded else len(found)
-        plan = confirmation_plan(samples, alpha / rivals) if samples > 1 else (0, 0)
-        return Suspect(pair.check_name, pair.case_id, bar, *plan, lower_is_better=pair.weight < 0)
+        rivals = 2 * (len(found) + unsuspected) if suspect.check_name in graded else len(found)
+        most, allowed = confirmation_plan(samples, alpha / rivals) if samples > 1 else (0, 0)
+        return suspect._replace(planned=most, allowed=allowed)
 
-    return [suspect(*each) for each in found]
+    return [planned(suspect, samples) for suspect, _, samples in found]
+
+
+def _tests(paired: Paired, id: str) -> Iterator[Suspect]:
+    """The ways in which the case could have broken: by its scores, and by having none."""
+    check, rule, before = paired.check, paired.skips, paired.old[id]
+    lower, scores = check.lower_is_better, values(before)
+    unplanned = Suspect(check.check_name, id, 0, 0, 0, lower_is_better=lower)
+    if check.gate == "case" and (scores or rule.say_nothing_false(id)):
+        worst = (max if lower else min)(scores, default=rule.best)
+        bar = _bar(check, worst) if scores else rule.bar
+        # Silence is a fall only for a case that always gave a good answer.
+        good = not (check.unit or skips(before)) and check.reaches(worst, rule.bar)
+        if lower or bar > EPSILON or min(values(paired.new[id]), default=0) < 0:
+            yield unplanned._replace(bar=bar, unscored="fails" if good else "passes")
+    if skips(paired.new[id]):
+        yield unplanned._replace(unscored="lost")
+
+
+def _mostly_fails(suspect: Suspect, now: list[Score]) -> bool:
+    return sum(_passes(row, suspect) for row in now) * 2 < len(now)
+
+
+def _movement(paired: Paired, suspect: Suspect) -> Movement:
+    """With each sample that has no score counted as the suspect's test counts it."""
+    best, id, sign = paired.skips.best, suspect.case_id, paired.check.sign
+    unscored = best if suspect.unscored == "passes" else 1 - best
+    before, after = (
+        mean(values(rows) + [unscored] * skips(rows)) or 0.0
+        for rows in (paired.old[id], paired.new[id])
+    )
+    failing = [row for row in paired.new[id] if row.status != "error" and not _passes(row, suspect)]
+    worst = min(failing, key=lambda row: (row.score is None, sign * (row.score or 0)))
+    return paired.movements([(id, before, after, worst.reason)])[0]
 
 
 def _bar(check: CheckDefinition, worst: float) -> float:
@@ -55,8 +84,10 @@ def _bar(check: CheckDefinition, worst: float) -> float:
     return bar
 
 
-def _passes(row: Score | Confirmation, bar: float, lower_is_better: bool) -> bool:
-    return row.score is not None and reaches(row.score, bar, lower_is_better)
+def _passes(row: Score | Confirmation, suspect: Suspect) -> bool:
+    if row.score is None:
+        return suspect.unscored == "passes" and row.status == "skipped"
+    return suspect.unscored == "lost" or reaches(row.score, suspect.bar, suspect.lower_is_better)
 
 
 def fresh_samples(rows: Iterable[Confirmation]) -> dict[tuple[str, str], list[Confirmation]]:
@@ -68,10 +99,8 @@ def fresh_samples(rows: Iterable[Confirmation]) -> dict[tuple[str, str], list[Co
 
 
 def tested(suspect: Suspect, fresh: Iterable[Confirmation]) -> Suspect:
-    """With these samples counted too. An error counts for nothing, and a lost score as failing."""
-    usable = [
-        _passes(row, suspect.bar, suspect.lower_is_better) for row in fresh if row.status != "error"
-    ]
+    """With these samples counted too. An error counts for nothing."""
+    usable = [_passes(row, suspect) for row in fresh if row.status != "error"]
     usable = usable[: suspect.planned - suspect.passed - suspect.failed]
     passed, failed = usable.count(True), usable.count(False)
     return suspect._replace(passed=suspect.passed + passed, failed=suspect.failed + failed)
@@ -92,13 +121,18 @@ def settle(
     found.suspects = [
         tested(each, fresh[each[:2]]) for each in find_suspects(checks, found.alpha / 2)
     ]
-    pairs = {pair[:2]: (each.check, pair) for each in checks for pair in each.pairs}
+    by_name = {each.check.check_name: each for each in checks}
+    lost: dict[str, list[str]] = defaultdict(list)
     untested: dict[str, dict[str, None]] = defaultdict(dict)
     for suspect in found.suspects:
-        if suspect.outcome == "confirmed":
-            yield _regression(suspect, *pairs[suspect[:2]])
+        paired = by_name[suspect.check_name]
+        if suspect.outcome == "confirmed" and suspect.unscored == "lost":
+            lost[suspect.check_name].append(suspect.case_id)
+        elif suspect.outcome == "confirmed":
+            yield _regression(suspect, paired.check, _movement(paired, suspect))
         elif suspect.outcome == "untested":
             untested[_obstacle(suspect, fresh[suspect[:2]])][suspect.case_id] = None
+    found.unjudged += (unscored(by_name[name], ids) for name, ids in lost.items())
     found.unjudged += (
         f"{counted(len(ids), 'case')} may have broken ({some(list(ids))}), but that could not be "
         f"tested: {reason}"

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 
 from eval_pipeline.checks.metrics import statistic
 from eval_pipeline.gate.findings import TagSummary
-from eval_pipeline.gate.pairing import Paired, values
+from eval_pipeline.gate.pairing import Paired
+from eval_pipeline.gate.rows import values
 from eval_pipeline.store.rows import CaseRow
 
 

@@ -115,10 +115,16 @@ class Mixes:
         return [documents[id] for id in sorted(documents)]
 
     def cases(self, mix: Mix, ids: Iterable[str]) -> list[Case]:
-        """Where a document has its old id, so have the labels."""
-        changes = (self._pair.changes[name] for name in self.names(self.corpus & ~mix))
+        """Where a document has its old id or text, so have the labels that changed with it."""
+        pair = self._pair
+        changes = (pair.changes[name] for name in self.names(self.corpus & ~mix))
         undone = {str(c.after): str(c.before) for c in changes if c.change == "renamed"}
-        return [self._pair.cases[id].relabelled(undone) for id in ids]
+        return [
+            pair.former_cases[id]
+            if id in pair.former_cases and not mix & self.mix(pair.near(id))
+            else pair.cases[id].relabelled(undone)
+            for id in ids
+        ]
 
     @cached_property
     def changed_since(self) -> list[str]:

@@ -14,10 +14,12 @@ from eval_pipeline.datasets.cases import Case
 from eval_pipeline.datasets.documents import Document
 from eval_pipeline.files.locks import names_packages
 from eval_pipeline.gate.alignment import Shared, baseline_scores, rescored
+from eval_pipeline.gate.findings import Movement
 from eval_pipeline.lineage.changes import document_ids, evaluation_changes, system_changes
 from eval_pipeline.lineage.diffs import diff
 from eval_pipeline.store.record import Record
 from eval_pipeline.store.rows import Change
+from eval_pipeline.store.store import Store
 from eval_pipeline.store.tables import ANSWERS, CASES, CHECKS, INPUTS, RETRIEVALS, SCORES
 from eval_pipeline.store.texts import documents_of
 from eval_pipeline.suite.model import Suite
@@ -169,12 +171,35 @@ class Pair:
         return same_text and self.same_ranking(case_id)
 
     @cached_property
+    def shared(self) -> Shared:
+        return Shared.by(self.after.record, self.before.record)
+
+    @cached_property
+    def former_cases(self) -> dict[str, Case]:
+        """As they were, those whose labels changed with a page. A baseline file lacks labels."""
+        revised = self.shared.revised
+        whole = Store(self.suite.store_path).behind(self.before.record) if revised else None
+        rows = (row for row in (whole[CASES] if whole else ()) if row.case_id in revised)
+        return {row.case_id: row.case() for row in rows if self.near(row.case_id)}
+
+    def has_labels(self, move: Movement) -> bool:
+        """Whether the labels behind both of its scores are known, as a replay needs them."""
+        id, reads = move.case_id, self.checks[move.check_name].reads
+        return id not in self.shared.revised or "labels" not in reads or id in self.former_cases
+
+    def unscored(self, move: Movement) -> float:
+        """What the gate counted an answer with no score as, if one side had no other."""
+        sides = (self.before, move.baseline), (self.after, move.candidate)
+        return next((score for side, score in sides if not side.scores.get(move[:2])), 0.0)
+
+    @cached_property
     def uncompared(self) -> set[str]:
         """The cases that are new, were redefined and not scored again, or lost a score."""
         before, after = self.before.record, self.after.record
         again = {row.case_id for row in rescored(after, before) if row.status != "error"}
-        shared = Shared.by(after, before).cases
-        alike = {id for id, relabelled in shared.items() if not relabelled or id in again}
+        alike = {
+            id for id, relabelled in self.shared.cases.items() if not relabelled or id in again
+        }
         scored = (key for key, old in self.before.scores.items() if old and key[0] in self.checks)
         return self.cases.keys() - (
             alike - {key[1] for key in scored if not self.after.scores.get(key)}

@@ -23,7 +23,8 @@ _FOLLOWS_FROM = {"model": f"{SETTING}llm", "embedding": f"{SETTING}embedding"}
 def looks_like_noise(pair: Pair, move: Movement) -> bool:
     """The two runs' samples overlap, or a model judged one answer differently."""
     name, id = move.check_name, move.case_id
-    if not differ(pair.before.scores[name, id], pair.after.scores[name, id]):
+    sides = (side.scores[name, id] or [pair.unscored(move)] for side in (pair.before, pair.after))
+    if not differ(*sides):
         return True
     unchanged = pair.same_answer(id) and pair.same_passages(id) and not pair.near(id)
     return unchanged and pair.judged_by_model(name)

@@ -46,6 +46,10 @@ def title(result: Result) -> str:
 
 
 def verdict(comparison: Comparison) -> str:
+    return " ".join([_finding(comparison), *comparison.caveats])
+
+
+def _finding(comparison: Comparison) -> str:
     if comparison.regressions:
         by_check = Counter(regression.check_name for regression in comparison.regressions)
         return f"Regressed: {counted(by_check.total(), 'regression')} in {', '.join(by_check)}."
@@ -64,10 +68,12 @@ def fall(before: float, after: float) -> str:
 
 
 def regression_line(regression: Regression) -> Line:
-    name, case_id, before, after, kind, limit, reason, _ = regression
+    name, case_id, before, after, kind, limit, reason, _, page = regression
     if before is None:
         bound = "above the limit" if after > limit else "below the floor"
         return Line(f"mean · {name} · {number(after)} is {bound} of {limit:g}")
+    if page is not None:
+        return Line(f"page {page} · {name} · no longer found ({fall(before, after)})", reason)
     if kind == "flip":
         return Line(f"{case_id} · {name} · passing → failing ({fall(before, after)})", reason)
     way = ("rose" if after > before else "fell") + f" by more than {_trimmed(limit)}" * bool(limit)

@@ -83,6 +83,7 @@ class _Inquiry:
 
     def replay(self, moves: list[Movement]) -> dict[Movement, Game]:
         pair, suite = self._pair, self._pair.suite
+        moves = [move for move in moves if pair.has_labels(move)]
         if not (moves and self.mixes and self.mixes.everything):
             return {}
         costs = Costs(pair, self.mixes)

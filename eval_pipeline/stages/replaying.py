@@ -176,7 +176,6 @@ class Replayer:
     def _score(
         self, moves: list[Movement], attempts: Attempts, judge: Judge
     ) -> Iterator[tuple[Movement, Samples]]:
-        """A score that does not apply under a mix, as for a refusal, counts as 0."""
         concurrency = self._pair.suite.concurrency
         for name in dict.fromkeys(move.check_name for move in moves):
             own = {move.case_id: move for move in moves if move.check_name == name}
@@ -184,11 +183,14 @@ class Replayer:
             chosen = {key: attempts[key] for key in keys}
             rows = score_all([self._pair.checks[name]], chosen, judge, concurrency, batch=False)
             samples: dict[str, list[float]] = {id: [] for id in own}
+            unscored = {id: self._pair.unscored(move) for id, move in own.items()}
             for row in rows:
                 if row.status == "error":
                     self.errors[str(row.reason)] = None
                     own.pop(row.case_id, None)
-                samples[row.case_id].append(row.score or 0.0)
+                samples[row.case_id].append(
+                    unscored[row.case_id] if row.score is None else row.score
+                )
             yield from ((move, samples[id]) for id, move in own.items())
 
 

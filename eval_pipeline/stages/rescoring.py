@@ -7,6 +7,7 @@ from functools import cached_property
 from eval_pipeline.checks.attempts import Attempts, attempts_of
 from eval_pipeline.checks.base import Check
 from eval_pipeline.checks.layout import Layout
+from eval_pipeline.checks.per_case import PerCase
 from eval_pipeline.checks.rows import Score
 from eval_pipeline.checks.scoring import combined, score_all
 from eval_pipeline.datasets.documents import Document
@@ -17,7 +18,7 @@ from eval_pipeline.progress import Progress, watcher, watching
 from eval_pipeline.stages.flight import Flight
 from eval_pipeline.store.record import Record
 from eval_pipeline.store.rows import Rescore
-from eval_pipeline.store.tables import ANSWERS, DOCUMENTS, INPUTS, LAYOUT, RETRIEVALS, SCORES
+from eval_pipeline.store.tables import ANSWERS, CASES, DOCUMENTS, INPUTS, LAYOUT, RETRIEVALS, SCORES
 from eval_pipeline.store.texts import documents_of
 from eval_pipeline.targets.engine.options import EngineOptions
 from eval_pipeline.targets.rows import Answer, Piece, Retrieval, by_case
@@ -54,7 +55,7 @@ def outdated(
         wanted = check.label in shared.checks and not _has_parts_in(shared, check)
         if wanted and (ids := set(shared.outdated(check.label))):
             holds = not shared.checks[check.label] and "labels" not in check.reads
-            yield check, ids, None if holds else past.attempts(check, ids, judge)
+            yield check, ids, None if holds else past.attempts(check, ids, shared.revised, judge)
 
 
 def _has_parts_in(shared: Shared, check: Check) -> bool:
@@ -89,10 +90,13 @@ class _Past:
     def _stored(self) -> Record | None:
         return self._flight.store.behind(self._baseline)
 
-    def attempts(self, check: Check, ids: set[str], judge: Judge) -> Attempts:
+    def attempts(self, check: Check, ids: set[str], revised: set[str], judge: Judge) -> Attempts:
+        """Those that were `revised` are scored by the labels that they had then."""
         record = self._stored or self._baseline
         undone = {new: old for old, new in self._staged.renamed_since(self._baseline).items()}
         cases = {c.id: c.relabelled(undone) for c in self._flight.active_cases()}
+        if self._stored:
+            cases |= {row.case_id: row.case() for row in record[CASES] if row.case_id in revised}
         hits = by_case(record[RETRIEVALS])
         if "passages" in check.reads and not self._stored:
             hits = {key: self._with_text(key, own) for key, own in hits.items() if key[0] in ids}
@@ -108,6 +112,11 @@ class _Past:
         def lack(row: Answer) -> str | None:
             key, own = row[:2], hits.get(row[:2], [])
             pages = [*cases[row.case_id].relevant] if "pages" in check.reads else []
+            if row.case_id in revised and "labels" in check.reads:
+                if not self._stored:
+                    return f"the baseline file holds no labels, {_ELSEWHERE}"
+                if isinstance(check, PerCase):
+                    return "the case's own checks changed together with its page"
             if "usage" in check.reads and not self._stored:
                 return f"the baseline file holds no cost or latency, {_ELSEWHERE}"
             omitted = record.omitted.get(key, [])

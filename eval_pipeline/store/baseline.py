@@ -38,7 +38,7 @@ Line = dict[str, Any]
 
 _SCALE = {
     key: CheckDefinition._field_defaults[key]
-    for key in ("lower_is_better", "unit", "statistic", "slack")
+    for key in ("lower_is_better", "unit", "statistic", "slack", "guards_pages")
 }
 
 

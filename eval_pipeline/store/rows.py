@@ -92,15 +92,17 @@ class CaseRow(NamedTuple):
 class Regression(NamedTuple):
     check_name: str
     case_id: str | None
-    """None for a mean."""
+    """None for a mean or a page."""
     baseline: float | None
     """None for a floor, which needs no baseline."""
     candidate: float
-    kind: Literal["flip", "drop", "mean", "floor"]
+    kind: Literal["flip", "drop", "mean", "floor", "page"]
     limit: float
     """The threshold, tolerance or floor that was crossed."""
     reason: str | None = None
     baseline_run_id: str | None = None
+    page: str | None = None
+    """One that is no longer found. The scores are then the means of the cases that found it."""
 
 
 class Confirmation(NamedTuple):

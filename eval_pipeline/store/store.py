@@ -21,6 +21,7 @@ from eval_pipeline.store.rows import ASIDE, Regression, Run
 from eval_pipeline.store.tables import (
     ANSWERS,
     CACHE_KEYS,
+    CASES,
     DOCUMENTS,
     LAYOUT,
     REGRESSIONS,
@@ -148,7 +149,7 @@ class Store:
     def behind(self, baseline: Record) -> Record | None:
         """The run that a baseline was made from, if it is here and whole."""
         record = self.find(baseline.run.run_id)
-        return record and _readable(record, (ANSWERS, RETRIEVALS, SCORES, LAYOUT))
+        return record and _readable(record, (CASES, ANSWERS, RETRIEVALS, SCORES, LAYOUT))
 
     def lock(self, name: str) -> FileLock:
         return FileLock(self.root / f"{name}.lock")

@@ -58,10 +58,12 @@ def edits(flight: Flight, last: Record) -> list[str]:
     found = [name for name in names if name not in skipped and not name.startswith("dependency:")]
     # A baseline lacks a case's tags and labels, and holds their hashes.
     cases = [{row[:5] for row in record[CASES]} for record in (today, last)]
+    # An earlier release did not record whether a check guards pages.
+    checks = [{row._replace(guards_pages=None) for row in each[CHECKS]} for each in (today, last)]
     samples = max((row.sample + 1 for row in last[SCORES]), default=suite.samples)
     differing = {
         "cases": cases[0] != cases[1],
-        "checks": set(today[CHECKS]) != set(last[CHECKS]),
+        "checks": checks[0] != checks[1],
         "samples": samples != suite.samples,
         "gate": last.run.alpha is not None and Rules.of(last.run, None)[:4] != flight.rules[:4],
     }

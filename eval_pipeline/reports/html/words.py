@@ -36,6 +36,8 @@ _WORDS = {
     "mean": ("mean", "media"),
     "unexplained": ("no recorded change", "nessuna modifica registrata"),
     "kind.flip": ("passing → failing", "superato → fallito"),
+    "page": ("page", "pagina"),
+    "kind.page": ("no longer found", "non più trovata"),
     "kind.fell": ("fell", "in calo"),
     "kind.rose": ("rose", "in aumento"),
     "kind.limit": ("above the limit of", "oltre il limite di"),
