@@ -46,6 +46,14 @@ def test_with_many_it_is_seeded_and_near_the_binomial_tail(down, up):
     assert p == statistics.sign_flip(differences[::-1], 0.01)
 
 
+def test_shuffling_within_cases_is_near_the_exact_chance():
+    cases = [([1.0, 1.0, 0.5], [0.0, 0.5, 1.0]), ([1.0], [0.0, 0.0, 1.0]), (PASS, PASS)]
+    draws = [[*map(sum, itertools.combinations(old + new, len(new)))] for old, new in cases]
+    sums = [*map(sum, itertools.product(*draws))]
+    exact = sum(total <= sum(sum(new) for _, new in cases) for total in sums) / len(sums)
+    assert statistics.shuffle(cases, 0.001) == pytest.approx(exact, abs=0.03)
+
+
 def test_holm_steps_down_and_stops_at_the_first_miss():
     assert statistics.holm({"a": 0.01, "b": 0.024, "c": 0.049}, 0.05) == {"a", "b", "c"}
     assert statistics.holm({"a": 0.01, "b": 0.026, "c": 0.03}, 0.05) == {"a"}

@@ -1,7 +1,7 @@
 """The tests and intervals behind the gate. scipy is slow to import, so each imports it itself."""
 
 import math
-import random
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from functools import cache
 from itertools import count, takewhile
@@ -15,6 +15,7 @@ MOST_TO_RESAMPLE = 1_000
 FRESH_SAMPLES = 20
 ENOUGH_AS_LOW = 100
 """After that many resamples as low as what was found, more would not make it significant."""
+SCORES_AT_ONCE = 2_000_000
 POWER = 0.8
 
 
@@ -48,14 +49,23 @@ def sign_flip(differences: Sequence[float], level: float) -> float:
 
 def shuffle(cases: Sequence[tuple[list[float], list[float]]], level: float) -> float:
     """The chance of new scores that sum this low, if each case's old and new ones were alike."""
-    varied = [(old + new, len(new)) for old, new in cases if len({*old, *new}) > 1]
-    found = math.fsum(score for scores, new in varied for score in scores[-new:])
-    rng, resamples, as_low = random.Random(0), math.ceil(10 / level), 1
-    for tried in range(1, resamples + 1):
-        as_low += sum(sum(rng.sample(scores, new)) for scores, new in varied) <= found + EPSILON
-        if as_low > ENOUGH_AS_LOW:
-            return as_low / (tried + 1)
-    return as_low / (resamples + 1)
+    import numpy as np
+
+    by_shape: dict[tuple[int, int], list[list[float]]] = defaultdict(list)
+    for old, new in cases:
+        if len({*old, *new}) > 1:
+            by_shape[len(old), len(new)].append(old + new)
+    groups = [(np.array(rows), old) for (old, _), rows in by_shape.items()]
+    found = math.fsum(scores[:, old:].sum() for scores, old in groups)
+    rng, tried, as_low = np.random.default_rng(0), 1, 1
+    batch = max(min(SCORES_AT_ONCE // (sum(scores.size for scores, _ in groups) or 1), 250), 1)
+    while tried <= 10 / level and as_low <= ENOUGH_AS_LOW:
+        sums = np.zeros(batch)
+        for scores, old in groups:
+            shuffled = rng.permuted(np.broadcast_to(scores, (batch, *scores.shape)), axis=2)
+            sums += shuffled[:, :, old:].sum((1, 2))
+        tried, as_low = tried + batch, as_low + int((sums <= found + EPSILON).sum())
+    return as_low / tried
 
 
 def holm(p_values: Mapping[str, float], alpha: float) -> set[str]:
