@@ -51,7 +51,8 @@ def test_shuffling_within_cases_is_near_the_exact_chance():
     draws = [[*map(sum, itertools.combinations(old + new, len(new)))] for old, new in cases]
     sums = [*map(sum, itertools.product(*draws))]
     exact = sum(total <= sum(sum(new) for _, new in cases) for total in sums) / len(sums)
-    assert statistics.shuffle(cases, 0.001) == pytest.approx(exact, abs=0.03)
+    # It stops after 100 draws as low, which gives a standard error of a tenth.
+    assert statistics.shuffle(cases, 0.001) == pytest.approx(exact, rel=0.3)
 
 
 def test_holm_steps_down_and_stops_at_the_first_miss():

@@ -139,10 +139,14 @@ def test_a_server_that_is_not_the_api(ask, server, name, content):
 
 
 @both
-def test_a_key_that_the_server_echoes_is_neither_shown_nor_cached(ask, models, tmp_path, name):
+def test_a_key_that_the_server_echoes_is_neither_in_an_error_nor_cached(
+    ask, models, tmp_path, name
+):
     models.reply = lambda call: Status(400, f"bad {KEY}") if call.text == "a" else f"It is {KEY}."
     results = ask(name, "a", "b")
-    assert KEY not in repr(results) and "HTTP 400: bad [hidden]" in results[0][0].error
+    assert "HTTP 400: bad [hidden]" in results[0][0].error and KEY not in repr(results[1])
+    assert results[0][1].value == ask(name, "b")[0][0].value == f"It is {KEY}."
+    assert len(models.taken()) == 2
     assert not any(KEY.encode() in file.read_bytes() for file in tmp_path.iterdir())
 
 

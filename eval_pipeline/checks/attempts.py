@@ -1,12 +1,14 @@
 """One answer to one case, with all that a check may read."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from functools import partial
 from typing import NamedTuple
 
 from eval_pipeline.checks.layout import Layout
 from eval_pipeline.datasets.cases import Case
 from eval_pipeline.judges.claims import Judge
+from eval_pipeline.redaction import AbsentSecretError, Redactor
 from eval_pipeline.targets.rows import Answer, Retrieval, by_case
 from eval_pipeline.text.citations import without_citations
 
@@ -34,6 +36,8 @@ class Attempt(NamedTuple):
     judge: Judge
     layout: Layout
     reported: Reported
+    secrets: Collection[str] = ()
+    """Those that the reply holds. Nothing that a check says of it may repeat them."""
 
     @property
     def answer(self) -> str:
@@ -101,7 +105,10 @@ def attempts_of(
     retrievals: list[Retrieval],
     documents: Mapping[str, str],
     layout: Layout | None = None,
+    secrets: Sequence[str] = (),
 ) -> dict[tuple[str, int], Attempt]:
+    """Each is as the target gave it. `secrets` are the target's, which it may have held."""
+    redactor = Redactor(secrets) if any(row.hidden for row in answers) else None
     case_by_id, retrieved = {case.id: case for case in cases}, by_case(retrievals)
     layout = layout or Layout(documents)
     # Once a target reports any retrieval, a case with none has retrieved nothing, and scores 0.
@@ -115,6 +122,23 @@ def attempts_of(
         retrieves = row.retrieved is not None if row.sparse else retrieval
         reported = kinds[row.answer is not None][retrieves]
         hits = retrieved.get((row.case_id, row.sample), ())
-        return Attempt(case_by_id[row.case_id], row, hits, documents, judge, layout, reported)
+        stored = Attempt(case_by_id[row.case_id], row, hits, documents, judge, layout, reported)
+        return _restored(stored, redactor) if redactor and row.hidden else stored
 
     return {(row.case_id, row.sample): attempt(row) for row in answers}
+
+
+def _restored(attempt: Attempt, redactor: Redactor) -> Attempt:
+    """One whose secrets this process lacks is an error, since no check could see them."""
+    row, used = attempt.reply, set[str]()
+    restore = partial(redactor.restore, hidden=json.loads(row.hidden or "{}"), used=used)
+    try:
+        fields = {key: restore(getattr(row, key)) for key in ("answer", "citations")}
+        for key in ("tool_calls", "reranked", "prompt_context", "verified_claims"):
+            if listed := getattr(row, key):
+                fields[key] = json.dumps(restore(json.loads(listed)))
+        hits = [Retrieval._make(map(restore, hit)) for hit in attempt.retrieved]
+    except AbsentSecretError as absent:
+        error = f"its reply held {absent}, which is not stored, and which this process lacks."
+        return attempt._replace(reply=row._replace(error=error))
+    return attempt._replace(reply=row._replace(**fields), retrieved=hits, secrets=used)

@@ -19,6 +19,7 @@ from eval_pipeline.judges.model import ModelJudge
 from eval_pipeline.judges.running import Tasks, judge_all
 from eval_pipeline.llm.ledger import Purpose
 from eval_pipeline.progress import watcher
+from eval_pipeline.redaction import Redactor, each_text, without_parts_of
 
 
 def define(check: Check, judge: str, folder: Path | None = None) -> CheckDefinition:
@@ -59,10 +60,12 @@ def _score_all(
     progress = watcher()
     tasks = judge_tasks(checks, attempts) if isinstance(judge, ModelJudge) else {}
     judged: dict[tuple[object, ...], Score] = {}
+    redactor = judge.model.redactor if isinstance(judge, ModelJudge) else Redactor()
+    redactor.include(secret for attempt in attempts.values() for secret in attempt.secrets)
     progress.begin("judging", len(tasks))
     for (_, id, sample, name), row, error, *_ in judge_all(judge, tasks, concurrency, batch=batch):
-        failed = Score(id, sample, name or "", "error", reason=error)
-        judged[id, sample, name] = _announced(row or failed)
+        row = row or Score(id, sample, name or "", "error", reason=error)
+        judged[id, sample, name] = _announced(_reworded(row, lambda text: redactor.hide(text)[0]))
         progress.advance()
     progress.begin("scores", len(attempts))
     scores: list[Score] = []
@@ -114,7 +117,21 @@ def _scorer(check: Check) -> Callable[[Attempt, Mapping[str, Score]], Score]:
             told = str(error) if isinstance(error, ScoringError) else described(error)
             return Score(id, sample, name, "error", reason=told)
 
-    return scorer
+    def discreet(attempt: Attempt, parts: Mapping[str, Score]) -> Score:
+        scored, held = scorer(attempt, parts), attempt.secrets
+        return _reworded(scored, partial(without_parts_of, held)) if held else scored
+
+    return discreet
+
+
+def _reworded(row: Score, change: Callable[[str], str]) -> Score:
+    """With that change to all of its text that may come from the answer."""
+    claims = [
+        each_text(claim, change) | {"verdict": claim["verdict"]}
+        for claim in json.loads(row.claims or "[]")
+    ]
+    listed = json.dumps(claims, ensure_ascii=False) if claims else None
+    return row._replace(reason=row.reason and change(row.reason), claims=listed)
 
 
 def combined(check: Check, case: Case, sample: int, rows: Mapping[str, Score]) -> Score:

@@ -58,7 +58,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _fail(message: str, code: int) -> int:
+    from eval_pipeline.redaction import Redactor
     from eval_pipeline.reports.terminal import console, say
 
-    say(console(stderr=True), message)
+    say(console(stderr=True), Redactor().error(message))
     return code

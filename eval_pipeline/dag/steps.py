@@ -49,15 +49,32 @@ def at_work(
         flight = _join(context, source, may_begin=not retried)
         with flight.staging.lock(f"step-{lock}"):
             yield flight
-    except InputError as error:
+    except Exception as raised:
+        error = _without_secrets(raised, Redactor(source.defined.target.secrets()))
+        if not isinstance(error, InputError):
+            if not retried or context.op_execution_context.retry_number == RETRIES:
+                _tell(context, source.defined, described(error))
+            raise error from error.__cause__
         _tell(context, source.defined, str(error))
         if flight and source.run_id:
             flight.refuse(error)
         raise dg.Failure(str(error), allow_retries=False) from error
-    except Exception as error:
-        if not retried or context.op_execution_context.retry_number == RETRIES:
-            _tell(context, source.defined, described(error))
-        raise
+
+
+def _without_secrets(error: Exception, redactor: Redactor) -> Exception:
+    """The same exception, changed in place. Dagster logs its causes too, so one that tells a
+    secret is cut off."""
+    link: BaseException | None = error
+    while link:
+        behind = link.__cause__ or link.__context__
+        if behind and redactor.error(str(behind)) != str(behind):
+            link.__cause__ = link.__context__ = behind = None
+        link = behind
+    if isinstance(error, InputError):
+        error.args = error.problems = tuple(map(redactor.error, error.problems))
+    elif (told := redactor.error(str(error))) != str(error):
+        error.args = (told,)
+    return error
 
 
 def _tell(context: Context, suite: Suite, error: str) -> None:

@@ -51,6 +51,9 @@ class Shared(NamedTuple):
     def relabelled(self) -> list[str]:
         return [id for id, relabelled in self.cases.items() if relabelled]
 
+    def as_before(self, case_id: str, check_name: str) -> bool:
+        return not (self.cases[case_id] or self.checks[check_name])
+
     def outdated(self, check_name: str) -> list[str]:
         """The cases whose scores in the baseline follow another definition."""
         if self.checks[check_name]:
@@ -88,6 +91,9 @@ def comparable_scores(
         old, now = dict(own[name]), new[name]
         for id in old.keys() - shared.cases.keys():
             del old[id]
+        old |= {
+            id: rows for id, rows in again[name].items() if id in old and shared.as_before(id, name)
+        }
         # A check covers only some cases, and what it covers in one run alone is not compared.
         for id in (id for id in shared.outdated(name) if id in old and id in now):
             rows = again[name].get(id, [])

@@ -55,15 +55,15 @@ def shuffle(cases: Sequence[tuple[list[float], list[float]]], level: float) -> f
     for old, new in cases:
         if len({*old, *new}) > 1:
             by_shape[len(old), len(new)].append(old + new)
-    groups = [(np.array(rows), old) for (old, _), rows in by_shape.items()]
-    found = math.fsum(scores[:, old:].sum() for scores, old in groups)
+    groups = [(np.array(rows), first) for (first, _), rows in by_shape.items()]
+    found = math.fsum(scores[:, first:].sum() for scores, first in groups)
     rng, tried, as_low = np.random.default_rng(0), 1, 1
     batch = max(min(SCORES_AT_ONCE // (sum(scores.size for scores, _ in groups) or 1), 250), 1)
     while tried <= 10 / level and as_low <= ENOUGH_AS_LOW:
         sums = np.zeros(batch)
-        for scores, old in groups:
+        for scores, first in groups:
             shuffled = rng.permuted(np.broadcast_to(scores, (batch, *scores.shape)), axis=2)
-            sums += shuffled[:, :, old:].sum((1, 2))
+            sums += shuffled[:, :, first:].sum((1, 2))
         tried, as_low = tried + batch, as_low + int((sums <= found + EPSILON).sum())
     return as_low / tried
 

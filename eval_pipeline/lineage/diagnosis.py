@@ -17,6 +17,7 @@ from eval_pipeline.lineage.explanation import Diagnosis, Stage
 from eval_pipeline.lineage.pair import Pair
 from eval_pipeline.lineage.passages import outdated
 from eval_pipeline.lineage.tracing import CHUNKING
+from eval_pipeline.redaction import HIDDEN
 from eval_pipeline.store.rows import Attribution
 from eval_pipeline.store.tables import ANSWERS, SCORES
 from eval_pipeline.targets.rows import Retrieval
@@ -176,7 +177,8 @@ class _Inquiry:
             # What was just as stale in the baseline is not why the case fell.
             if not (page and hit.text and (change or self._new_passages)):
                 continue
-            if said := outdated(hit.text, page.text, old.text if old else None):
+            parts = (outdated(part, page.text, old and old.text) for part in hit.text.split(HIDDEN))
+            if said := next(filter(None, parts), None):
                 return f'the retrieved text {quoted(said)} is no longer on "{page.id}"'
         return None
 

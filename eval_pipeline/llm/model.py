@@ -19,7 +19,7 @@ from eval_pipeline.llm.provider import Body, Completion, Prompt, Usage, connect,
 from eval_pipeline.notices import notice
 from eval_pipeline.packages import installed_version
 from eval_pipeline.progress import warn
-from eval_pipeline.redaction import Redactor
+from eval_pipeline.redaction import HIDDEN, AbsentSecretError, Redactor
 
 Value = TypeVar("Value")
 
@@ -133,17 +133,19 @@ class Model:
 
     def accept(self, request: Request, completion: Completion) -> Completion:
         """Enter a reply that was paid for, and keep it if it can be used."""
-        text = self.redactor.reply(completion.text.encode(errors="replace").decode())
-        completion = completion._replace(text=text)
+        completion = completion._replace(text=completion.text.encode(errors="replace").decode())
         error = self._fault(request, completion)
         self._enter(request, completion, cached=False, error=str(error) if error else None)
         if error:
             raise error
-        value = json.dumps(completion._asdict()).encode()
+        text, hidden = self.redactor.hide(completion.text)
+        kept = completion._asdict() | ({"text": text, "hidden": hidden} if HIDDEN in text else {})
+        value = json.dumps(kept).encode()
         if self.meter.fresh:
             self.meter.cache.put({request.key: value})
         else:
-            completion = self._revived(self.meter.cache.settle(request.key, value))
+            with suppress(AbsentSecretError):
+                completion = self._revived(self.meter.cache.settle(request.key, value))
         self.settled[request.key] = completion
         return completion
 
@@ -173,15 +175,19 @@ class Model:
         stale = self.meter.fresh and request.purpose not in self.meter.paid
         if stale or not (value := cache.get([request.key]).get(request.key)):
             return None
-        with suppress(ValueError):
+        with suppress(ValueError, AbsentSecretError):
             completion = self._revived(value)
             request.read(completion.text)
             return completion
-        cache.drop([request.key])  # A release that was less strict kept it.
+        cache.drop([request.key])  # A release that was less strict kept it, or a secret is gone.
         return None
 
     def _revived(self, value: bytes) -> Completion:
-        completion = Completion(**json.loads(value))
+        kept = json.loads(value)
+        if HIDDEN in kept["text"] and "hidden" not in kept:
+            raise AbsentSecretError
+        kept["text"] = self.redactor.restore(kept["text"], kept.pop("hidden", {}))
+        completion = Completion(**kept)
         usage = completion.usage and Usage(*completion.usage)
         # It keeps what it cost. If that was not known then, a price may have been given since.
         cost = self.cost(usage) if completion.cost_usd is None else completion.cost_usd
@@ -203,7 +209,8 @@ class Model:
         return self.accept(request, priced)
 
     def _fault(self, request: Request, completion: Completion) -> CallError | None:
-        quoted = json.dumps(completion.text[:LONGEST_QUOTED_REPLY], ensure_ascii=False)
+        shown = self.redactor.hide(completion.text)[0]
+        quoted = json.dumps(shown[:LONGEST_QUOTED_REPLY], ensure_ascii=False)
         match completion.fault:
             case "truncated":
                 return CallError(
@@ -218,7 +225,8 @@ class Model:
         try:
             request.read(completion.text)
         except ValueError as error:
-            return CallError(f"the reply cannot be used: {error}. It was: {quoted}", retry=True)
+            why = self.redactor.error(str(error))
+            return CallError(f"the reply cannot be used: {why}. It was: {quoted}", retry=True)
         return None
 
     def _enter(

@@ -82,6 +82,7 @@ def setup_of(flight: Flight, model: Model | None) -> Setup:
         model,
         renames(former, {document.id: document.hash for document in documents}),
         flight.cache,
+        flight.secrets,
     )
 
 

@@ -2,6 +2,7 @@
 
 import uuid
 from collections.abc import Callable
+from contextlib import suppress
 from datetime import datetime
 from functools import cached_property
 from pathlib import Path
@@ -202,6 +203,13 @@ class Flight:
         if plan.trigger in ASIDE:  # No `--resume` is to find it.
             return Journal(self.staging.folder / "journal.jsonl")
         return Journal.of(self.store, self.suite.name, plan.started_at, plan.run_id)
+
+    @cached_property
+    def secrets(self) -> list[str]:
+        """Those of today's target. A suite that no longer loads is refused where it is needed."""
+        with suppress(InputError):
+            return self.current_suite().target.secrets()
+        return self.suite.target.secrets()
 
     def target_with_secrets(self) -> Target:
         """The snapshot is on disk, and so holds no secret. Those come from the suite itself."""

@@ -1,5 +1,6 @@
 """The stages from answers to a verdict and its report."""
 
+from contextlib import suppress
 from functools import partial
 
 from eval_pipeline.checks.attempts import Attempts, attempts_of
@@ -8,6 +9,7 @@ from eval_pipeline.checks.metrics import summarise
 from eval_pipeline.checks.rows import Metric, Score
 from eval_pipeline.checks.scoring import score_all
 from eval_pipeline.collector import no_collection
+from eval_pipeline.errors import InputError
 from eval_pipeline.gate.comparison import compare
 from eval_pipeline.gate.findings import Comparison
 from eval_pipeline.judges.claims import Judge
@@ -39,6 +41,7 @@ from eval_pipeline.store.tables import (
     RUNS,
     SCORES,
 )
+from eval_pipeline.targets.code import Modules
 from eval_pipeline.targets.rows import Answer, Retrieval
 
 
@@ -58,7 +61,17 @@ def to_score(
     texts = {document.id: document.text for document in flight.staging.read(DOCUMENTS)}
     shown = flight.staging.read(LAYOUT)
     layout = Layout.reported(shown) if shown else Layout(texts, partial(engine.pieces, flight))
-    return attempts_of(judge, flight.active_cases(), answers, retrievals, texts, layout)
+    cases = flight.active_cases()
+    attempts = partial(attempts_of, judge, cases, answers, retrievals, texts, layout)
+    if not any(row.hidden for row in answers):
+        return attempts()
+    found = attempts(flight.secrets)
+    if any(each.reply.hidden and each.reply.error for each in found.values()):
+        # Another process asked the target, which may have read its keys from a file.
+        with suppress(InputError):
+            flight.suite.target.load_secrets(Modules(flight.suite.folder))
+        return attempts(flight.secrets)
+    return found
 
 
 def metrics(flight: Flight) -> list[Metric]:

@@ -1,5 +1,6 @@
 """Putting one sample of a case to the target, with what that cost."""
 
+import json
 from typing import NamedTuple
 
 from eval_pipeline.calling import Called
@@ -46,9 +47,10 @@ def to_store(called: Called[Question, Asked], target: Target, redactor: Redactor
         return Asked(
             case.id, sample, None, error.encode(errors="replace").decode(), called.attempts
         )
-    reply = asked.reply
+    reply, sources = asked.reply, None
     if redactor.may_hide(reply):
-        reply = Reply.model_validate(redactor.reply(reply.model_dump(exclude_none=True)))
+        fields, hidden = redactor.hide(reply.model_dump(exclude_none=True))
+        reply, sources = Reply.model_validate(fields), json.dumps(hidden) if hidden else None
     if target.opaque:  # Any other tells the time of the call that was really made.
         reply.latency_ms = called.milliseconds
-    return Asked(case.id, sample, reply, None, called.attempts, asked.model)
+    return Asked(case.id, sample, reply, None, called.attempts, asked.model, sources)

@@ -91,6 +91,7 @@ def _setup(suite: Suite, record: Record) -> Setup:
         next((row.value for row in record[INPUTS] if row.input == "prompt"), None),
         [] if suite.target.retrieves_itself else record[RETRIEVALS],
         Modules(suite.folder),
+        secrets=suite.target.secrets(),
     )
 
 

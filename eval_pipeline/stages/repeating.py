@@ -53,7 +53,7 @@ def repeating(suite: Suite, target: Target, setup: Setup, meter: Meter) -> Itera
         rows: list[Confirmation] = []
         with watching(Progress()), notices.collecting():
             answers, hits = replies.as_rows(list(results.values()), setup, suite)
-            attempts = attempts_of(judge, setup.cases, answers, hits, texts)
+            attempts = attempts_of(judge, setup.cases, answers, hits, texts, None, setup.secrets)
             said = {row[:2]: row.answer for row in answers}
             names = {key: {check.label for check in checks} for key, checks in wanted.items()}
             for check in suite.checks:

@@ -116,7 +116,7 @@ class Replayer:
         retrievals = [hit for case in cases for hit in hits.get(case.id, ())]
         setup = Setup(
             cases, pair.suite.case_source, documents, mixes.prompt(mix), retrievals, self._modules
-        )
+        )._replace(secrets=pair.suite.target.secrets())
         by_id = {case.id: case for case in cases}
         questions = {
             (move.case_id, sample): Question(by_id[move.case_id], sample)
@@ -133,7 +133,7 @@ class Replayer:
         texts = {document.id: document.text for document in documents}
         paid = any(pair.judged_by_model(move.check_name) for move in moves)
         with opened(suite.judge if paid else "offline", self._meter) as judge:
-            attempts = attempts_of(judge, cases, *rows, texts)
+            attempts = attempts_of(judge, cases, *rows, texts, None, setup.secrets)
             return {(mix, move): scores for move, scores in self._score(moves, attempts, judge)}
 
     def _samples(self, move: Movement) -> range:

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from eval_pipeline.collector import no_collection
@@ -9,6 +10,7 @@ from eval_pipeline.datasets.labels import SourceMatcher
 from eval_pipeline.errors import counted, some
 from eval_pipeline.notices import notice
 from eval_pipeline.options import Options
+from eval_pipeline.redaction import AbsentSecretError, Redactor
 from eval_pipeline.suite.model import Suite
 from eval_pipeline.targets.base import Setup
 from eval_pipeline.targets.reply import Asked, Passage
@@ -36,14 +38,26 @@ def _with_own_retrieval(
 ) -> tuple[list[Answer], list[Retrieval]]:
     documents = {document.id for document in setup.documents}
     labels = {id for case in setup.cases for id in case.expected_sources or ()}
-    match = SourceMatcher(documents | labels, corpus, project, setup.renamed)
+    known, redactor = documents | labels, Redactor(setup.secrets)
+    matcher = SourceMatcher(known, corpus, project, setup.renamed)
+    hidden = {key: at for r in results if r.hidden for key, at in json.loads(r.hidden).items()}
+
+    def restoring(source: str) -> str:
+        """The id of a document is no secret, even if a password is one of its words."""
+        with suppress(AbsentSecretError):
+            if (id := matcher(redactor.restore(source, hidden))) in known:
+                return id
+        return matcher(source)
+
+    match = restoring if hidden else matcher
     retrievals = [
         Retrieval(id, sample, rank, hit.id and match(hit.id), hit.chunk_id, hit.score, hit.text)
         for id, sample, reply, *_ in results
         for rank, hit in enumerate((reply and reply.retrieved) or (), 1)
     ]
-    if len(roots := sorted(match.assumed_roots)) > 1:
-        notice(f"Sources in several folders were taken for the same documents: {some(roots)}.")
+    if len(roots := sorted(matcher.assumed_roots)) > 1:
+        folders = redactor.error(some(roots))
+        notice(f"Sources in several folders were taken for the same documents: {folders}.")
     found = {hit.source_id for hit in retrievals if hit.source_id}
     if documents and (strangers := sorted(found - documents)):
         notice(f"{counted(len(strangers), 'retrieved id')} not in the corpus: {some(strangers)}.")
@@ -91,4 +105,5 @@ def _answer(result: Asked, match: Callable[[str], str] = str) -> Answer:
         task_success=reply.task_success,
         verified_claims=_dumped(reply.verified_claims),
         sparse=reply.sparse,
+        hidden=result.hidden,
     )

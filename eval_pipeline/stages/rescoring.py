@@ -1,10 +1,11 @@
 """The baseline's answers, scored by today's checks, labels and judge where those changed."""
 
+import json
 from collections import defaultdict
 from collections.abc import Iterator, Set
 from functools import cached_property
 
-from eval_pipeline.checks.attempts import Attempts, attempts_of
+from eval_pipeline.checks.attempts import Attempt, Attempts, attempts_of
 from eval_pipeline.checks.base import Check
 from eval_pipeline.checks.layout import Layout
 from eval_pipeline.checks.per_case import PerCase
@@ -15,6 +16,7 @@ from eval_pipeline.gate.alignment import Shared
 from eval_pipeline.hashing import hash_text, hash_value
 from eval_pipeline.judges.claims import Judge
 from eval_pipeline.progress import Progress, watcher, watching
+from eval_pipeline.redaction import HIDDEN, Hidden
 from eval_pipeline.stages.flight import Flight
 from eval_pipeline.store.record import Record
 from eval_pipeline.store.rows import Rescore
@@ -41,7 +43,12 @@ def rescore_baseline(flight: Flight, judge: Judge) -> list[Rescore]:
         watcher().begin(f"the baseline's {check.label}", 0)
         with watching(Progress()):  # Its failures are not this run's.
             rows += score_all([check], attempts, judge, suite.concurrency, batch=flight.plan.batch)
-    rows += _recombined(flight, baseline, rows)
+    shared = Shared.by(Record(flight.staging.read), baseline)
+    # Where only its secrets are new to the checks, the baseline's own score is better than none.
+    failed = {(r.case_id, r.check_name) for r in rows if r.status == "error"}
+    spared = {key for key in failed if shared.as_before(*key)}
+    rows = [row for row in rows if (row.case_id, row.check_name) not in spared]
+    rows += _recombined(flight, shared, baseline, rows)
     return [Rescore.of(baseline.run.run_id, row) for row in rows]
 
 
@@ -53,8 +60,11 @@ def outdated(
     shared, past = Shared.by(staged, baseline), _Past(flight, staged, baseline)
     for check in flight.suite.checks:
         wanted = check.label in shared.checks and not _has_parts_in(shared, check)
-        if wanted and (ids := set(shared.outdated(check.label))):
-            holds = not shared.checks[check.label] and "labels" not in check.reads
+        if not wanted:
+            continue
+        veiled = past.veiled & shared.cases.keys() if "answer" in check.reads else set()
+        if ids := {*shared.outdated(check.label), *veiled}:
+            holds = not (shared.checks[check.label] or veiled) and "labels" not in check.reads
             yield check, ids, None if holds else past.attempts(check, ids, shared.revised, judge)
 
 
@@ -62,20 +72,22 @@ def _has_parts_in(shared: Shared, check: Check) -> bool:
     return bool(check.parts) and all(part.label in shared.checks for part in check.parts)
 
 
-def _recombined(flight: Flight, baseline: Record, rescored: list[Score]) -> list[Score]:
+def _recombined(
+    flight: Flight, shared: Shared, baseline: Record, rescored: list[Score]
+) -> list[Score]:
     """A check that is made of the baseline's own needs only their scores."""
     if not (checks := [check for check in flight.suite.checks if check.parts]):
         return []
-    shared = Shared.by(Record(flight.staging.read), baseline)
     samples: dict[str, dict[int, dict[str, Score]]] = defaultdict(lambda: defaultdict(dict))
     for row in (*baseline[SCORES], *rescored):
         samples[row.case_id][row.sample][row.check_name] = row
     cases = {case.id: case for case in flight.active_cases()}
+    veiled = [row.case_id for row in rescored if shared.as_before(row.case_id, row.check_name)]
     return [
         combined(check, cases[id], sample, rows)
         for check in checks
         if check.label in shared.checks and _has_parts_in(shared, check)
-        for id in shared.outdated(check.label)
+        for id in dict.fromkeys([*shared.outdated(check.label), *veiled])
         for sample, rows in samples[id].items()
     ]
 
@@ -90,6 +102,28 @@ class _Past:
     def _stored(self) -> Record | None:
         return self._flight.store.behind(self._baseline)
 
+    @cached_property
+    def veiled(self) -> set[str]:
+        """The cases that the first release scored with their secrets hidden, and that say the same
+        today."""
+        baseline, today = self._baseline, self._staged[ANSWERS]
+        held = {
+            (r.case_id, hash_text(r.answer))
+            for r in today
+            if r.hidden and r.answer and HIDDEN in r.answer
+        }
+        return {
+            row.case_id
+            for row in (baseline[ANSWERS] if held else ())
+            if (row.case_id, baseline.answer_hash(row)) in held
+            and "hidden" not in baseline.details(row)
+        }
+
+    @cached_property
+    def _todays_secrets(self) -> Hidden:
+        listed = (json.loads(row.hidden) for row in self._staged[ANSWERS] if row.hidden)
+        return {key: sources for hidden in listed for key, sources in hidden.items()}
+
     def attempts(self, check: Check, ids: set[str], revised: set[str], judge: Judge) -> Attempts:
         """Those that were `revised` are scored by the labels that they had then."""
         record = self._stored or self._baseline
@@ -100,13 +134,15 @@ class _Past:
         hits = by_case(record[RETRIEVALS])
         if "passages" in check.reads and not self._stored:
             hits = {key: self._with_text(key, own) for key, own in hits.items() if key[0] in ids}
-        answers = [self._answer(row) for row in record[ANSWERS]]
+        answers = [self._with_secrets(self._answer(row), ids) for row in record[ANSWERS]]
         texts = self._pages if check.reads & {"pages", "passages"} else {}
         rows = [row for row in answers if row.case_id in cases]
         flat = [hit for own in hits.values() for hit in own]
         shown = record[LAYOUT]
         layout = Layout.reported(shown) if shown else Layout(texts, self._pieces)
-        attempts = attempts_of(judge, list(cases.values()), rows, flat, texts, layout)
+        attempts = attempts_of(
+            judge, list(cases.values()), rows, flat, texts, layout, self._flight.secrets
+        )
         had = self._baseline.document_hashes()
 
         def lack(row: Answer) -> str | None:
@@ -128,6 +164,8 @@ class _Past:
                 pages += had
             if "answer" in check.reads and row.answer is None and key in record.withheld:
                 return f"the baseline file holds no answer text, {_ELSEWHERE}"
+            if "answer" in check.reads and "hidden" in omitted and HIDDEN in attempts[key].answer:
+                return f"the baseline file holds no secret that an answer gave, {_ELSEWHERE}"
             if "passages" in check.reads:
                 if key in record.passage_hashes() and not any(hit.text for hit in own):
                     return f"the baseline file holds no retrieved text, {_ELSEWHERE}"
@@ -136,11 +174,19 @@ class _Past:
                 return "the old text of a page is in neither the store nor git"
             return None
 
+        def told(attempt: Attempt, lack: str | None) -> Attempt:
+            return attempt._replace(reply=attempt.reply._replace(error=lack)) if lack else attempt
+
         return {
-            row[:2]: attempts[row[:2]]._replace(reply=row._replace(error=lack(row) or row.error))
+            row[:2]: told(attempts[row[:2]], lack(row))
             for row in rows
             if row.case_id in ids and check.covers(cases[row.case_id])
         }
+
+    def _with_secrets(self, row: Answer, ids: set[str]) -> Answer:
+        """A text that today's run gave again held what it holds today."""
+        unknown = self._todays_secrets and row.case_id in ids and not row.hidden
+        return row._replace(hidden=json.dumps(self._todays_secrets)) if unknown else row
 
     def _answer(self, row: Answer) -> Answer:
         if self._stored:

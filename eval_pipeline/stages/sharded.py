@@ -34,10 +34,7 @@ def _answer(flight: Flight, shard: Shard) -> None:
     )
     with working(flight, shard) as (meter, outcome):
         results, outcome.modules = asking.answer(flight, work, meter)
-        rows = [
-            ShardReply(id, sample, _dumped(reply), error, attempts, model)
-            for id, sample, reply, error, attempts, model in results
-        ]
+        rows = [ShardReply._make([id, n, _dumped(reply), *rest]) for id, n, reply, *rest in results]
         SHARD_REPLIES.write(shard.folder, rows)
 
 
@@ -50,10 +47,8 @@ def _merge_answers(flight: Flight) -> None:
     rows = {row[:2]: row for shard in shards for row in SHARD_REPLIES.read(shard.folder)}
     ordered = (rows[key] for key in asking.questions_of(flight, flight.active_cases()))
     results = [
-        Asked(
-            id, sample, Reply.model_validate_json(reply) if reply else None, error, attempts, model
-        )
-        for id, sample, reply, error, attempts, model in ordered
+        Asked._make([id, sample, reply and Reply.model_validate_json(reply), *rest])
+        for id, sample, reply, *rest in ordered
     ]
     modules = {path: hash for shard in shards for path, hash in shard.outcome().modules.items()}
     with notices.collecting() as noticed:

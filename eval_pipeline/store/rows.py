@@ -166,6 +166,7 @@ class ShardReply(NamedTuple):
     error: str | None
     attempts: int
     model: str | None
+    hidden: str | None
 
 
 class CacheKey(NamedTuple):

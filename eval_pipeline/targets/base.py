@@ -1,6 +1,7 @@
 """What every target is: its options, and a way to ask it."""
 
-from collections.abc import Callable, Collection, Mapping
+import os
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
@@ -13,6 +14,7 @@ from eval_pipeline.datasets.documents import Document
 from eval_pipeline.datasets.entries import Source
 from eval_pipeline.llm.model import Model
 from eval_pipeline.llm.options import ModelOptions
+from eval_pipeline.llm.provider import key_variable
 from eval_pipeline.options import Integer, Number, Options, OutputPaths
 from eval_pipeline.targets.code import Modules
 from eval_pipeline.targets.reply import Reply
@@ -40,6 +42,8 @@ class Setup(NamedTuple):
     """The documents renamed since the baseline, which a target may still know by their old ids."""
     cache: Cache | None = None
     """For what is pure. A run has one, and a replay has none."""
+    secrets: Sequence[str] = ()
+    """The target's own, with which what was hidden in its replies is restored."""
 
 
 class Target(Options):
@@ -74,7 +78,10 @@ class Target(Options):
         return {}
 
     def secrets(self) -> list[str]:
-        return []
+        return [os.environ.get(key_variable(self.hosted), "")] if self.hosted else []
+
+    def load_secrets(self, modules: Modules) -> None:
+        """Let it put into the environment what it would on being opened, if that costs nothing."""
 
     def settings(self, folder: Path) -> dict[str, Any]:
         values = self.model_dump(mode="json", context={"folder": folder}, exclude_none=True)

@@ -21,6 +21,7 @@ from eval_pipeline.files.hashes import hash_content
 from eval_pipeline.files.text import shown
 from eval_pipeline.hashing import hash_text
 from eval_pipeline.options import dump_path, existing_path, portable_path
+from eval_pipeline.redaction import Redactor
 
 _LIBRARY_FOLDERS = (
     Path(sysconfig.get_path("stdlib")).resolve(),
@@ -113,11 +114,11 @@ class Modules:
             raise InputError(f"{self._user} failed to load: {self.placed(error)}") from None
 
     def placed(self, error: BaseException) -> str:
-        """The exception, with the last line of the project that it passed."""
+        """The exception, with the last line of the project that it passed, and with no secret."""
         frames = traceback.extract_tb(error.__traceback__)
         own = [frame for frame in frames if frame.filename in self._files]
         where = f" ({Path(own[-1].filename).name}, line {own[-1].lineno})" if own else ""
-        return described(error) + where
+        return Redactor().error(described(error)) + where
 
     def find_spec(
         self, name: str, path: Sequence[str] | None, target: ModuleType | None = None

@@ -22,7 +22,7 @@ from eval_pipeline.files.text import MAX_PROMPT_BYTES, read_text
 from eval_pipeline.options import InputPath, problem_at
 from eval_pipeline.redaction import masked
 from eval_pipeline.targets.base import Ask, Setup, Target
-from eval_pipeline.targets.code import Code, CodeOption
+from eval_pipeline.targets.code import Code, CodeOption, Modules
 from eval_pipeline.targets.reply import Reply
 
 
@@ -62,6 +62,11 @@ class PythonTarget(Target):
         found: list[str] = []
         masked(self.options, found)
         return found
+
+    def load_secrets(self, modules: Modules) -> None:
+        for code in filter(None, (self.call, self.build)):
+            with modules.loaded(code):
+                pass
 
     def settings(self, folder: Path) -> dict[str, Any]:
         values = super().settings(folder)

@@ -151,6 +151,8 @@ class Asked(NamedTuple):
     attempts: int = 1
     model: str | None = None
     """The hosted model that answered, as it names itself."""
+    hidden: str | None = None
+    """If the reply held secrets: their `Hidden`, as JSON."""
 
 
 def too_large() -> CallError:

@@ -42,11 +42,13 @@ class Answer(NamedTuple):
     """A JSON list of objects with `text` and `supported`."""
     sparse: bool | None = None
     """Whether what it leaves out was not measured, as opposed to being empty."""
+    hidden: str | None = None
+    """If the reply held secrets: a JSON object that says where each came from."""
 
 
 DETAILS = (
     *("citations", "tool_calls", "reranked", "prompt_context"),
-    *("abstained", "task_success", "verified_claims"),
+    *("abstained", "task_success", "verified_claims", "hidden"),
 )
 """The fields of an answer that few targets fill in, and that a baseline does not hold."""
 

@@ -11,7 +11,6 @@ import numpy as np
 
 from eval_pipeline.errors import InputError
 from eval_pipeline.packages import with_requirements
-from eval_pipeline.redaction import Redactor
 from eval_pipeline.targets.code import Code, Modules
 from eval_pipeline.targets.engine.choices import OnnxOptions
 from eval_pipeline.targets.engine.options import ONNX_PACKAGES, EngineOptions
@@ -44,8 +43,7 @@ class Embedder:
         except InputError:
             raise
         except Exception as error:
-            reason = Redactor().error(self.describe(error))
-            raise InputError(f"target.embedding failed: {reason}") from None
+            raise InputError(f"target.embedding failed: {self.describe(error)}") from None
         whole = vectors.ndim == 2 and len(vectors) == count and vectors.size
         if not (whole and np.isfinite(vectors).all()):
             raise InputError("target.embedding must give one vector of numbers for each text.")
