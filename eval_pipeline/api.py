@@ -2,9 +2,10 @@
 
 import json
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 import pandas as pd
 
@@ -63,6 +64,24 @@ class RunResult:
         return self._frame(tables.CALLS)
 
 
+@contextmanager
+def _no_exit_of_its_own() -> Iterator[None]:
+    """The target shares the caller's process. If it ends that, it must not look like a pass."""
+    exit, pid = os._exit, os.getpid()
+
+    def unjudged(status: int) -> NoReturn:
+        if os.getpid() != pid:
+            exit(status)
+        os.write(2, b"The target ended the process with os._exit, so the run is unjudged.\n")
+        exit(EXIT_CODES["unjudged"])
+
+    os._exit = unjudged
+    try:
+        yield
+    finally:
+        os._exit = exit
+
+
 def run(
     suite: str | os.PathLike[str] = ".",
     *,
@@ -84,7 +103,8 @@ def run(
     ]
     loaded = load_suite(Path(suite), settings, to_run=True)
     flags = Flags(fresh=fresh, resume=resume, no_judge=no_judge, batch=batch)
-    result = launch(loaded, request_for(loaded, "api", settings, flags, rescore))
+    with _no_exit_of_its_own():
+        result = launch(loaded, request_for(loaded, "api", settings, flags, rescore))
     return RunResult(Store(loaded.store_path), result)
 
 

@@ -13,6 +13,9 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+GRACE_SECONDS = 3.0
+"""For the user's exit handlers, such as one that sends traces."""
+
 
 @contextmanager
 def child(command: Sequence[str | Path], **options: Any) -> Iterator[subprocess.Popen[str]]:
@@ -37,3 +40,17 @@ def stop_with_parent() -> None:
         os.kill(os.getpid(), signal.SIGTERM)
 
     threading.Thread(target=watch, name="eval-pipeline-parent", daemon=True).start()
+
+
+def end_soon() -> None:
+    """For a process whose work is done. Python would wait for a thread of the user's for ever."""
+
+    def end() -> None:
+        if pools := sys.modules.get("multiprocessing"):
+            for worker in pools.active_children():
+                worker.kill()
+        os._exit(0)
+
+    timer = threading.Timer(GRACE_SECONDS, end)
+    timer.daemon = True
+    timer.start()

@@ -2,7 +2,7 @@
 
 import errno
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from difflib import get_close_matches
 
 MOST_PROBLEMS_SHOWN = 25
@@ -28,14 +28,21 @@ class UnfinishedError(InputError):
     """The run broke off, so that there is nothing to judge."""
 
 
-def is_full_disk(error: BaseException | None) -> bool:
-    """It may come wrapped by Dagster, whose own databases may be what could not grow."""
+def causes(error: BaseException | None) -> Iterator[BaseException]:
+    """The error, and those that led to it."""
     for _ in range(20):
-        code, name = getattr(error, "errno", None), getattr(error, "sqlite_errorname", None)
-        if code in (errno.ENOSPC, errno.EDQUOT) or name in ("SQLITE_FULL", "SQLITE_IOERR_SHMSIZE"):
-            return True
-        error = error and (error.__cause__ or error.__context__)
-    return False
+        if error is not None:
+            yield error
+            error = error.__cause__ or error.__context__
+
+
+def is_full_disk(error: BaseException) -> bool:
+    """It may come wrapped by Dagster, whose own databases may be what could not grow."""
+    return any(
+        getattr(link, "errno", None) in (errno.ENOSPC, errno.EDQUOT)
+        or getattr(link, "sqlite_errorname", None) in ("SQLITE_FULL", "SQLITE_IOERR_SHMSIZE")
+        for link in causes(error)
+    )
 
 
 def suggestion(found: str, known: Iterable[str]) -> str:

@@ -1,6 +1,5 @@
 """`compare`."""
 
-import sys
 from functools import partial
 from pathlib import Path
 
@@ -9,7 +8,7 @@ from eval_pipeline.gate.promotion import require_suite
 from eval_pipeline.reports.findings import print_result
 from eval_pipeline.reports.json import as_json
 from eval_pipeline.reports.result import Result
-from eval_pipeline.reports.terminal import console
+from eval_pipeline.reports.terminal import console, stdout
 from eval_pipeline.store.lookup import find_run
 from eval_pipeline.store.store import Store
 from eval_pipeline.store.tables import CHANGES, REGRESSIONS
@@ -36,6 +35,6 @@ def compare(path: Path | None, run: str, against: str, json: bool) -> int:
 
 def print_outcome(result: Result, json: bool) -> None:
     if json:
-        sys.stdout.write(as_json(result))
+        stdout().write(as_json(result))
     else:
         print_result(console(), result)

@@ -9,12 +9,11 @@ from eval_pipeline.errors import InputError
 from eval_pipeline.gate.promotion import require_suite
 from eval_pipeline.reports.explanation import explanation_as_json, print_explanation
 from eval_pipeline.reports.result import Result
-from eval_pipeline.reports.terminal import console
+from eval_pipeline.reports.terminal import console, stdout
 from eval_pipeline.stages import explaining
 from eval_pipeline.stages.replay_costs import Effort
 from eval_pipeline.store.lookup import find_run, reference_of
 from eval_pipeline.store.store import Store
-from eval_pipeline.store.tables import CHANGES
 from eval_pipeline.suite.loading import load_suite
 
 
@@ -33,9 +32,8 @@ def explain(path: Path | None, run: str, against: str | None, replay: bool, json
     allowed = Effort.PAID if replay else Effort.OWN_CODE
     with progress_display(), redirect_stdout(sys.stderr):
         found = explaining.explain(suite, record, baseline, comparison, allowed)
-    other = found.baseline_run_id
-    changes = CHANGES.read(store.pair_folder(record.run, other)) if other else []
+    changes = explaining.changes_between(suite, record, baseline)
     if json:
-        sys.stdout.write(explanation_as_json(found, changes))
+        stdout().write(explanation_as_json(found, changes))
     else:
         print_explanation(console(), found, changes)

@@ -1,18 +1,18 @@
 """`run`."""
 
-import sys
+from contextlib import ExitStack
 from pathlib import Path
 from typing import NamedTuple
 
 from eval_pipeline.cli.comparing import print_outcome
 from eval_pipeline.cli.display import progress_display
-from eval_pipeline.dag.launch import dry_run, launch
+from eval_pipeline.dag.launch import dry_run, launched
 from eval_pipeline.errors import InputError
 from eval_pipeline.gate.findings import EXIT_CODES
 from eval_pipeline.reports.estimate import estimate_as_json, print_estimate
 from eval_pipeline.reports.files import write_reports
 from eval_pipeline.reports.report import Report
-from eval_pipeline.reports.terminal import console, say
+from eval_pipeline.reports.terminal import console, say, stdout
 from eval_pipeline.stages.flight import Flags, Request
 from eval_pipeline.stages.requesting import request_for
 from eval_pipeline.store.export import export_run
@@ -44,19 +44,23 @@ def run(asked: Asked, json: bool, output: Path | None, require_baseline: bool) -
     output = output and output.absolute()  # The target may change the current folder.
     if output and output.exists() and not output.is_dir():
         raise InputError(f"--output {output}: this is a file. Name a folder.")
-    try:
-        with progress_display():
-            if asked.ref is not None:
-                request = against_ref(suite, request, asked.ref)
-            result = launch(suite, request)
-    except KeyboardInterrupt:
-        say(console(stderr=True), "Interrupted. `run --resume` keeps any answers that had come in.")
-        raise
-    print_outcome(result, json)
-    if output:
-        store, record = Store(suite.store_path), find_run(suite, request.run_id)
-        write_reports(Report(store, result, record, reference_of(suite, record)), output)
-        export_run(store, result.run, output)
+    with ExitStack() as held:
+        try:
+            with progress_display():
+                if asked.ref is not None:
+                    request = against_ref(suite, request, asked.ref)
+                result = held.enter_context(launched(suite, request))
+        except KeyboardInterrupt:
+            say(
+                console(stderr=True),
+                "Interrupted. `run --resume` keeps any answers that had come in.",
+            )
+            raise
+        print_outcome(result, json)
+        if output:
+            store, record = Store(suite.store_path), find_run(suite, request.run_id)
+            write_reports(Report(store, result, record, reference_of(suite, record)), output)
+            export_run(store, result.run, output)
     return EXIT_CODES[result.run.verdict]
 
 
@@ -66,6 +70,6 @@ def estimate(asked: Asked, json: bool) -> None:
     if asked.ref is not None:
         say(console(stderr=True), "The run of --against-ref is not in this estimate.", "yellow")
     if json:
-        sys.stdout.write(estimate_as_json(found))
+        stdout().write(estimate_as_json(found))
     else:
         print_estimate(console(), found)

@@ -1,11 +1,14 @@
 """The entry point, and the exit code of whatever goes wrong."""
 
 import atexit
+import errno
 import gc
 import io
+import os
 import sys
 import traceback
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 
 import typer
 
@@ -27,16 +30,40 @@ ALLOCATIONS_PER_COLLECTION = 200_000
 """At Python's default, walking the objects of Dagster and LlamaIndex takes seconds of each run."""
 
 
+RUN_USERS_CODE = ("run", "explain", "promote")
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
+    """Without `arguments`, the process is ours."""
     gc.set_threshold(ALLOCATIONS_PER_COLLECTION, 100)
-    if arguments is None:  # The process is ours, and need not walk every object as it ends.
-        atexit.register(gc.freeze)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
-    arguments = list(sys.argv[1:] if arguments is None else arguments)
+    given = list(sys.argv[1:] if arguments is None else arguments) or ["--help"]
+    command = partial(_exit_code, partial(_command, given))
+    if arguments is None:
+        atexit.register(gc.freeze)  # It need not walk every object as it ends.
+        if (
+            given[0] in RUN_USERS_CODE
+            and {"-h", "--help"}.isdisjoint(given)
+            and hasattr(os, "fork")
+        ):
+            from eval_pipeline.cli.supervisor import supervised
+
+            return _exit_code(partial(supervised, command))
+    return command()
+
+
+def _command(arguments: list[str]) -> int:
+    code = int(app(arguments, "eval-pipeline", standalone_mode=False) or 0)
+    if terminal := sys.modules.get("eval_pipeline.reports.terminal"):
+        terminal.stdout().flush()
+    return code
+
+
+def _exit_code(command: Callable[[], int]) -> int:
     try:
-        return int(app(arguments or ["--help"], "eval-pipeline", standalone_mode=False) or 0)
+        return command()
     except UnfinishedError as error:
         return _fail(str(error), UNJUDGED)
     except InputError as error:
@@ -54,6 +81,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
             return BROKEN_PIPE
         if is_full_disk(error):
             return _fail(FULL_DISK, UNJUDGED)
+        if isinstance(error, OSError) and error.errno in (errno.EACCES, errno.EPERM, errno.EROFS):
+            return _fail(f"{error.filename or 'A file'}: {error.strerror}.", BAD_INPUT)
         return _fail(f"{traceback.format_exc()}\nThis is a bug in eval-pipeline.", OUR_BUG)
 
 

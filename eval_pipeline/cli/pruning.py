@@ -2,12 +2,14 @@
 
 import re
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from pathlib import Path
 
 from eval_pipeline.errors import InputError, counted, is_full_disk
 from eval_pipeline.files.text import shown
 from eval_pipeline.gate.findings import EXIT_CODES
 from eval_pipeline.reports.terminal import console, say
+from eval_pipeline.stages.flight import runs_in_use
 from eval_pipeline.store import pruning
 from eval_pipeline.store.baseline import read_baseline
 from eval_pipeline.store.store import Store, run_id_of
@@ -27,10 +29,12 @@ def prune(path: Path | None, keep: int | None, older_than: str | None, dry: bool
     if not store.marker.is_file():
         say(out, "Nothing is stored yet.")
         return 0
+    store.create()
     # The suites beside this one may share its store.
     files = sorted(suite.baseline_path.parent.glob("*.jsonl"))
     baselines = [*filter(None, map(read_baseline, files))]
-    found = pruning.prune_runs(store, suite.name, baselines, keep, before, dry=dry)
+    in_use = partial(runs_in_use, store)
+    found = pruning.prune_runs(store, suite.name, baselines, keep, before, in_use, dry=dry)
     count, size, full = 0, 0, False
     try:
         size += _forget_runs(suite, found, dry)

@@ -12,7 +12,7 @@ from eval_pipeline.reports.files import FORMATS, rendered, suffix, write_report
 from eval_pipeline.reports.report import Report
 from eval_pipeline.reports.result import Result
 from eval_pipeline.reports.terminal import console, say
-from eval_pipeline.stages.explaining import explain
+from eval_pipeline.stages.explaining import changes_between, explain
 from eval_pipeline.stages.replay_costs import Effort
 from eval_pipeline.store.lookup import find_run, reference_of
 from eval_pipeline.store.record import Record
@@ -45,9 +45,12 @@ def report(
         with progress_display(), redirect_stdout(sys.stderr):
             found = explain(suite, record, baseline, result.comparison, Effort.BUILT_IN)
         result = result._replace(explanation=found)
+    changes = changes_between(suite, record, baseline) if stored else None
+    if changes:
+        result = result._replace(changes=[row for row in changes if row.scope == "system"])
     if locale != "en" and format != "html":
         say(err, "--locale applies to HTML alone.", "yellow")
-    whole = Report(store, result, record, baseline, redact=redact, locale=locale)
+    whole = Report(store, result, record, baseline, redact=redact, locale=locale, changes=changes)
     if out:
         write_report(whole, format, out)
         say(err, f"Wrote {shown(out)}.")

@@ -21,7 +21,6 @@ def job_name(suite: Suite) -> str:
 def suite_assets(source: Source, upstream: Sequence[Any] = ()) -> list[dg.AssetsDefinition]:
     suite = source.defined
     reads = graph(suite)
-    entry = "corpus" if "corpus" in reads else "retrievals"
     target_kind = {"http": "api", "recorded": "file"}.get(suite.target.type, suite.target.type)
     kinds = dict.fromkeys(("chunks", "index", "retrievals", "answers"), target_kind)
     kinds |= dict.fromkeys(("scores", "metrics", "confirmations", "regressions"), "parquet")
@@ -30,7 +29,8 @@ def suite_assets(source: Source, upstream: Sequence[Any] = ()) -> list[dg.Assets
             [suite.slug, name],
             group_name=suite.slug,
             description=inspect.getdoc(BODIES[name]),
-            deps=[*([suite.slug, other] for other in others), *(upstream if name == entry else ())],
+            # Whichever step comes first reads every input, so all of them wait for `upstream`.
+            deps=[[suite.slug, other] for other in others] or upstream,
             kinds={kinds[name]} if name in kinds else None,
         )
         for name, others in reads.items()

@@ -27,7 +27,7 @@ def build_definitions(
 ) -> dg.Definitions:
     """The assets of each suite, with its jobs, sensors and schedules, to merge into your own.
 
-    Each suite's `corpus` asset depends on `upstream`, such as the assets that write its folder.
+    Each suite's inputs depend on `upstream`, such as the assets that write its pages or cases.
     No executor, resource or IO manager is set, so yours apply.
     """
     paths = [suite_paths] if isinstance(suite_paths, str | os.PathLike) else suite_paths

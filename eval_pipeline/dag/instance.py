@@ -3,15 +3,19 @@
 import re
 import shutil
 import sqlite3
+import uuid
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 
 import dagster as dg
+import yaml
 
 from eval_pipeline.dag.spreading import RUN_TAG
-from eval_pipeline.errors import InputError
+from eval_pipeline.errors import InputError, UnfinishedError, causes, clipped, described
 from eval_pipeline.files.atomic import write_atomically
+from eval_pipeline.files.text import shown
+from eval_pipeline.progress import warn
 from eval_pipeline.store.staging import sweep_killed
 from eval_pipeline.store.store import Store
 
@@ -38,23 +42,65 @@ def project_instance(store: Store) -> Iterator[dg.DagsterInstance]:
             "it. Name another folder as the suite's store."
         )
     store.create()
-    # Two first starts at once, or one that is killed, can leave the databases unopenable. So they
-    # are made under a lock, and moved into place when they are whole.
     with store.lock("dagster"):
-        if not home.exists():
-            fresh = store.root / "dagster.partial"
-            shutil.rmtree(fresh, ignore_errors=True)
-            write_atomically(fresh / "dagster.yaml", _SETTINGS)
-            _open(fresh).dispose()
-            fresh.rename(home)
-        instance = _open(home)
-    with instance:
-        for run_id in sweep_killed(store):
-            tagged = instance.get_runs(dg.RunsFilter(tags={RUN_TAG: run_id}))
-            run = instance.get_run_by_id(run_id) or next(iter(tagged), None)
-            if run and not run.is_finished:
-                instance.report_run_failed(run, "The process of this run was killed.")
-        yield instance
+        try:
+            instance = _whole(home)
+        except Exception as error:
+            if not _is_damage(error):
+                raise
+            warn(_set_aside(home))
+            instance = _whole(home)
+    try:
+        with instance:
+            for run_id in sweep_killed(store):
+                tagged = instance.get_runs(dg.RunsFilter(tags={RUN_TAG: run_id}))
+                run = instance.get_run_by_id(run_id) or next(iter(tagged), None)
+                if run and not run.is_finished:
+                    instance.report_run_failed(run, "The process of this run was killed.")
+            yield instance
+    except Exception as error:
+        if isinstance(error, InputError) or not _is_damage(error):
+            raise
+        with store.lock("dagster"):
+            raise UnfinishedError(f"{_set_aside(home)} Run the command again.") from None
+
+
+def _whole(home: Path) -> dg.DagsterInstance:
+    """Two first starts at once, or one that is killed, can leave the databases unopenable. So they
+    are made under a lock, and moved into place when they are whole."""
+    if not home.exists():
+        fresh = home.with_suffix(".partial")
+        shutil.rmtree(fresh, ignore_errors=True)
+        write_atomically(fresh / "dagster.yaml", _SETTINGS)
+        _open(fresh).dispose()
+        fresh.rename(home)
+    try:
+        return _open(home)
+    except (yaml.YAMLError, UnicodeError, dg.DagsterInvalidConfigError) as error:
+        raise InputError(
+            f"{shown(home / 'dagster.yaml')}: Dagster cannot read it. Mend it, or delete it. "
+            f"{clipped(described(error))}"
+        ) from None
+
+
+def _is_damage(error: BaseException) -> bool:
+    """Whether a database is no longer whole. One that is busy or full is."""
+    return any(
+        isinstance(link, sqlite3.DatabaseError)
+        and re.search(r"malformed|not a database|no such (table|column)", str(link))
+        for link in causes(error)
+    )
+
+
+def _set_aside(home: Path) -> str:
+    """Gives what to tell the user."""
+    aside = home.with_suffix(f".damaged-{uuid.uuid4().hex[:8]}")
+    with suppress(FileNotFoundError):  # Another process was first.
+        home.rename(aside)
+    return (
+        f"Dagster's history was damaged, and starts anew. No run is lost from the store. The old "
+        f"files are in {shown(aside)}, which can be deleted."
+    )
 
 
 @contextmanager

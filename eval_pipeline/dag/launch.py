@@ -1,6 +1,8 @@
 """Materializing a suite's assets in this process."""
 
-from contextlib import nullcontext
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, nullcontext, redirect_stdout
 
 from eval_pipeline.dag.spreading import spread
 from eval_pipeline.reports.estimate import Estimate
@@ -14,21 +16,32 @@ from eval_pipeline.suite.model import Suite
 
 
 def launch(suite: Suite, request: Request) -> Result:
+    with launched(suite, request) as result:
+        return result
+
+
+@contextmanager
+def launched(suite: Suite, request: Request) -> Iterator[Result]:
+    """Until the block ends, the run counts as in flight, and `prune` spares it."""
     # It starts before Dagster is imported, so that bad input is refused at once and leaves no run.
     if request.trigger in ASIDE:  # Its suite is not the file's, so no other process could load it.
         suite = suite.model_copy(update={"shards": 1})
-    with started(suite, request) as flight:
-        if suite.shards > 1:
-            spread(suite, flight)
-        else:
-            _materialize(suite, flight.store, request)
-    record = flight.committed or flight.store.find(request.run_id)
-    assert record is not None
-    return Result.stored(flight.store, record.run)
+    with ExitStack() as held:
+        # What the user's own code prints must not end up among the results.
+        with redirect_stdout(sys.stderr):
+            flight = held.enter_context(started(suite, request))
+            if suite.shards > 1:
+                spread(suite, flight)
+            else:
+                _materialize(suite, flight.store, request)
+        record = flight.committed or flight.store.find(request.run_id)
+        assert record is not None
+        yield Result.stored(flight.store, record.run)
 
 
 def dry_run(suite: Suite, request: Request) -> Estimate:
-    with started(suite, request.model_copy(update={"dry": True})) as flight:
+    dry = request.model_copy(update={"dry": True})
+    with redirect_stdout(sys.stderr), started(suite, dry) as flight:
         return estimate(flight)
 
 

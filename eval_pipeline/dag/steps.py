@@ -1,15 +1,18 @@
 """What every step does: find its run, and turn what goes wrong into a failure."""
 
+import multiprocessing.util
 import socket
 import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from itertools import pairwise
 from typing import NamedTuple
 
 import dagster as dg
 
+from eval_pipeline.children import end_soon
 from eval_pipeline.dag.bodies import BODIES
-from eval_pipeline.errors import InputError, described
+from eval_pipeline.errors import InputError, causes, described
 from eval_pipeline.files.text import shown
 from eval_pipeline.redaction import Redactor
 from eval_pipeline.stages.flight import Flags, Flight, Request
@@ -45,6 +48,8 @@ def at_work(
 ) -> Iterator[Flight]:
     """A step that is `retried` is a shard. It joins a run, and never begins one."""
     flight = None
+    if multiprocessing.parent_process():  # The executor waits until this step's process has ended.
+        multiprocessing.util.Finalize(None, end_soon, exitpriority=100)
     try:
         flight = _join(context, source, may_begin=not retried)
         with flight.staging.lock(f"step-{lock}"):
@@ -64,12 +69,9 @@ def at_work(
 def _without_secrets(error: Exception, redactor: Redactor) -> Exception:
     """The same exception, changed in place. Dagster logs its causes too, so one that tells a
     secret is cut off."""
-    link: BaseException | None = error
-    while link:
-        behind = link.__cause__ or link.__context__
-        if behind and redactor.error(str(behind)) != str(behind):
-            link.__cause__ = link.__context__ = behind = None
-        link = behind
+    for link, behind in pairwise([*causes(error)]):
+        if redactor.error(str(behind)) != str(behind):
+            link.__cause__ = link.__context__ = None
     if isinstance(error, InputError):
         error.args = error.problems = tuple(map(redactor.error, error.problems))
     elif (told := redactor.error(str(error))) != str(error):

@@ -3,7 +3,7 @@
 import sys
 from pathlib import Path
 
-from eval_pipeline.children import stop_with_parent
+from eval_pipeline.children import end_soon, stop_with_parent
 from eval_pipeline.dag.launch import launch
 from eval_pipeline.errors import InputError, described
 from eval_pipeline.stages.requesting import request_for
@@ -45,6 +45,7 @@ def main() -> None:
     except Exception as error:  # An upgrade may break any import, ours too.
         outcome = Outcome(error=described(error))
     answer.write_text(outcome.model_dump_json(), "utf-8")
+    end_soon()
 
 
 if __name__ == "__main__":

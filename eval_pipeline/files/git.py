@@ -48,6 +48,16 @@ def changed_since(root: Path, commit: str) -> set[Path]:
     return {root / os.fsdecode(name) for name in (edited + untracked).split(b"\0") if name}
 
 
+def not_checked_out(root: Path) -> list[Path]:
+    """What a new worktree would lack: ignored files and folders, and submodules."""
+    ignored = _git(
+        root, "ls-files", "--others", "--ignored", "--exclude-standard", "--directory", "-z"
+    )
+    entries = _git(root, "ls-files", "--stage", "-z").split(b"\0")
+    submodules = [entry.partition(b"\t")[2] for entry in entries if entry.startswith(b"160000")]
+    return [root / os.fsdecode(name) for name in (*ignored.split(b"\0"), *submodules) if name]
+
+
 @contextmanager
 def checked_out(root: Path, commit: str) -> Iterator[Path | None]:
     """A copy of the commit in a folder of its own. No hook runs."""

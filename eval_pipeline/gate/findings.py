@@ -114,7 +114,7 @@ class Comparison:
     """Each reason why the run cannot be called a pass."""
     notes: list[str] = field(default_factory=list)
     caveats: list[str] = field(default_factory=list)
-    """What the verdict does not cover, said beside it. They hold no text but checks' names."""
+    """What the verdict does not cover, said beside it. They hold only numbers and names."""
 
     @property
     def verdict(self) -> Verdict:

@@ -1,6 +1,7 @@
 """Each movement, shared among its causes. docs/lineage.md gives the method in words."""
 
 import math
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from statistics import fmean
@@ -69,6 +70,8 @@ class Sharing:
         """The cases of which a replay did not give a recorded score."""
         self.approximate: set[str] = set()
         """The cases with a group of changes that was not split to the end."""
+        self.partners: set[str] = set()
+        """The changes that were not replayed, and were given a part of what replays showed."""
 
     def shares(self, move: Movement, game: Game | None) -> list[Share]:
         """They add up to the movement."""
@@ -85,10 +88,15 @@ class Sharing:
         reproduced, found = old_holds and new_holds, game.shares
         if math.fsum(found.values()) * recorded <= 0:
             found = {}
-        for group, amount in found.items():
-            names = mixes.names(group)
-            if abs(amount) <= EPSILON:
+        # Replays run on today's code, so they cannot show what a change would do under the old.
+        partners = self._partners(move) if reproduced else []
+        for group, whole in found.items():
+            names, amount = mixes.names(group), whole / 2 if partners else whole
+            if abs(whole) <= EPSILON:
                 continue
+            if partners:
+                self.partners.update(partners)
+                yield from _spread(partners, whole - amount)
             if len(names) == 1:
                 yield Share(names[0], amount, "verified" if reproduced else "traced")
             else:
@@ -101,6 +109,16 @@ class Sharing:
             # If the very system that was run now scores otherwise, no change is to blame.
             noise = reproduced or not (new_holds or mixes.changed_since)
             yield from _spread([] if noise else self._unreplayable.of(move), residual)
+
+    def _partners(self, move: Movement) -> list[str]:
+        """A module that is new or gone acts only through what imports or names it."""
+        changes = self._pair.changes
+        return [
+            name
+            for name in self._unreplayable.of(move)
+            if changes[name].change == "edited"
+            or not re.fullmatch(r"file:.*\.py|model|embedding", name)
+        ]
 
 
 def _agrees(samples: Samples, recorded: float) -> bool:

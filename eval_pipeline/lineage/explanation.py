@@ -74,6 +74,8 @@ class Explanation:
 
     def keep(self, store: Store, run: Run, rows: list[Attribution], changes: list[Change]) -> None:
         assert self.baseline_run_id is not None
+        if store.is_read_only:
+            return
         folder = store.pair_folder(run, self.baseline_run_id)
         keys = {"run_id": run.run_id, "suite": run.suite, "baseline_run_id": self.baseline_run_id}
         CHANGES.write(folder, changes, **keys)

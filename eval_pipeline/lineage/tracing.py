@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Collection
+from functools import cached_property
 
 from eval_pipeline.gate.findings import Movement
 from eval_pipeline.lineage.changes import DOCUMENT, SETTING
@@ -52,12 +53,20 @@ class Suspects:
             return False
         return _FOLLOWS_FROM.get(name) not in changes
 
+    @cached_property
+    def _of_the_model(self) -> set[str]:
+        """The engine runs the user's modules only for its model, unless its embedding is theirs."""
+        sides = self._pair.before, self._pair.after
+        if any(".py:" in str(side.values.get(f"{SETTING}embedding")) for side in sides):
+            return set()
+        return {name for name in self._others if name.startswith("file:") and name.endswith(".py")}
+
     def of(self, move: Movement) -> list[str]:
         pair, id = self._pair, move.case_id
         ruled_out: set[str] = set()
         if pair.before.is_engine and pair.after.is_engine:
             if pair.only_ranks(move.check_name):
-                ruled_out |= ANSWERING
+                ruled_out |= ANSWERING | self._of_the_model
             if pair.same_ranking(id):
                 ruled_out |= _RANKING
         found = [name for name in self._others if name not in ruled_out]

@@ -11,7 +11,7 @@ from eval_pipeline.reports.sheets import Sheet, sheets
 from eval_pipeline.store.record import Record
 from eval_pipeline.store.rows import Change, Run
 from eval_pipeline.store.store import Store
-from eval_pipeline.store.tables import CHANGES, FOR_A_TREND, METRICS
+from eval_pipeline.store.tables import FOR_A_TREND, METRICS
 
 MOST_STEPS = 30
 
@@ -35,8 +35,10 @@ class Report:
         *,
         redact: bool = False,
         locale: str = "en",
+        changes: list[Change] | None = None,
     ) -> None:
         self._store, self._record, self._baseline = store, record, baseline
+        self._changes = changes
         self._redaction = Redaction(record, baseline) if redact else None
         self.result = self._redaction.result(result) if self._redaction else result
         self._comparison, self.redact, self.locale = result.comparison, redact, locale
@@ -51,12 +53,12 @@ class Report:
 
     @cached_property
     def changes(self) -> list[Change]:
-        """With their diffs, and with those to cases and checks, if the store has them."""
-        run, against = self.result.run, self.result.comparison.baseline_run_id
-        folder = self._store.pair_folder(run, against or "")
-        if not CHANGES.file(folder).exists():
+        """With their diffs, and with those to cases and checks, if those are known."""
+        rows = self._changes or self._store.changes(
+            self.result.run, self._comparison.baseline_run_id
+        )
+        if rows is None:
             return self.result.changes
-        rows = CHANGES.read(folder)
         return self._redaction.changes(rows) if self._redaction else rows
 
     @cached_property

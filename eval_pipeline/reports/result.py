@@ -12,7 +12,7 @@ from eval_pipeline.store.damage import DamagedError
 from eval_pipeline.store.record import Record
 from eval_pipeline.store.rows import Change, Run
 from eval_pipeline.store.store import Store
-from eval_pipeline.store.tables import CALLS, CHANGES
+from eval_pipeline.store.tables import CALLS
 
 
 class Result(NamedTuple):
@@ -37,8 +37,9 @@ class Result(NamedTuple):
     def stored(cls, store: Store, run: Run) -> "Result":
         """As the run itself found it."""
         against = run.baseline_run_id
-        rows = CHANGES.read(store.pair_folder(run, against)) if against else []
-        changed = [change for change in rows if change.scope != "evaluation"]
+        changed = [
+            change for change in store.changes(run, against) or () if change.scope != "evaluation"
+        ]
         spend = spend_by_role(CALLS.read(store.folder_of(run)))
         try:
             comparison = Comparison.from_json(store.comparison(run))

@@ -1,7 +1,10 @@
 """Lines and tables in a terminal. Users' text is never read as markup or as an escape sequence."""
 
+import os
 import re
+import sys
 from collections.abc import Iterable, Sequence
+from typing import TextIO
 
 from rich import box
 from rich.console import Console
@@ -14,9 +17,30 @@ VERDICT_STYLES = {"pass": "green", "regressed": "red", "unjudged": "yellow"}
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
+_reserved: list[TextIO] = []
+
+
+def stdout() -> TextIO:
+    """Where results go."""
+    return _reserved[-1] if _reserved else sys.stdout
+
+
+def reserve_stdout() -> TextIO:
+    """From now on only `stdout()` writes there. All else that is printed goes to standard error."""
+    own = os.dup(1)
+    _reserved.append(os.fdopen(own, "w", encoding=sys.stdout.encoding, errors=sys.stdout.errors))
+    os.dup2(2, 1)
+    sys.stdout = sys.stderr
+    # A worker that the user's code forks and leaves behind would keep the reader waiting.
+    os.register_at_fork(after_in_child=lambda: None if _reserved[-1].closed else os.dup2(2, own))
+    return _reserved[-1]
+
+
 def console(*, stderr: bool = False) -> Console:
     """Output that is piped is never wrapped, so that a line can be searched for."""
-    terminal = Console(stderr=stderr, markup=False, highlight=False, emoji=False)
+    terminal = Console(
+        file=sys.stderr if stderr else stdout(), markup=False, highlight=False, emoji=False
+    )
     if not terminal.is_terminal:
         terminal.width = PIPED_WIDTH
     return terminal

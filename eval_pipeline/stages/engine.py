@@ -37,7 +37,8 @@ def _embedder(flight: Flight) -> Iterator["Embedder | None"]:
         yield None
         return
     declared, modules = declared_inputs(flight.staging.read(INPUTS)), Modules(flight.suite.folder)
-    with embedder(_options(flight), modules, declared) as opened:
+    modules.hashes |= flight.plan.modules
+    with embedder(_options(flight), modules, declared, flight.cache) as opened:
         yield opened
     flight.amend(modules=flight.plan.modules | modules.hashes)
 
@@ -65,17 +66,20 @@ def retrievals(flight: Flight) -> list[Retrieval]:
     entries = flight.staging.read(INDEX) if flight.staging.has(INDEX) else index(flight)[0]
     cases, options, cache = flight.active_cases(), _options(flight), flight.cache
     with _embedder(flight) as embedder:
-        settings = [options.retriever, options.top_k, embedder and embedder.identity]
         content = [[hash_value(e[:3]) for e in entries], [(c.id, c.question) for c in cases]]
-        [key] = keys_of("retrievals", settings, {"": content}).values()
-        if kept := cache.get([key]).get(key):
+
+        def key() -> str:
+            settings = [options.retriever, options.top_k, embedder and embedder.identity()]
+            return keys_of("retrievals", settings, {"": content})[""]
+
+        if kept := next(iter(cache.get([key()]).values()), None):
             texts = {entry.chunk_id: entry.text for entry in entries}
             rows = [Retrieval._make([*row, texts[row[4]]]) for row in json.loads(kept)]
         else:
             from eval_pipeline.targets.engine.retrieval import retrieve
 
             rows = retrieve(cases, entries, options, cache, embedder)
-            cache.put({key: json.dumps([row[:-1] for row in rows]).encode()})
+            cache.put({key(): json.dumps([row[:-1] for row in rows]).encode()})
     return flight.staging.write(RETRIEVALS, rows)
 
 

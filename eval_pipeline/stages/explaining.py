@@ -22,6 +22,7 @@ from eval_pipeline.stages.mixed_index import MixedIndex
 from eval_pipeline.stages.replay_costs import Costs, Effort
 from eval_pipeline.stages.replaying import Replayer
 from eval_pipeline.store.record import Record
+from eval_pipeline.store.rows import Change
 from eval_pipeline.store.store import Store
 from eval_pipeline.suite.model import Suite
 
@@ -56,6 +57,14 @@ def explain(
         return kept
     found.keep(store, run, rows, pair.all_changes())
     return found
+
+
+def changes_between(suite: Suite, record: Record, baseline: Record | None) -> list[Change]:
+    """As the store keeps them or, where it could not, worked out again."""
+    if baseline is None or baseline.run.run_id == record.run.run_id:
+        return []
+    kept = Store(suite.store_path).changes(record.run, baseline.run.run_id)
+    return Pair(suite, baseline, record).all_changes() if kept is None else kept
 
 
 class _Inquiry:
@@ -132,6 +141,11 @@ class _Inquiry:
             self._unfinished(
                 f"The old text of {some(unknown)} is in neither the store nor git, so it has no "
                 "diff and no replay. In CI, fetch the history back to the baseline's commit."
+            )
+        if partners := sorted(sharing.partners):
+            self._found.notes.append(
+                f"No replay could undo {some(partners, 3)}, which may share what replays showed. "
+                "So half of that is verified, and the other half traced."
             )
         if cases := sorted(sharing.approximate):
             self._found.notes.append(

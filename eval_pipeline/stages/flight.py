@@ -12,7 +12,7 @@ from pydantic import BaseModel
 
 from eval_pipeline.cache import Cache
 from eval_pipeline.datasets.cases import Case
-from eval_pipeline.errors import InputError
+from eval_pipeline.errors import InputError, UnfinishedError
 from eval_pipeline.files.atomic import write_atomically
 from eval_pipeline.files.text import read_bytes, shown
 from eval_pipeline.gate.rules import Rules
@@ -21,8 +21,9 @@ from eval_pipeline.store.journal import Journal
 from eval_pipeline.store.record import Record
 from eval_pipeline.store.rows import ASIDE
 from eval_pipeline.store.staging import Staging
-from eval_pipeline.store.store import Store
+from eval_pipeline.store.store import Store, names_in
 from eval_pipeline.store.tables import CASES, INPUTS
+from eval_pipeline.store.unfinished import Unfinished
 from eval_pipeline.suite.loading import parse_suite
 from eval_pipeline.suite.model import Suite
 from eval_pipeline.targets.base import Target
@@ -53,7 +54,7 @@ class Request(Flags):
     dry: bool = False
     overrides: list[str] = []
     parent_run_id: str | None = None
-    """The run to inherit skipped stages from; by default the suite's latest."""
+    """The run to inherit skipped stages from; by default the suite's latest without `--set`."""
     reference: Reference | None = None
     notices: list[str] = []
 
@@ -71,6 +72,26 @@ class Plan(Request):
     modules: dict[str, str] = {}
     """The hashes of the project's files that the stages before the answers imported."""
     out_of_budget: bool = False
+    outdated: list[str] = []
+    """The inputs that it inherits from its parent, and that have changed since."""
+    parent_is_named: bool = False
+
+    @property
+    def is_of_the_project(self) -> bool:
+        return not (self.overrides or self.trigger in ASIDE)
+
+
+def runs_in_use(store: Store) -> set[str]:
+    """Those that are in flight, though they may be stored already, and those that these read."""
+    ids: set[str | None] = set()
+    for name in names_in(store.root / "staging"):
+        staging = Staging(store, name)
+        with suppress(FileNotFoundError, ValueError):  # It has not begun, or has just ended.
+            if staging.in_use or not staging.is_owned:
+                plan = Request.model_validate_json((staging.folder / "plan.json").read_bytes())
+                ids |= {plan.run_id, plan.parent_run_id}
+                ids |= {plan.reference.run_id} if plan.reference else set()
+    return set(filter(None, ids))
 
 
 def former_documents(*records: Record | None) -> dict[str, str]:
@@ -131,13 +152,15 @@ class Flight:
         return InputError(read_bytes(file).decode()) if file.exists() else None
 
     def finish(self, asset: str) -> None:
-        """Note that an asset is done. The last one to finish clears the staging folder away."""
+        """Note that an asset is done. The last clears staging away, unless a process owns it."""
         self.share_cache_keys()
+        if self.plan.is_of_the_project:
+            Unfinished(self.store, self.suite.name).add(asset)
         with self.staging.lock("steps"):
             folder = self.staging.folder
             (folder / f"{asset}.done").touch()
             last = all((folder / f"{name}.done").exists() for name in self.plan.assets)
-        if last:
+        if last and not self.staging.is_owned:
             self.staging.remove()
 
     @cached_property
@@ -156,7 +179,11 @@ class Flight:
     def baseline(self) -> Record | None:
         """What the run is gated against. One that is only a reference pays for no comparison."""
         if reference := self.plan.reference:
-            return self.store.find(reference.run_id)
+            if (record := self.store.find(reference.run_id)) is None:
+                raise UnfinishedError(
+                    f"The run of {reference.name} is gone from the store. Run again."
+                )
+            return record
         return None if self.plan.trigger in ASIDE else self._accepted
 
     @cached_property

@@ -8,10 +8,14 @@ import json
 from collections.abc import Callable
 from typing import Any
 
+from eval_pipeline import notices
+from eval_pipeline.datasets.documents import Document
 from eval_pipeline.errors import InputError, counted, some
+from eval_pipeline.files.hashes import hash_file
 from eval_pipeline.gate.alignment import Shared
 from eval_pipeline.stages.flight import Request
 from eval_pipeline.stages.graph import SETTINGS_FIRST_READ_BY, STAGES, graph
+from eval_pipeline.stages.inputs import system_inputs
 from eval_pipeline.store.record import Record
 from eval_pipeline.store.rows import CaseRow, Confirmation, Input
 from eval_pipeline.store.staging import Staging
@@ -29,6 +33,7 @@ from eval_pipeline.store.tables import (
     SCORES,
     Table,
 )
+from eval_pipeline.store.unfinished import Unfinished
 from eval_pipeline.suite.loading import parse_suite
 from eval_pipeline.suite.model import Suite
 
@@ -60,14 +65,22 @@ class Inheritance:
         if STAGES[selected[0]] == next(stage for stage in STAGES if stage in graph(suite)):
             return None
         pinned = request.parent_run_id
-        parent = store.find(pinned) if pinned else store.latest(suite.name)
+        parent = store.find(pinned) if pinned else store.latest(suite.name, with_overrides=False)
         if parent is None:
             lack = f"run {pinned[:8]} did not finish" if pinned else "the suite has no runs yet"
+            lack += " without --set" * bool(not pinned and store.latest(suite.name))
             raise InputError(
                 f"Materializing from {STAGES[selected[0]]} down takes the earlier stages from a "
                 f"finished run, but {lack}. Materialize all assets first."
             )
         skipped = STAGES[: selected[0]]
+        if not pinned and (newer := Unfinished(store, suite.name).among(skipped)):
+            raise InputError(
+                f"The latest {newer[-1]} are from a materialization that stopped before "
+                f"regressions, and so were not stored. Those of run {parent.run.run_id[:8]} are "
+                "older. Materialize all assets; with the tag eval_pipeline/resume: true, the "
+                "target is not asked again."
+            )
         kind = next(row.value for row in parent[INPUTS] if row.input == "setting:target.type")
         if "answers" not in skipped and kind != json.dumps(suite.target.type):
             raise InputError(
@@ -98,6 +111,25 @@ class Inheritance:
         prefixes = ("dependency:",) if "retrievals" in self.skipped else ()
         inherited = [row for row in self.parent[INPUTS] if row.input.startswith(prefixes)]
         return inherited + [row for row in today() if not row.input.startswith(prefixes)]
+
+    def outdated(
+        self, rows: list[Input], suite: Suite, documents: Callable[[], list[Document]]
+    ) -> list[str]:
+        """The names of the run's inputs that are not as `suite` has them today."""
+        try:
+            with notices.collecting():
+                today = {row.input: row.hash for row in system_inputs(suite, documents())}
+        except InputError:
+            return ["inputs that cannot be read"]
+        changed = {name for name, _ in today.items() - {row[:2] for row in rows}}
+        for name, hash, *_ in (row for row in rows if row.input not in today):
+            kind, _, file = name.partition(":")
+            path = suite.folder / file  # A run learns of a module only by importing it.
+            if kind == "document" or (
+                kind == "file" and not (path.is_file() and hash_file(path) == hash)
+            ):
+                changed.add(name)
+        return sorted(changed - {"dependency:eval-pipeline"})
 
     def stage_tables(self, staging: Staging, cases: list[CaseRow]) -> None:
         if "scores" in self.skipped:

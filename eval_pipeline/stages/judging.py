@@ -9,7 +9,7 @@ from eval_pipeline.checks.metrics import summarise
 from eval_pipeline.checks.rows import Metric, Score
 from eval_pipeline.checks.scoring import score_all
 from eval_pipeline.collector import no_collection
-from eval_pipeline.errors import InputError
+from eval_pipeline.errors import InputError, some
 from eval_pipeline.gate.comparison import compare
 from eval_pipeline.gate.findings import Comparison
 from eval_pipeline.judges.claims import Judge
@@ -41,6 +41,7 @@ from eval_pipeline.store.tables import (
     RUNS,
     SCORES,
 )
+from eval_pipeline.store.unfinished import Unfinished
 from eval_pipeline.targets.code import Modules
 from eval_pipeline.targets.rows import Answer, Retrieval
 
@@ -86,6 +87,13 @@ def regressions(flight: Flight) -> Comparison:
     rules = flight.rules
     comparison = compare(staged, flight.baseline, rules)
     comparison.notes += plan.notices
+    if plan.outdated:
+        parent, changed = str(plan.parent_run_id)[:8], some(plan.outdated, 3)
+        told = f"It tests the system of run {parent}, not today's: {changed} changed since."
+        if plan.parent_is_named:
+            comparison.caveats.append(told)
+        else:
+            comparison.unjudged.append(f"{told} Materialize all assets.")
     run = Run(
         plan.run_id,
         flight.suite.name,
@@ -106,6 +114,8 @@ def regressions(flight: Flight) -> Comparison:
     work = flight.staging.folder / "commit"
     flight.store.commit(run, staged, comparison.regressions, comparison.to_json(), work)
     flight.committed = Record(lambda table: [run] if table is RUNS else staged[table])
+    if plan.is_of_the_project:
+        Unfinished(flight.store, run.suite).clear(plan.assets)
     if "answers" in plan.assets and plan.trigger not in ASIDE:
         complete = not (plan.out_of_budget or any(metric.errors for metric in staged[METRICS]))
         tidy(flight.store, run.suite, flight.journal, complete=complete)

@@ -91,6 +91,6 @@ class MixedIndex:
         key, options = mix & self._recipe, self._options(mix)
         if options.uses_vectors and key not in self._embedders:
             declared = declared_inputs(self._pair.after.record[INPUTS])
-            opening = embedder(options, Modules(self._pair.suite.folder), declared)
+            opening = embedder(options, Modules(self._pair.suite.folder), declared, self._cache)
             self._embedders[key] = self._stack.enter_context(opening)
         return self._embedders.get(key)

@@ -1,9 +1,8 @@
 """Beginning a run: every input is read, checked and staged before any stage runs."""
 
 import socket
-import sys
 from collections.abc import Iterator
-from contextlib import contextmanager, redirect_stdout
+from contextlib import contextmanager
 from datetime import UTC, datetime
 from functools import partial
 
@@ -42,8 +41,7 @@ def started(suite: Suite, request: Request) -> Iterator[Flight]:
     store = Store(suite.store_path)
     store.create()
     flight = Flight(store, request.run_id, lambda: suite, in_memory=suite.shards == 1)
-    # What the user's own code prints must not end up among the results.
-    with flight.staging.owned(), redirect_stdout(sys.stderr):
+    with flight.staging.owned():
         start(flight, suite, request)
         flight.share_cache_keys()
         LIVE[request.run_id] = flight
@@ -57,6 +55,7 @@ def start(flight: Flight, suite: Suite, request: Request) -> None:
     started_at = datetime.now(UTC)
     sweep_old(flight.store)
     inheritance = Inheritance.of(request, flight.store, suite)
+    today, parent_is_named = suite, request.parent_run_id is not None
     if inheritance:
         suite, parent = inheritance.suite(suite), inheritance.parent.run
         overrides = list(dict.fromkeys([*(parent.overrides or []), *request.overrides]))
@@ -66,10 +65,13 @@ def start(flight: Flight, suite: Suite, request: Request) -> None:
         request = request.model_copy(update={"parent_run_id": None})
     with notices.collecting() as noticed, no_collection():
         suite, left_out = _stage_inputs(flight, suite, inheritance, request)
-    resumed = None
+    resumed, outdated = None, []
+    if inheritance and "regressions" in request.assets:
+        corpus = partial(_corpus, flight, today, request)
+        outdated = inheritance.outdated(flight.staging.read(INPUTS), today, corpus)
     if request.resume:
-        today = asked_under(flight.staging.read(INPUTS), flight.staging.read(CASES))
-        resumed = journal_to_resume(flight.store, suite, today).path
+        asked = asked_under(flight.staging.read(INPUTS), flight.staging.read(CASES))
+        resumed = journal_to_resume(flight.store, suite, asked).path
     flight.begin(
         Plan(
             **request.model_dump(exclude={"notices"}),
@@ -80,6 +82,8 @@ def start(flight: Flight, suite: Suite, request: Request) -> None:
             notices=[*request.notices, *noticed],
             resumed_journal=resumed,
             left_out=left_out,
+            outdated=outdated,
+            parent_is_named=parent_is_named,
             host=socket.gethostname(),
             own_checks=any(isinstance(check, PerCase) for check in suite.checks),
         )
@@ -92,6 +96,11 @@ def _gathering(problems: list[str]) -> Iterator[None]:
         yield
     except InputError as error:
         problems += error.problems
+
+
+def _corpus(flight: Flight, suite: Suite, request: Request) -> list[Document]:
+    cache = flight.store.cache(fresh=request.fresh, used=flight.cache_keys)
+    return read_corpus(suite.corpus, suite.include, suite.exclude, cache) if suite.corpus else []
 
 
 def _stage_inputs(
@@ -109,9 +118,8 @@ def _stage_inputs(
     with _gathering(problems):
         if inheritance:
             documents = flight.store.documents(inheritance.parent.document_hashes())
-        elif suite.corpus:
-            cache = flight.store.cache(fresh=request.fresh, used=flight.cache_keys)
-            documents = read_corpus(suite.corpus, suite.include, suite.exclude, cache)
+        else:
+            documents = _corpus(flight, suite, request)
     with _gathering(problems):
         # Labels are checked only against a corpus and a baseline that could be read.
         ids = [document.id for document in documents] if documents and not problems else None

@@ -1,7 +1,7 @@
 """Dropping old runs, and what only they used."""
 
 import shutil
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
@@ -38,17 +38,19 @@ def prune_runs(
     baselines: Collection[Record],
     keep: int | None,
     before: datetime | None,
+    in_use: Callable[[], set[str]],
     *,
     dry: bool,
 ) -> Pruned:
     """A run stays if it is among the last `keep`, or began after `before`, or is a baseline's.
 
-    The latest run always stays. Runs go first, so a prune that is killed leaves only spare files.
+    So do the latest, and those `in_use`. Runs go first, so a prune that is killed leaves only spare
+    files.
     """
     names = store.run_names(suite)
     recent = {*names[-keep:]} if keep else set()
     recent |= {name for name in names if before and started_at(name) >= before}
-    needed = {each.run.run_id for each in baselines}
+    needed = {each.run.run_id for each in baselines} | in_use()  # It covers all of `names`.
     with suppress(DamagedError):
         needed |= {latest.run.run_id} if (latest := store.latest(suite)) else set()
     old = [name for name in names[:-1] if name not in recent and run_id_of(name) not in needed]

@@ -56,6 +56,10 @@ class Staging:
                 return True
         return False
 
+    @property
+    def is_owned(self) -> bool:
+        return (self.folder / "owned").exists()
+
     def remove(self) -> None:
         shutil.rmtree(self.folder, ignore_errors=True)
 

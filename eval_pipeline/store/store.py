@@ -1,8 +1,12 @@
 """The store's folder. docs/store.md describes its layout."""
 
+import atexit
 import json
 import os
+import shutil
+import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
@@ -17,11 +21,12 @@ from eval_pipeline.files.text import read_bytes, shown
 from eval_pipeline.hashing import hash_text
 from eval_pipeline.store.damage import DamagedError
 from eval_pipeline.store.record import Record
-from eval_pipeline.store.rows import ASIDE, Regression, Run
+from eval_pipeline.store.rows import ASIDE, Change, Regression, Run
 from eval_pipeline.store.tables import (
     ANSWERS,
     CACHE_KEYS,
     CASES,
+    CHANGES,
     DOCUMENTS,
     LAYOUT,
     REGRESSIONS,
@@ -40,6 +45,13 @@ CACHE_VARIABLE = "EVAL_PIPELINE_CACHE"
 
 def has_local_caches() -> bool:
     return bool(os.environ.get(CACHE_VARIABLE))
+
+
+@cache
+def _scratch() -> Path:
+    folder = tempfile.mkdtemp(prefix="eval-pipeline-")
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    return Path(folder)
 
 
 def names_in(folder: Path) -> list[str]:
@@ -85,7 +97,18 @@ class Store:
                 f"{shown(self.root)}: a later release wrote this store. Upgrade eval-pipeline."
             )
 
+    @cached_property
+    def is_read_only(self) -> bool:
+        """If so, what a command works out from it is used, and not kept."""
+        return self.root.is_dir() and not os.access(self.root, os.W_OK)
+
     def create(self) -> None:
+        """Before anything is written."""
+        if self.is_read_only:
+            raise InputError(
+                f"{shown(self.root)}: the store is read-only. Make it writable, or name another "
+                "folder as the suite's store."
+            )
         if self.marker.is_file():
             return
         try:
@@ -99,18 +122,18 @@ class Store:
             ) from error
 
     def cache(self, *, fresh: bool, used: set[str] | None = None) -> Cache:
-        return Cache(self._caches / "pieces.sqlite", fresh=fresh, used=used)
+        return Cache(self._cache_file("pieces"), fresh=fresh, used=used)
 
     def call_cache(self, used: set[str] | None = None) -> Cache:
         """A file of its own, since what it holds cost money and the rest only time."""
-        log = SharedLog(self.root / "replies", writes=has_local_caches())
-        return Cache(self._caches / "calls.sqlite", used=used, log=log)
+        log = SharedLog(self.root / "replies", writes=has_local_caches() and not self.is_read_only)
+        return Cache(self._cache_file("calls"), used=used, log=log)
 
-    @property
-    def _caches(self) -> Path:
+    def _cache_file(self, name: str) -> Path:
+        folder = _scratch() if self.is_read_only else self.root / "cache"
         if has_local_caches():
-            return Path(os.environ[CACHE_VARIABLE]).absolute() / hash_text(str(self.root))
-        return self.root / "cache"
+            folder = Path(os.environ[CACHE_VARIABLE]).absolute() / hash_text(str(self.root))
+        return folder / f"{name}.sqlite"
 
     def run_names(self, suite: str | None = None) -> list[str]:
         """`SUITE/TIME_ID` of one suite or of all, oldest first. No file is read, so it is quick."""
@@ -130,10 +153,10 @@ class Store:
         """Newest first. One is left out, by name, if `runs` or one of `tables` cannot be read."""
         return filter(None, (_readable(each, tables) for each in self._newest_first(suite)))
 
-    def latest(self, suite: str) -> Record | None:
+    def latest(self, suite: str, *, with_overrides: bool = True) -> Record | None:
         """If that is damaged, an earlier one must not be taken for it."""
-        records = self._newest_first(suite)
-        return next((each for each in records if each.run.trigger not in ASIDE), None)
+        own = (each for each in self._newest_first(suite) if each.run.trigger not in ASIDE)
+        return next((each for each in own if with_overrides or not each.run.overrides), None)
 
     def _newest_first(self, suite: str) -> Iterator[Record]:
         return map(Record.in_folder, map(self.run_folder, reversed(self.run_names(suite))))
@@ -185,9 +208,14 @@ class Store:
     ) -> None:
         """Keep rows that concern a run and a baseline. The first record of a pair stands."""
         folder = self.pair_folder(run, baseline_run_id)
-        if not table.file(folder).exists():
+        if not (self.is_read_only or table.file(folder).exists()):
             keys = {"run_id": run.run_id, "suite": run.suite, "baseline_run_id": baseline_run_id}
             table.write(folder, rows, **keys)
+
+    def changes(self, run: Run, baseline_run_id: str | None) -> list[Change] | None:
+        """None if they are not kept, as when the run was killed just after it was stored."""
+        folder = self.pair_folder(run, baseline_run_id or "")
+        return CHANGES.read(folder) if CHANGES.file(folder).exists() else None
 
     def report_folder(self, run: Run) -> Path:
         return self.root / "reports" / run.run_id

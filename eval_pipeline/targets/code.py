@@ -6,7 +6,7 @@ import os
 import sys
 import sysconfig
 import traceback
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib.machinery import ModuleSpec, SourceFileLoader
@@ -104,6 +104,12 @@ class Modules:
             self._forget()
             sys.modules.update(earlier)
             sys.path[:] = path
+
+    def assume(self, names: Iterable[str]) -> None:
+        """Note these modules, by path from the suite's folder, as if they had been imported."""
+        for name in names:
+            if name not in self.hashes and (path := self._suite_folder / name).is_file():
+                self.hashes[name] = hash_content(path.read_bytes())
 
     @contextmanager
     def blamed(self) -> Iterator[None]:

@@ -14,8 +14,8 @@ from eval_pipeline.store.lookup import baseline_of
 from eval_pipeline.store.record import Record
 from eval_pipeline.store.rows import REF
 from eval_pipeline.store.store import Store
-from eval_pipeline.store.tables import METRICS
 from eval_pipeline.suite.model import Suite
+from eval_pipeline.trials import stand_in
 from eval_pipeline.trials.apart import BrokenRunError, Job, run_apart
 
 _NAMES_PACKAGES = re.compile(
@@ -36,13 +36,15 @@ def against_ref(suite: Suite, request: Request, ref: str) -> Request:
         raise InputError(
             f'--against-ref: git knows no commit "{ref}". In CI, fetch the whole history.'
         )
-    has_baseline = baseline_of(suite) is not None  # A damaged one is refused before any call.
+    baseline = baseline_of(suite)  # A damaged one is refused before any call.
     try:
         _require_comparable(suite, root, commit)
         watcher().tell(f"Evaluating {ref} ({commit[:8]}) first.")
         record = _evaluate(suite, request, root, commit)
+        if fault := stand_in.fault(suite, root, record, baseline):
+            raise _UnfitError(fault)
     except _UnfitError as reason:
-        if not has_baseline:
+        if baseline is None:
             raise InputError(
                 f"--against-ref: there is no baseline, and {ref} cannot stand in for one: {reason}"
             ) from None
@@ -86,6 +88,4 @@ def _evaluate(suite: Suite, request: Request, root: Path, commit: str) -> Record
         raise _UnfitError(f"it imported today's {some(leaked)}, not its own.")
     if OUT_OF_BUDGET in Result.stored(store, record.run).comparison.notes:
         raise _UnfitError("its run went over the budget.")
-    if not any(metric.scored for metric in record[METRICS]):
-        raise _UnfitError("none of its cases could be scored.")
     return record

@@ -42,7 +42,7 @@ def chunk(
 
     texts = {document.id: document.text for document in documents if document.text.strip()}
     settings = [options.chunk_size, options.chunk_overlap]
-    pieces, computed = per_document("chunks", settings, texts, split, cache)
+    pieces, computed = per_document("chunks", lambda: settings, texts, split, cache)
     chunks = [
         Chunk(f"{id}#{number}", id, text)
         for id, piece in pieces.items()

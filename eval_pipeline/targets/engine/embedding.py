@@ -1,5 +1,6 @@
 """The engine's embedding, whichever kind it is, with all that its cached vectors are keyed on."""
 
+import json
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -9,7 +10,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from eval_pipeline.cache import Cache
 from eval_pipeline.errors import InputError
+from eval_pipeline.hashing import hash_value
 from eval_pipeline.packages import with_requirements
 from eval_pipeline.targets.code import Code, Modules
 from eval_pipeline.targets.engine.choices import OnnxOptions
@@ -22,7 +25,8 @@ if TYPE_CHECKING:
 @dataclass
 class Embedder:
     load: Callable[[], "BaseEmbedding"]
-    identity: object
+    identity: Callable[[], object]
+    """It may grow as the model is used, so a key is worked out anew for what has been computed."""
     describe: Callable[[BaseException], str]
 
     @cached_property
@@ -52,7 +56,9 @@ class Embedder:
 
 
 @contextmanager
-def embedder(options: EngineOptions, modules: Modules, declared: object) -> Iterator[Embedder]:
+def embedder(
+    options: EngineOptions, modules: Modules, declared: object, cache: Cache
+) -> Iterator[Embedder]:
     """`declared` stands for the suite's files and watched packages, which own code may use."""
     choice = options.embedding
     if isinstance(choice, Code):
@@ -65,17 +71,36 @@ def embedder(options: EngineOptions, modules: Modules, declared: object) -> Iter
                 raise InputError(
                     f"{choice}: must return a LlamaIndex embedding; found {type(model).__name__}."
                 )
-            own = [choice.name, model.model_name, dict(modules.hashes), _packages_of(model)]
-            yield Embedder(lambda: model, [own, declared], modules.placed)
+            own = [choice.name, model.model_name, _packages_of(model), declared]
+            yield Embedder(lambda: model, _with_modules(own, modules, cache), modules.placed)
     elif choice == "hash":
         shortest = options.min_word_length
-        yield Embedder(partial(_hash, shortest), [choice, shortest], modules.placed)
+        yield Embedder(partial(_hash, shortest), lambda: [choice, shortest], modules.placed)
     else:
         from eval_pipeline.targets.engine.model_files import ModelFiles
 
         settings = choice.model_dump(exclude={"model", "revision"})
         identity = [ModelFiles.of(choice).hash, settings, with_requirements(ONNX_PACKAGES)]
-        yield Embedder(partial(_onnx, choice), identity, modules.placed)
+        yield Embedder(partial(_onnx, choice), lambda: identity, modules.placed)
+
+
+def _with_modules(own: object, modules: Modules, cache: Cache) -> Callable[[], object]:
+    """Code may import a module at its first use, which a run that finds all it needs never makes.
+
+    So the cache also lists the modules that earlier runs saw it import.
+    """
+    key = f"modules/{hash_value(own)}"
+    listed: set[str] = set(json.loads(cache.get([key]).get(key, b"[]")))
+    modules.assume(listed)
+
+    def identity() -> object:
+        hashes = dict(modules.hashes)
+        if hashes.keys() - listed:
+            listed.update(hashes)
+            cache.put({key: json.dumps(sorted(listed)).encode()})
+        return [own, hashes]
+
+    return identity
 
 
 def _hash(shortest: int) -> "BaseEmbedding":

@@ -20,7 +20,7 @@ def index(
 
     all_terms: list[str | None] = [None] * len(chunks)
     if options.uses_terms:
-        pieces, ids = per_document("terms", None, texts, _terms, cache)
+        pieces, ids = per_document("terms", lambda: None, texts, _terms, cache)
         all_terms = [line for piece in pieces.values() for line in piece.decode().split("\n")]
         computed |= ids
 

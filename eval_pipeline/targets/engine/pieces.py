@@ -43,27 +43,30 @@ def keys_of(stage: str, settings: object, contents: Mapping[str, object]) -> dic
 
 def per_document(
     stage: str,
-    settings: object,
+    settings: Callable[[], object],
     contents: Mapping[str, Content],
     compute: Callable[[Content], bytes],
     cache: Cache,
 ) -> tuple[dict[str, bytes], set[str]]:
-    """The piece of each document, by id, and the ids of those that had to be computed."""
-    keys = keys_of(stage, settings, contents)
-    pieces = cache.get(set(keys.values()))
-    missing = [id for id, key in keys.items() if key not in pieces]
+    """The piece of each document, by id, and the ids of those that had to be computed.
+
+    `settings` is asked again for what is kept, since computing may show what else it depends on.
+    """
+    keys = keys_of(stage, settings(), contents)
+    known = cache.get(set(keys.values()))
+    pieces = {id: known[key] for id, key in keys.items() if key in known}
+    missing = [id for id in keys if id not in pieces]
     progress = watcher()
     progress.begin(stage, len(missing))
     for start in range(0, len(missing), DOCUMENTS_PER_WRITE):
-        computed = {}
+        computed: dict[str, Content] = {}
         try:
             for id in missing[start : start + DOCUMENTS_PER_WRITE]:
-                computed[keys[id]] = compute(contents[id])
+                pieces[id], computed[id] = compute(contents[id]), contents[id]
                 progress.advance()
         finally:  # They may have been paid for.
-            cache.put(computed)
-        pieces |= computed
-    return {id: pieces[key] for id, key in keys.items()}, set(missing)
+            cache.put({key: pieces[id] for id, key in keys_of(stage, settings(), computed).items()})
+    return {id: pieces[id] for id in keys}, set(missing)
 
 
 def require_one_size(vectors: Iterable[bytes | None]) -> None:

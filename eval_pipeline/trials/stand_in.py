@@ -1,0 +1,88 @@
+"""Whether the run of another commit is sound enough to stand in for the baseline.
+
+It is made in a worktree, which has only what is committed. If the system needs more, that run is
+broken, and anything would pass against it.
+"""
+
+import re
+from pathlib import Path
+
+from eval_pipeline.errors import some
+from eval_pipeline.files import git
+from eval_pipeline.files.text import shown
+from eval_pipeline.gate.comparison import compare
+from eval_pipeline.gate.findings import Comparison
+from eval_pipeline.gate.rules import Rules
+from eval_pipeline.lineage.changes import system_changes
+from eval_pipeline.store.record import Record
+from eval_pipeline.store.tables import ANSWERS, METRICS
+from eval_pipeline.suite.model import Suite
+
+_READ_BY_NO_SYSTEM = re.compile(
+    r"__pycache__|node_modules|\.DS_Store|\.idea|\.vscode|\.hypothesis|\.coverage|\.tox|\.evals"
+    r"|\.(mypy|pytest|ruff|import_linter)_cache|\.tmp_dagster_home_.*|.*\.(log|pyc|swp|lock|egg-info)"
+)
+_PACKAGE = "dependency:"
+
+
+def fault(suite: Suite, root: Path, record: Record, baseline: Record | None) -> str | None:
+    """Why it is not. Being worse than the baseline is no fault, if its commits account for that."""
+    if not any(metric.scored for metric in record[METRICS]):
+        return "none of its cases could be scored."
+    if sum(row.error is not None for row in record[ANSWERS]) * 2 > len(record[ANSWERS]):
+        return "most of its cases errored."
+    if _retrieves_nothing(record) and not (baseline and _retrieves_nothing(baseline)):
+        return "it retrieved nothing, as when its index is not in git."
+    if baseline is None:
+        return None
+    found = compare(record, baseline, Rules.of(record.run, None))
+    if not (worse := _worse(found, baseline)):
+        return None
+    said = f"it is worse than the baseline in {some(worse)}"
+    if all(change.input.startswith(_PACKAGE) for change in system_changes(baseline, record)):
+        return f"{said}, though no page, setting or file differs."
+    if lacking := _lacking(suite, root, record):
+        return f"{said}, and ran without {some(lacking, 3)}, which git does not track."
+    if halved := [
+        c.name
+        for c in found.checks
+        if c.baseline
+        and (c.delta or 0) * c.weight < -c.baseline / 2
+        and not (c.unit or c.lower_is_better)
+    ]:
+        return f"it has lost over half of the baseline's {some(halved)}."
+    return None
+
+
+def _retrieves_nothing(record: Record) -> bool:
+    return {row.retrieved for row in record[ANSWERS]} - {None} == {0}
+
+
+def _worse(found: Comparison, baseline: Record) -> list[str]:
+    """The checks that fell, or that have no score for a larger share of the answers."""
+    fell = {row.check_name for row in found.regressions if row.kind != "floor"}
+    fell |= {suspect.check_name for suspect in found.suspects}
+    scored = {m.check_name: m.scored / (m.scored + m.skipped or 1) for m in baseline[METRICS]}
+    return [
+        check.name
+        for check in found.checks
+        if check.name in fell
+        or check.errors
+        or (found.samples > 1 and found.unjudged and (check.delta or 0) * check.weight < 0)
+        or check.scored < scored.get(check.name, 0) * (check.scored + check.skipped) - 0.5
+    ]
+
+
+def _lacking(suite: Suite, root: Path, record: Record) -> list[str]:
+    """Code of the user's may read any file. The pipeline's own reads only the corpus."""
+    own_code = any(name.endswith(".py") for name in record.inputs_of("file:"))
+    read = root if own_code else suite.corpus and suite.corpus.resolve()
+    return [
+        shown(path)
+        for path in git.not_checked_out(root)
+        if read
+        and path.is_relative_to(read)
+        and not path.is_relative_to(suite.store_path.resolve())
+        and not _READ_BY_NO_SYSTEM.fullmatch(path.name)
+        and not (path / "pyvenv.cfg").exists()
+    ]
