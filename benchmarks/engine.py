@@ -50,7 +50,7 @@ def search(work: Path) -> None:
     entries = [IndexEntry(str(n), str(n), "", None, v.tobytes()) for n, v in enumerate(pages)]
     cases = [Case(id=str(n), question=str(n)) for n in range(QUESTIONS)]
     options = EngineOptions(retriever="vector", top_k=TOP_K, embedding=MODEL)
-    cache, embedder = Cache(work / "cache.sqlite"), Embedder(lambda: model, "known", str)
+    cache, embedder = Cache(work / "cache.sqlite"), Embedder(lambda: model, lambda: "known", str)
     found: dict[str, list[tuple[str, float]]] = {}
 
     def ours() -> None:

@@ -30,13 +30,16 @@ NOTICES = ["Parking permits", "Canteen menu", "Printer toner", "Desk booking", "
 
 
 class Project:
-    def __init__(self, root: Path, data: Path, retriever: str) -> None:
-        self.root, self.retriever = root, retriever
+    def __init__(self, root: Path, data: Path) -> None:
+        self.root = root
         shutil.copytree(data / "corpus", root / "corpus", copy_function=shutil.copyfile)
         (root / "corpus").chmod(0o755)
         shutil.copyfile(data / "cases.jsonl", root / "cases.jsonl")
         self.cases = [json.loads(line) for line in self.read("cases.jsonl").splitlines()]
         self.pages = sorted(path.stem for path in (root / "corpus").iterdir())
+
+    def write_suite(self, retriever: str) -> None:
+        self.retriever = retriever
         self.write("prompt.txt", DEFAULT_PROMPT)
         files = {"corpus": "corpus", "cases": "cases.jsonl"}
         target = {"prompt": "prompt.txt", "retriever": retriever}
@@ -233,7 +236,8 @@ def main() -> None:
     parser.add_argument("--retriever", default="bm25")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as work:
-        project = Project(Path(work), arguments.data, arguments.retriever)
+        project = Project(Path(work), arguments.data)
+        project.write_suite(arguments.retriever)
         cold, trials = prepare(project, 3), []
         for number in range(arguments.trials):
             trials.append(done := trial(project, number, arguments.seed))

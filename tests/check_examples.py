@@ -119,6 +119,13 @@ EXAMPLES = [
         0,
     ),
     ("levenshtein", like("A pass costs five pounds"), 0.96, like("A pass costs"), 0.48),
+    (
+        "answer_given",
+        like("It is £5 for a pass, or five pounds."),
+        1,
+        like("A pass costs six pounds."),
+        0,
+    ),
     ("exact_match", like("a pass costs FIVE pounds [fares]"), 1, like("five pounds"), 0),
     ("answer_precision", like("five pounds"), 1, like("six pounds"), 0.5),
     ("answer_recall", like("Yes, a pass costs five pounds"), 1, like("five pounds"), 0.4),

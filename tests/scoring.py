@@ -17,7 +17,7 @@ def score(
     documents, judge = documents or {}, OfflineJudge()
     pairs = [(each, documents.get(each)) if isinstance(each, str) else each for each in retrieved]
     hits = [Retrieval("case", 0, rank, id, text=text) for rank, (id, text) in enumerate(pairs, 1)]
-    case = Case(id="case", question="What is the answer?", **labels)
+    case = Case(id="case", **{"question": "What is the answer?"} | labels)
     row = _answer(Asked("case", 0, Reply.of({"answer": answer, "retrieved": [], **dict(reply)})))
     attempts = attempts_of(judge, [case], [row], hits, documents, layout)
     whole = parse_check(check).among({part.label: part for part in map(parse_check, parts)})

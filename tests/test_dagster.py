@@ -42,8 +42,8 @@ def test_the_graph(starter):
         spec.key.path[-1]: sorted(dep.asset_key.path[-1] for dep in spec.deps) for spec in specs
     }
     assert edges == {
-        "corpus": ["wiki"],
-        **{name: [] for name in ("prompt", "settings", "dependencies", "cases", "baseline")},
+        **{name: ["wiki"] for name in ("corpus", "prompt", "settings", "dependencies")},
+        **{name: ["wiki"] for name in ("cases", "baseline")},
         "chunks": ["corpus", "dependencies", "settings"],
         "index": ["chunks", "dependencies", "settings"],
         "retrievals": ["cases", "dependencies", "index", "settings"],
@@ -116,7 +116,9 @@ def test_from_scores_down_rescores_the_last_answers_with_todays_checks(starter):
 
 
 def test_from_retrievals_down_searches_the_parents_index(starter):
-    starter.cli("run", "--set", "target.chunk_size=40")
+    starter.edit(SUITE, "chunk_size: 256", "chunk_size: 40")
+    starter.cli("run")
+    starter.edit(SUITE, "chunk_size: 40", "chunk_size: 256")
     starter.edit("corpus/warranty.md", "2 years", "9 years")
     starter.edit(SUITE, "top_k: 3", "top_k: 1")
     child = materialize(["retrievals", "answers", *FROM_SCORES]).run_id
@@ -126,7 +128,31 @@ def test_from_retrievals_down_searches_the_parents_index(starter):
     )
     assert values == ["40", "1"]
     assert starter.sql("FROM answers WHERE answer LIKE '%9 years%'") == []
+    assert starter.column(f"SELECT verdict FROM runs WHERE run_id = '{child}'") == ["unjudged"]
+
+
+def test_a_run_with_set_is_a_parent_only_when_it_is_named(starter):
+    starter.cli("run", "--set", "target.top_k=1")
+    with pytest.raises(dg.Failure, match="no runs yet without --set"):
+        materialize(FROM_SCORES)
+    parent = starter.cli("run", "--json").json["run_id"]
+    experiment = starter.cli("run", "--set", "target.top_k=1", "--json").json["run_id"]
+    child = materialize(FROM_SCORES).run_id
+    assert starter.column(f"SELECT parent_run_id FROM runs WHERE run_id = '{child}'") == [parent]
+    assert starter.cli("run", "--rescore", experiment).code == 0
     assert "--set" in starter.cli("promote").err
+
+
+def test_answers_that_no_run_holds_are_not_passed_over_for_older_ones(starter, monkeypatch):
+    starter.use_model("return os.environ.get('SAYS') or extract(prompt)")
+    starter.accept()
+    monkeypatch.setenv("SAYS", "Nonsense.")  # No recorded input shows this.
+    inputs = ["corpus", "prompt", "settings", "dependencies", "cases", "baseline"]
+    assert materialize([*inputs, "chunks", "index", "retrievals", "answers"]).success
+    with pytest.raises(dg.Failure, match="latest answers are from a materialization that stopped"):
+        materialize(FROM_SCORES)
+    assert starter.cli("run").code == 1
+    assert not all(check.passed for check in materialize(FROM_SCORES).get_asset_check_evaluations())
 
 
 def test_selections_that_cannot_make_a_whole_run(starter):

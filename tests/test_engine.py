@@ -37,7 +37,8 @@ def cache(tmp_path):
 
 def embedder(options):
     model = HashEmbedding(min_word_length=options.min_word_length)
-    return Embedder(lambda: model, options.min_word_length, str) if options.uses_vectors else None
+    made = Embedder(lambda: model, lambda: options.min_word_length, str)
+    return made if options.uses_vectors else None
 
 
 def build(documents, options, cache):

@@ -59,9 +59,21 @@ def test_an_edit_to_the_code_is_traced_and_the_page_beside_it_is_cleared(empty):
     empty.edit("corpus/amber.md", "people", "guests")
     empty.edit("corpus/cedar.md", "12", "many")
     assert causes(empty.explained(), "seats") == {
-        ("file:app.py", "traced"): -0.25,
-        ("document:cedar", "verified"): -0.25,
+        ("file:app.py", "traced"): -0.375,
+        ("document:cedar", "verified"): -0.125,
     }
+
+
+def test_a_page_that_harms_only_under_the_new_code_is_not_verified_as_the_whole(empty):
+    built(empty)
+    empty.edit("app.py", '"answer": text', '"answer": text.splitlines()[0]')
+    empty.write("corpus/amber.md", f"# Amber\n\n{empty.read('corpus/amber.md')}")
+    found = empty.explained()
+    assert causes(found, "seats") == {
+        ("document:amber", "verified"): -0.125,
+        ("file:app.py", "traced"): -0.125,
+    }
+    assert "No replay could undo file:app.py" in found["notes"][0]
 
 
 def test_code_that_reports_a_cost_is_replayed_only_when_asked(empty):

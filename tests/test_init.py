@@ -1,6 +1,12 @@
 """`init` for the files that a user has."""
 
+import json
+
+import pytest
 import yaml
+from projects import ROOMS
+
+from eval_pipeline.suite.drafting import draft_suite
 
 
 def drafted(project, folder="."):
@@ -39,3 +45,68 @@ def test_goldens_with_no_outputs_yet_are_put_to_the_engine(empty):
     empty.write_lines("goldens.jsonl", [golden])
     assert empty.cli("init", "--cases", "goldens.jsonl", "--corpus", "docs").code == 0
     assert drafted(empty)["target"]["type"] == "llamaindex"
+
+
+def names(suite):
+    return [c if isinstance(c, str) else c.get("name", c["type"]) for c in suite["checks"]]
+
+
+@pytest.mark.parametrize(
+    ("labels", "check"),
+    [
+        ({"expected_answer": "At 9."}, "answer_given"),
+        ({"required_facts": ["9"]}, "required_facts"),
+        ({"expected_sources": ["a"]}, "recall@3"),
+        ({"expected_evidence": ["opens at 9"]}, "context_sufficiency"),
+        ({"expected_citations": ["a"]}, "citation_recall"),
+        ({"context": ["It opens at 9."]}, "faithfulness_to_labels"),
+        ({"answerable": True}, "abstention"),
+        ({"expected_class": "positive", "expected_answer": "9"}, "classifier"),
+    ],
+)
+def test_each_label_brings_its_check_and_no_other_case_file_does(tmp_path, labels, check):
+    (corpus := tmp_path / "docs").mkdir()
+    (corpus / "a.md").write_text("It opens at 9.")
+    for own in (labels, {}):
+        (cases := tmp_path / "q.jsonl").write_text(json.dumps({"question": "When?", **own}))
+        suite = yaml.safe_load(draft_suite(tmp_path, corpus, cases, None, []).text)
+        assert (check in names(suite)) == bool(own)
+
+
+@pytest.mark.parametrize(
+    ("file", "more", "columns", "is_truth"),
+    [
+        ("faq.csv", "Notes", [], True),
+        ("catalog.csv", "Owner", [], True),
+        ("login-questions.csv", "Updated", [], True),
+        ("chat_log.csv", "Notes", [], False),
+        ("logs2026.csv", "Notes", [], False),
+        ("export.csv", "timestamp", [], False),
+        ("export.csv", "Session ID", [], False),
+        ("export.csv", "createdAt", [], False),
+        ("export.csv", "thumbs_up", [], False),
+        ("export.csv", "latency_ms", [], False),
+        ("export.csv", "citations", [], False),
+        ("faq.csv", "Notes", ["answer=answer"], False),
+        ("chat_log.csv", "timestamp", ["expected_answer=answer"], True),
+    ],
+)
+def test_a_logs_answers_are_not_taken_for_the_truth(tmp_path, file, more, columns, is_truth):
+    (tmp_path / "app.py").write_text("def answer(question): return 'At 9.'")
+    (cases := tmp_path / file).write_text(f"question,answer,{more}\nWhen?,At 10.,1")
+    draft = draft_suite(tmp_path, None, cases, f"{tmp_path}/app.py:answer", columns)
+    assert ("answer_given" in names(yaml.safe_load(draft.text))) == is_truth
+    assert any("--column" in remark for remark in draft.remarks) != bool(columns)
+
+
+def test_the_first_suite_fails_one_altered_fact_among_many(empty):
+    rooms = {f"{a}{b}": 100 + 10 * i + j for i, a in enumerate(ROOMS) for j, b in enumerate(ROOMS)}
+    for name, seats in rooms.items():
+        empty.write(f"docs/{name}.md", f"The {name} room seats {seats} people.")
+    rows = (f"How many people does the {name} room seat?,{n}" for name, n in rooms.items())
+    empty.write("q.csv", "\n".join(["question,answer", *rows]))
+    empty.cli("init", "--cases", "q.csv", "--corpus", "docs")
+    empty.accept()
+    empty.edit("docs/amberbirch.md", "101", "110")
+    done = empty.cli("run", "--json")
+    assert (done.code, [row["check"] for row in done.json["regressions"]]) == (1, ["answer_given"])

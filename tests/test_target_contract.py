@@ -91,7 +91,7 @@ def test_the_contract(empty, server, kind):
         "retrieved": 2,
         "attempts": 1,
         **dict.fromkeys(("reranked", "prompt_context", "abstained", "task_success")),
-        **dict.fromkeys(("verified_claims", "sparse")),
+        **dict.fromkeys(("verified_claims", "sparse", "hidden")),
     }
     assert (parking["retrieved"], broken["answer"], broken["cost_usd"]) == (0, None, None)
     assert empty.sql("SELECT rank, source_id, text FROM retrievals") == [

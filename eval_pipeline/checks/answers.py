@@ -38,6 +38,33 @@ def declines(attempt: Attempt) -> bool:
     return abstains(attempt.answer) if told is None else told
 
 
+class AnswerGiven(Check):
+    """The answer gives the expected one, whatever else it says: 1, 0.5 for a part of it, or 0.
+
+    It compares words, numbers and names, offline. A short expected answer must be there whole.
+    """
+
+    type: Literal["answer_given"] = "answer_given"
+    threshold: Number | None = 1.0
+
+    needs: ClassVar[str | None] = "expected_answer"
+    reading: ClassVar[Set[Reading]] = {"labels", "answer", "abstained"}
+
+    def lacks(self, case: Case) -> str | None:
+        """The expected answer of an unanswerable case is a refusal, which has many wordings."""
+        return self.needs if case.has_answer is False else super().lacks(case)
+
+    def score(self, attempt: Attempt) -> Outcome:
+        from eval_pipeline.judges.offline.expected import given
+
+        question, expected = attempt.case.question, attempt.case.expected_answer or ""
+        if attempt.answer.strip() == expected:
+            return Outcome(1.0)
+        if declines(attempt):
+            return Outcome(1.0) if abstains(expected) else Outcome(0.0, "declined to answer")
+        return Outcome(*given(question, expected, attempt.uncited_answer))
+
+
 class Abstention(PassOrFail):
     """The answer declines exactly when the case has `answerable: false` or `expected_sources: []`.
 

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -29,6 +29,8 @@ class CaseFile(NamedTuple):
     """The fields that have a value in some row."""
     places: dict[str, str]
     """By case."""
+    unread: Sequence[str] = ()
+    """The columns that are no field."""
 
     @property
     def fields(self) -> set[str]:
@@ -76,7 +78,7 @@ def read_cases(
         _notice_lost_documents(list(cases.values()), set(documents), former, renamed)
     filled = {field for entry in found.entries for field in entry.fields}
     relabelled = [case.relabelled(renamed) for case in cases.values()]
-    return CaseFile(relabelled, found.columns, filled, places)
+    return CaseFile(relabelled, found.columns, filled, places, found.unread)
 
 
 def _line_number(problem: str) -> int:

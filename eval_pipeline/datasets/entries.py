@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -52,6 +52,8 @@ class Entries(NamedTuple):
     columns: dict[str, str]
     """The file's column for each field that it has."""
     dialect: Dialect
+    unread: Sequence[str] = ()
+    """Its other columns."""
 
     @property
     def fields(self) -> set[str]:
@@ -85,7 +87,7 @@ def read_entries(source: Source, documents: Collection[str], problems: list[str]
         except InputError as error:
             problems += error.problems
     found = {field: name for layout in layouts.values() for field, name in (layout or {}).items()}
-    return Entries(entries, found, dialect)
+    return Entries(entries, found, dialect, unknown)
 
 
 def _columns(rows: list[Row]) -> list[str]:

@@ -27,6 +27,7 @@ def result_fields(result: Result) -> dict[str, Any]:
         "checks": [asdict(check) for check in comparison.checks],
         "regressions": [_entry(row._asdict()) for row in comparison.regressions],
         "unjudged": comparison.unjudged,
+        "caveats": comparison.caveats,
         "alpha": comparison.alpha,
         "samples": comparison.samples,
         "suspects": [

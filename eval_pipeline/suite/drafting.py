@@ -8,8 +8,9 @@ import yaml
 from pydantic import TypeAdapter, ValidationError
 
 from eval_pipeline import notices
+from eval_pipeline.checks.catalogue import parse_check
 from eval_pipeline.datasets.case_files import CaseFile, read_cases
-from eval_pipeline.datasets.columns import Columns, normalised
+from eval_pipeline.datasets.columns import REPLY_FIELDS, Columns, normalised
 from eval_pipeline.datasets.corpus import read_corpus
 from eval_pipeline.datasets.entries import Source
 from eval_pipeline.errors import InputError, counted
@@ -18,6 +19,16 @@ from eval_pipeline.options import portable_path
 from eval_pipeline.suite.loading import parse_suite
 
 _RETRIEVAL = {"retrieved", "retrieved_texts"}
+_OF_USE = re.compile(
+    r"""(?:^|_)(?: (?:date)?time(?:stamp)?|ts|(?:created|asked|sent|logged|answered)(?=_at)
+    | session|conversation|thread|trace|request|message|user|model|llm|bot|latency|duration|ms
+    | elapsed|seconds|token|cost|rating|feedback|thumb|vote|helpful|confidence )s?(?:_|$)""",
+    re.VERBOSE,
+)
+_OF_A_LOG = re.compile(
+    r"log(?<![a-z]log)s?(?![a-z])|chatlog|(?:^|_)(?:history|chat|conversation|trace|transcript"
+    r"|output|prediction|response|result|run|prod|production)s?(?![a-z])"
+)
 _MODEL_IMPORT = re.compile(
     r"^\s*(?:from|import)\s+(?:anthropic|openai|ollama|litellm|cohere|mistralai|google\.gen\w*ai"
     r"|langchain\w*|llama_index\.llms)\b",
@@ -48,16 +59,21 @@ def draft_suite(
             raise InputError(f"--corpus {corpus}: there is no such folder.")
         ids = [document.id for document in read_corpus(corpus)] if corpus else None
         file = _read(Source(cases, chosen), qrels, ids)
-        # With something else to ask, a lone column of answers holds the right ones.
-        labels_only = not file.filled & {"expected_answer", *_RETRIEVAL} and (corpus or call)
-        if (
-            labels_only
-            and "answer" in file.filled
-            and normalised(file.columns.get("answer", "")) == "answer"
-        ):
-            chosen["expected_answer"] = file.columns["answer"]
-            file = _read(Source(cases, chosen), qrels, ids)
-            noticed.append("The answer column is taken to hold the expected answers.")
+        # With something else to ask, a lone column of answers may hold the right ones.
+        if (corpus or call) and "answer" not in chosen and _has_lone_answers(file):
+            column = file.columns["answer"]
+            if sign := _sign_of_a_log(file, cases):
+                noticed.append(
+                    f"{shown(cases)} looks like a log, by {sign}, so its answers are not taken for "
+                    f"the right ones. If they are, add --column expected_answer={column}."
+                )
+            else:
+                chosen["expected_answer"] = column
+                file = _read(Source(cases, chosen), qrels, ids)
+                noticed.append(
+                    "The answer column is taken to hold the expected answers. If it is a log of "
+                    f"what your system said, add --column answer={column}."
+                )
 
     target = _target(file, cases, call, corpus, folder)
     if sampled := bool(call) and _calls_a_model(Path(str(call).rpartition(":")[0])):
@@ -79,6 +95,20 @@ def draft_suite(
     )
     remarks = [f"\nFound {found}. {_WHAT_ANSWERS[target['type']]}", *noticed]
     return Draft(f"# Paths are relative to this file.\n{text}", remarks)
+
+
+def _has_lone_answers(file: CaseFile) -> bool:
+    named = "answer" in file.filled and normalised(file.columns["answer"]) == "answer"
+    return named and "expected_answer" not in file.filled
+
+
+def _sign_of_a_log(file: CaseFile, path: Path) -> str | None:
+    """A log tells when an answer was given, to whom, by what, from what, or how it was taken."""
+    of_replies = [file.columns[f] for f in REPLY_FIELDS if f in file.filled and f != "answer"]
+    of_use = [column for column in file.unread if _OF_USE.search(normalised(column))]
+    if columns := [*of_replies, *of_use]:
+        return f'its column "{columns[0]}"'
+    return "its name" if _OF_A_LOG.search(normalised(path.stem)) else None
 
 
 def _calls_a_model(file: Path) -> bool:
@@ -123,22 +153,29 @@ def _target(
 
 
 def _checks(file: CaseFile, target: str, corpus: Path | None) -> list[Any]:
+    """Each check for which the target gives something to read, and some case has the labels."""
     cases = [case for case in file.cases if not case.suspended]
     live = target != "recorded"
-    answers = live or "answer" in file.filled
-    checks: list[Any] = []
-    if any(case.relevant for case in cases) and (live or "retrieved" in file.filled):
-        checks += ["recall@3", "mrr@3"]
-    if answers and any(case.expected_answer for case in cases):
-        checks.append("answer_f1")
-    if answers and any(case.has_answer is not None for case in cases):
-        checks.append("abstention")
-    if answers and (
-        live or "retrieved_texts" in file.filled or (corpus and "retrieved" in file.filled)
-    ):
-        checks.append("faithfulness")
-    elif answers and any(case.context for case in cases):
-        checks.append({"type": "faithfulness", "against": "declared"})
+    answers, ids = (live or field in file.filled for field in ("answer", "retrieved"))
+    passages = live or "retrieved_texts" in file.filled or (ids and bool(corpus))
+
+    def labelled(check: str) -> bool:
+        return not all(map(parse_check(check).lacks, cases))
+
+    offered = {
+        **dict.fromkeys(("recall@3", "mrr@3"), ids),
+        "context_sufficiency": passages,
+        **dict.fromkeys(("answer_given", "required_facts", "answer_f1", "abstention"), answers),
+        "citation_recall": answers and any(case.expected_citations for case in cases),
+        "faithfulness": answers and passages,
+    }
+    checks: list[Any] = [check for check, read in offered.items() if read and labelled(check)]
+    if answers and any(case.context for case in cases):
+        name = {"name": "faithfulness_to_labels"} if "faithfulness" in checks else {}
+        checks.append({"type": "faithfulness", **name, "against": "declared"})
+    right = [check for check in ("answer_given", "required_facts", "abstention") if check in checks]
+    if right and any(case.expected_class for case in cases):
+        checks.append({"type": "classifier", "over": right[0]})
     # With no labels and no sources, an empty answer is all that can be caught.
     if not checks or (target == "python" and checks == ["faithfulness"]):
         checks.append({"type": "length", "minimum": 1})

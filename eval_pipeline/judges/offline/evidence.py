@@ -94,6 +94,12 @@ class Evidence:
         self.subject = frozenset(() if _YES_OR_NO.search(question) else Sentence.of(question).keys)
         """What the question takes for granted. One that asks yes or no takes nothing."""
 
+    @property
+    def tokens(self) -> list[Token]:
+        return [
+            t for each in self._passages for sentence in each.sentences for t in sentence.tokens
+        ]
+
     def has(self, form: str) -> bool:
         return any(form in passage.places for passage in self._passages)
 

@@ -38,12 +38,12 @@ def flipped_negation(claim: Sentence, near: Sequence[Sentence]) -> Claim | None:
 
 def _denies_otherwise(sentence: Sentence, at: int, other: Sentence) -> bool:
     """Whether a denial that the other sentence lacks stands close by: it has only moved."""
-    shared = {token.key for token in other.tokens if _denies(token)}
+    shared = {token.key for token in other.tokens if denies(token)}
     return any(
-        _denies(token) and token.key not in shared and token.clause == sentence.tokens[at].clause
+        denies(token) and token.key not in shared and token.clause == sentence.tokens[at].clause
         for token in sentence.tokens[max(0, at - SCOPE) : at + SCOPE + 1]
     )
 
 
-def _denies(token: Token) -> bool:
+def denies(token: Token) -> bool:
     return token.negated or token.key in IMPLIED_NEGATIONS

@@ -19,6 +19,7 @@ samples: 1 # Make it 3 once a model answers or judges.
 checks:
   - recall@3
   - mrr@3
+  - answer_given
   - answer_f1
   - abstention
   - {type: faithfulness, against: declared, threshold: 0.8}

@@ -1,0 +1,125 @@
+"""Whether an answer gives what the expected answer says.
+
+The score has three steps, and not a share of words, so that rewording alone seldom moves it.
+"""
+
+from collections.abc import Sequence
+from difflib import SequenceMatcher
+
+import regex
+
+from eval_pipeline.judges.offline.assertions import plain
+from eval_pipeline.judges.offline.evidence import Evidence, Sentence
+from eval_pipeline.judges.offline.negation import denies, flipped_negation
+from eval_pipeline.judges.offline.swaps import swapped
+from eval_pipeline.judges.offline.tokens import Token, spelled
+from eval_pipeline.judges.offline.vocabulary import LIGHT
+from eval_pipeline.text.sentences import sentences
+from eval_pipeline.text.words import holds
+
+GIVEN, IN_PART, NOT_GIVEN = 1.0, 0.5, 0.0
+SHORT = 4
+"""An expected answer with no more words than this, beyond the question's, needs them all."""
+CHARACTERS_IN_A_WORD = 2
+
+_YES_OR_NO = regex.compile(
+    r"""(?ix) \W* (?: (?P<yes> yes|true|ja|oui|sí|да|是的?|はい )
+      | no|false|nein|non|нет|不是?|否|いいえ ) \**(?: \ ?[,.!:;—–，。！、]|\ -\ |\s*$ )"""
+)
+
+
+def given(question: str, expected: str, answer: str) -> tuple[float, str | None]:
+    """The score, and what is amiss."""
+    wanted_word, said_word = _YES_OR_NO.match(expected), _YES_OR_NO.match(answer)
+    if wanted_word and said_word and bool(wanted_word["yes"]) != bool(said_word["yes"]):
+        return NOT_GIVEN, f'says "{_bare(said_word[0])}", not "{_bare(wanted_word[0])}"'
+    if wanted_word and not (expected := expected[wanted_word.end() :].strip()):
+        return (GIVEN, None) if said_word else (NOT_GIVEN, f'lacks "{_bare(wanted_word[0])}"')
+    claims = [Sentence.of(text) for text in sentences(plain(expected)) or [expected]]
+    if not any(claim.tokens for claim in claims):
+        there = holds(answer, expected) or expected in answer
+        return (GIVEN, None) if there else (NOT_GIVEN, f'lacks "{expected}"')
+    return _Reading(question, claims, answer).score()
+
+
+def _bare(opening: str) -> str:
+    return regex.sub(r"\W", "", opening)
+
+
+class _Reading:
+    def __init__(self, question: str, claims: list[Sentence], answer: str) -> None:
+        self._claims, self._evidence = claims, Evidence([answer], question)
+        self._said = self._evidence.tokens
+        asked, every = Sentence.of(question), [token for claim in claims for token in claim.tokens]
+        self._asks_what_is_not = _size(every) <= SHORT and any(map(denies, asked.tokens))
+        new = [token for token in every if token.key not in asked.keys] or every
+        self._wanted = [t for t in new if _is_particular(t) or t.key not in LIGHT] or new
+        self._lacking = [token for claim in claims for token in self._lacks(claim)]
+
+    def score(self) -> tuple[float, str | None]:
+        wanted, lacking = self._wanted, self._lacking
+        lacks = f'lacks "{spelled(lacking)}"'
+        if lacking and _size(wanted) <= SHORT:
+            return NOT_GIVEN, lacks
+        if reason := next(filter(None, map(self._contradiction, self._claims)), None):
+            return NOT_GIVEN, reason
+        most = _size(lacking) * 2 <= _size(wanted)
+        exact = not any(map(_is_particular, lacking))
+        if most and exact:
+            reason = next(filter(None, map(self._replacement, self._claims)), None)
+            return IN_PART if reason else GIVEN, reason
+        return IN_PART if most or (exact and any(map(_is_particular, wanted))) else NOT_GIVEN, lacks
+
+    def _lacks(self, claim: Sentence) -> list[Token]:
+        """A name must be there whole, and a number with no other unit than its own."""
+        absent, keys = self._evidence.lacks(claim), {token.key for token in self._said}
+        said = {(t.key, _unit(self._said, at)) for at, t in enumerate(self._said)}
+
+        def is_there(at: int, token: Token) -> bool:
+            if unit := _unit(claim.tokens, at):
+                return not said.isdisjoint([(token.key, unit), (token.key, None)])
+            whole = token.kind == "name" or (token.kind == "maybe_name" and token.key.isascii())
+            return token.key in keys if whole else token not in absent
+
+        wanted = set(self._wanted)
+        return [t for at, t in enumerate(claim.tokens) if t in wanted and not is_there(at, t)]
+
+    def _contradiction(self, claim: Sentence) -> str | None:
+        near = self._evidence.closest(claim)
+        used = self._evidence.drawn_on(claim, near)
+        found = swapped(claim, used, self._evidence)
+        if not (found or self._asks_what_is_not):
+            found = flipped_negation(claim, near)
+        return found and str(found.reason).removeprefix("the source ")
+
+    def _replacement(self, claim: Sentence) -> str | None:
+        """An answer that copies the expected one, but for one stretch, did not merely reword it."""
+        near = self._evidence.closest(claim)
+        if not (near and set(self._lacking) & set(claim.tokens)):
+            return None
+        ours, theirs = claim.tokens, near[0].tokens
+        first, second = ([token.form for token in row] for row in (ours, theirs))
+        edits = SequenceMatcher(None, first, second, autojunk=False).get_opcodes()
+        match [edit for edit in edits if edit[0] in ("replace", "delete")]:
+            case [("replace", start, end, their_start, their_end)]:
+                said = spelled(theirs[their_start:their_end][: 2 * (end - start)])
+                return f'says "{said}", not "{spelled(ours[start:end])}"'
+        return None
+
+
+def _is_particular(token: Token) -> bool:
+    return token.kind in ("number", "name")
+
+
+def _size(row: Sequence[Token]) -> float:
+    distinct = {token.key: token.kind for token in row}
+    return sum(1 / CHARACTERS_IN_A_WORD if kind == "character" else 1 for kind in distinct.values())
+
+
+def _unit(row: Sequence[Token], at: int) -> str | None:
+    """The currency before the number at that place, or the unit or currency after it."""
+    if row[at].kind != "number":
+        return None
+    before = [token for token in row[max(at - 1, 0) : at] if token.kind == "currency"]
+    after = [token for token in row[at + 1 : at + 2] if token.kind in ("unit", "currency")]
+    return next((token.key for token in (*before, *after) if token.clause == row[at].clause), None)
