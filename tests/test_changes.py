@@ -93,7 +93,8 @@ def test_a_baseline_can_leave_answers_out(starter):
     samples = [sample for line in lines for sample in line.get("samples", [])]
     assert len(samples) == 6 and not any("answer" in sample for sample in samples)
     starter.edit("corpus/returns.md", "30 days", "14 days")
-    assert "document:returns (edited) · faithfulness -0.200" in starter.cli("run").out
+    cause = "document:returns (edited) · answer_given -0.200, faithfulness -0.200"
+    assert cause in starter.cli("run").out
     assert "baseline's answer" not in starter.cli("show", "latest", "return-window").out
 
 

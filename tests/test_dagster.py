@@ -64,7 +64,7 @@ def test_a_suite_with_samples_has_confirmations_before_its_verdict(starter):
     starter.accept()
     starter.edit("corpus/returns.md", "30 days", "14 days")
     assert made(materialize())["confirmations"].metadata["cases"].value == 1
-    assert starter.column("SELECT case_id FROM regressions") == ["return-window"]
+    assert starter.column("SELECT case_id FROM regressions") == ["return-window"] * 2
 
 
 def test_data_versions_follow_content_in_a_long_lived_process(starter):
@@ -204,3 +204,28 @@ def test_each_step_can_run_in_a_process_of_its_own(sample, monkeypatch):
     )
     assert rows == [{"verdict": "pass", "whole": True}, {"verdict": "pass", "whole": False}]
     assert list((sample.root / ".evals/staging").iterdir()) == []
+
+
+@pytest.mark.integration
+def test_inputs_are_read_after_upstream_ran_in_another_process(starter, monkeypatch):
+    starter.accept()
+    source = """
+        import pathlib, time
+        import dagster as dg
+        import eval_pipeline
+
+        @dg.asset
+        def export():
+            time.sleep(8)  # Time enough for any step that does not wait.
+            page = pathlib.Path("corpus/returns.md")
+            page.write_text(page.read_text().replace("30 days", "14 days"))
+
+        ours = eval_pipeline.build_definitions("assets/suite.yaml", upstream=[export])
+        defs = dg.Definitions.merge(dg.Definitions(assets=[export]), ours)
+    """
+    starter.write("theirs.py", source)
+    monkeypatch.setenv("DAGSTER_HOME", str(starter.root))
+    command = [sys.executable, "-m", "dagster", "asset", "materialize", "-f", "theirs.py"]
+    done = subprocess.run([*command, "--select", "*"], capture_output=True, text=True)
+    assert done.returncode == 0 and "multiprocess executor" in done.stderr
+    assert starter.column("SELECT verdict FROM runs ORDER BY started_at") == ["pass", "regressed"]

@@ -38,7 +38,7 @@ def test_the_lineage_recipes(starter):
     starter.cli("run")
     recipes = blocks("docs/lineage.md", "sql")[0].split(";")[:-1]
     causes, edits, _, lowered, unread = map(starter.sql, recipes)
-    assert list(causes[0].values()) == ["faithfulness", "document:returns", "verified", -0.2, 1]
+    assert list(causes[1].values()) == ["faithfulness", "document:returns", "verified", -0.2, 1]
     assert [("within 14 days" in row["diff"]) for row in edits] == [True]
     assert [row["diff"] for row in lowered] == ["threshold 0.8 → 0.5"]
     assert [row["input"] for row in unread] == ["document:unread"]

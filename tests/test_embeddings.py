@@ -56,6 +56,24 @@ def test_an_embedding_of_ones_own_sees_each_text_once_until_its_code_changes(emp
     assert len(embedded()) == 4
 
 
+def test_a_module_that_an_embedding_imports_late_is_in_its_key(empty):
+    late = OWN.replace(
+        'return [float("dog" in text or "puppy" in text)',
+        "from kinds import DOGS\n        return [float(any(dog in text for dog in DOGS))",
+    )
+    empty.write("own.py", late)
+    empty.write("kinds.py", "DOGS = ['dog', 'puppy']")
+    pets(empty, "own.py:make")
+    empty.accept()
+    empty.write("embedded.log", "")
+    again = empty.cli("run", "--json")
+    assert (again.code, again.json["changes"], empty.read("embedded.log")) == (0, [], "")
+    empty.write("kinds.py", "DOGS = ['puppy', 'Invoices']")
+    done = empty.cli("run", "--json")
+    assert (done.code, done.json["metrics"]) == (1, {"recall@1": 0})
+    assert [change["input"] for change in done.json["changes"]] == ["file:kinds.py"]
+
+
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [

@@ -155,6 +155,77 @@ def test_a_disk_that_fills_at_any_write_loses_nothing(empty, store, monkeypatch)
     assert empty.cli("run").code == 0
 
 
+def test_a_run_that_is_killed_just_after_its_commit_is_whole(empty, store):
+    empty.edit("cases.jsonl", '"answer": "a"', '"answer": ""')
+    script = """if True:
+        import os
+        from eval_pipeline.cli.main import main
+        from eval_pipeline.store.store import Store
+        commit = Store.commit
+        Store.commit = lambda *all, **named: (commit(*all, **named), os.kill(os.getpid(), 9))
+        main(["run"])
+    """
+    assert subprocess.run([sys.executable, "-c", script]).returncode == -signal.SIGKILL
+    assert totals(store) == (2, 4)
+    assert "file:cases.jsonl" in empty.cli("report", "--format", "md").out
+    assert [empty.cli(command).code for command in ("compare", "explain", "run")] == [1, 0, 1]
+
+
+def test_prune_spares_a_run_that_is_stored_and_still_in_flight(empty, store, monkeypatch):
+    commit, told = Store.commit, []
+
+    def commit_and_be_overtaken(*arguments, **options):
+        monkeypatch.setattr(Store, "commit", commit)
+        record = commit(*arguments, **options)
+        add_runs(store, 1, days_ago=-1)
+        told.append(empty.spawn("prune", "--keep", "1").communicate()[0])
+        return record
+
+    monkeypatch.setattr(Store, "commit", commit_and_be_overtaken)
+    done = empty.cli("run", "--json", "--output", "out")
+    assert done.code == 0 and "Dropped 0 runs" in told[0]
+    assert "Dropped 1 run," in empty.cli("prune", "--keep", 1).out
+
+
+@pytest.mark.own_instance
+@pytest.mark.parametrize("command", [["run"], ["prune", "--keep", "1"]])
+def test_a_damaged_dagster_instance_is_set_aside(empty, store, command):
+    file = store.root / "dagster/history/runs.db"
+    file.write_bytes(file.read_bytes()[: file.stat().st_size // 2])
+    done = empty.cli(*command)
+    assert done.code == 0 and "Dagster's history was damaged" in done.err
+    assert len([*store.root.glob("dagster.damaged-*/history/runs.db")]) == 1
+    assert totals(store)[0] == 1 + (command == ["run"])
+
+
+@pytest.mark.integration
+def test_a_read_only_store_can_be_read_in_every_way(starter):
+    first = starter.accept()
+    second = starter.cli("run", "--json").json["run_id"]
+    starter.edit("corpus/returns.md", "30 days", "14 days")
+    starter.cli("run")
+    add_runs(Store(starter.root / ".evals"), 10)  # Enough for a query to pack.
+    subprocess.run(["chmod", "-R", "a-w", ".evals"], check=True)
+    as_a_user = ["setpriv", "--bounding-set=-dac_override"] if os.getuid() == 0 else []
+
+    def command(code, *arguments):
+        program = [*as_a_user, sys.executable, "-m", "eval_pipeline", *arguments]
+        done = subprocess.run(program, capture_output=True, text=True)
+        assert done.returncode == code and "Traceback" not in done.stderr, done.stderr
+        return done.stdout + done.stderr
+
+    assert "the store is read-only" in command(64, "run")
+    assert "the store is read-only" in command(64, "prune", "--keep", "1")
+    assert "13" in command(0, "sql", "SELECT count(*) FROM runs")
+    assert first[:8] in command(0, "history", "--limit", "20")
+    assert "14 days" in command(0, "show", "latest", "return-window")
+    for against in ("baseline", second):
+        assert "document:returns" in command(1, "compare", "--against", against)
+        assert "verified" in command(0, "explain", "--against", against)
+        assert "14 days" in command(0, "report", "--format", "html", "--against", against)
+    subprocess.run(["chmod", "-R", "u+w", ".evals"], check=True)
+
+
 def test_prune_by_age_and_count_keeps_what_either_keeps(empty, store):
     add_runs(store, 3, days_ago=10)
     add_runs(store, 3, days_ago=40)

@@ -153,7 +153,7 @@ def test_overall_gives_up_the_weight_of_a_skip_and_not_of_an_error(empty):
 
 def test_overall_follows_its_parts_through_replays_and_no_judge(starter):
     overall = "  - {type: overall, weights: {recall@3: 1, faithfulness: 1}, floor: 0.5}\n"
-    starter.edit("assets/suite.yaml", "checks:\n", f"checks:\n{overall}")
+    starter.edit("assets/suite.yaml", "  - answer_given\n", overall)
     starter.accept()
     starter.edit("corpus/returns.md", "30 days", "14 days")
     assert causes(starter.explained(), "overall") == {("document:returns", "verified"): -0.1}

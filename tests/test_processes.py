@@ -3,9 +3,11 @@
 import json
 import os
 import signal
+import subprocess
+import sys
 
 import pytest
-from projects import wait_for
+from projects import alive_in_session, wait_for
 
 from eval_pipeline.dag.instance import project_instance
 from eval_pipeline.store.store import Store
@@ -85,3 +87,48 @@ def test_a_closed_pipe_is_not_mistaken_for_a_verdict(sample):
     process = sample.spawn("sql", "FROM range(1000)")
     process.stdout.close()
     assert process.wait(timeout=60) == 141
+
+
+HOSTILE = {
+    "exits": ("def answer(q): os._exit(0)", 2),
+    "crashes": ("def answer(q): os.kill(os.getpid(), signal.SIGSEGV)", 2),
+    "becomes another program": ("def answer(q): os.execvp('true', ['true'])", 2),
+    "exits at exit": ("atexit.register(os._exit, 0)\ndef answer(q): return 'wrong'", 1),
+    "prints": ("atexit.register(print, 'sent')\ndef answer(q): return os.system('echo') or q", 0),
+    "leaves a thread": (
+        "pool = ThreadPoolExecutor()\ndef answer(q): return pool.submit(time.sleep, 600).result()",
+        2,
+    ),
+}
+
+
+def accept_and_become(project, code):
+    imports = "import atexit, os, signal, time\nfrom concurrent.futures import ThreadPoolExecutor\n"
+    project.write("app.py", "def answer(q): return q")
+    target = {"type": "python", "call": "app.py:answer", "timeout": 2, "retries": 0}
+    project.suite(target, ["right", "all right"], [{"type": "contains", "needle": "right"}])
+    project.accept()
+    project.write("app.py", imports + code)
+
+
+@pytest.mark.integration
+@pytest.mark.parametrize(
+    ("kind", "shards"),
+    [*((kind, 1) for kind in HOSTILE), ("exits", 2), ("prints", 2), ("leaves a thread", 2)],
+)
+def test_the_target_has_no_say_in_the_exit_code_the_json_or_the_end(empty, kind, shards):
+    code, expected = HOSTILE[kind]
+    accept_and_become(empty, code)
+    process = empty.spawn("run", "--json", "--set", f"shards={shards}", start_new_session=True)
+    out, err = process.communicate(timeout=150)
+    assert process.returncode == expected, err
+    assert json.loads(out)["verdict"] if out else "result" in err or "shard" in err
+    wait_for(lambda: not alive_in_session(process.pid), 30)
+
+
+@pytest.mark.integration
+def test_a_target_that_ends_the_callers_process_does_not_pass(empty):
+    accept_and_become(empty, HOSTILE["exits"][0])
+    program = "import eval_pipeline; raise SystemExit(eval_pipeline.run().exit_code)"
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert done.returncode == 2 and "os._exit" in done.stderr

@@ -73,6 +73,39 @@ def test_a_new_error_is_not_excused(branch):
 
 
 @pytest.mark.integration
+@pytest.mark.parametrize(
+    ("without", "said", "drifted"),
+    [
+        ("[]", "it retrieved nothing", False),
+        ("1 / 0", "none of its cases could be scored", False),
+        ("['x'] if q == 'a' else [q]", "no page, setting or file differs", False),
+        ("['x'] if q == 'a' else [q]", "ran without local.db, which git does not track", True),
+    ],
+)
+def test_a_ref_that_is_broken_in_its_worktree_does_not_stand_in(empty, without, said, drifted):
+    app = f"""
+        import os
+        LOST = ""
+        def answer(q):
+            found = [q] if os.path.exists("local.db") else {without}
+            return {{"retrieved": ["x"] if q == LOST else found}}
+    """
+    empty.git("init", "--initial-branch", "main")
+    empty.write("app.py", app)
+    empty.write("local.db", "")
+    empty.write(".gitignore", "local.db")
+    cases = [{"id": id, "question": id, "expected_sources": [id]} for id in "abcde"]
+    empty.suite({"type": "python", "call": "app.py:answer", "retries": 0}, cases, ["recall@3"])
+    empty.accept()
+    if drifted:
+        empty.edit("app.py", "import os", "import os.path")
+    commit(empty)
+    empty.edit("app.py", 'LOST = ""', 'LOST = "a"')
+    code, found, _ = gate(empty)
+    assert (code, found["against"]) == (1, None) and said in found["notes"][0]
+
+
+@pytest.mark.integration
 def test_a_change_is_accepted_by_promoting_what_ci_wrote(branch):
     branch.cli("run", "--output", "errored")
     assert "it has errors" in branch.cli("promote", "--from", "errored").err

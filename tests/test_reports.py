@@ -48,20 +48,39 @@ def test_every_format_tells_of_a_regression(starter):
         (r["case_id"], r["check_name"], "" if r["score"] is None else str(r["score"]))
         for r in scores
     }
-    [worse] = [row for row in table if row["state"] == "regressed"]
-    assert "14 days" in worse["answer"] and "30 days" in worse["baseline_answer"]
+    worse = [row for row in table if row["state"] == "regressed"]
+    assert [row["check_name"] for row in worse] == ["answer_given", "faithfulness"]
+    assert all("14 days" in row["answer"] and "30 days" in row["baseline_answer"] for row in worse)
 
     root = ET.fromstring(report(starter, "junit"))
     assert [t.attrib for t in root.iterfind(".//failure/..")] == [
-        {"classname": "starter.faithfulness", "name": "return-window"}
+        {"classname": f"starter.{row['check_name']}", "name": "return-window"} for row in worse
     ]
-    assert (root.get("failures"), root.get("errors")) == ("1", "0")
+    assert (root.get("failures"), root.get("errors")) == ("2", "0")
 
     assert "no baseline" not in report(starter, "md", first, "--against", "latest")
     starter.cli("promote")
     assert "document:returns" in report(starter, "md")
     assert starter.cli("report", "--out", "r.pdf").code == 64
     assert starter.cli("report", "--format", "md", "--out", "out").code == 64
+
+
+def test_every_format_names_a_page_that_is_no_longer_found(empty):
+    def case(at):
+        page = "a<b" if at < 3 else "other"
+        return {"id": f"c{at}", "expected_sources": [page], "retrieved": [page]}
+
+    empty.suite({"type": "recorded"}, map(case, range(200)), ["recall@3"])
+    empty.accept()
+    empty.edit("cases.jsonl", '"retrieved": ["a<b"]', '"retrieved": ["other"]')
+    done = empty.cli("run")
+    assert done.code == 1 and "page a<b · recall@3 · no longer found (1.00 → 0.00)" in done.out
+    assert empty.sql("SELECT kind, page FROM regressions") == [{"kind": "page", "page": "a<b"}]
+    assert json.loads(report(empty, "json"))["regressions"][0]["page"] == "a<b"
+    assert "<bdi>a&lt;b</bdi>" in report(empty, "html") and "no longer found" in report(empty, "md")
+    [failure] = ET.fromstring(report(empty, "junit")).iterfind(".//failure")
+    assert "page a<b" in failure.get("message")
+    assert empty.cli("compare").code == 1
 
 
 def test_the_baseline_alone_gives_every_format(sample):

@@ -95,7 +95,7 @@ def test_a_deleted_case_is_named_and_unjudged(sample):
 
 def test_a_candidate_that_refuses_everything_does_not_pass(starter):
     checks = ("--set", "checks=[faithfulness]")
-    starter.edit("assets/suite.yaml", "  - answer_f1\n  - abstention\n", "")
+    starter.edit("assets/suite.yaml", "  - answer_given\n  - answer_f1\n  - abstention\n", "")
     starter.accept()
     starter.use_model('return "The handbook does not cover that."')
     done = starter.cli("run")

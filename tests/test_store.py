@@ -67,7 +67,9 @@ def test_later_comparisons_are_kept_once_per_pair(starter):
     third = starter.cli("run", "--json").json["run_id"]
     for against in ("baseline", second[:8], second):
         assert starter.cli("compare", "--against", against).code == 1
-    rows = starter.sql("SELECT run_id, baseline_run_id FROM regressions WHERE kind = 'flip'")
+    rows = starter.sql(
+        "SELECT run_id, baseline_run_id FROM regressions WHERE check_name = 'faithfulness'"
+    )
     assert [tuple(row.values()) for row in rows] == [(third, first), (third, second)]
 
 
