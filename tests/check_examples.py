@@ -121,7 +121,7 @@ EXAMPLES = [
     ("levenshtein", like("A pass costs five pounds"), 0.96, like("A pass costs"), 0.48),
     (
         "answer_given",
-        like("At present it costs £5 for a pass."),
+        like("At present it costs 5 pounds for a pass."),
         1,
         like("A pass costs six pounds."),
         0,

@@ -220,8 +220,10 @@ def test_inputs_are_read_after_upstream_ran_in_another_process(starter, monkeypa
             page = pathlib.Path("corpus/returns.md")
             page.write_text(page.read_text().replace("30 days", "14 days"))
 
-        ours = eval_pipeline.build_definitions("assets/suite.yaml", upstream=[export])
-        defs = dg.Definitions.merge(dg.Definitions(assets=[export]), ours)
+        defs = dg.Definitions.merge(
+            dg.Definitions(assets=[export]),
+            eval_pipeline.build_definitions("assets/suite.yaml", upstream=[export]),
+        )
     """
     starter.write("theirs.py", source)
     monkeypatch.setenv("DAGSTER_HOME", str(starter.root))

@@ -190,12 +190,13 @@ def test_prune_spares_a_run_that_is_stored_and_still_in_flight(empty, store, mon
 @pytest.mark.own_instance
 @pytest.mark.parametrize("command", [["run"], ["prune", "--keep", "1"]])
 def test_a_damaged_dagster_instance_is_set_aside(empty, store, command):
+    add_runs(store, 1)
     file = store.root / "dagster/history/runs.db"
     file.write_bytes(file.read_bytes()[: file.stat().st_size // 2])
     done = empty.cli(*command)
     assert done.code == 0 and "Dagster's history was damaged" in done.err
     assert len([*store.root.glob("dagster.damaged-*/history/runs.db")]) == 1
-    assert totals(store)[0] == 1 + (command == ["run"])
+    assert totals(store)[0] == (3 if command == ["run"] else 1)
 
 
 @pytest.mark.integration
