@@ -87,7 +87,7 @@ class System:
             try:
                 reply = self._ask(case["question"])
             except ConnectionError as error:
-                return {"id": case["id"], "error": str(error)}
+                return {"id": case["id"], "answer": None, "error": str(error)}
             return {"id": case["id"], **reply}
 
         self.project.write_lines("log.jsonl", map(row, self._cases))
