@@ -97,6 +97,18 @@ def test_a_logs_answers_are_not_taken_for_the_truth(tmp_path, file, more, column
     draft = draft_suite(tmp_path, None, cases, f"{tmp_path}/app.py:answer", columns)
     assert ("answer_given" in names(yaml.safe_load(draft.text))) == is_truth
     assert any("--column" in remark for remark in draft.remarks) != bool(columns)
+    assert any("a wrong answer may pass" in remark for remark in draft.remarks) != is_truth
+
+
+def test_a_log_without_passages_is_held_to_the_pages_that_its_cases_expect(empty):
+    empty.write("docs/a.md", "The shop opens at 9.")
+    empty.write("log.csv", "question,answer,expected_sources\nWhen?,The shop opens at 9.,a")
+    empty.cli("init", "--cases", "log.csv", "--corpus", "docs")
+    empty.accept()
+    empty.edit("log.csv", "9", "11")
+    assert [row["check"] for row in empty.cli("run", "--json").json["regressions"]] == [
+        "faithfulness"
+    ]
 
 
 def test_the_first_suite_fails_one_altered_fact_among_many(empty):

@@ -78,6 +78,11 @@ def draft_suite(
     target = _target(file, cases, call, corpus, folder)
     if sampled := bool(call) and _calls_a_model(Path(str(call).rpartition(":")[0])):
         noticed.append("That code seems to call a model, whose answers vary, so samples is 3.")
+    if not any(case.expected_answer or case.required_facts for case in file.cases):
+        noticed.append(
+            "No case has an expected_answer, so a wrong answer may pass. Once they have one, "
+            "add answer_given to the checks."
+        )
     paths = {"corpus": corpus, "cases": cases, "qrels": qrels}
     data = {
         "name": re.sub(r"\W+", "-", cases.stem).strip("-")[:60] or "suite",
@@ -170,7 +175,8 @@ def _checks(file: CaseFile, target: str, corpus: Path | None) -> list[Any]:
         "faithfulness": answers and passages,
     }
     checks: list[Any] = [check for check, read in offered.items() if read and labelled(check)]
-    if answers and any(case.context for case in cases):
+    pages_only = corpus and not passages and any(case.relevant for case in cases)
+    if answers and (pages_only or any(case.context for case in cases)):
         name = {"name": "faithfulness_to_labels"} if "faithfulness" in checks else {}
         checks.append({"type": "faithfulness", **name, "against": "declared"})
     right = [check for check in ("answer_given", "required_facts", "abstention") if check in checks]
