@@ -56,6 +56,28 @@ def test_an_embedding_of_ones_own_sees_each_text_once_until_its_code_changes(emp
     assert len(embedded()) == 4
 
 
+@pytest.mark.parametrize("when", ["on import", "on use"])
+def test_a_file_that_an_embedding_reads_is_in_its_key(empty, when):
+    read = "open('dogs.txt').read().split()"
+    dogs = read if when == "on use" else "DOGS"
+    own = OWN.replace('"dog" in text or "puppy" in text', f"any(dog in text for dog in {dogs})")
+    empty.write("own.py", f"{own}\nopen('.env').read()\nDOGS = {read if dogs == 'DOGS' else []}")
+    empty.write("dogs.txt", "dog puppy")
+    empty.write(".env", "")
+    pets(empty, "own.py:make")
+    empty.accept()
+    empty.write("embedded.log", "")
+    empty.write(".env", "MODE=test")
+    again = empty.cli("run", "--json")
+    assert (again.code, again.json["changes"], empty.read("embedded.log")) == (0, [], "")
+    empty.write("dogs.txt", "puppy Invoices")
+    done = empty.cli("run", "--json")
+    assert (done.code, [change["input"] for change in done.json["changes"]]) == (
+        1,
+        ["file:dogs.txt"],
+    )
+
+
 def test_a_module_that_an_embedding_imports_late_is_in_its_key(empty):
     late = OWN.replace(
         'return [float("dog" in text or "puppy" in text)',

@@ -189,3 +189,22 @@ def test_overall_is_made_again_from_the_baselines_scores_alone(empty):
     shutil.rmtree(empty.root / ".evals")
     done = empty.cli("run", "--no-judge", "--json")
     assert done.code == 0 and done.json["checks"][-1]["baseline"] == 1
+
+
+@pytest.mark.parametrize("answer", ["It is a.", "It was b."])
+@pytest.mark.parametrize(
+    ("own", "suites"),
+    [
+        (cases(a=[needle("is a")]), [needle("It")]),
+        (cases(a=[needle("It"), needle("is a")]), []),
+        (cases(new=[needle("It", gate="off")], a=[needle("is a")]), []),
+    ],
+)
+def test_a_check_that_gets_another_number_does_not_leave_the_gate(empty, own, suites, answer):
+    empty.suite(RECORDED, cases(a=[needle("is a")]), [])
+    empty.accept()
+    empty.suite(RECORDED, [case | {"answer": answer} for case in own], suites)
+    done = empty.cli("run")
+    assert (done.code, "under another number" in done.out) == (
+        (0, False) if answer == "It is a." else (2, True)
+    )

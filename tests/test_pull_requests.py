@@ -55,6 +55,7 @@ def test_only_the_difference_gates(branch):
         "1 case already errored in main: b.",
         "Under its floor, as it already is in main: contains.",
     ]
+    assert found["caveats"][-1] == "Worse than the baseline, as main is: contains."
     know(branch, a="no", c="no")
     code, found, worse = gate(branch)
     assert (code, worse) == (1, [None, "c"])
@@ -70,6 +71,34 @@ def test_a_new_error_is_not_excused(branch):
     know(branch, a="no", b="yes")
     code, found, _ = gate(branch)
     assert code == 2 and "1 case errored (c)" in found["unjudged"][0]
+
+
+@pytest.mark.integration
+@pytest.mark.parametrize(("answer", "code"), [("yes", 0), ("no", 2)])
+def test_an_error_of_the_ref_excuses_no_wrong_answer(branch, answer, code):
+    know(branch, a="no", b=answer, c="yes")
+    assert gate(branch)[0] == code
+
+
+@pytest.mark.integration
+@pytest.mark.parametrize(("edited", "against"), [("a", "main"), ("b", None)])
+def test_an_edit_of_another_page_does_not_account_for_the_refs_loss(
+    empty, tmp_path_factory, edited, against
+):
+    (index := tmp_path_factory.mktemp("outside") / "index").write_text("a b")
+    empty.git("init", "--initial-branch", "main")
+    found = f"[q if q in open({str(index)!r}).read() else 'c']"
+    empty.write("app.py", f"def answer(q): return {{'retrieved': {found}}}")
+    for page in "abc":
+        empty.write(f"docs/{page}.md", f"About {page}.")
+    cases = [{"id": id, "question": id, "expected_sources": [id]} for id in "ab"]
+    empty.suite({"call": "app.py:answer"}, cases, ["recall@3"], corpus="docs")
+    empty.accept()
+    empty.write(f"docs/{edited}.md", "Edited.")
+    commit(empty)
+    index.write_text("b")
+    code, result, _ = gate(empty)
+    assert (code, result["against"]) == (0 if against else 1, against)
 
 
 @pytest.mark.integration

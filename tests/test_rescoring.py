@@ -172,3 +172,60 @@ def test_taking_a_label_away_does_not_take_its_case_out_of_sight(empty):
     empty.edit("cases.jsonl", '["Yes"]', "[]")
     done = empty.cli("run")
     assert done.code == 2 and "no longer scores 1 case (Yes?)" in done.out
+
+
+def says(project, text):
+    project.write("app.py", f"def answer(q): return {{'answer': {text!r}, 'retrieved': ['fares']}}")
+
+
+def fares(project, label, check="answer_given"):
+    project.write("docs/fares.md", "A day pass costs £5. Buy it at any statoin.")
+    project.write("docs/news.md", "Line 4 is closed.")
+    case = {"id": "fare", "question": "Day pass?", "expected_sources": "fares"}
+    project.suite({"call": "app.py:answer"}, [case | label], [check], corpus="docs")
+    says(project, "A day pass costs £5.")
+    project.accept()
+
+
+def test_a_wrong_label_that_is_mended_beside_a_page_hides_no_broken_answer(empty):
+    fares(empty, {"expected_answer": "£50"})
+    empty.edit("cases.jsonl", "50", "5")
+    empty.edit("docs/fares.md", "statoin", "station")
+    assert empty.cli("run").code == 0
+    says(empty, "A day pass costs £9.")
+    assert [empty.cli(command).code for command in ("run", "compare")] == [1, 1]
+
+
+@pytest.mark.parametrize(
+    ("page", "text", "code"),
+    [
+        ("prices", "From January a day pass costs £6.", 1),
+        ("news", "Line 4 is closed. A day pass is now £6.", 1),
+        ("news", "Line 4 is open.", 0),
+    ],
+)
+def test_a_label_may_follow_a_page_that_its_case_does_not_name(empty, page, text, code):
+    fares(empty, {"expected_answer": "£5"})
+    empty.edit("cases.jsonl", '5"', '6"')
+    empty.write(f"docs/{page}.md", text)
+    done = empty.cli("run", "--json")
+    assert done.code == code
+    assert done.json["caveats"] == ["Failed in both runs by new labels or checks: 1 case."][code:]
+
+
+@pytest.mark.parametrize(
+    ("kind", "before", "after"), [("contains", "£", "€"), ("not_contains", "$", "£")]
+)
+def test_a_check_may_follow_the_pages_too(empty, kind, before, after):
+    fares(empty, {}, {"type": kind, "needle": before})
+    flags = "--set", f"checks.{kind}.needle={after}"
+    assert empty.cli("run", *flags).code == 0
+    empty.edit("docs/fares.md", "£", "€")
+    done = empty.cli("run", *flags)
+    assert done.code == 1 and "keeps its own scores for 1 case" in done.out
+
+
+def test_a_rescored_run_always_says_whose_answers_it_has(empty):
+    fares(empty, {"expected_answer": "£5"})
+    for command in (["run", "--rescore", "baseline"], ["compare"]):
+        assert "It tests the system of run" in empty.cli(*command, "--json").json["caveats"][0]

@@ -110,3 +110,26 @@ def test_results_do_not_depend_on_the_order_in_which_cases_finish(empty):
     assert empty.cli("run").code == 0
     for query in ("answer FROM answers", "source_id FROM retrievals", "case_id FROM scores"):
         assert empty.column(f"SELECT {query}") == list("012345")
+
+
+@pytest.mark.parametrize(
+    ("change", "code"), [("KEY", 0), ("TENANT", 64), ("URL", 64), ("header", 64)]
+)
+def test_a_new_key_may_resume_but_another_service_may_not(empty, server, monkeypatch, change, code):
+    values = {"URL": f"{server.url}/blue", "KEY": "key-of-monday", "TENANT": "north-region"}
+    for name, value in values.items():
+        monkeypatch.setenv(name, value)
+    headers = {"Authorization": "Bearer ${KEY}", "X-Tenant": "${TENANT}", "X-Model": "large"}
+    target = {"type": "http", "url": "${URL}/{{id}}", "headers": headers, "answer": "answer"}
+    empty.suite(target | {"retries": 0}, ["a", "b"])
+    well = server.reply
+    server.reply = lambda request: (503, b"", {}) if request.path.endswith("/b") else well(request)
+    assert empty.cli("run").code == 2
+    server.reply = well
+    if change == "header":
+        empty.edit("suite.yaml", "large", "small")
+    else:
+        monkeypatch.setenv(change, f"{values[change]}2")
+    done = empty.cli("run", "--resume")
+    assert done.code == code
+    assert "headers or variables" in done.err if code else "It keeps answers of run" in done.out

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from eval_pipeline.checks.rows import NO_CLAIM, Score
 from eval_pipeline.errors import counted, some
-from eval_pipeline.gate import labels
+from eval_pipeline.gate import labels, redefinitions
 from eval_pipeline.gate.findings import Comparison
 from eval_pipeline.gate.rows import CaseScores, grouped, values
 from eval_pipeline.gate.rules import loosened
@@ -45,14 +45,15 @@ class Shared(NamedTuple):
             if check.check_name in identities
         }
         relabelled = [case for case in candidate[CASES] if cases.get(case.case_id)]
-        return cls(cases, checks, labels.revised(relabelled, candidate, baseline))
+        return cls(cases, checks, labels.touched(relabelled, candidate, baseline))
 
     @property
     def relabelled(self) -> list[str]:
         return [id for id, relabelled in self.cases.items() if relabelled]
 
     def as_before(self, case_id: str, check_name: str) -> bool:
-        return not (self.cases[case_id] or self.checks[check_name])
+        """Whether the baseline's own score can be compared."""
+        return not self.checks[check_name] and (case_id in self.revised or not self.cases[case_id])
 
     def outdated(self, check_name: str) -> list[str]:
         """The cases whose scores in the baseline follow another definition."""
@@ -108,6 +109,8 @@ def comparable_scores(
             old, own[name], now, relabelled, shared.revised, check.sign
         )
     _note_redefined(shared, lacking, found)
+    redefinitions.note_lowered(candidate[CHECKS], own, again, new, found)
+    redefinitions.note_renumbered(candidate[CHECKS], own, new, shared.cases, found)
     return comparable
 
 

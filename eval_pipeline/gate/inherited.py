@@ -10,10 +10,31 @@ from eval_pipeline.store.tables import CHECKS, METRICS, SCORES
 
 def errors(reference: Record, name: str, found: Comparison) -> set[tuple[str, str]]:
     """The cases and checks that errored there. They are noted, and cannot be compared."""
-    errored = {(row.case_id, row.check_name) for row in reference[SCORES] if row.status == "error"}
+    errored = _errored(reference)
     if ids := sorted({id for id, _ in errored}):
         found.notes.append(f"{counted(len(ids), 'case')} already errored in {name}: {some(ids)}.")
     return errored
+
+
+def _errored(record: Record) -> set[tuple[str, str]]:
+    return {(row.case_id, row.check_name) for row in record[SCORES] if row.status == "error"}
+
+
+def tell_drift(drift: Comparison, reference: Record, name: str, found: Comparison) -> None:
+    """`drift` compares the same run with the baseline. The stand-in excuses only what it shows."""
+    worse = [row for row in drift.regressions if row.kind != "floor"]
+    fell = {row.check_name for row in worse if row.kind == "mean"}
+    lost = {(row.case_id, row.check_name) for row in worse}
+    lost |= {(each.case_id, each.check_name) for each in drift.suspects}
+    lost |= {(m.case_id, m.check_name) for m in drift.moved if m.gain < 0 and m.check_name in fell}
+    if ids := sorted({id for id, _ in _errored(reference) & lost}):
+        found.unjudged.append(
+            f"{counted(len(ids), 'case')} errored in {name}, and did better in the baseline than "
+            f"now: {some(ids)}. Run again, or without --against-ref."
+        )
+    if worse and found.verdict == "pass":
+        checks = [*dict.fromkeys(row.check_name for row in worse)]
+        found.caveats.append(f"Worse than the baseline, as {name} is: {some(checks)}.")
 
 
 def floors(reference: Record, name: str, checks: list[Paired], found: Comparison) -> set[str]:

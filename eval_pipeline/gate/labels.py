@@ -9,15 +9,21 @@ from eval_pipeline.gate.rows import CaseScores, values
 from eval_pipeline.store.record import Record
 from eval_pipeline.store.rows import CaseRow
 from eval_pipeline.store.tables import RETRIEVALS
+from eval_pipeline.targets.rows import Retrieval
+
+OF_ITS_TIME = "as it was scored then, since what is asked now came with an edit of the pages"
+"""The reason of a score of the baseline that a later run left standing."""
 
 
-def revised(relabelled: Collection[CaseRow], candidate: Record, baseline: Record) -> set[str]:
-    """The cases whose labels changed together with their pages. Both labels were right once.
+def touched(
+    cases: Collection[CaseRow], candidate: Record, baseline: Record, more: Iterable[Retrieval] = ()
+) -> set[str]:
+    """Those of the cases whose pages changed.
 
-    A case's pages are those that it expects now, and those that it retrieved in the baseline.
-    Where one of the two lists is empty, any change that it could have named counts.
+    A case's pages are those that it expects now, and those that it retrieved in the baseline or
+    in `more`. Where one of the two lists is empty, any change that it could have named counts.
     """
-    if not relabelled:
+    if not cases:
         return set()
     old, new = baseline.document_hashes(), candidate.document_hashes()
     renamed = candidate.renamed_since(baseline)
@@ -26,7 +32,7 @@ def revised(relabelled: Collection[CaseRow], candidate: Record, baseline: Record
         return set()
     added, removed = changed - old.keys(), changed - new.keys()
     retrieved: dict[str, set[str]] = defaultdict(set)
-    for hit in baseline[RETRIEVALS]:
+    for hit in (*baseline[RETRIEVALS], *more):
         if hit.source_id:
             retrieved[hit.case_id].add(hit.source_id)
 
@@ -35,7 +41,7 @@ def revised(relabelled: Collection[CaseRow], candidate: Record, baseline: Record
         unnamed = (() if expects else added) if had else (removed if expects else changed)
         return bool(unnamed) or not changed.isdisjoint(had | expects)
 
-    return {row.case_id for row in relabelled if moved_with_a_page(row)}
+    return {row.case_id for row in cases if moved_with_a_page(row)}
 
 
 def without_unearned_gains(

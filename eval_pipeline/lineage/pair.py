@@ -15,6 +15,7 @@ from eval_pipeline.datasets.documents import Document
 from eval_pipeline.files.locks import names_packages
 from eval_pipeline.gate.alignment import Shared, baseline_scores, rescored
 from eval_pipeline.gate.findings import Movement
+from eval_pipeline.gate.labels import OF_ITS_TIME
 from eval_pipeline.lineage.changes import document_ids, evaluation_changes, system_changes
 from eval_pipeline.lineage.diffs import diff
 from eval_pipeline.store.record import Record
@@ -185,7 +186,14 @@ class Pair:
     def has_labels(self, move: Movement) -> bool:
         """Whether the labels behind both of its scores are known, as a replay needs them."""
         id, reads = move.case_id, self.checks[move.check_name].reads
+        if move[:2] in self._of_their_time:
+            return False
         return id not in self.shared.revised or "labels" not in reads or id in self.former_cases
+
+    @cached_property
+    def _of_their_time(self) -> set[tuple[str, str]]:
+        rows = rescored(self.after.record, self.before.record)
+        return {(row.check_name, row.case_id) for row in rows if row.reason == OF_ITS_TIME}
 
     def unscored(self, move: Movement) -> float:
         """What the gate counted an answer with no score as, if one side had no other."""

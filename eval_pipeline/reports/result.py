@@ -30,6 +30,8 @@ class Result(NamedTuple):
         comparison = compare(candidate, baseline, rules)
         if comparison.baseline_run_id == run.run_id:
             comparison.notes.append("This run is compared with itself. Edits need a new run.")
+        if run.parent_run_id:
+            comparison.caveats.append(f"It tests the system of run {run.parent_run_id[:8]}.")
         explanation = Explanation.kept(store, run, comparison.baseline_run_id)
         return cls(run, comparison, changed, spend_by_role(candidate[CALLS]), explanation)
 

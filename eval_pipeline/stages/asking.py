@@ -94,7 +94,8 @@ def questions_of(flight: Flight, cases: list[Case]) -> dict[tuple[str, int], Que
 
 def journal_start(flight: Flight) -> Contents:
     """With all that the run being continued wrote down, so that this one can be continued too."""
-    inputs = asked_under(flight.staging.read(INPUTS), flight.staging.read(CASES))
+    target = flight.target_with_secrets()
+    inputs = asked_under(flight.staging.read(INPUTS), flight.staging.read(CASES), target)
     if flight.plan.resumed_journal is None:
         return Contents(inputs)
     journal = Journal(flight.plan.resumed_journal)

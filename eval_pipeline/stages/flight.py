@@ -122,7 +122,7 @@ class Flight:
 
     def pin(self, baseline: Record | None, file: Path, cases: list[Case] | None) -> None:
         """Keep what the start has read. `cases` are the staged ones, unless those are inherited."""
-        self._accepted = baseline
+        self.accepted = baseline
         if baseline and not self.staging.in_memory:
             write_atomically(self._baseline_copy, read_bytes(file))
         if cases is not None:
@@ -184,14 +184,15 @@ class Flight:
                     f"The run of {reference.name} is gone from the store. Run again."
                 )
             return record
-        return None if self.plan.trigger in ASIDE else self._accepted
+        return None if self.plan.trigger in ASIDE else self.accepted
 
     @cached_property
-    def _accepted(self) -> Record | None:
+    def accepted(self) -> Record | None:
+        """The baseline in git, even where another run stands in for it."""
         return read_baseline(self._baseline_copy)
 
     def former_documents(self) -> dict[str, str]:
-        return former_documents(self._accepted, self.baseline)
+        return former_documents(self.accepted, self.baseline)
 
     @property
     def cache(self) -> Cache:

@@ -10,6 +10,7 @@ from eval_pipeline.checks.rows import Metric, Score
 from eval_pipeline.checks.scoring import score_all
 from eval_pipeline.collector import no_collection
 from eval_pipeline.errors import InputError, some
+from eval_pipeline.gate import inherited
 from eval_pipeline.gate.comparison import compare
 from eval_pipeline.gate.findings import Comparison
 from eval_pipeline.judges.claims import Judge
@@ -19,11 +20,11 @@ from eval_pipeline.reports.report import Report
 from eval_pipeline.reports.result import Result
 from eval_pipeline.stages import engine
 from eval_pipeline.stages.explaining import explain
-from eval_pipeline.stages.flight import Flight
+from eval_pipeline.stages.flight import Flight, Plan
 from eval_pipeline.stages.metering import metering
 from eval_pipeline.stages.replay_costs import Effort
 from eval_pipeline.stages.rescoring import rescore_baseline
-from eval_pipeline.store.journal import tidy
+from eval_pipeline.store.journal import Journal, tidy
 from eval_pipeline.store.record import Record
 from eval_pipeline.store.rows import ASIDE, Attribution, CacheKey, Change, Run
 from eval_pipeline.store.store import Store
@@ -87,13 +88,10 @@ def regressions(flight: Flight) -> Comparison:
     rules = flight.rules
     comparison = compare(staged, flight.baseline, rules)
     comparison.notes += plan.notices
-    if plan.outdated:
-        parent, changed = str(plan.parent_run_id)[:8], some(plan.outdated, 3)
-        told = f"It tests the system of run {parent}, not today's: {changed} changed since."
-        if plan.parent_is_named:
-            comparison.caveats.append(told)
-        else:
-            comparison.unjudged.append(f"{told} Materialize all assets.")
+    _tell_what_is_not_todays(plan, comparison)
+    if rules.against and flight.baseline and flight.accepted:
+        drift = compare(staged, flight.accepted, rules._replace(against=None))
+        inherited.tell_drift(drift, flight.baseline, rules.against, comparison)
     run = Run(
         plan.run_id,
         flight.suite.name,
@@ -120,6 +118,19 @@ def regressions(flight: Flight) -> Comparison:
         complete = not (plan.out_of_budget or any(metric.errors for metric in staged[METRICS]))
         tidy(flight.store, run.suite, flight.journal, complete=complete)
     return comparison
+
+
+def _tell_what_is_not_todays(plan: Plan, found: Comparison) -> None:
+    if plan.resumed_journal:
+        found.caveats.append(f"It keeps answers of run {Journal(plan.resumed_journal).run_id[:8]}.")
+    if plan.parent_run_id:
+        told = f"It tests the system of run {plan.parent_run_id[:8]}"
+        if plan.outdated:
+            told += f", not today's: {some(plan.outdated, 3)} changed since"
+        if plan.outdated and not plan.parent_is_named:
+            found.unjudged.append(f"{told}. Materialize all assets.")
+        else:
+            found.caveats.append(f"{told}.")
 
 
 def attribution(flight: Flight) -> tuple[list[Attribution], list[Change]]:

@@ -7,12 +7,16 @@ from eval_pipeline.store.journal import Journal, idle_journals
 from eval_pipeline.store.rows import CaseRow, Input
 from eval_pipeline.store.store import Store
 from eval_pipeline.suite.model import Suite
+from eval_pipeline.targets.base import Target
 
 
-def asked_under(inputs: list[Input], cases: list[CaseRow]) -> dict[str, str]:
+def asked_under(inputs: list[Input], cases: list[CaseRow], target: Target) -> dict[str, str]:
     """All that decides the replies. Labels and checks do not, and may be edited in between."""
     questions = hash_value({case.case_id: case.question_hash for case in cases})
-    return {row.input: row.hash for row in inputs} | {"the cases' questions": questions}
+    return {row.input: row.hash for row in inputs} | {
+        "the cases' questions": questions,
+        "the target's headers or variables": hash_value(target.destination()),
+    }
 
 
 def journal_to_resume(store: Store, suite: Suite, today: dict[str, str]) -> Journal:

@@ -70,7 +70,7 @@ def start(flight: Flight, suite: Suite, request: Request) -> None:
         corpus = partial(_corpus, flight, today, request)
         outdated = inheritance.outdated(flight.staging.read(INPUTS), today, corpus)
     if request.resume:
-        asked = asked_under(flight.staging.read(INPUTS), flight.staging.read(CASES))
+        asked = asked_under(flight.staging.read(INPUTS), flight.staging.read(CASES), today.target)
         resumed = journal_to_resume(flight.store, suite, asked).path
     flight.begin(
         Plan(

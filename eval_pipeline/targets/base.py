@@ -77,6 +77,10 @@ class Target(Options):
         """The hash of each further input, by its name."""
         return {}
 
+    def destination(self) -> object:
+        """What tells the system that is asked from another, and is not among the run's inputs."""
+        return None
+
     def secrets(self) -> list[str]:
         return [os.environ.get(key_variable(self.hosted), "")] if self.hosted else []
 

@@ -3,6 +3,7 @@
 import importlib
 import importlib.util
 import os
+import re
 import sys
 import sysconfig
 import traceback
@@ -17,7 +18,8 @@ from typing import Annotated, Any
 from pydantic import PlainSerializer, PlainValidator, SerializationInfo, ValidationInfo
 
 from eval_pipeline.errors import InputError, described, suggestion
-from eval_pipeline.files.hashes import hash_content
+from eval_pipeline.files.hashes import hash_content, hash_file
+from eval_pipeline.files.reads import files_read
 from eval_pipeline.files.text import shown
 from eval_pipeline.hashing import hash_text
 from eval_pipeline.options import dump_path, existing_path, portable_path
@@ -109,7 +111,16 @@ class Modules:
         """Note these modules, by path from the suite's folder, as if they had been imported."""
         for name in names:
             if name not in self.hashes and (path := self._suite_folder / name).is_file():
-                self.hashes[name] = hash_content(path.read_bytes())
+                self.hashes[name] = hash_file(path)
+
+    @contextmanager
+    def noting_data(self) -> Iterator[None]:
+        """Note the project's files that are read here too, but for hidden ones such as `.env`."""
+        with files_read() as paths:
+            yield
+        own = (path for path in paths if path.suffix != ".pyc" and self._holds(str(path)))
+        names = (portable_path(path, self._suite_folder) for path in own)
+        self.assume(name for name in names if not re.search(r"(^|/)\.[^./]", name))
 
     @contextmanager
     def blamed(self) -> Iterator[None]:
@@ -160,8 +171,9 @@ class Modules:
         return module
 
     def _is_own(self, file: object) -> bool:
-        if not isinstance(file, str) or not file.endswith(".py"):
-            return False
+        return isinstance(file, str) and file.endswith(".py") and self._holds(file)
+
+    def _holds(self, file: str) -> bool:
         if "site-packages" in file or "dist-packages" in file or file.startswith(_LIBRARIES):
             return False
         path = Path(file).resolve()

@@ -12,10 +12,11 @@ from eval_pipeline.files import git
 from eval_pipeline.files.text import shown
 from eval_pipeline.gate.comparison import compare
 from eval_pipeline.gate.findings import Comparison
+from eval_pipeline.gate.labels import touched
 from eval_pipeline.gate.rules import Rules
 from eval_pipeline.lineage.changes import system_changes
 from eval_pipeline.store.record import Record
-from eval_pipeline.store.tables import ANSWERS, METRICS
+from eval_pipeline.store.tables import ANSWERS, CASES, METRICS, RETRIEVALS
 from eval_pipeline.suite.model import Suite
 
 _READ_BY_NO_SYSTEM = re.compile(
@@ -39,8 +40,15 @@ def fault(suite: Suite, root: Path, record: Record, baseline: Record | None) -> 
     if not (worse := _worse(found, baseline)):
         return None
     said = f"it is worse than the baseline in {some(worse)}"
-    if all(change.input.startswith(_PACKAGE) for change in system_changes(baseline, record)):
+    changes = [c for c in system_changes(baseline, record) if not c.input.startswith(_PACKAGE)]
+    if not changes:
         return f"{said}, though no page, setting or file differs."
+    if _has_own_code(record) and all(c.input.startswith("document:") for c in changes):
+        lost = {m.case_id for m in found.moved if m.gain < 0 and m.check_name in worse}
+        rows = [row for row in record[CASES] if row.case_id in lost and found.samples == 1]
+        far = sorted(lost - touched(rows, record, baseline, record[RETRIEVALS]))
+        if 0 < len(rows) <= 2 * len(far):
+            return f"{said}, in cases whose pages did not change: {some(far, 3)}."
     if lacking := _lacking(suite, root, record):
         return f"{said}, and ran without {some(lacking, 3)}, which git does not track."
     if halved := [
@@ -52,6 +60,10 @@ def fault(suite: Suite, root: Path, record: Record, baseline: Record | None) -> 
     ]:
         return f"it has lost over half of the baseline's {some(halved)}."
     return None
+
+
+def _has_own_code(record: Record) -> bool:
+    return any(name.endswith(".py") for name in record.inputs_of("file:"))
 
 
 def _retrieves_nothing(record: Record) -> bool:
@@ -75,8 +87,7 @@ def _worse(found: Comparison, baseline: Record) -> list[str]:
 
 def _lacking(suite: Suite, root: Path, record: Record) -> list[str]:
     """Code of the user's may read any file. The pipeline's own reads only the corpus."""
-    own_code = any(name.endswith(".py") for name in record.inputs_of("file:"))
-    read = root if own_code else suite.corpus and suite.corpus.resolve()
+    read = root if _has_own_code(record) else suite.corpus and suite.corpus.resolve()
     return [
         shown(path)
         for path in git.not_checked_out(root)

@@ -11,6 +11,7 @@ import regex
 from eval_pipeline.judges.offline.assertions import plain
 from eval_pipeline.judges.offline.evidence import Evidence, Sentence
 from eval_pipeline.judges.offline.negation import denies, flipped_negation
+from eval_pipeline.judges.offline.qualifiers import requalified
 from eval_pipeline.judges.offline.swaps import swapped
 from eval_pipeline.judges.offline.tokens import Token, spelled
 from eval_pipeline.judges.offline.vocabulary import LIGHT
@@ -39,6 +40,8 @@ def given(question: str, expected: str, answer: str) -> tuple[float, str | None]
     if not any(claim.tokens for claim in claims):
         there = holds(answer, expected) or expected in answer
         return (GIVEN, None) if there else (NOT_GIVEN, f'lacks "{expected}"')
+    if reason := requalified(plain(expected), plain(answer)):
+        return NOT_GIVEN, reason
     return _Reading(question, claims, answer).score()
 
 

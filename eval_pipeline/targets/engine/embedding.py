@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import cached_property, partial
 from importlib import metadata
@@ -28,6 +28,7 @@ class Embedder:
     identity: Callable[[], object]
     """It may grow as the model is used, so a key is worked out anew for what has been computed."""
     describe: Callable[[BaseException], str]
+    watched: Callable[[], AbstractContextManager[None]] = nullcontext
 
     @cached_property
     def model(self) -> "BaseEmbedding":
@@ -43,7 +44,8 @@ class Embedder:
     def _packed(self, embed: Callable[[], Any], count: int) -> bytes:
         """Rows of little-endian float32, each of length 1, so that a product is a cosine."""
         try:
-            vectors = np.asarray(embed(), np.float64)
+            with self.watched():
+                vectors = np.asarray(embed(), np.float64)
         except InputError:
             raise
         except Exception as error:
@@ -64,15 +66,18 @@ def embedder(
     if isinstance(choice, Code):
         from llama_index.core.embeddings import BaseEmbedding
 
-        with modules.loaded(choice) as factory:
-            with modules.blamed():
-                model = factory()
+        with ExitStack() as stack:
+            with modules.noting_data():
+                factory = stack.enter_context(modules.loaded(choice))
+                with modules.blamed():
+                    model = factory()
             if not isinstance(model, BaseEmbedding):
                 raise InputError(
                     f"{choice}: must return a LlamaIndex embedding; found {type(model).__name__}."
                 )
             own = [choice.name, model.model_name, _packages_of(model), declared]
-            yield Embedder(lambda: model, _with_modules(own, modules, cache), modules.placed)
+            known = _with_modules(own, modules, cache)
+            yield Embedder(lambda: model, known, modules.placed, modules.noting_data)
     elif choice == "hash":
         shortest = options.min_word_length
         yield Embedder(partial(_hash, shortest), lambda: [choice, shortest], modules.placed)
@@ -85,9 +90,9 @@ def embedder(
 
 
 def _with_modules(own: object, modules: Modules, cache: Cache) -> Callable[[], object]:
-    """Code may import a module at its first use, which a run that finds all it needs never makes.
+    """Code may import or read a file at its first use, and a run from the cache never uses it.
 
-    So the cache also lists the modules that earlier runs saw it import.
+    So the cache also lists the files that earlier runs saw it take.
     """
     key = f"modules/{hash_value(own)}"
     listed: set[str] = set(json.loads(cache.get([key]).get(key, b"[]")))

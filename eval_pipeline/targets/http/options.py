@@ -1,5 +1,6 @@
 """The settings of `type: http`."""
 
+import json
 import re
 from contextlib import AbstractContextManager
 from typing import Annotated, Any, Literal, Self
@@ -144,6 +145,16 @@ class HttpTarget(Target):
         for key in ("url", "headers", "query", "body"):
             self._masked(key, found)
         return found
+
+    def destination(self) -> object:
+        """Headers and variables, without the credentials: a new key reaches the same system."""
+        headers = {n: text for n, text in self.headers.items() if not _SECRET_HEADER.search(n)}
+        request = json.dumps([self.url, headers, self.query, self.body], sort_keys=True)
+
+        def value(found: re.Match[str]) -> str:
+            return "" if _SECRET_HEADER.search(found[1]) else templates.variable(found[1])
+
+        return _masked_text(templates.VARIABLE.sub(value, request), [])
 
     @property
     def _variables(self) -> list[str]:

@@ -1,0 +1,42 @@
+"""Whether what a label or a check now asks for came with an edit of the pages.
+
+If so it corrects no mistake: an answer that was right for the old pages has gone out of date.
+"""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+
+from eval_pipeline.judges.offline.tokens import tokens
+
+
+class PageEdits:
+    def __init__(self, before: Mapping[str, str], after: Mapping[str, str]) -> None:
+        """Both are texts by id. A page that has only moved is no edit."""
+        old, new = set(before.values()), set(after.values())
+        pairs = [(before.get(id, ""), text) for id, text in after.items() if text not in old]
+        pairs += [(text, "") for id, text in before.items() if id not in after and text not in new]
+        counts = [(_terms(then), _terms(now)) for then, now in pairs]
+        self._gained = [now - then for then, now in counts]
+        self._lost = [then - now for then, now in counts]
+
+    def brought(self, wording: str, answer: str) -> bool:
+        """One page gained most of what the old answer lacks of it, or lost what is now banned."""
+        wanted = _terms(wording).keys()
+        if lacking := wanted - _terms(answer).keys():
+            return any(len(lacking & each.keys()) * 2 >= len(lacking) for each in self._gained)
+        return bool(wanted) and any(wanted <= each.keys() for each in self._lost)
+
+
+def wordings(options: object) -> Iterator[str]:
+    """The texts among a check's options, at any depth."""
+    if isinstance(options, str):
+        yield options
+    elif isinstance(options, dict):
+        yield from wordings([v for k, v in options.items() if k not in ("type", "name", "judge")])
+    elif isinstance(options, list):
+        for each in options:
+            yield from wordings(each)
+
+
+def _terms(text: str) -> Counter[str]:
+    return Counter(token.key for token in tokens(text))
