@@ -21,7 +21,7 @@ test: install
 
 # Needs Chromium on PATH (or in $CHROMIUM), Redis, PostgreSQL, git, a package index and Hugging Face's hub.
 integration: install
-	$(BIN)/pytest -m integration
+	$(BIN)/pytest --numprocesses 2 -m integration
 
 check: install
 	$(BIN)/ruff check .

@@ -3,6 +3,8 @@
 import pytest
 from scoring import score
 
+from eval_pipeline.judges.offline.qualifiers import requalified
+
 LONG = "Returns go by courier to our depot in Leeds, and are refunded within 14 days of arrival."
 
 RIGHT = [
@@ -17,7 +19,6 @@ RIGHT = [
     ("5%", "It is 5 percent."),
     ("12", "See pages 10-12, or 10 -12."),
     ("-5 degrees", "Keep it at minus 5 degrees."),
-    ("at most 3 bags", "No more than 3 bags, at most."),
     ("Yes", "Yes, you can."),
     ("No.", "**No**, that is not allowed."),
     ("No, dogs are not allowed.", "Dogs are not allowed."),
@@ -92,6 +93,11 @@ def test_another_fails_and_says_why(expected, answer, reason, value):
 )
 def test_repeating_the_question_earns_nothing(question, expected, answer, value):
     assert score("answer_given", answer, question=question, expected_answer=expected).score == value
+
+
+def test_a_denied_bound_is_not_the_opposite_one():
+    assert requalified("at most 3 bags", "no more than 3 bags") is None
+    assert requalified("at most 3 bags", "more than 3 bags")
 
 
 def test_an_unanswerable_case_is_left_to_abstention():

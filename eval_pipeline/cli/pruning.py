@@ -5,6 +5,7 @@ from datetime import UTC, datetime, timedelta
 from functools import partial
 from pathlib import Path
 
+from eval_pipeline import notices
 from eval_pipeline.errors import InputError, counted, is_full_disk
 from eval_pipeline.files.text import shown
 from eval_pipeline.gate.findings import EXIT_CODES
@@ -69,7 +70,11 @@ def _forget_runs(suite: Suite, found: pruning.Pruned, dry: bool) -> int:
         return 0
     from eval_pipeline.dag.forgetting import forget_runs
 
-    return forget_runs(suite, [*map(run_id_of, found.runs)], found.spare_before, dry=dry)
+    with notices.collecting() as noticed:
+        size = forget_runs(suite, [*map(run_id_of, found.runs)], found.spare_before, dry=dry)
+    for notice in noticed:
+        say(console(stderr=True), notice, "yellow")
+    return size
 
 
 def _age(text: str) -> timedelta:

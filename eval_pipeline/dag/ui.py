@@ -5,6 +5,7 @@ import os
 import sys
 from typing import NoReturn
 
+from eval_pipeline import notices
 from eval_pipeline.dag.instance import dagster_home, project_instance
 from eval_pipeline.errors import InputError
 from eval_pipeline.files.text import shown
@@ -23,8 +24,8 @@ def serve(suites: list[Suite], host: str, port: int) -> NoReturn:
                 f"{shown(other.file)}: its store is not that of {shown(suites[0].file)}, and one "
                 "UI shows one store. Open it on another --port."
             )
-    with project_instance(store):
-        pass
+    with notices.collecting() as noticed, project_instance(store):
+        sys.stderr.writelines(f"{notice}\n" for notice in noticed)
     files = json.dumps([str(suite.file) for suite in suites])
     environment = {**os.environ, "DAGSTER_HOME": str(dagster_home(store)), SUITES_VARIABLE: files}
     command = [
