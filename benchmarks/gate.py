@@ -1,9 +1,10 @@
 """How often the gate fails a simulated noisy system, with and without a real fall.
 
-    python benchmarks/gate.py [--trials 1000] [--seed 0]
+    python benchmarks/gate.py [--trials 250] [--seed 0]
 
 Each trial draws a new population, a baseline and a run of 3 samples, and puts them through the
-product's own comparison and re-asking. Any verdict but `pass` counts as failing.
+product's own comparison and re-asking. Any verdict but `pass` counts as failing. False alarms are
+rare, so the unchanged system gets four times the trials.
 """
 
 import argparse
@@ -136,7 +137,7 @@ def trial(population: str, cases: int, scenario: str, seed: str) -> tuple[bool, 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--trials", type=int, default=1000)
+    parser.add_argument("--trials", type=int, default=250)
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()
     print(f"{'scores':20} cases", *(f"{scenario:>24}" for scenario in SCENARIOS))
@@ -146,7 +147,8 @@ def main() -> None:
                 cells = []
                 for scenario in SCENARIOS:
                     name = f"{arguments.seed}/{population}/{cases}/{scenario}"
-                    seeds = (f"{name}/{number}" for number in range(arguments.trials))
+                    trials = arguments.trials * (4 if scenario == SCENARIOS[0] else 1)
+                    seeds = (f"{name}/{number}" for number in range(trials))
                     done = pool.map(
                         partial(trial, population, cases, scenario), seeds, chunksize=20
                     )

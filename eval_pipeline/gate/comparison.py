@@ -66,7 +66,7 @@ def compare(candidate: Record, baseline: Record | None, applied: Rules) -> Compa
     worse.sort(key=partial(rules.worst_first, {each.name: each.weight for each in found.checks}))
     found.regressions = [row._replace(baseline_run_id=found.baseline_run_id) for row in worse]
     if samples > 1:
-        means.note_doubts(checks, significant, bool(clusters), found)
+        means.note_doubts(checks, significant, clusters, found)
     if not found.unjudged and not any(summary.scored for summary in found.checks):
         found.unjudged.append("No check scored any case.")
     found.caveats[:0] = _caveats(candidate, left_out, found)

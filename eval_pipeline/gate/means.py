@@ -15,6 +15,7 @@ from eval_pipeline.gate.rows import skips
 
 _SILENCE = "\0silence"
 """After a check's name, it names the test of whether that check scores fewer answers."""
+_MOST = 0.75
 
 
 def weigh(checks: list[Paired], clusters: Mapping[str, str], found: Comparison) -> set[str]:
@@ -118,12 +119,20 @@ def _noise(paired: Paired) -> float:
     return total
 
 
+def _lies_in_few(paired: Paired, clusters: Mapping[str, str], level: float) -> bool:
+    """Whether most of a mean's fall is in fewer clusters than the test of signs could convict."""
+    falls = [(id, (old - new) * paired.check.sign) for id, old, new, _ in paired.shared]
+    sums = sorted(_by_cluster(falls, clusters)[0], reverse=True)
+    few = math.fsum(fall for fall in sums[: statistics.fewest_to_tell(level) - 1] if fall > 0)
+    return paired.check.statistic == "mean" and few >= _MOST * math.fsum(sums)
+
+
 def note_doubts(
-    checks: list[Paired], significant: set[str], clustered: bool, found: Comparison
+    checks: list[Paired], significant: set[str], clusters: Mapping[str, str], found: Comparison
 ) -> None:
     """With several samples: the drops that are no regression, and may be no noise either."""
     level, regressed = _level(checks, found), {row.check_name for row in found.regressions}
-    fewest = f"at least {statistics.fewest_to_tell(level)} {'clusters' if clustered else 'cases'}"
+    fewest = f"at least {statistics.fewest_to_tell(level)} {'clusters' if clusters else 'cases'}"
     for paired in checks:
         name, old, new = paired.check.check_name, paired.old, paired.new
         if name + _SILENCE in significant and name not in regressed:
@@ -147,11 +156,13 @@ def note_doubts(
                 f"{fell}, and the suite is too small to tell that from noise: it takes {fewest}. "
                 "Add some, or raise the check's tolerance."
             )
-        elif check.statistic == "mean" and _shuffle_test(paired, level / 2) <= level / 2:
-            ids = [move.case_id for move in paired.moved if move.gain < 0]
+        elif (
+            _lies_in_few(paired, clusters, level) and _shuffle_test(paired, level / 2) <= level / 2
+        ):
+            ids = [m.case_id for m in sorted(paired.moved, key=lambda m: m.gain) if m.gain < 0]
             found.unjudged.append(
                 f"{fell}, which is more than its samples vary, but in too few "
-                f"{'clusters' if clustered else 'cases'} to call it a regression: {some(ids)}."
+                f"{'clusters' if clusters else 'cases'} to call it a regression: {some(ids)}."
             )
         elif check.gate == "mean":
             sure = summary.detectable
