@@ -89,6 +89,12 @@ def test_refusing_more_often_does_not_hide_behind_the_scores_that_are_left(check
     assert "less often scores 12 cases" in result.unjudged[0]
 
 
+def test_a_case_that_errors_does_not_save_its_page():
+    before = {f"keys/{n}": "right" for n in range(200)} | {f"fares/{n}": "right" for n in range(3)}
+    lost = {"fares/0": "error", "fares/1": "missed", "fares/2": "missed"}
+    assert [row.page for row in gate(before, before | lost, "recall@3").regressions] == ["fares"]
+
+
 def test_the_verdict_names_a_check_that_scored_nothing():
     result = gate({"a": "refusal"}, {"a": "refusal"}, "recall", "faithfulness")
     assert wording.verdict(result) == (

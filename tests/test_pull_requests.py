@@ -81,6 +81,22 @@ def test_an_error_of_the_ref_excuses_no_wrong_answer(branch, answer, code):
 
 
 @pytest.mark.integration
+def test_what_the_ref_left_out_is_not_excused(branch):
+    cases = branch.read("cases.jsonl")
+    branch.git("checkout", "main")
+    branch.edit("cases.jsonl", '"id": "c"', '"suspended": "in review", "id": "c"')
+    know(branch, a="yes", b="yes", c="yes")
+    commit(branch)
+    code, found, _ = gate(branch)
+    assert (code, found["caveats"]) == (0, ["Of the baseline, not measured: 1 case."])
+    branch.write("cases.jsonl", cases)
+    branch.edit("suite.yaml", "0.9", "0.1")
+    know(branch, a="yes", b="yes", c="no")
+    code, found, _ = gate(branch)
+    assert code == 2 and "main did not measure that: c" in found["unjudged"][0]
+
+
+@pytest.mark.integration
 @pytest.mark.parametrize(("edited", "against"), [("a", "main"), ("b", None)])
 def test_an_edit_of_another_page_does_not_account_for_the_refs_loss(
     empty, tmp_path_factory, edited, against

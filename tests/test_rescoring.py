@@ -229,3 +229,46 @@ def test_a_rescored_run_always_says_whose_answers_it_has(empty):
     fares(empty, {"expected_answer": "£5"})
     for command in (["run", "--rescore", "baseline"], ["compare"]):
         assert "It tests the system of run" in empty.cli(*command, "--json").json["caveats"][0]
+
+
+def test_a_number_in_a_checks_settings_may_follow_the_pages(empty):
+    empty.write("mine.py", "def price(answer, pounds): return f'£{pounds}' in answer")
+    check = {"type": "python", "name": "price", "call": "mine.py:price", "settings": {"pounds": 5}}
+    fares(empty, {}, check)
+    empty.edit("suite.yaml", '"pounds": 5', '"pounds": 6')
+    assert empty.cli("run").code == 0
+    empty.edit("docs/fares.md", "5", "6")
+    assert empty.cli("run").code == 1
+
+
+def test_a_wrong_answer_is_worse_than_a_refusal_that_was_right(empty):
+    empty.write("docs/fares.md", "A day pass costs £5.")
+    case = {"id": "scooter", "question": "Scooters?", "expected_sources": []}
+    other = {"id": "bike", "question": "Bikes?", "expected_answer": "Free"}
+    checks = ["answer_given", "abstention"]
+    empty.suite({"call": "app.py:answer"}, [case, other], checks, corpus="docs")
+    says(empty, "I don't know.")
+    empty.accept()
+    empty.write("docs/scooters.md", "A scooter costs £3.")
+    empty.write_lines(
+        "cases.jsonl", [case | {"expected_sources": "scooters", "expected_answer": "£3"}, other]
+    )
+    for price, code in ((5, 1), (3, 0)):
+        says(empty, f"It costs £{price}.")
+        assert empty.cli("run").code == code
+
+
+def test_cases_whose_page_was_merged_into_another_must_find_that(empty):
+    ids = [f"fares/{n}" for n in range(3)] + [f"hours/{n}" for n in range(200)]
+    for page in ("fares", "hours"):
+        empty.write(f"docs/{page}.md", f"About {page}.")
+    cases = [{"id": id, "question": id, "expected_sources": id[:5]} for id in ids]
+    empty.suite({"call": "app.py:answer"}, cases, ["recall@3"], corpus="docs")
+    empty.write("app.py", "def answer(q): return {'retrieved': [q[:5]]}")
+    empty.accept()
+    (empty.root / "docs/fares.md").unlink()
+    empty.write("docs/hours.md", "About hours and fares.")
+    empty.write_lines("cases.jsonl", [case | {"expected_sources": "hours"} for case in cases])
+    assert [row["page"] for row in empty.cli("run", "--json").json["regressions"]] == ["hours"]
+    empty.edit("app.py", "q[:5]", "'hours'")
+    assert empty.cli("run").code == 0

@@ -1,23 +1,21 @@
 """What was already broken in the run that stands in for the baseline."""
 
+from collections.abc import Collection
+
 from eval_pipeline.errors import counted, some
 from eval_pipeline.gate import rules
 from eval_pipeline.gate.findings import Comparison
 from eval_pipeline.gate.pairing import Paired
 from eval_pipeline.store.record import Record
-from eval_pipeline.store.tables import CHECKS, METRICS, SCORES
+from eval_pipeline.store.tables import CASES, CHECKS, METRICS, SCORES
 
 
 def errors(reference: Record, name: str, found: Comparison) -> set[tuple[str, str]]:
     """The cases and checks that errored there. They are noted, and cannot be compared."""
-    errored = _errored(reference)
+    errored = {(row.case_id, row.check_name) for row in reference[SCORES] if row.status == "error"}
     if ids := sorted({id for id, _ in errored}):
         found.notes.append(f"{counted(len(ids), 'case')} already errored in {name}: {some(ids)}.")
     return errored
-
-
-def _errored(record: Record) -> set[tuple[str, str]]:
-    return {(row.case_id, row.check_name) for row in record[SCORES] if row.status == "error"}
 
 
 def tell_drift(drift: Comparison, reference: Record, name: str, found: Comparison) -> None:
@@ -27,14 +25,30 @@ def tell_drift(drift: Comparison, reference: Record, name: str, found: Compariso
     lost = {(row.case_id, row.check_name) for row in worse}
     lost |= {(each.case_id, each.check_name) for each in drift.suspects}
     lost |= {(m.case_id, m.check_name) for m in drift.moved if m.gain < 0 and m.check_name in fell}
-    if ids := sorted({id for id, _ in _errored(reference) & lost}):
+    measured = {(r.case_id, r.check_name) for r in reference[SCORES] if r.status != "error"}
+    if ids := sorted({id for id, _ in lost - measured if id}):
         found.unjudged.append(
-            f"{counted(len(ids), 'case')} errored in {name}, and did better in the baseline than "
-            f"now: {some(ids)}. Run again, or without --against-ref."
+            f"{counted(len(ids), 'case')} did better in the baseline than now, and {name} did not "
+            f"measure that: {some(ids)}. Run without --against-ref."
         )
     if worse and found.verdict == "pass":
         checks = [*dict.fromkeys(row.check_name for row in worse)]
         found.caveats.append(f"Worse than the baseline, as {name} is: {some(checks)}.")
+
+
+def tell_unmeasured(
+    candidate: Record, baseline: Record, left_out: Collection[str], found: Comparison
+) -> None:
+    """What the baseline has, and was dropped before the stand-in's commit with no promotion."""
+    checks = {row.check_name for row in baseline[CHECKS]} - {*left_out}
+    gone = sorted(checks - {row.check_name for row in candidate[CHECKS]})
+    then, now = (
+        {(row.case_id, row.question_hash) for row in record[CASES] if not row.suspended}
+        for record in (baseline, candidate)
+    )
+    gone += [counted(len(then - now), "case")] if then - now else []
+    if gone and found.verdict == "pass":
+        found.caveats.append(f"Of the baseline, not measured: {some(gone)}.")
 
 
 def floors(reference: Record, name: str, checks: list[Paired], found: Comparison) -> set[str]:

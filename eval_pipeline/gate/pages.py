@@ -1,7 +1,7 @@
 """Pages that retrieval has lost. In a large suite, one page is too little to move a mean."""
 
 import json
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator
 from functools import cached_property
 from statistics import fmean
@@ -10,7 +10,6 @@ from eval_pipeline.checks.rows import EPSILON
 from eval_pipeline.errors import counted, some
 from eval_pipeline.gate.findings import Movement
 from eval_pipeline.gate.pairing import Paired
-from eval_pipeline.gate.rows import CaseScores
 from eval_pipeline.store.record import Record
 from eval_pipeline.store.rows import Regression
 from eval_pipeline.store.tables import CASES, RETRIEVALS
@@ -49,20 +48,38 @@ class Pages:
             for page in self._expected[pair.case_id]:
                 asking[page].append(pair)
 
-        def found(page: str, id: str, scores: CaseScores, now: bool) -> Iterator[bool]:
+        def hit(page: str, key: tuple[str, int], now: bool) -> bool:
+            name = page if now else self._former_ids.get(page, page)
+            return any(
+                h.source_id == name for h in self._hits[now].get(key, [])[: options.get("k")]
+            )
+
+        def found(page: str, id: str, now: bool) -> Iterator[bool]:
             """For each sample. A baseline holds neither a reranked order nor its own labels."""
             by_score = options.get("order") == "reranked" or (not now and id in self._revised)
-            name = page if now else self._former_ids.get(page, page)
-            for row in scores[id]:
-                hits = self._hits[now].get(row[:2], [])[: options.get("k")]
-                yield bool(row.score) if by_score else any(hit.source_id == name for hit in hits)
+            for row in (paired.new if now else paired.old)[id]:
+                yield bool(row.score) if by_score else hit(page, row[:2], now)
 
-        for page, pairs in sorted(asking.items()):
-            had = [pair for pair in pairs if all(found(page, pair.case_id, paired.old, False))]
-            if len(had) < FEWEST_CASES or fmean(pair.gain for pair in had) > -EPSILON:
-                continue
-            if not any(any(found(page, pair.case_id, paired.new, True)) for pair in pairs):
-                means = fmean(p.baseline for p in had), fmean(p.candidate for p in had)
-                ids = [pair.case_id for pair in had]
-                reason = f"{counted(len(ids), 'case')} found it, and none does now: {some(ids, 3)}"
-                yield Regression(check.check_name, None, *means, "page", 0, reason, page=page)
+        # A case that is suspended or errored today still shows that the page could be found.
+        unasked = self._expected.keys() - {pair.case_id for pair in paired.pairs}
+        witnesses = Counter(
+            page for id in unasked for page in self._expected[id] if hit(page, (id, 0), False)
+        )
+        for page, every in sorted(asking.items()):
+            # Those whose own page was merged into this one are not saved by its other cases.
+            moved_in = [pair for pair in every if pair.case_id in self._revised]
+            for pairs, more in ((every, witnesses[page]), (moved_in, 0)):
+                had = [pair for pair in pairs if all(found(page, pair.case_id, False))]
+                enough = had and len(had) + more >= FEWEST_CASES
+                if not enough or fmean(pair.gain for pair in had) > -EPSILON:
+                    continue
+                if not any(any(found(page, pair.case_id, True)) for pair in pairs):
+                    yield _regression(check.check_name, page, had)
+                    break
+
+
+def _regression(check_name: str, page: str, had: list[Movement]) -> Regression:
+    means = fmean(pair.baseline for pair in had), fmean(pair.candidate for pair in had)
+    ids = [pair.case_id for pair in had]
+    reason = f"{counted(len(ids), 'case')} found it, and none does now: {some(ids, 3)}"
+    return Regression(check_name, None, *means, "page", 0, reason, page=page)

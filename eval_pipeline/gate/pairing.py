@@ -72,7 +72,11 @@ def pair(paired: Paired, found: Comparison) -> Paired:
             f"baseline: {some(failing)}."
         )
     if lost:
-        (found.unjudged if paired.skips.gates else found.notes).append(unscored(paired, lost))
+        meant = (
+            "" if paired.skips.are_its_doing(lost[0]) else " If that is meant, promote this run."
+        )
+        told = unscored(paired, lost) + meant * paired.skips.gates
+        (found.unjudged if paired.skips.gates else found.notes).append(told)
     if shared:
         _measure(paired)
     return paired

@@ -92,6 +92,7 @@ def regressions(flight: Flight) -> Comparison:
     if rules.against and flight.baseline and flight.accepted:
         drift = compare(staged, flight.accepted, rules._replace(against=None))
         inherited.tell_drift(drift, flight.baseline, rules.against, comparison)
+        inherited.tell_unmeasured(staged, flight.accepted, rules.left_out, comparison)
     run = Run(
         plan.run_id,
         flight.suite.name,

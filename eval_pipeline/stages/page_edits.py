@@ -27,15 +27,17 @@ class PageEdits:
         return bool(wanted) and any(wanted <= each.keys() for each in self._lost)
 
 
-def wordings(options: object) -> Iterator[str]:
-    """The texts among a check's options, at any depth."""
-    if isinstance(options, str):
-        yield options
+def wordings(options: object, *, numbers: bool = False) -> Iterator[str]:
+    """The texts among a check's options, and the numbers in its `settings` or `schema`."""
+    if isinstance(options, str) or (numbers and type(options) in (int, float)):
+        yield str(options)
     elif isinstance(options, dict):
-        yield from wordings([v for k, v in options.items() if k not in ("type", "name", "judge")])
+        for key, value in options.items():
+            if numbers or key not in ("type", "name", "judge"):
+                yield from wordings(value, numbers=numbers or key in ("settings", "schema"))
     elif isinstance(options, list):
         for each in options:
-            yield from wordings(each)
+            yield from wordings(each, numbers=numbers)
 
 
 def _terms(text: str) -> Counter[str]:

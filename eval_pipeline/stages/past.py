@@ -84,14 +84,15 @@ class Past:
             own = [each for each in case.checks if each["name"] == name]
             labels = [case.expected_answer, case.required_facts, case.expected_evidence]
             asked += wordings(own or labels)
-        return any(self._edits.brought(text, self._answers.get(id, "")) for text in asked)
+        return any(self._edits.brought(text, self.answers.get(id, "")) for text in asked)
 
     @cached_property
     def _cases(self) -> dict[str, Case]:
         return {case.id: case for case in self._flight.active_cases()}
 
     @cached_property
-    def _answers(self) -> dict[str, str]:
+    def answers(self) -> dict[str, str]:
+        """One of each case's, or nothing if its text is not kept."""
         rows = map(self._answer, (self._stored or self._baseline)[ANSWERS])
         return {row.case_id: row.answer or "" for row in rows}
 

@@ -18,6 +18,7 @@ from eval_pipeline.stages.past import Past
 from eval_pipeline.store.record import Record
 from eval_pipeline.store.rows import Rescore
 from eval_pipeline.store.tables import SCORES
+from eval_pipeline.text.refusals import abstains
 
 
 def rescore_baseline(flight: Flight, judge: Judge) -> list[Rescore]:
@@ -81,7 +82,9 @@ def _fair(rows: list[Score], flight: Flight, shared: Shared, past: Past) -> Iter
             then, now = mean(values(own)), mean(values(again))
             fell = then is not None and now is not None and (now - then) * sign < 0
             if shared.as_before(id, name) and id in shared.revised and id not in past.veiled:
-                yield from () if fell or now is None else again
+                # A refusal that had nothing to be held to is not held to what the pages say now.
+                spared = then is None and abstains(past.answers.get(id, ""))
+                yield from () if fell or spared or now is None else again
             elif fell and past.is_out_of_date(id, name, shared):
                 yield from (
                     row._replace(reason=row.reason if row.score is None else OF_ITS_TIME)
