@@ -17,7 +17,7 @@ import numpy as np
 from mutations import MUTATIONS, Page, mutated, pages, reworded
 
 from eval_pipeline.checks.faithfulness import Faithfulness
-from eval_pipeline.judges.offline import OfflineJudge
+from eval_pipeline.judges.offline.choice import OfflineJudge
 from eval_pipeline.text.sentences import split_sentences
 
 Row = dict[str, Any]

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from pydantic import TypeAdapter
 
-from eval_pipeline.judges.offline import OfflineJudge
+from eval_pipeline.judges.offline.choice import OfflineJudge
 from eval_pipeline.llm import extractive
 
 KEY = "sk-loopback-0123456789abcdef"

@@ -5,7 +5,7 @@ from scoring import score
 
 from eval_pipeline.checks.catalogue import parse_check
 from eval_pipeline.checks.scoring import define
-from eval_pipeline.judges.options import OFFLINE_IDENTITY
+from eval_pipeline.judges.offline.choice import OFFLINE
 
 HOURS = "The museum is open from 9 to 17 on weekdays. Dogs are not allowed inside."
 
@@ -135,11 +135,11 @@ def test_declared_is_the_context_else_the_expected_sources():
 
 def test_identity_holds_scoring_options_and_the_judge_but_not_gating():
     def identity(**options):
-        return define(parse_check({"type": "faithfulness", **options}), OFFLINE_IDENTITY).identity
+        return define(parse_check({"type": "faithfulness", **options}), OFFLINE.identity).identity
 
     assert identity() == identity(threshold=0.5, tolerance=0.3, gate="off", floor=0.2)
     assert identity() == identity(against="retrieved") != identity(against="declared")
-    assert json.loads(identity())["judge"] == OFFLINE_IDENTITY
+    assert json.loads(identity())["judge"] == OFFLINE.identity
 
 
 @pytest.mark.parametrize(
@@ -152,5 +152,5 @@ def test_identity_holds_scoring_options_and_the_judge_but_not_gating():
     ],
 )
 def test_default_gates(check, gate, tolerance):
-    definition = define(parse_check(check), OFFLINE_IDENTITY)
+    definition = define(parse_check(check), OFFLINE.identity)
     assert (definition.gate, definition.tolerance) == (gate, tolerance)

@@ -16,7 +16,6 @@ from eval_pipeline.datasets.corpus import read_corpus
 from eval_pipeline.datasets.documents import Document
 from eval_pipeline.datasets.entries import Source
 from eval_pipeline.llm.extractive import complete
-from eval_pipeline.targets.base import Setup
 from eval_pipeline.targets.engine import pieces
 from eval_pipeline.targets.engine.chunking import chunk
 from eval_pipeline.targets.engine.embedding import Embedder
@@ -24,6 +23,7 @@ from eval_pipeline.targets.engine.hash_embedding import HashEmbedding
 from eval_pipeline.targets.engine.indexing import index
 from eval_pipeline.targets.engine.options import DEFAULT_PROMPT, PACKAGES, EngineOptions
 from eval_pipeline.targets.engine.retrieval import retrieve
+from eval_pipeline.targets.setup import Setup
 from eval_pipeline.text.refusals import REFUSAL
 
 HANDBOOK = read_corpus(REPOSITORY / "corpus")

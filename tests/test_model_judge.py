@@ -10,8 +10,7 @@ from eval_pipeline.checks.scoring import score_all
 from eval_pipeline.datasets.cases import Case
 from eval_pipeline.hashing import hash_value
 from eval_pipeline.judges import prompts
-from eval_pipeline.judges.options import judge_identity, parse_judge
-from eval_pipeline.judges.running import opened
+from eval_pipeline.judges.catalogue import parse_judge
 from eval_pipeline.llm import batches
 from eval_pipeline.llm.ledger import Ledger, spent
 from eval_pipeline.llm.model import Meter
@@ -37,7 +36,7 @@ def judged(models, tmp_path, monkeypatch):
         rows = [Answer(str(at), 0, answer) for at, answer in enumerate(answers)]
         judged.ledger = Ledger(budget)
         meter = Meter(Cache(tmp_path / "calls.sqlite"), judged.ledger, fresh=fresh)
-        with opened(parse_judge(judge), meter) as one:
+        with parse_judge(judge).open(meter) as one:
             attempts = attempts_of(one, cases, rows, [], {})
             return score_all([parse_check(check)], attempts, one, 4, batch=batch)
 
@@ -172,14 +171,14 @@ def test_a_change_to_what_judges_are_sent_needs_a_new_version(judged, models):
 
 def test_a_judges_identity_is_what_shapes_its_verdicts():
     def identity(**options):
-        return judge_identity(parse_judge({"model": GPT} | options))
+        return parse_judge({"model": GPT} | options).identity
 
     assert identity() == identity(max_tokens=9, timeout=1, base_url="http://localhost:1/v1")
     others = {
         identity(),
         identity(temperature=0),
         identity(model=CLAUDE),
-        judge_identity("offline"),
+        parse_judge("offline").identity,
     }
     assert len(others) == 4
 

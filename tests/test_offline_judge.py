@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from eval_pipeline.judges.offline import OfflineJudge
+from eval_pipeline.judges.offline.choice import OfflineJudge
 
 MUSEUM = """# Museum
 

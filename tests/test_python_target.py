@@ -9,8 +9,8 @@ from eval_pipeline.calling import CallError
 from eval_pipeline.datasets.cases import Case
 from eval_pipeline.datasets.labels import SourceMatcher
 from eval_pipeline.suite.loading import load_suite
-from eval_pipeline.targets.base import Setup
 from eval_pipeline.targets.code import Modules
+from eval_pipeline.targets.setup import Setup
 
 CALL = {"type": "python", "call": "app.py:answer"}
 CASE = Case(id="a", question="Why?", vars={"lang": "it"})

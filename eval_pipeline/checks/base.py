@@ -139,6 +139,11 @@ class Check(Options):
         return self.reading
 
     @property
+    def only_ranks(self) -> bool:
+        """Whether it looks at what was retrieved, and at nothing after that."""
+        return self.reads <= {"labels", "pages", "index", "passages", "reranked", "prompt_context"}
+
+    @property
     def judged(self) -> bool:
         return any(part.judged for part in self.parts)
 

@@ -14,9 +14,7 @@ from eval_pipeline.checks.rows import CheckDefinition, Score, reaches
 from eval_pipeline.collector import no_collection
 from eval_pipeline.datasets.cases import Case
 from eval_pipeline.errors import InputError, described
-from eval_pipeline.judges.claims import Judge
-from eval_pipeline.judges.model import ModelJudge
-from eval_pipeline.judges.running import Tasks, judge_all
+from eval_pipeline.judges.base import Judge, Tasks
 from eval_pipeline.llm.ledger import Purpose
 from eval_pipeline.progress import watcher
 from eval_pipeline.redaction import Redactor, each_text, without_parts_of
@@ -58,12 +56,12 @@ def _score_all(
     checks: Sequence[Check], attempts: Attempts, judge: Judge, concurrency: int, batch: bool
 ) -> list[Score]:
     progress = watcher()
-    tasks = judge_tasks(checks, attempts) if isinstance(judge, ModelJudge) else {}
+    tasks = judge_tasks(checks, attempts) if judge.model else {}
     judged: dict[tuple[object, ...], Score] = {}
-    redactor = judge.model.redactor if isinstance(judge, ModelJudge) else Redactor()
+    redactor = judge.model.redactor if judge.model else Redactor()
     redactor.include(secret for attempt in attempts.values() for secret in attempt.secrets)
     progress.begin("judging", len(tasks))
-    for (_, id, sample, name), row, error, *_ in judge_all(judge, tasks, concurrency, batch=batch):
+    for (_, id, sample, name), row, error, *_ in judge.perform(tasks, concurrency, batch=batch):
         row = row or Score(id, sample, name or "", "error", reason=error)
         judged[id, sample, name] = _announced(_reworded(row, lambda text: redactor.hide(text)[0]))
         progress.advance()

@@ -12,8 +12,6 @@ from eval_pipeline.files.written import WrittenMapping
 from eval_pipeline.files.yaml import parse_yaml
 from eval_pipeline.gate.findings import EXIT_CODES
 from eval_pipeline.judges import calibration
-from eval_pipeline.judges.model import ModelJudge
-from eval_pipeline.judges.running import opened, require_batchable
 from eval_pipeline.llm.ledger import Ledger, spend_by_role
 from eval_pipeline.llm.model import Meter
 from eval_pipeline.reports.calibration import calibration_as_json, print_calibration
@@ -38,18 +36,20 @@ def calibrate(
     if not 0 < threshold <= 1:
         raise InputError(f"--threshold: must be above 0, and at most 1; found {threshold:g}.")
     if batch:
-        require_batchable(suite.judge)
+        suite.judge.require_batches()
     answers = read_labelled_answers(labels)
     store, ledger = Store(suite.store_path), Ledger(suite.budget_usd)
     with (
         notices.collecting() as notes,
         progress_display(),
-        opened(suite.judge, Meter(store.call_cache(), ledger, suite.prices)) as judge,
+        suite.judge.open(Meter(store.call_cache(), ledger, suite.prices)) as judge,
     ):
-        if isinstance(judge, ModelJudge):
+        if judge.model:
             judge.model.require_ready()
             store.create()
-        found = calibration.calibrate(judge, answers, threshold, suite.concurrency, batch=batch)
+        found = calibration.calibrate(
+            judge, suite.judge.identity, answers, threshold, suite.concurrency, batch=batch
+        )
     spend = spend_by_role(ledger.calls)
     if json:
         sys.stdout.write(calibration_as_json(found, spend, notes))

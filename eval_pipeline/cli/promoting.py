@@ -6,6 +6,7 @@ from pathlib import Path
 
 from eval_pipeline.cli.display import progress_display
 from eval_pipeline.datasets.case_files import read_cases
+from eval_pipeline.datasets.inputs import FILE
 from eval_pipeline.errors import InputError, counted, some
 from eval_pipeline.files.folders import visible_files
 from eval_pipeline.files.text import shown
@@ -84,7 +85,7 @@ def _unlike_today(suite: Suite, record: Record) -> list[str]:
 
 
 def _edited_since(suite: Suite, record: Record) -> list[str]:
-    paths = [suite.file, suite.cases, *(suite.folder / name for name in record.inputs_of("file:"))]
+    paths = [suite.file, suite.cases, *(suite.folder / name for name in record.inputs_of(FILE))]
     paths += filter(None, [suite.qrels, getattr(suite.target, "prompt", None)])
     if suite.corpus:
         paths += visible_files(suite.corpus, []) if suite.corpus.is_dir() else [suite.corpus]

@@ -8,12 +8,12 @@ from eval_pipeline.cli.display import progress_display
 from eval_pipeline.errors import InputError
 from eval_pipeline.files.text import shown
 from eval_pipeline.gate.promotion import require_suite
+from eval_pipeline.llm.cost import Cost
 from eval_pipeline.reports.files import FORMATS, rendered, suffix, write_report
 from eval_pipeline.reports.report import Report
 from eval_pipeline.reports.result import Result
 from eval_pipeline.reports.terminal import console, say
 from eval_pipeline.stages.explaining import changes_between, explain
-from eval_pipeline.stages.replay_costs import Effort
 from eval_pipeline.store.lookup import find_run, reference_of
 from eval_pipeline.store.record import Record
 from eval_pipeline.store.store import Store
@@ -43,7 +43,7 @@ def report(
         result = Result.against(store, record, baseline)
     if stored and not result.explanation:
         with progress_display(), redirect_stdout(sys.stderr):
-            found = explain(suite, record, baseline, result.comparison, Effort.BUILT_IN)
+            found = explain(suite, record, baseline, result.comparison, Cost.FREE)
         result = result._replace(explanation=found)
     changes = changes_between(suite, record, baseline) if stored else None
     if changes:

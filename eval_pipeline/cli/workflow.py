@@ -12,7 +12,6 @@ import jinja2
 from eval_pipeline.errors import InputError
 from eval_pipeline.files.git import top_level
 from eval_pipeline.files.text import shown
-from eval_pipeline.judges.options import JudgeOptions
 from eval_pipeline.llm.provider import key_variable
 from eval_pipeline.options import portable_path
 from eval_pipeline.suite.model import Suite
@@ -84,6 +83,6 @@ def _source() -> str | None:
 
 
 def _secrets(suite: Suite) -> list[str]:
-    models = [suite.target.hosted, suite.judge if isinstance(suite.judge, JudgeOptions) else None]
+    models = [suite.target.hosted, suite.judge.hosted]
     names = [key_variable(model) for model in models if model]
     return sorted({*names, *VARIABLE.findall(json.dumps(suite.portable()["target"]))})

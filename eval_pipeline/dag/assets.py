@@ -21,7 +21,7 @@ def job_name(suite: Suite) -> str:
 def suite_assets(source: Source, upstream: Sequence[Any] = ()) -> list[dg.AssetsDefinition]:
     suite = source.defined
     reads = graph(suite)
-    target_kind = {"http": "api", "recorded": "file"}.get(suite.target.type, suite.target.type)
+    target_kind = suite.target.icon or suite.target.type
     kinds = dict.fromkeys(("chunks", "index", "retrievals", "answers"), target_kind)
     kinds |= dict.fromkeys(("scores", "metrics", "confirmations", "regressions"), "parquet")
     specs = {
@@ -36,8 +36,8 @@ def suite_assets(source: Source, upstream: Sequence[Any] = ()) -> list[dg.Assets
         for name, others in reads.items()
     }
     steps = {name: [name] for name in reads}
-    if suite.target.retrieves_itself:
-        steps["retrievals"] += steps.pop("answers")
+    for first, *others in (stage.assets for stage in suite.target.stages.values()):
+        steps[first] += (steps.pop(name)[0] for name in others)
     return [
         (fanned_out if suite.shards > 1 and names[-1] in SHARDED else _step)(
             source, f"{suite.slug}__{AND.join(names)}", {name: specs[name] for name in names}

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import dagster as dg
 
 from eval_pipeline.dag.metadata import content_version, describe
+from eval_pipeline.datasets.inputs import DEPENDENCY, DOCUMENT, FILE, SETTING
 from eval_pipeline.llm.ledger import Role, spend_by_role
 from eval_pipeline.progress import watcher
 from eval_pipeline.reports import markdown, wording
@@ -51,7 +52,7 @@ def corpus(flight: Flight) -> Made:
     documents = flight.staging.read(tables.DOCUMENTS)
     characters = sum(len(document.text) for document in documents)
     metadata = describe(tables.DOCUMENTS, documents) | {"characters": characters}
-    return Made(content_version(_inputs(flight, "document:")), metadata)
+    return Made(content_version(_inputs(flight, DOCUMENT)), metadata)
 
 
 def prompt(flight: Flight) -> Made:
@@ -63,7 +64,7 @@ def prompt(flight: Flight) -> Made:
 def settings(flight: Flight) -> Made:
     """The target's settings and code, and the checks."""
     rows, checks = (
-        _inputs(flight, "setting:", "file:", "embedding"),
+        _inputs(flight, SETTING, FILE, "embedding"),
         flight.staging.read(tables.CHECKS),
     )
     listed = describe(tables.CHECKS, checks)["preview"]
@@ -72,7 +73,7 @@ def settings(flight: Flight) -> Made:
 
 def dependencies(flight: Flight) -> Made:
     """The installed versions of the target's packages and of the watched ones."""
-    return _made(tables.INPUTS, _inputs(flight, "dependency:"))
+    return _made(tables.INPUTS, _inputs(flight, DEPENDENCY))
 
 
 def cases(flight: Flight) -> Made:
@@ -108,7 +109,7 @@ def _ask(flight: Flight) -> None:
 
 def retrievals(flight: Flight) -> Made:
     """What was retrieved for each case, best first."""
-    if not flight.suite.target.retrieves_itself:
+    if "retrievals" in flight.suite.target.stages:
         return _made(tables.RETRIEVALS, engine.retrievals(flight))
     _ask(flight)
     return _made(tables.RETRIEVALS, flight.staging.read(tables.RETRIEVALS))
@@ -116,7 +117,7 @@ def retrievals(flight: Flight) -> Made:
 
 def answers(flight: Flight) -> Made:
     """The answer to each case, or its error."""
-    if not flight.suite.target.retrieves_itself:
+    if "retrievals" in flight.suite.target.stages:
         _ask(flight)
     rows = flight.staging.read(tables.ANSWERS)
     errors = sum(row.error is not None for row in rows)

@@ -115,6 +115,7 @@ class Comparison:
     notes: list[str] = field(default_factory=list)
     caveats: list[str] = field(default_factory=list)
     """What the verdict does not cover, said beside it. They hold only numbers and names."""
+    out_of_budget: bool = False
 
     @property
     def verdict(self) -> Verdict:

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from eval_pipeline.datasets.labelled_answers import LabelledAnswer
 from eval_pipeline.judges.agreement import SLACK, Agreement, agreement
-from eval_pipeline.judges.claims import Claim, Judge, supported_share
-from eval_pipeline.judges.running import judge_all
+from eval_pipeline.judges.base import Judge
+from eval_pipeline.judges.claims import Claim, supported_share
 from eval_pipeline.llm.ledger import Purpose
 from eval_pipeline.progress import watcher
 from eval_pipeline.text.citations import without_citations
@@ -36,6 +36,7 @@ class Calibration(NamedTuple):
 
 def calibrate(
     judge: Judge,
+    identity: str,
     answers: Sequence[LabelledAnswer],
     threshold: float,
     concurrency: int,
@@ -50,7 +51,7 @@ def calibrate(
     }
     progress, results = watcher(), {}
     progress.begin("judging", len(tasks))
-    for result in judge_all(judge, tasks, concurrency, batch=batch):
+    for result in judge.perform(tasks, concurrency, batch=batch):
         results[result.item] = result
         progress.advance()
     judged: list[Judged] = []
@@ -70,4 +71,4 @@ def calibrate(
     found = agreement(scores, labels, groups, threshold) if len(set(labels)) == 2 else None
     wrong = [each for each in judged if (each.score >= threshold - SLACK) != each.labelled.faithful]
     wrong.sort(key=lambda each: -abs(each.score - each.labelled.faithful))
-    return Calibration(judge.identity, judged, errors, found, wrong)
+    return Calibration(identity, judged, errors, found, wrong)

@@ -1,7 +1,7 @@
 """What every judge returns."""
 
 from collections.abc import Sequence
-from typing import Literal, NamedTuple, Protocol
+from typing import Literal, NamedTuple
 
 ClaimVerdict = Literal["supported", "contradicted", "not_stated"]
 
@@ -23,12 +23,3 @@ def unsupported(claims: Sequence[Claim]) -> str | None:
     """The first few claims that are not supported, in words."""
     found = [claim for claim in claims if claim.verdict != "supported"]
     return "; ".join(f'{c.verdict.replace("_", " ")}: "{c.text}"' for c in found[:3]) or None
-
-
-class Judge(Protocol):
-    @property
-    def identity(self) -> str:
-        """Changes whenever its verdicts may. Scores from two identities are never compared."""
-
-    def claims(self, question: str, answer: str, context: Sequence[str]) -> list[Claim]:
-        """Each claim that the answer makes, with its verdict. A refusal makes none."""

@@ -1,15 +1,23 @@
 """A hosted model as the judge."""
 
 import json
-from collections.abc import Sequence
-from typing import TypeVar
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
+from typing import Any, ClassVar, Self, TypeVar
 
+from pydantic import Field, SerializationInfo
+
+from eval_pipeline.calling import GIVE_UP_AFTER, Called, Policy, call_all
 from eval_pipeline.judges import prompts
+from eval_pipeline.judges.base import Judge, JudgeChoice, Tasks, Value
 from eval_pipeline.judges.claims import Claim
-from eval_pipeline.judges.options import JudgeOptions, judge_identity
 from eval_pipeline.judges.replies import Parts, Rating, Shape, Verdict
-from eval_pipeline.llm.model import Meter, Model
+from eval_pipeline.llm.cost import Cost
+from eval_pipeline.llm.ledger import Purpose
+from eval_pipeline.llm.model import DeferredError, Meter, Model, serving
+from eval_pipeline.llm.options import ModelOptions
 from eval_pipeline.llm.provider import Prompt
+from eval_pipeline.options import Integer, Number, short_form
 from eval_pipeline.text.refusals import is_refusal, statements
 
 Grade = TypeVar("Grade", Verdict, Rating)
@@ -19,13 +27,68 @@ TOKENS_PER_GRADE = 80
 TOKENS_PER_PART = 130
 
 
-class ModelJudge:
-    """Each method is one call, and raises CallError if that fails or its reply cannot be used."""
+class JudgeOptions(ModelOptions, JudgeChoice):
+    timeout: Number = Field(default=120, gt=0, le=86_400)
+    retries: Integer = Field(default=2, ge=0, le=20)
 
-    def __init__(self, options: JudgeOptions, meter: Meter) -> None:
-        self.options = options
-        self.identity = judge_identity(options)
-        self.model = Model(options, "judge", options.timeout, meter)
+    cost: ClassVar[Cost] = Cost.PAID
+    grades: ClassVar[bool] = True
+
+    @contextmanager
+    def open(self, meter: Meter) -> Iterator[Judge]:
+        with closing(Model(self, "judge", self.timeout, meter)) as model:
+            yield ModelJudge(self, model)
+
+    @property
+    def identity(self) -> str:
+        """The endpoint is left out, so that a laptop and CI may reach one model by two routes."""
+        sampling = f" {json.dumps(self.sampling, sort_keys=True)}" if self.sampling else ""
+        return f"{self.model}{sampling} prompts/{prompts.VERSION}"
+
+    @property
+    def hosted(self) -> Self:
+        return self
+
+    def require_batches(self) -> None:
+        if self.provider != "anthropic":
+            super().require_batches()
+
+    def dump(self, info: SerializationInfo) -> str | dict[str, Any]:
+        return short_form(self, info)
+
+
+class ModelJudge(Judge):
+    """`claims` and `grade` are one call each, and raise CallError if its reply cannot be used."""
+
+    model: Model
+
+    def __init__(self, options: JudgeOptions, model: Model) -> None:
+        self._options, self.model = options, model
+
+    def perform(
+        self, tasks: Tasks[Value], concurrency: int, *, batch: bool = False
+    ) -> Iterator[Called[Purpose, Value]]:
+        """Those in the cache come first, and then the others, several at a time or in batches."""
+
+        def perform(purpose: Purpose) -> Value:
+            with serving(purpose):
+                return tasks[purpose]()
+
+        done = {}
+        with self.model.deferring() as requests:
+            for purpose in tasks:
+                with suppress(DeferredError):
+                    done[purpose] = perform(purpose)
+        yield from (Called(*result) for result in done.items())
+        policy = Policy(concurrency, self._options.timeout, self._options.retries)
+        if batch:
+            from eval_pipeline.llm.batches import settle_in_batches
+
+            settle_in_batches(self.model, requests, policy.retries)
+        else:
+            room = self.model.meter.ledger.room
+            policy = policy._replace(give_up_after=GIVE_UP_AFTER, room=room)
+        yield from call_all([purpose for purpose in tasks if purpose not in done], perform, policy)
 
     def claims(self, question: str, answer: str, context: Sequence[str]) -> list[Claim]:
         """The parts are numbered here, so that one which the judge passes over is noticed."""

@@ -8,13 +8,13 @@ from statistics import fmean
 from typing import NamedTuple
 
 from eval_pipeline.checks.rows import EPSILON
+from eval_pipeline.datasets.inputs import DOCUMENT
 from eval_pipeline.gate.findings import Movement
-from eval_pipeline.lineage.changes import DOCUMENT
 from eval_pipeline.lineage.explanation import UNEXPLAINED
 from eval_pipeline.lineage.mixes import Mixes
 from eval_pipeline.lineage.pair import Pair
 from eval_pipeline.lineage.shapley import Game, Mix, Samples, members
-from eval_pipeline.lineage.tracing import Suspects, looks_like_noise
+from eval_pipeline.lineage.tracing import Leads, looks_like_noise
 from eval_pipeline.store.rows import Evidence
 
 MANY_DOCUMENTS = f"{DOCUMENT}*"
@@ -64,8 +64,8 @@ class Sharing:
     def __init__(self, pair: Pair, mixes: Mixes | None) -> None:
         self._pair, self._mixes = pair, mixes
         replayable = set(mixes.inputs if mixes else ())
-        self._all = Suspects(pair, pair.changes)
-        self._unreplayable = Suspects(pair, [n for n in pair.changes if n not in replayable])
+        self._all = Leads(pair, pair.changes)
+        self._unreplayable = Leads(pair, [n for n in pair.changes if n not in replayable])
         self.unreproduced: set[str] = set()
         """The cases of which a replay did not give a recorded score."""
         self.approximate: set[str] = set()
@@ -77,8 +77,8 @@ class Sharing:
         """They add up to the movement."""
         if game:
             return list(self._replayed(move, game))
-        suspects = [] if looks_like_noise(self._pair, move) else self._all.of(move)
-        return _spread(suspects, move.candidate - move.baseline)
+        leads = [] if looks_like_noise(self._pair, move) else self._all.of(move)
+        return _spread(leads, move.candidate - move.baseline)
 
     def _replayed(self, move: Movement, game: Game) -> Iterator[Share]:
         mixes, recorded = self._mixes, move.candidate - move.baseline
@@ -101,7 +101,7 @@ class Sharing:
                 yield Share(names[0], amount, "verified" if reproduced else "traced")
             else:
                 self.approximate.add(move.case_id)
-                yield from _spread(Suspects(self._pair, names).of(move) or names, amount)
+                yield from _spread(Leads(self._pair, names).of(move) or names, amount)
         if not reproduced:
             self.unreproduced.add(move.case_id)
         residual = recorded - math.fsum(found.values())
@@ -125,11 +125,11 @@ def _agrees(samples: Samples, recorded: float) -> bool:
     return abs(fmean(samples) - recorded) <= max(samples) - min(samples) + EPSILON
 
 
-def _spread(suspects: list[str], amount: float) -> list[Share]:
+def _spread(leads: list[str], amount: float) -> list[Share]:
     """Equally, since nothing tells them apart."""
-    if not suspects:
+    if not leads:
         return [Share(UNEXPLAINED, amount, "unexplained")]
-    others = [name for name in suspects if not name.startswith(DOCUMENT)]
-    if len(suspects) - len(others) > MOST_DOCUMENTS_NAMED:
-        suspects = [*others, MANY_DOCUMENTS]
-    return [Share(name, amount / len(suspects), "traced") for name in suspects]
+    others = [name for name in leads if not name.startswith(DOCUMENT)]
+    if len(leads) - len(others) > MOST_DOCUMENTS_NAMED:
+        leads = [*others, MANY_DOCUMENTS]
+    return [Share(name, amount / len(leads), "traced") for name in leads]

@@ -4,10 +4,11 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Mapping
 
+from eval_pipeline.datasets.inputs import DOCUMENT
 from eval_pipeline.errors import counted, some
 from eval_pipeline.gate.findings import Comparison, Movement
 from eval_pipeline.lineage.attributing import MANY_DOCUMENTS, Share
-from eval_pipeline.lineage.changes import DOCUMENT, document_ids
+from eval_pipeline.lineage.changes import document_ids
 from eval_pipeline.lineage.diffs import edit_in_words
 from eval_pipeline.lineage.explanation import UNEXPLAINED, Cause, Explained
 from eval_pipeline.lineage.pair import Pair

@@ -2,13 +2,11 @@
 
 from collections.abc import Iterator
 
+from eval_pipeline.datasets.inputs import DOCUMENT
 from eval_pipeline.gate.rules import loosened
 from eval_pipeline.store.record import Record
 from eval_pipeline.store.rows import Change
 from eval_pipeline.store.tables import CASES, CHECKS, INPUTS
-
-DOCUMENT = "document:"
-SETTING = "setting:target."
 
 
 def system_changes(before: Record, after: Record) -> list[Change]:

@@ -9,14 +9,13 @@ from eval_pipeline.checks.base import Reading
 from eval_pipeline.checks.rows import Score
 from eval_pipeline.datasets.cases import Case
 from eval_pipeline.datasets.documents import Document
+from eval_pipeline.datasets.inputs import DOCUMENT
 from eval_pipeline.errors import some
 from eval_pipeline.gate.findings import Comparison
-from eval_pipeline.lineage.changes import DOCUMENT
 from eval_pipeline.lineage.diffs import quoted
 from eval_pipeline.lineage.explanation import Diagnosis, Stage
 from eval_pipeline.lineage.pair import Pair
 from eval_pipeline.lineage.passages import outdated
-from eval_pipeline.lineage.tracing import CHUNKING
 from eval_pipeline.redaction import HIDDEN
 from eval_pipeline.store.rows import Attribution
 from eval_pipeline.store.tables import ANSWERS, SCORES
@@ -109,7 +108,7 @@ class _Inquiry:
         self.case = pair.cases[scores[0].case_id]
         self._pages_cleared = bool(blamed) and not any(n.startswith(DOCUMENT) for n in blamed)
         self._names = [row.check_name for row in scores]
-        self._answer_failed = not all(map(pair.only_ranks, self._names))
+        self._answer_failed = not all(pair.checks[name].only_ranks for name in self._names)
         self._hits = pair.after.hits(self.case.id, scores[0].sample)
         cutoffs = (getattr(pair.checks[name], "k", None) for name in self._names)
         self._counted = self._hits[: min(filter(None, cutoffs), default=None)]
@@ -167,11 +166,11 @@ class _Inquiry:
 
     def _stale(self) -> str | None:
         pair = self._pair
-        for hit in self._hits if not pair.after.is_engine else ():
+        for hit in self._hits if "index" not in pair.after.stages else ():
             page, old = (
                 side.get(hit.source_id or "") for side in (pair.documents, pair.old_documents)
             )
-            change = pair.changes.get(f"document:{hit.source_id}")
+            change = pair.changes.get(f"{DOCUMENT}{hit.source_id}")
             if change and change.change == "removed":
                 return f'"{hit.source_id}" was retrieved, but is no longer in the corpus'
             # What was just as stale in the baseline is not why the case fell.
@@ -198,7 +197,7 @@ class _Inquiry:
 
     def _split(self, look: Look | None) -> str | None:
         pair = self._pair
-        rechunked = pair.near(self.case.id) or not CHUNKING.isdisjoint(pair.changes)
+        rechunked = pair.near(self.case.id) or pair.inputs_from("chunks") & pair.changes.keys()
         if not (look and self.missed and (pair.alone or rechunked)):
             return None
         pages = self.case.relevant or look.chunks
@@ -271,7 +270,7 @@ class _Inquiry:
 
     def _answered(self) -> str:
         pair, id = self._pair, self.case.id
-        worst = next(row for row in self._scores if not pair.only_ranks(row.check_name))
+        worst = next(row for row in self._scores if not pair.checks[row.check_name].only_ranks)
         reason = f"{worst.check_name}: {worst.reason}" if worst.reason else None
         if reason and "usage" in pair.checks[worst.check_name].reads:
             return reason

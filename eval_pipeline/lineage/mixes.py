@@ -8,18 +8,15 @@ from typing import Any
 
 from eval_pipeline.datasets.cases import Case
 from eval_pipeline.datasets.documents import Document
-from eval_pipeline.errors import InputError
-from eval_pipeline.files.hashes import hash_file
-from eval_pipeline.lineage.changes import DOCUMENT, SETTING, document_ids
+from eval_pipeline.datasets.inputs import DEPENDENCY, DOCUMENT, FILE, SETTING
+from eval_pipeline.lineage.changes import document_ids
 from eval_pipeline.lineage.pair import Pair
 from eval_pipeline.lineage.shapley import Mix, members
 from eval_pipeline.packages import NOT_INSTALLED, installed_version
 from eval_pipeline.redaction import HIDDEN, masked
 from eval_pipeline.store.tables import INPUTS
 from eval_pipeline.targets.base import Target
-from eval_pipeline.targets.catalogue import target_type
-
-_KIND_OF_TARGET = {SETTING + key for key in ("type", "call", "build")}
+from eval_pipeline.targets.catalogue import recorded_type, target_type
 
 
 class Mixes:
@@ -28,7 +25,8 @@ class Mixes:
     def __init__(self, pair: Pair, settings: list[str]) -> None:
         self._pair = pair
         others = (name for name in pair.changes if name == "prompt" or name.startswith(DOCUMENT))
-        comparable = _KIND_OF_TARGET.isdisjoint(pair.changes)
+        keys = recorded_type(pair.after.values).system_keys
+        comparable = all(SETTING + key not in pair.changes for key in keys)
         names = [*settings, *(name for name in others if name not in pair.without_old_text)]
         self.inputs = names if comparable else []
         self._bits = {name: 1 << at for at, name in enumerate(self.inputs)}
@@ -40,12 +38,11 @@ class Mixes:
     @classmethod
     def of(cls, pair: Pair) -> "Mixes | None":
         """None if not even the newer run's system can be put together from its record."""
-        whole = len(pair.documents) == len(pair.after.record.document_hashes())
-        if not (whole and (pair.after.is_engine or f"{SETTING}build" in pair.after.values)):
+        if len(pair.documents) != len(pair.after.record.document_hashes()):
             return None
         settings = [name for name in pair.changes if name.startswith(SETTING)]
         mixes = cls(pair, settings)
-        if mixes.target(mixes.everything) is None:
+        if not ((newer := mixes.target(mixes.everything)) and newer.replayable):
             return None
         return mixes if mixes.target(0) else cls(pair, [])
 
@@ -132,10 +129,6 @@ class Mixes:
         return [row.input for row in self._pair.after.record[INPUTS] if not self._holds(*row[:3])]
 
     def _holds(self, input: str, hash: str, value: str | None) -> bool:
-        kind, _, name = input.partition(":")
-        if kind == "dependency":
-            return (installed_version(name) or NOT_INSTALLED) == value
-        try:
-            return kind != "file" or hash_file(self._pair.suite.folder / name) == hash
-        except InputError:
-            return False
+        if input.startswith(DEPENDENCY):
+            return (installed_version(input.removeprefix(DEPENDENCY)) or NOT_INSTALLED) == value
+        return not input.startswith(FILE) or self._pair.suite.has_file(input, hash)

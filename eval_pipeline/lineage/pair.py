@@ -7,7 +7,6 @@ from functools import cached_property
 
 from eval_pipeline.checks.base import Check
 from eval_pipeline.checks.catalogue import restored
-from eval_pipeline.checks.context import CONTEXT
 from eval_pipeline.checks.per_case import own_checks
 from eval_pipeline.checks.rows import Score
 from eval_pipeline.datasets.cases import Case
@@ -16,14 +15,17 @@ from eval_pipeline.files.locks import names_packages
 from eval_pipeline.gate.alignment import Shared, baseline_scores, rescored
 from eval_pipeline.gate.findings import Movement
 from eval_pipeline.gate.labels import OF_ITS_TIME
+from eval_pipeline.judges.catalogue import judge_type
 from eval_pipeline.lineage.changes import document_ids, evaluation_changes, system_changes
 from eval_pipeline.lineage.diffs import diff
+from eval_pipeline.llm.cost import Cost
 from eval_pipeline.store.record import Record
 from eval_pipeline.store.rows import Change
 from eval_pipeline.store.store import Store
-from eval_pipeline.store.tables import ANSWERS, CASES, CHECKS, INPUTS, RETRIEVALS, SCORES
+from eval_pipeline.store.tables import ANSWERS, CASES, CHECKS, RETRIEVALS, SCORES
 from eval_pipeline.store.texts import documents_of
 from eval_pipeline.suite.model import Suite
+from eval_pipeline.targets.catalogue import recorded_type
 from eval_pipeline.targets.rows import Retrieval, by_case
 
 
@@ -32,7 +34,8 @@ class Side:
 
     def __init__(self, record: Record, scores: list[Score]) -> None:
         self.record, self._scores = record, scores
-        self.values = {row.input: row.value for row in record[INPUTS]}
+        self.values = record.values()
+        self.stages = recorded_type(self.values).stages
 
     @cached_property
     def _hits(self) -> dict[str, list[list[Retrieval]]]:
@@ -75,10 +78,6 @@ class Side:
             if row.score is not None:
                 scores[row.check_name, row.case_id].append(row.score)
         return scores
-
-    @property
-    def is_engine(self) -> bool:
-        return self.values.get("setting:target.type") == '"llamaindex"'
 
 
 class Pair:
@@ -144,12 +143,14 @@ class Pair:
             and any(id not in self.old_documents for id in document_ids(change))
         }
 
-    def only_ranks(self, check_name: str) -> bool:
-        """Whether the check looks at what was retrieved, and at nothing after that."""
-        return self.checks[check_name].reads <= {"labels", "pages", "index", *CONTEXT}
+    def judging_cost(self, check_name: str) -> Cost:
+        """What the run's judge takes for that check. Unless it is free, its scores may vary."""
+        return judge_type(str(self.judge)).cost if self.checks[check_name].judged else Cost.FREE
 
-    def judged_by_model(self, check_name: str) -> bool:
-        return self.checks[check_name].judged and not str(self.judge).startswith("offline")
+    def inputs_from(self, *stages: str) -> frozenset[str]:
+        """The inputs that first act at these stages of either run's target."""
+        own = {**self.before.stages, **self.after.stages}
+        return frozenset().union(*(own[name].inputs for name in stages if name in own))
 
     def changed_among(self, ids: Iterable[str]) -> list[str]:
         """The inputs of those documents that changed."""

@@ -4,20 +4,12 @@ import json
 from collections.abc import Collection
 from functools import cached_property
 
+from eval_pipeline.datasets.inputs import DEPENDENCY, DOCUMENT, FILE, SETTING, TARGET_TYPE
 from eval_pipeline.gate.findings import Movement
-from eval_pipeline.lineage.changes import DOCUMENT, SETTING
 from eval_pipeline.lineage.pair import Pair
 from eval_pipeline.lineage.shapley import differ
+from eval_pipeline.llm.cost import Cost
 
-ANSWERING = frozenset({"prompt", f"{SETTING}llm", "model"})
-"""The engine's inputs that act after retrieval."""
-CHUNKING = frozenset({f"{SETTING}chunk_size", f"{SETTING}chunk_overlap"})
-_RANKING = frozenset(
-    {
-        "embedding",
-        *(SETTING + key for key in ("top_k", "retriever", "embedding", "min_word_length")),
-    }
-)
 _FOLLOWS_FROM = {"model": f"{SETTING}llm", "embedding": f"{SETTING}embedding"}
 
 
@@ -28,11 +20,11 @@ def looks_like_noise(pair: Pair, move: Movement) -> bool:
     if not differ(*sides):
         return True
     unchanged = pair.same_answer(id) and pair.same_passages(id) and not pair.near(id)
-    return unchanged and pair.judged_by_model(name)
+    return unchanged and pair.judging_cost(name) > Cost.FREE
 
 
-class Suspects:
-    """Of the inputs in `among`."""
+class Leads:
+    """The changes, of those in `among`, that could have moved a score."""
 
     def __init__(self, pair: Pair, among: Collection[str]) -> None:
         self._pair = pair
@@ -41,12 +33,12 @@ class Suspects:
 
     def _acts(self, name: str) -> bool:
         changes = self._pair.changes
-        if f"{SETTING}type" in changes:  # All else that differs comes with the other system.
-            return name == f"{SETTING}type"
-        if name.startswith("dependency:"):  # One that is newly watched may be as it always was.
+        if TARGET_TYPE in changes:  # All else that differs comes with the other system.
+            return name == TARGET_TYPE
+        if name.startswith(DEPENDENCY):  # One that is newly watched may be as it always was.
             return changes[name].change == "edited"
         if (log := changes.get(f"{SETTING}file")) and name in (
-            f"file:{json.loads(path)}" for path in (log.before, log.after) if path
+            FILE + json.loads(path) for path in (log.before, log.after) if path
         ):  # Another log is one change, not a setting and two files.
             return False
         if name in self._pair.locks:  # It acts through what is installed, which is recorded.
@@ -59,16 +51,16 @@ class Suspects:
         sides = self._pair.before, self._pair.after
         if any(".py:" in str(side.values.get(f"{SETTING}embedding")) for side in sides):
             return set()
-        return {name for name in self._others if name.startswith("file:") and name.endswith(".py")}
+        return {name for name in self._others if name.startswith(FILE) and name.endswith(".py")}
 
     def of(self, move: Movement) -> list[str]:
         pair, id = self._pair, move.case_id
         ruled_out: set[str] = set()
-        if pair.before.is_engine and pair.after.is_engine:
-            if pair.only_ranks(move.check_name):
-                ruled_out |= ANSWERING | self._of_the_model
+        if all("retrievals" in side.stages for side in (pair.before, pair.after)):
+            if pair.checks[move.check_name].only_ranks:
+                ruled_out |= pair.inputs_from("answers") | self._of_the_model
             if pair.same_ranking(id):
-                ruled_out |= _RANKING
+                ruled_out |= pair.inputs_from("index", "retrievals")
         found = [name for name in self._others if name not in ruled_out]
         read = (
             pair.changed_among(pair.cases[id].relevant) if pair.same_passages(id) else pair.near(id)

@@ -7,8 +7,8 @@ from collections.abc import Mapping
 from rich.cells import cell_len, set_cell_size
 from rich.console import Console
 
+from eval_pipeline.datasets.inputs import DOCUMENT
 from eval_pipeline.errors import clipped, counted, some
-from eval_pipeline.lineage.changes import DOCUMENT
 from eval_pipeline.lineage.explanation import Cause, Diagnosis, Explained, Explanation
 from eval_pipeline.reports import wording
 from eval_pipeline.reports.findings import print_section

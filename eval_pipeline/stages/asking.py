@@ -9,14 +9,15 @@ from eval_pipeline import notices
 from eval_pipeline.calling import GIVE_UP_AFTER, Policy, call_all
 from eval_pipeline.collector import no_collection
 from eval_pipeline.datasets.cases import Case
+from eval_pipeline.datasets.inputs import FILE
 from eval_pipeline.datasets.renames import renames
 from eval_pipeline.errors import InputError, counted, some
 from eval_pipeline.hashing import hash_text
+from eval_pipeline.llm.cost import Cost
 from eval_pipeline.llm.ledger import Ledger
 from eval_pipeline.llm.model import Meter, Model
 from eval_pipeline.progress import warn, watcher
 from eval_pipeline.redaction import Redactor
-from eval_pipeline.stages import replies
 from eval_pipeline.stages.flight import Flight
 from eval_pipeline.stages.metering import metering, target_model
 from eval_pipeline.stages.one_question import Question, put_to, to_store
@@ -25,9 +26,10 @@ from eval_pipeline.store.journal import Contents, Journal
 from eval_pipeline.store.rows import Input
 from eval_pipeline.store.tables import ANSWERS, CASES, DOCUMENTS, INPUTS, LAYOUT, RETRIEVALS
 from eval_pipeline.suite.model import Suite
-from eval_pipeline.targets.base import Setup, Target
+from eval_pipeline.targets.base import Target
 from eval_pipeline.targets.code import Modules
 from eval_pipeline.targets.reply import Asked, Reply
+from eval_pipeline.targets.setup import Setup
 
 
 class Work(NamedTuple):
@@ -55,7 +57,7 @@ def ask(flight: Flight) -> None:
 
 def stage_answers(flight: Flight, results: list[Asked], modules: dict[str, str]) -> None:
     staging = flight.staging
-    answers, retrievals = replies.as_rows(results, setup_of(flight, None), flight.suite)
+    answers, retrievals = flight.suite.target.tables(results, setup_of(flight, None))
     staging.write(RETRIEVALS, retrievals)
     staging.write(ANSWERS, answers)
     staging.write(LAYOUT, flight.suite.target.layout(flight.suite.cases))
@@ -68,7 +70,7 @@ def setup_of(flight: Flight, model: Model | None) -> Setup:
     suite, staging = flight.suite, flight.staging
     modules = Modules(suite.folder)
     modules.hashes |= flight.plan.modules
-    hits = [] if suite.target.retrieves_itself else staging.read(RETRIEVALS)
+    hits = staging.read(RETRIEVALS)
     documents = staging.read(DOCUMENTS)
     former = flight.former_documents()
     return Setup(
@@ -83,6 +85,7 @@ def setup_of(flight: Flight, model: Model | None) -> Setup:
         renames(former, {document.id: document.hash for document in documents}),
         flight.cache,
         flight.secrets,
+        suite.corpus,
     )
 
 
@@ -128,7 +131,7 @@ def _ask_missing(
     missing = [question for key, question in questions.items() if key not in results]
     policy = policy_for(flight.suite, target, setup, ledger, has_answers=bool(results))
     policy = policy._replace(concurrency=min(policy.concurrency, work.concurrency))
-    watch_spend = target.opaque and ledger.budget is not None
+    watch_spend = target.cost == Cost.OWN_CODE and ledger.budget is not None
     progress = watcher()
     progress.begin("answers", len(missing))
     with (
@@ -169,7 +172,7 @@ def policy_for(
         give_up_after=max(GIVE_UP_AFTER, suite.gate.max_errors + 1) if may_be_down else None,
         describe=setup.modules.placed,
     )
-    return policy._replace(room=ledger.room) if target.opaque or target.hosted else policy
+    return policy._replace(room=ledger.room) if target.cost else policy
 
 
 def _versions(results: Iterable[Asked]) -> list[str]:
@@ -186,7 +189,7 @@ def _require_version(reply: Reply, resumed: list[str]) -> None:
 
 def _discovered(results: list[Asked], modules: dict[str, str]) -> list[Input]:
     """The inputs that only asking reveals."""
-    inputs = [Input(f"file:{path}", hash) for path, hash in sorted(modules.items())]
+    inputs = [Input(FILE + path, hash) for path, hash in sorted(modules.items())]
     if versions := _versions(results):
         inputs.append(Input("version", hash_text("\n".join(versions)), some(versions)))
     if models := sorted({result.model for result in results if result.model}):

@@ -6,10 +6,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
+from eval_pipeline.datasets.inputs import DEPENDENCY, FILE
 from eval_pipeline.hashing import hash_value
 from eval_pipeline.stages.flight import Flight
+from eval_pipeline.store.record import Record
 from eval_pipeline.store.rows import Input
 from eval_pipeline.store.tables import CHUNKS, DOCUMENTS, INDEX, INPUTS, RETRIEVALS
+from eval_pipeline.targets.catalogue import recorded_type
 from eval_pipeline.targets.code import Modules
 from eval_pipeline.targets.engine.options import EngineOptions
 from eval_pipeline.targets.engine.pieces import Chunk, IndexEntry, keys_of
@@ -26,7 +29,7 @@ def _options(flight: Flight) -> EngineOptions:
 
 def declared_inputs(inputs: list[Input]) -> list[Input]:
     """What an embedding of the user's own may depend on."""
-    return [row for row in inputs if row.input.startswith(("file:", "dependency:"))]
+    return [row for row in inputs if row.input.startswith((FILE, DEPENDENCY))]
 
 
 @contextmanager
@@ -85,7 +88,7 @@ def retrievals(flight: Flight) -> list[Retrieval]:
 
 def release_index(flight: Flight) -> None:
     """Replays build indexes of their own, which should not lie in memory beside the run's."""
-    if not flight.suite.target.retrieves_itself:
+    if "index" in flight.suite.target.stages:
         flight.staging.release(CHUNKS)
         flight.staging.release(INDEX)
         gc.collect()  # LlamaIndex's retrievers hold on to it, in cycles.
@@ -93,8 +96,8 @@ def release_index(flight: Flight) -> None:
 
 def pieces(flight: Flight) -> list[Piece] | None:
     """The run's chunks, for the checks that read them. None if the engine did not answer."""
-    kind = next(r.value for r in flight.staging.read(INPUTS) if r.input == "setting:target.type")
-    if flight.suite.target.retrieves_itself or kind != '"llamaindex"':
+    kinds = flight.suite.target, recorded_type(Record(flight.staging.read).values())
+    if not all("index" in kind.stages for kind in kinds):
         return None
     entries = flight.staging.read(INDEX) if flight.staging.has(INDEX) else index(flight)[0]
     return [

@@ -1,6 +1,6 @@
 """What a run would call and pay, found without a call that could cost money."""
 
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 
 from eval_pipeline import notices
 from eval_pipeline.calling import CallError
@@ -8,13 +8,14 @@ from eval_pipeline.checks.metrics import mean
 from eval_pipeline.checks.rows import Score
 from eval_pipeline.checks.scoring import judge_tasks
 from eval_pipeline.datasets.cases import Case
+from eval_pipeline.judges.base import Tasks
 from eval_pipeline.judges.model import ModelJudge
-from eval_pipeline.judges.running import Tasks, from_cache, opened
+from eval_pipeline.llm.cost import Cost
 from eval_pipeline.llm.ledger import Call, Ledger, spend_by_role
-from eval_pipeline.llm.model import DeferredError, Meter
+from eval_pipeline.llm.model import DeferredError, Meter, serving
 from eval_pipeline.llm.prices import BATCH_SHARE
 from eval_pipeline.reports.estimate import Estimate
-from eval_pipeline.stages import asking, engine, replies
+from eval_pipeline.stages import asking, engine
 from eval_pipeline.stages.flight import Flight
 from eval_pipeline.stages.judging import to_score
 from eval_pipeline.stages.metering import target_model
@@ -22,8 +23,6 @@ from eval_pipeline.stages.one_question import put_to
 from eval_pipeline.stages.rescoring import outdated
 from eval_pipeline.store.record import Record
 from eval_pipeline.store.tables import ANSWERS, RETRIEVALS
-from eval_pipeline.targets.code import Code
-from eval_pipeline.targets.engine.options import EngineOptions
 from eval_pipeline.targets.reply import Asked, Passage, Reply
 from eval_pipeline.targets.rows import Answer, Retrieval, by_case
 
@@ -45,7 +44,7 @@ def estimate(flight: Flight) -> Estimate:
             staging.write(RETRIEVALS, retrievals)
         else:
             answers, retrievals = staging.read(ANSWERS), staging.read(RETRIEVALS)
-    if suite.judge != "offline":
+    if suite.judge.hosted:
         known = [row for row in answers if (row.case_id, row.sample) not in guessed]
         unknown = [row for row in answers if (row.case_id, row.sample) in guessed]
         entered: set[str] = set()
@@ -71,7 +70,7 @@ def estimate(flight: Flight) -> Estimate:
 def _answers(flight: Flight, meter: Meter, guessed: Keys) -> tuple[list[Answer], list[Retrieval]]:
     """Real ones where they are free. The others are stand-ins, and are added to `guessed`."""
     target, ledger = flight.suite.target, meter.ledger
-    if not target.retrieves_itself:
+    if "retrievals" in target.stages:
         _retrieve(flight)
     earlier = _Earlier(
         next(flight.store.records(flight.suite.name, ANSWERS, RETRIEVALS), flight.baseline)
@@ -80,7 +79,7 @@ def _answers(flight: Flight, meter: Meter, guessed: Keys) -> tuple[list[Answer],
         setup = asking.setup_of(flight, model)
         questions = asking.questions_of(flight, setup.cases)
         results = asking.journal_start(flight).results(questions)
-        put = None if target.opaque else stack.enter_context(target.open(setup))
+        put = None if target.cost == Cost.OWN_CODE else stack.enter_context(target.open(setup))
         requests = stack.enter_context(model.deferring()) if model else {}
         for key, question in questions.items():
             if key in results:
@@ -101,19 +100,12 @@ def _answers(flight: Flight, meter: Meter, guessed: Keys) -> tuple[list[Answer],
             assert model is not None
             ledger.add(model.likely_call(request))
     with notices.collecting():  # What stand-ins retrieved is nothing to remark on.
-        return replies.as_rows([results[key] for key in questions], setup, flight.suite)
+        return target.tables([results[key] for key in questions], setup)
 
 
 def _retrieve(flight: Flight) -> None:
-    target = flight.suite.target
-    assert isinstance(target, EngineOptions)
-    if target.uses_vectors and isinstance(target.embedding, Code):
-        notices.notice(
-            f"{target.embedding} may cost money, which is not counted, so bm25 stood in for it. "
-            "Some calls may turn out to be cached."
-        )
-        free = target.model_copy(update={"retriever": "bm25"})
-        flight.suite = flight.suite.model_copy(update={"target": free})
+    free = flight.suite.target.with_free_retrieval()
+    flight.suite = flight.suite.model_copy(update={"target": free})
     engine.retrievals(flight)
 
 
@@ -137,14 +129,14 @@ class _Earlier:
 def _judge(
     flight: Flight, meter: Meter, answers: list[Answer], hits: list[Retrieval], entered: set[str]
 ) -> None:
-    with opened(flight.suite.judge, meter) as judge:
+    with flight.suite.judge.open(meter) as judge:
         assert isinstance(judge, ModelJudge)
         tasks = judge_tasks(flight.suite.checks, to_score(flight, judge, answers, hits))
         _enter(flight, meter, judge, tasks, entered)
 
 
 def _judge_baseline(flight: Flight, meter: Meter, baseline: Record, entered: set[str]) -> None:
-    with opened(flight.suite.judge, meter) as judge:
+    with flight.suite.judge.open(meter) as judge:
         assert isinstance(judge, ModelJudge)
         for check, _, attempts in outdated(flight, judge, baseline):
             _enter(flight, meter, judge, judge_tasks([check], attempts or {}), entered)
@@ -154,7 +146,11 @@ def _enter(
     flight: Flight, meter: Meter, judge: ModelJudge, tasks: Tasks[Score], entered: set[str]
 ) -> None:
     share = BATCH_SHARE if flight.plan.batch else 1.0
-    for request in from_cache(judge, tasks)[1].values():
+    with judge.model.deferring() as requests:
+        for purpose, task in tasks.items():
+            with suppress(DeferredError), serving(purpose):
+                task()
+    for request in requests.values():
         if request.key not in entered:
             entered.add(request.key)
             meter.ledger.add(judge.model.likely_call(request, share))

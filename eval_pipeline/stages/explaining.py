@@ -5,21 +5,22 @@ from functools import cached_property
 
 from eval_pipeline import notices
 from eval_pipeline.datasets.cases import Case
+from eval_pipeline.datasets.inputs import DOCUMENT
 from eval_pipeline.errors import InputError, counted, some
 from eval_pipeline.gate.findings import Comparison, Movement
 from eval_pipeline.lineage import causes
 from eval_pipeline.lineage.attributing import Sharing, play
-from eval_pipeline.lineage.changes import DOCUMENT
 from eval_pipeline.lineage.diagnosis import Look, diagnose
 from eval_pipeline.lineage.explanation import Explanation
 from eval_pipeline.lineage.mixes import Mixes
 from eval_pipeline.lineage.pair import Pair
 from eval_pipeline.lineage.shapley import Game
+from eval_pipeline.llm.cost import Cost
 from eval_pipeline.llm.ledger import Ledger, spend_by_role
 from eval_pipeline.llm.model import Meter
 from eval_pipeline.progress import Progress, watcher, watching
 from eval_pipeline.stages.mixed_index import MixedIndex
-from eval_pipeline.stages.replay_costs import Costs, Effort
+from eval_pipeline.stages.replay_costs import Costs
 from eval_pipeline.stages.replaying import Replayer
 from eval_pipeline.store.record import Record
 from eval_pipeline.store.rows import Change
@@ -28,7 +29,7 @@ from eval_pipeline.suite.model import Suite
 
 
 def explain(
-    suite: Suite, record: Record, baseline: Record | None, comparison: Comparison, allowed: Effort
+    suite: Suite, record: Record, baseline: Record | None, comparison: Comparison, allowed: Cost
 ) -> Explanation:
     """The strongest explanation so far is kept in the store, and is the one given."""
     store, run = Store(suite.store_path), record.run
@@ -71,7 +72,7 @@ class _Inquiry:
     """The part that needs the system itself. It notes in `found` what it could not do."""
 
     def __init__(
-        self, pair: Pair, store: Store, allowed: Effort, found: Explanation, stack: ExitStack
+        self, pair: Pair, store: Store, allowed: Cost, found: Explanation, stack: ExitStack
     ) -> None:
         self._pair, self._store, self._allowed = pair, store, allowed
         self._found, self._stack = found, stack
@@ -82,7 +83,7 @@ class _Inquiry:
 
     @cached_property
     def _index(self) -> MixedIndex | None:
-        if self.mixes is None or not self._pair.after.is_engine:
+        if self.mixes is None or "index" not in self._pair.after.stages:
             return None
         return MixedIndex(self._pair, self.mixes, self._store.cache(fresh=False), self._stack)
 
@@ -96,12 +97,12 @@ class _Inquiry:
         if not (moves and self.mixes and self.mixes.everything):
             return {}
         costs = Costs(pair, self.mixes)
-        efforts = {name: costs.effort(name) for name in {move.check_name for move in moves}}
-        by_effort = {e: [m for m in moves if efforts[m.check_name] == e] for e in Effort}
-        if by_effort[Effort.OWN_CODE] and self._allowed < Effort.OWN_CODE:
+        by_check = {name: costs.of(name) for name in {move.check_name for move in moves}}
+        by_cost = {cost: [m for m in moves if by_check[m.check_name] == cost] for cost in Cost}
+        if by_cost[Cost.OWN_CODE] and self._allowed < Cost.OWN_CODE:
             self._unfinished("`eval-pipeline explain` replays your code, to verify the causes.")
-        if paid := by_effort[Effort.PAID]:
-            if self._allowed < Effort.PAID:
+        if paid := by_cost[Cost.UNKNOWN] + by_cost[Cost.PAID]:
+            if self._allowed < Cost.PAID:
                 self._unfinished(
                     f"{costs.estimate(paid)} It may cost money, so it waits for `explain --replay`."
                 )
@@ -111,7 +112,7 @@ class _Inquiry:
 
         meter = Meter(self._store.call_cache(), Ledger(suite.budget_usd), suite.prices)
         replayer = Replayer(pair, self.mixes, costs, self._index, meter)
-        chosen = [move for e in Effort if e <= self._allowed for move in by_effort[e]]
+        chosen = [move for cost in Cost if cost <= self._allowed for move in by_cost[cost]]
         games = play(pair, self.mixes, chosen, replayer)
         self._found.spend = spend_by_role(meter.ledger.told())
         if replayer.errors:

@@ -1,12 +1,13 @@
 """Whether a suite's cases fit its checks and its target."""
 
+import math
+
 from eval_pipeline.checks.catalogue import unmet
 from eval_pipeline.datasets.case_files import CaseFile, no_question_column
 from eval_pipeline.errors import InputError, some
 from eval_pipeline.files.text import shown
 from eval_pipeline.notices import notice
 from eval_pipeline.suite.model import Suite
-from eval_pipeline.targets.engine.options import EngineOptions
 
 
 def require_checks_to_apply(suite: Suite, file: CaseFile) -> None:
@@ -36,18 +37,17 @@ def require_checks_to_apply(suite: Suite, file: CaseFile) -> None:
         problems.append(f"{shown(suite.file)}: gate.cluster_by: {which} in {name} has {field}.")
     if problems:
         raise InputError(*problems, *filter(None, [hint]))
-    if isinstance(suite.target, EngineOptions):
-        top_k = suite.target.top_k
-        if deeper := [c.label for c in suite.checks if (getattr(c, "k", 0) or 0) > top_k]:
-            notice(f"The target's top_k is {top_k}, less than the k of {some(deeper)}.")
+    top_k = suite.target.depth or math.inf
+    if deeper := [c.label for c in suite.checks if (getattr(c, "k", 0) or 0) > top_k]:
+        notice(f"The target's top_k is {top_k}, less than the k of {some(deeper)}.")
 
 
 def require_judge(suite: Suite) -> None:
     needy = [check.label for check in suite.checks if check.needs_model_judge]
-    if needy and suite.judge == "offline":
+    if needy and not suite.judge.grades:
         raise InputError(
-            f"{shown(suite.file)}: the offline judge cannot score {some(needy)}. Name a model, "
-            "such as judge: anthropic:claude-haiku-4-5, or run with --no-judge."
+            f"{shown(suite.file)}: the {suite.judge.keyword} judge cannot score {some(needy)}. "
+            "Name a model, such as judge: anthropic:claude-haiku-4-5, or run with --no-judge."
         )
 
 
@@ -65,6 +65,6 @@ def without_judged_checks(suite: Suite) -> tuple[Suite, list[str]]:
 def require_askable(suite: Suite, file: CaseFile) -> None:
     if suite.target.live and "question" not in file.fields:
         raise no_question_column(suite.cases)
-    if suite.samples > 1 and not suite.target.live and suite.judge == "offline":
+    if suite.samples > 1 and not suite.target.live and not suite.judge.cost:
         notice("A recorded target has one answer to each case, so samples only repeats it.")
     suite.target.require([case for case in file.cases if not case.suspended])

@@ -241,7 +241,7 @@ class Flight:
 
     def target_with_secrets(self) -> Target:
         """The snapshot is on disk, and so holds no secret. Those come from the suite itself."""
-        if not self.suite.target.retrieves_itself:
+        if not self.suite.target.holds_secrets:
             return self.suite.target
         current = self.current_suite()
         if current.portable()["target"] != self.plan.suite["target"]:

@@ -7,17 +7,6 @@ STAGES = (
     *("scores", "metrics", "confirmations", "regressions", "attribution", "report"),
 )
 
-_ENGINE = {
-    "chunks": ("corpus", "settings", "dependencies"),
-    "index": ("chunks", "settings", "dependencies"),
-    "retrievals": ("index", "cases", "settings", "dependencies"),
-    "answers": ("retrievals", "cases", "prompt", "settings", "dependencies"),
-}
-# One call gives both tables. The sources that it names are matched to the corpus.
-_OWN_RETRIEVAL = {
-    "retrievals": ("cases", "corpus", "prompt", "settings", "dependencies"),
-    "answers": ("retrievals",),
-}
 _JUDGING = {
     "scores": ("answers", "retrievals", "cases", "corpus", "settings", "baseline"),
     "metrics": ("scores",),
@@ -36,13 +25,6 @@ _JUDGING = {
     "report": ("attribution", "regressions"),
 }
 
-SETTINGS_FIRST_READ_BY = {
-    "chunks": ("chunk_size", "chunk_overlap"),
-    "index": ("retriever", "embedding", "min_word_length"),
-    "retrievals": ("top_k",),
-}
-"""When an engine stage is skipped, these are the settings of the run that stands in for it."""
-
 
 def graph(suite: Suite) -> dict[str, list[str]]:
     inputs = [
@@ -50,7 +32,8 @@ def graph(suite: Suite) -> dict[str, list[str]]:
         *["prompt"] * suite.target.takes_prompt,
         *("settings", "dependencies", "cases", "baseline"),
     ]
-    stages = (_OWN_RETRIEVAL if suite.target.retrieves_itself else _ENGINE) | _JUDGING
+    own = suite.target.stages.values()
+    stages = {name: reads for stage in own for name, reads in stage.assets.items()} | _JUDGING
     if suite.samples == 1:
         del stages["confirmations"]
     return {name: [] for name in inputs} | {

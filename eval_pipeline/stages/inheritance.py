@@ -10,11 +10,11 @@ from typing import Any
 
 from eval_pipeline import notices
 from eval_pipeline.datasets.documents import Document
+from eval_pipeline.datasets.inputs import DEPENDENCY, DOCUMENT, FILE, SETTING
 from eval_pipeline.errors import InputError, counted, some
-from eval_pipeline.files.hashes import hash_file
 from eval_pipeline.gate.alignment import Shared
 from eval_pipeline.stages.flight import Request
-from eval_pipeline.stages.graph import SETTINGS_FIRST_READ_BY, STAGES, graph
+from eval_pipeline.stages.graph import STAGES, graph
 from eval_pipeline.stages.inputs import system_inputs
 from eval_pipeline.store.record import Record
 from eval_pipeline.store.rows import CaseRow, Confirmation, Input
@@ -36,6 +36,7 @@ from eval_pipeline.store.tables import (
 from eval_pipeline.store.unfinished import Unfinished
 from eval_pipeline.suite.loading import parse_suite
 from eval_pipeline.suite.model import Suite
+from eval_pipeline.targets.catalogue import recorded_type
 
 _TABLES: dict[str, tuple[Table[Any], ...]] = {
     "retrievals": (RETRIEVALS,),
@@ -81,8 +82,7 @@ class Inheritance:
                 "older. Materialize all assets; with the tag eval_pipeline/resume: true, the "
                 "target is not asked again."
             )
-        kind = next(row.value for row in parent[INPUTS] if row.input == "setting:target.type")
-        if "answers" not in skipped and kind != json.dumps(suite.target.type):
+        if "answers" not in skipped and recorded_type(parent.values()) is not type(suite.target):
             raise InputError(
                 f"Run {parent.run.run_id[:8]} had another type of target. Materialize all assets."
             )
@@ -94,21 +94,21 @@ class Inheritance:
 
     def suite(self, today: Suite) -> Suite:
         """Today's suite, with the parent's settings for the skipped stages."""
-        if today.target.retrieves_itself:
+        values, stages = self.parent.values(), today.target.stages
+        # Once the answers are skipped, nothing reads their settings.
+        earlier = (stages[name] for name in stages.keys() & {*self.skipped} - {"answers"})
+        keys = [key for stage in earlier for key in stage.settings if values.get(SETTING + key)]
+        if not keys:
             return today
         data = today.portable()
-        values = {row.input: row.value for row in self.parent[INPUTS]}
-        for stage in self.skipped:
-            for key in SETTINGS_FIRST_READ_BY.get(stage, ()):
-                if value := values.get(f"setting:target.{key}"):
-                    data["target"][key] = json.loads(value)
+        data["target"] |= {key: json.loads(str(values[SETTING + key])) for key in keys}
         return parse_suite(data, today.file)
 
     def inputs(self, today: Callable[[], list[Input]]) -> list[Input]:
         if self.has_answers:
             return self.parent[INPUTS]
         # Chunks and the index are not kept, but rebuilt when needed, so by today's packages.
-        prefixes = ("dependency:",) if "retrievals" in self.skipped else ()
+        prefixes = (DEPENDENCY,) if "retrievals" in self.skipped else ()
         inherited = [row for row in self.parent[INPUTS] if row.input.startswith(prefixes)]
         return inherited + [row for row in today() if not row.input.startswith(prefixes)]
 
@@ -123,13 +123,11 @@ class Inheritance:
             return ["inputs that cannot be read"]
         changed = {name for name, _ in today.items() - {row[:2] for row in rows}}
         for name, hash, *_ in (row for row in rows if row.input not in today):
-            kind, _, file = name.partition(":")
-            path = suite.folder / file  # A run learns of a module only by importing it.
-            if kind == "document" or (
-                kind == "file" and not (path.is_file() and hash_file(path) == hash)
-            ):
+            # A run learns of a module only by importing it.
+            edited = name.startswith(FILE) and not suite.has_file(name, hash)
+            if edited or name.startswith(DOCUMENT):
                 changed.add(name)
-        return sorted(changed - {"dependency:eval-pipeline"})
+        return sorted(changed - {f"{DEPENDENCY}eval-pipeline"})
 
     def stage_tables(self, staging: Staging, cases: list[CaseRow]) -> None:
         if "scores" in self.skipped:

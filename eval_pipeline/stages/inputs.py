@@ -9,6 +9,7 @@ from packaging.utils import canonicalize_name
 
 from eval_pipeline.datasets.documents import Document
 from eval_pipeline.datasets.formats import CONVERTERS
+from eval_pipeline.datasets.inputs import DEPENDENCY, DOCUMENT, SETTING
 from eval_pipeline.errors import InputError, some
 from eval_pipeline.files.folders import visible_files
 from eval_pipeline.files.hashes import hash_file
@@ -27,7 +28,7 @@ def system_inputs(suite: Suite, documents: list[Document]) -> list[Input]:
     return [
         *([] if prompt is None else [_valued("prompt", prompt)]),
         *(
-            _valued(f"setting:target.{key}", json.dumps(value, ensure_ascii=False, sort_keys=True))
+            _valued(SETTING + key, json.dumps(value, ensure_ascii=False, sort_keys=True))
             for key, value in suite.target.settings(suite.folder).items()
         ),
         *(
@@ -42,7 +43,7 @@ def system_inputs(suite: Suite, documents: list[Document]) -> list[Input]:
         ),
         *(Input(name, hash) for name, hash in suite.target.fingerprints().items()),
         *_dependencies(suite, documents),
-        *(Input(f"document:{id}", hash, path=path) for id, _, hash, path in documents),
+        *(Input(DOCUMENT + id, hash, path=path) for id, _, hash, path in documents),
     ]
 
 
@@ -80,7 +81,7 @@ def _dependencies(suite: Suite, documents: list[Document]) -> Iterator[Input]:
     for name, version in watched_versions(suite, readers).items():
         if version == NOT_INSTALLED:
             notice(f'The watched package "{name}" is not installed.')
-        yield _valued(f"dependency:{name}", version)
+        yield _valued(DEPENDENCY + name, version)
     if gaps := [gap for path in suite.watch.files for gap in not_as_locked(path)]:
         notice(f"What is installed was tested, not what is locked: {some(gaps, 3)}.")
 

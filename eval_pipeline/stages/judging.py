@@ -13,8 +13,8 @@ from eval_pipeline.errors import InputError, some
 from eval_pipeline.gate import inherited
 from eval_pipeline.gate.comparison import compare
 from eval_pipeline.gate.findings import Comparison
-from eval_pipeline.judges.claims import Judge
-from eval_pipeline.judges.running import opened
+from eval_pipeline.judges.base import Judge
+from eval_pipeline.llm.cost import Cost
 from eval_pipeline.reports.files import write_reports
 from eval_pipeline.reports.report import Report
 from eval_pipeline.reports.result import Result
@@ -22,7 +22,6 @@ from eval_pipeline.stages import engine
 from eval_pipeline.stages.explaining import explain
 from eval_pipeline.stages.flight import Flight, Plan
 from eval_pipeline.stages.metering import metering
-from eval_pipeline.stages.replay_costs import Effort
 from eval_pipeline.stages.rescoring import rescore_baseline
 from eval_pipeline.store.journal import Journal, tidy
 from eval_pipeline.store.record import Record
@@ -49,7 +48,7 @@ from eval_pipeline.targets.rows import Answer, Retrieval
 
 def scores(flight: Flight) -> list[Score]:
     suite, staging = flight.suite, flight.staging
-    with metering(flight, "judge") as meter, opened(suite.judge_in_use, meter) as judge:
+    with metering(flight, "judge") as meter, suite.judge_in_use.open(meter) as judge:
         attempts = to_score(flight, judge, staging.read(ANSWERS), staging.read(RETRIEVALS))
         rows = score_all(suite.checks, attempts, judge, suite.concurrency, batch=flight.plan.batch)
         staging.write(RESCORES, rescore_baseline(flight, judge))
@@ -88,6 +87,7 @@ def regressions(flight: Flight) -> Comparison:
     rules = flight.rules
     comparison = compare(staged, flight.baseline, rules)
     comparison.notes += plan.notices
+    comparison.out_of_budget = plan.out_of_budget
     _tell_what_is_not_todays(plan, comparison)
     if rules.against and flight.baseline and flight.accepted:
         drift = compare(staged, flight.accepted, rules._replace(against=None))
@@ -144,7 +144,7 @@ def attribution(flight: Flight) -> tuple[list[Attribution], list[Change]]:
         comparison = Result.against(flight.store, record, baseline).comparison
     if comparison.moved:
         engine.release_index(flight)
-    explain(flight.suite, record, baseline, comparison, Effort.BUILT_IN)
+    explain(flight.suite, record, baseline, comparison, Cost.FREE)
     folder = flight.store.pair_folder(record.run, baseline.run.run_id)
     return ATTRIBUTIONS.read(folder), CHANGES.read(folder)
 

@@ -3,8 +3,6 @@
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 
-from eval_pipeline.judges.options import JudgeOptions
-from eval_pipeline.judges.running import require_batchable
 from eval_pipeline.llm.ledger import Call, Ledger, Role
 from eval_pipeline.llm.model import Meter, Model
 from eval_pipeline.stages.flight import Flight, Request
@@ -28,13 +26,12 @@ def target_model(suite: Suite, meter: Meter) -> Iterator[Model | None]:
 
 def require_models(suite: Suite, request: Request, store: Store) -> None:
     """A missing key stops the run here, before anything is paid for."""
-    judge = suite.judge if isinstance(suite.judge, JudgeOptions) else None
     if request.batch:
-        require_batchable(suite.judge)
+        suite.judge.require_batches()
     judging = "scores" in request.assets and any(check.judged for check in suite.checks)
     used = {
         "target.llm": suite.target.hosted if "answers" in request.assets else None,
-        "judge": judge if judging else None,
+        "judge": suite.judge.hosted if judging else None,
     }
     meter = Meter(store.call_cache(), Ledger(suite.budget_usd), suite.prices)
     for setting, options in used.items():

@@ -8,13 +8,11 @@ from typing import TYPE_CHECKING
 from eval_pipeline.cache import Cache
 from eval_pipeline.datasets.cases import Case
 from eval_pipeline.errors import InputError
-from eval_pipeline.lineage.changes import SETTING
 from eval_pipeline.lineage.diagnosis import DEPTH, Look
 from eval_pipeline.lineage.mixes import Mixes
 from eval_pipeline.lineage.pair import Pair
 from eval_pipeline.lineage.shapley import Mix
 from eval_pipeline.stages.engine import declared_inputs
-from eval_pipeline.stages.graph import SETTINGS_FIRST_READ_BY
 from eval_pipeline.store.tables import INPUTS
 from eval_pipeline.targets.code import Modules
 from eval_pipeline.targets.engine.options import EngineOptions
@@ -33,8 +31,7 @@ class MixedIndex:
 
     def __init__(self, pair: Pair, mixes: Mixes, cache: Cache, stack: ExitStack) -> None:
         self._pair, self._mixes, self._cache, self._stack = pair, mixes, cache, stack
-        keys = (*SETTINGS_FIRST_READ_BY["chunks"], *SETTINGS_FIRST_READ_BY["index"])
-        self._recipe = mixes.mix(SETTING + key for key in keys)
+        self._recipe = mixes.mix(pair.inputs_from("chunks", "index"))
         self._embedders: dict[Mix, Embedder | None] = {}
         self._pieces: dict[Mix, dict[tuple[str, str], list[IndexEntry]]] = defaultdict(dict)
         self._rankings: dict[Mix, Rankings] = defaultdict(dict)

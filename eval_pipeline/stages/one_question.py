@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from eval_pipeline.calling import Called
 from eval_pipeline.datasets.cases import Case
+from eval_pipeline.llm.cost import Cost
 from eval_pipeline.llm.ledger import Call, Ledger, Purpose
 from eval_pipeline.llm.model import serving
 from eval_pipeline.redaction import Redactor
@@ -21,7 +22,7 @@ class Question(NamedTuple):
 
 def put_to(target: Target, put: Ask, ledger: Ledger, question: Question) -> Asked:
     case, sample = question
-    if target.opaque:
+    if target.cost == Cost.OWN_CODE:
         ledger.admit()
         reply = put(case)
         told = reply.input_tokens, reply.output_tokens, reply.cost_usd
@@ -51,6 +52,6 @@ def to_store(called: Called[Question, Asked], target: Target, redactor: Redactor
     if redactor.may_hide(reply):
         fields, hidden = redactor.hide(reply.model_dump(exclude_none=True))
         reply, sources = Reply.model_validate(fields), json.dumps(hidden) if hidden else None
-    if target.opaque:  # Any other tells the time of the call that was really made.
+    if target.cost == Cost.OWN_CODE:  # Any other tells the time of the call that was really made.
         reply.latency_ms = called.milliseconds
     return Asked(case.id, sample, reply, None, called.attempts, asked.model, sources)

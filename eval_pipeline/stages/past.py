@@ -10,10 +10,11 @@ from eval_pipeline.checks.layout import Layout
 from eval_pipeline.checks.per_case import PerCase
 from eval_pipeline.datasets.cases import Case
 from eval_pipeline.datasets.documents import Document
+from eval_pipeline.datasets.inputs import SETTING
 from eval_pipeline.gate.alignment import Shared
 from eval_pipeline.gate.rows import CaseScores, grouped
 from eval_pipeline.hashing import hash_text, hash_value
-from eval_pipeline.judges.claims import Judge
+from eval_pipeline.judges.base import Judge
 from eval_pipeline.redaction import HIDDEN, Hidden
 from eval_pipeline.stages.flight import Flight
 from eval_pipeline.stages.page_edits import PageEdits, wordings
@@ -23,7 +24,6 @@ from eval_pipeline.store.tables import (
     CASES,
     CHECKS,
     DOCUMENTS,
-    INPUTS,
     LAYOUT,
     RETRIEVALS,
     SCORES,
@@ -218,10 +218,8 @@ class Past:
 
     def _pieces(self, ids: Set[str | None] | None = None) -> list[Piece] | None:
         """Of those pages or of all, if the baseline is of the built-in engine."""
-        values = {row.input: row.value for row in self._baseline[INPUTS]}
-        sizes = {
-            key: values.get(f"setting:target.{key}") for key in ("chunk_size", "chunk_overlap")
-        }
+        values = self._baseline.values()
+        sizes = {key: values.get(SETTING + key) for key in EngineOptions.stages["chunks"].settings}
         if not all(sizes.values()):
             return None
         from eval_pipeline.targets.engine.chunking import chunk

@@ -15,8 +15,8 @@ from eval_pipeline.store.store import Store
 from eval_pipeline.store.tables import ANSWERS, CALLS, CASES, INPUTS, RETRIEVALS, SCORES
 from eval_pipeline.store.texts import documents_of
 from eval_pipeline.suite.model import Suite
-from eval_pipeline.targets.base import Setup
 from eval_pipeline.targets.code import Modules
+from eval_pipeline.targets.setup import Setup
 
 CASES_REPEATED = 5
 SAMPLES = 3
@@ -24,9 +24,8 @@ SAMPLES = 3
 
 def may_vary(suite: Suite, record: Record) -> bool:
     """Whether it is asked once, and a model or code of the user's has a part in its scores."""
-    judged = suite.judge_in_use != "offline"
     target, once = suite.target, not any(row.sample for row in record[SCORES])
-    return once and target.live and bool(target.opaque or target.hosted or judged)
+    return once and target.live and bool(target.cost or suite.judge_in_use.cost)
 
 
 def probe(suite: Suite, record: Record) -> list[str]:
@@ -89,9 +88,10 @@ def _setup(suite: Suite, record: Record) -> Setup:
         suite.case_source,
         list(documents_of(suite, record, record.document_hashes()).values()),
         next((row.value for row in record[INPUTS] if row.input == "prompt"), None),
-        [] if suite.target.retrieves_itself else record[RETRIEVALS],
+        record[RETRIEVALS],
         Modules(suite.folder),
         secrets=suite.target.secrets(),
+        corpus=suite.corpus,
     )
 
 

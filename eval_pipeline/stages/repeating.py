@@ -10,18 +10,17 @@ from eval_pipeline.checks.attempts import attempts_of
 from eval_pipeline.checks.base import Check
 from eval_pipeline.checks.scoring import score_all
 from eval_pipeline.errors import InputError
-from eval_pipeline.judges.running import opened
 from eval_pipeline.llm.model import Meter
 from eval_pipeline.progress import Progress, watching
 from eval_pipeline.redaction import Redactor
-from eval_pipeline.stages import replies
 from eval_pipeline.stages.asking import policy_for
 from eval_pipeline.stages.metering import target_model
 from eval_pipeline.stages.one_question import Question, put_to, to_store
 from eval_pipeline.store.rows import Confirmation
 from eval_pipeline.suite.model import Suite
-from eval_pipeline.targets.base import Setup, Target
+from eval_pipeline.targets.base import Target
 from eval_pipeline.targets.reply import Asked, Reply
+from eval_pipeline.targets.setup import Setup
 
 Wanted = Mapping[tuple[str, int], Sequence[Check]]
 """By case and sample: the checks to score it by."""
@@ -41,7 +40,7 @@ def repeating(suite: Suite, target: Target, setup: Setup, meter: Meter) -> Itera
         questions = [
             Question(cases[id], sample)
             for (id, sample), checks in wanted.items()
-            if target.retrieves_itself or any(c.reads & {"answer", "usage"} for c in checks)
+            if target.must_answer(only_ranks=all(check.only_ranks for check in checks))
         ]
         redactor = Redactor(target.secrets())
         with closing(
@@ -52,7 +51,7 @@ def repeating(suite: Suite, target: Target, setup: Setup, meter: Meter) -> Itera
             }
         rows: list[Confirmation] = []
         with watching(Progress()), notices.collecting():
-            answers, hits = replies.as_rows(list(results.values()), setup, suite)
+            answers, hits = target.tables(list(results.values()), setup)
             attempts = attempts_of(judge, setup.cases, answers, hits, texts, None, setup.secrets)
             said = {row[:2]: row.answer for row in answers}
             names = {key: {check.label for check in checks} for key, checks in wanted.items()}
@@ -73,7 +72,7 @@ def repeating(suite: Suite, target: Target, setup: Setup, meter: Meter) -> Itera
         with (
             target_model(suite, meter) as model,
             target.open(setup._replace(model=model)) as put,
-            opened(suite.judge_in_use, meter) as judge,
+            suite.judge_in_use.open(meter) as judge,
         ):
             yield repeat
     except InputError as error:

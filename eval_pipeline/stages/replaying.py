@@ -12,26 +12,25 @@ from eval_pipeline.checks.scoring import score_all
 from eval_pipeline.errors import InputError
 from eval_pipeline.gate.findings import Movement
 from eval_pipeline.hashing import hash_value
-from eval_pipeline.judges.claims import Judge
-from eval_pipeline.judges.running import opened
+from eval_pipeline.judges.base import Judge
+from eval_pipeline.judges.offline.choice import OFFLINE
 from eval_pipeline.lineage.mixes import Mixes
 from eval_pipeline.lineage.pair import Pair
 from eval_pipeline.lineage.shapley import Mix, Samples
-from eval_pipeline.lineage.tracing import ANSWERING
 from eval_pipeline.llm.model import Meter
 from eval_pipeline.progress import Progress, watcher, watching
 from eval_pipeline.redaction import Redactor
-from eval_pipeline.stages import replies
 from eval_pipeline.stages.asking import policy_for
 from eval_pipeline.stages.metering import target_model
 from eval_pipeline.stages.mixed_index import MixedIndex
 from eval_pipeline.stages.one_question import Question, put_to, to_store
 from eval_pipeline.stages.replay_costs import NOISY_SAMPLES, Costs
 from eval_pipeline.store.tables import INPUTS
-from eval_pipeline.targets.base import Setup, Target
+from eval_pipeline.targets.base import Target
 from eval_pipeline.targets.code import Modules
 from eval_pipeline.targets.reply import Asked, Reply
 from eval_pipeline.targets.rows import Retrieval
+from eval_pipeline.targets.setup import Setup
 
 MOST_CHARACTERS_INDEXED = 400_000_000
 MOST_INDEXES, FEWEST_INDEXES, MOST_BUILDS = 1000, 8, 200
@@ -44,7 +43,7 @@ class Replayer:
     ) -> None:
         self._pair, self._mixes, self._costs = pair, mixes, costs
         self._index, self._meter = index, meter
-        self._answering = mixes.mix(ANSWERING) if index else 0
+        self._answering = mixes.mix(pair.inputs_from("answers"))
         self._answers: dict[tuple[object, ...], Asked] = {}
         self._modules = Modules(pair.suite.folder)
         self._redactor = Redactor(pair.suite.target.secrets())
@@ -116,23 +115,22 @@ class Replayer:
         retrievals = [hit for case in cases for hit in hits.get(case.id, ())]
         setup = Setup(
             cases, pair.suite.case_source, documents, mixes.prompt(mix), retrievals, self._modules
-        )._replace(secrets=pair.suite.target.secrets())
+        )._replace(secrets=pair.suite.target.secrets(), corpus=pair.suite.corpus)
         by_id = {case.id: case for case in cases}
         questions = {
             (move.case_id, sample): Question(by_id[move.case_id], sample)
             for move in moves
-            if not (self._index and pair.only_ranks(move.check_name))
+            if target.must_answer(only_ranks=pair.checks[move.check_name].only_ranks)
             for sample in self._samples(move)
         }
         asked = self._ask(mix, target, setup, questions, hits)
         for move in moves:
             for sample in self._samples(move):
                 asked.setdefault((move.case_id, sample), Asked(move.case_id, sample, Reply()))
-        suite = pair.suite.model_copy(update={"target": target})
-        rows = replies.as_rows(list(asked.values()), setup, suite)
+        rows = target.tables(list(asked.values()), setup)
         texts = {document.id: document.text for document in documents}
-        paid = any(pair.judged_by_model(move.check_name) for move in moves)
-        with opened(suite.judge if paid else "offline", self._meter) as judge:
+        judged = any(pair.checks[move.check_name].judged for move in moves)
+        with ((judged and self._costs.judge) or OFFLINE).open(self._meter) as judge:
             attempts = attempts_of(judge, cases, *rows, texts, None, setup.secrets)
             return {(mix, move): scores for move, scores in self._score(moves, attempts, judge)}
 

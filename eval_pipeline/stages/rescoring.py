@@ -11,7 +11,7 @@ from eval_pipeline.checks.scoring import combined, score_all
 from eval_pipeline.gate.alignment import Shared
 from eval_pipeline.gate.labels import OF_ITS_TIME
 from eval_pipeline.gate.rows import grouped, values
-from eval_pipeline.judges.claims import Judge
+from eval_pipeline.judges.base import Judge
 from eval_pipeline.progress import Progress, watcher, watching
 from eval_pipeline.stages.flight import Flight
 from eval_pipeline.stages.past import Past

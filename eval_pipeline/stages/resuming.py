@@ -1,7 +1,7 @@
 """Which earlier run `--resume` continues, and whether it may."""
 
+from eval_pipeline.datasets.inputs import FILE
 from eval_pipeline.errors import InputError, some
-from eval_pipeline.files.hashes import hash_file
 from eval_pipeline.hashing import hash_value
 from eval_pipeline.store.journal import Journal, idle_journals
 from eval_pipeline.store.rows import CaseRow, Input
@@ -41,7 +41,5 @@ def journal_to_resume(store: Store, suite: Suite, today: dict[str, str]) -> Jour
 def _differences(journal: Journal, suite: Suite, today: dict[str, str]) -> list[str]:
     contents = journal.read()
     changed = {name for name, _ in today.items() ^ contents.inputs.items()}
-    for name, hash in contents.modules.items():
-        if not (path := suite.folder / name).is_file() or hash_file(path) != hash:
-            changed.add(f"file:{name}")
-    return sorted(changed)
+    files = {FILE + name: hash for name, hash in contents.modules.items()}
+    return sorted(changed | {name for name in files if not suite.has_file(name, files[name])})

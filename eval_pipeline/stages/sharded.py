@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 from eval_pipeline import notices
 from eval_pipeline.checks.scoring import score_all
-from eval_pipeline.judges.running import opened
 from eval_pipeline.llm.ledger import Role
 from eval_pipeline.stages import asking
 from eval_pipeline.stages.flight import Flight
@@ -58,7 +57,7 @@ def _merge_answers(flight: Flight) -> None:
 
 def _score(flight: Flight, shard: Shard) -> None:
     suite, staging, ids = flight.suite, flight.staging, {case.id for case in shard.cases}
-    with working(flight, shard) as (meter, _), opened(suite.judge_in_use, meter) as judge:
+    with working(flight, shard) as (meter, _), suite.judge_in_use.open(meter) as judge:
         # From all answers, since what the target reports at all decides what is skipped.
         attempts = to_score(flight, judge, staging.read(ANSWERS), staging.read(RETRIEVALS))
         own = {key: attempt for key, attempt in attempts.items() if key[0] in ids}
@@ -70,7 +69,7 @@ def _merge_scores(flight: Flight) -> None:
     rows = [row for shard in gather(flight, "judge") for row in SCORES.read(shard.folder)]
     places = {row[:2]: at for at, row in enumerate(flight.staging.read(ANSWERS))}
     flight.staging.write(SCORES, sorted(rows, key=lambda row: places[row[:2]]))
-    with metering(flight, None) as meter, opened(flight.suite.judge_in_use, meter) as judge:
+    with metering(flight, None) as meter, flight.suite.judge_in_use.open(meter) as judge:
         flight.staging.write(RESCORES, rescore_baseline(flight, judge))
 
 

@@ -17,7 +17,6 @@ from eval_pipeline.datasets.documents import Document
 from eval_pipeline.datasets.renames import renames
 from eval_pipeline.errors import InputError
 from eval_pipeline.files.git import commit_of
-from eval_pipeline.judges.options import judge_identity
 from eval_pipeline.stages import fit
 from eval_pipeline.stages.flight import Flight, Plan, Request, former_documents
 from eval_pipeline.stages.inheritance import Inheritance
@@ -28,7 +27,15 @@ from eval_pipeline.store.lookup import baseline_of
 from eval_pipeline.store.rows import CaseRow
 from eval_pipeline.store.staging import sweep_old
 from eval_pipeline.store.store import Store
-from eval_pipeline.store.tables import CACHE_KEYS, CALLS, CASES, CHECKS, DOCUMENTS, INPUTS
+from eval_pipeline.store.tables import (
+    CACHE_KEYS,
+    CALLS,
+    CASES,
+    CHECKS,
+    DOCUMENTS,
+    INPUTS,
+    RETRIEVALS,
+)
 from eval_pipeline.suite.model import Suite
 
 LIVE: dict[str, Flight] = {}
@@ -150,10 +157,11 @@ def _stage_inputs(
     if problems or file is None:
         raise InputError(*problems)
 
-    staging, judge = flight.staging, judge_identity(suite.judge)
+    staging, judge = flight.staging, suite.judge.identity
     staging.write(DOCUMENTS, documents)
     staging.write(INPUTS, rows)
     staging.write(CALLS, [])
+    staging.write(RETRIEVALS, [])
     staging.write(CHECKS, [define(check, judge, suite.folder) for check in suite.checks])
     case_rows = staging.write(CASES, [CaseRow.of(case) for case in file.cases])
     flight.pin(baseline, suite.baseline_path, None if inheritance else file.cases)

@@ -13,6 +13,7 @@ from pydantic_core import from_json
 
 from eval_pipeline.checks.metrics import summarise
 from eval_pipeline.checks.rows import CheckDefinition, Score
+from eval_pipeline.datasets.inputs import DOCUMENT
 from eval_pipeline.errors import InputError
 from eval_pipeline.files.atomic import write_atomically
 from eval_pipeline.files.text import read_text, shown
@@ -160,7 +161,7 @@ def _add_case(
 
 
 def _is_line_of_a_file(row: Input) -> bool:
-    return row.input.startswith("document:") and row.path is None
+    return row.input.startswith(DOCUMENT) and row.path is None
 
 
 def _check(line: Line) -> CheckDefinition:

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from eval_pipeline.datasets.inputs import DOCUMENT
 from eval_pipeline.datasets.renames import renames
 from eval_pipeline.hashing import hash_text, hash_value
 from eval_pipeline.store.rows import Input, Run
@@ -42,9 +43,13 @@ class Record:
     def run(self) -> Run:
         return self[RUNS][0]
 
+    def values(self) -> dict[str, str | None]:
+        """The value of each input, by its name."""
+        return {row.input: row.value for row in self[INPUTS]}
+
     def document_hashes(self) -> dict[str, str]:
         """By document id."""
-        return {id: row.hash for id, row in self.inputs_of("document:").items()}
+        return {id: row.hash for id, row in self.inputs_of(DOCUMENT).items()}
 
     def inputs_of(self, kind: str) -> dict[str, Input]:
         """Those whose name starts with `kind`, by the rest of it."""

@@ -9,6 +9,7 @@ from eval_pipeline import notices
 from eval_pipeline.datasets.corpus import read_corpus
 from eval_pipeline.datasets.documents import Document
 from eval_pipeline.datasets.formats import document_text
+from eval_pipeline.datasets.inputs import DOCUMENT
 from eval_pipeline.errors import InputError
 from eval_pipeline.files.git import blob_ids, read_blobs
 from eval_pipeline.store.record import Record
@@ -23,7 +24,7 @@ def documents_of(suite: Suite, record: Record, ids: Collection[str]) -> dict[str
     wanted = [
         Document(id, "", row.hash, row.path)
         for row in record[INPUTS]
-        if (id := row.input.removeprefix("document:")) != row.input and id in ids
+        if (id := row.input.removeprefix(DOCUMENT)) != row.input and id in ids
     ]
     texts: dict[str, str] = {}
     for document in wanted:

@@ -13,8 +13,13 @@ from eval_pipeline.checks.per_case import PerCase, own_checks
 from eval_pipeline.datasets.cases import Case
 from eval_pipeline.datasets.columns import Columns
 from eval_pipeline.datasets.entries import Source
+from eval_pipeline.datasets.inputs import FILE
+from eval_pipeline.errors import InputError
+from eval_pipeline.files.hashes import hash_file
 from eval_pipeline.hashing import hash_text
-from eval_pipeline.judges.options import JudgeChoice
+from eval_pipeline.judges.base import JudgeChoice
+from eval_pipeline.judges.catalogue import JudgeOption
+from eval_pipeline.judges.offline.choice import OFFLINE
 from eval_pipeline.llm.options import Price
 from eval_pipeline.options import (
     InputPath,
@@ -89,7 +94,7 @@ class Suite(Options):
     qrels: InputPath | None = None
     store: OutputPath | None = None
     target: SerializeAsAny[Target] = Field(default_factory=EngineOptions)
-    judge: JudgeChoice = "offline"
+    judge: JudgeOption = Field(default=OFFLINE.keyword, validate_default=True)
     samples: Annotated[Integer, AfterValidator(_not_two)] = Field(default=1, ge=1, le=1000)
     concurrency: Integer = Field(default=8, ge=1, le=1024)
     shards: Integer = Field(default=1, ge=1, le=1024)
@@ -143,7 +148,7 @@ class Suite(Options):
     @property
     def judge_in_use(self) -> JudgeChoice:
         """A model that no check needs is never opened."""
-        return self.judge if any(check.judged for check in self.checks) else "offline"
+        return self.judge if any(check.judged for check in self.checks) else OFFLINE
 
     def with_checks(self, checks: Iterable[Check]) -> "Suite":
         return self.model_copy(update={"checks": list(checks)})
@@ -155,7 +160,14 @@ class Suite(Options):
 
     def file_input(self, path: Path) -> str:
         """The name under which a run records the file."""
-        return f"file:{portable_path(path, self.folder)}"
+        return FILE + portable_path(path, self.folder)
+
+    def has_file(self, input: str, hash: str) -> bool:
+        """Whether the file that a run recorded under this name still has that hash."""
+        try:
+            return hash_file(self.folder / input.removeprefix(FILE)) == hash
+        except InputError:
+            return False
 
     @property
     def slug(self) -> str:

@@ -1,49 +1,42 @@
 """What every target is: its options, and a way to ask it."""
 
 import os
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, Self
 
 from pydantic import Field
 
-from eval_pipeline.cache import Cache
 from eval_pipeline.datasets.cases import Case
-from eval_pipeline.datasets.documents import Document
-from eval_pipeline.datasets.entries import Source
-from eval_pipeline.llm.model import Model
+from eval_pipeline.datasets.inputs import SETTING
+from eval_pipeline.llm.cost import Cost
 from eval_pipeline.llm.options import ModelOptions
 from eval_pipeline.llm.provider import key_variable
 from eval_pipeline.options import Integer, Number, Options, OutputPaths
 from eval_pipeline.targets.code import Modules
-from eval_pipeline.targets.reply import Reply
-from eval_pipeline.targets.rows import Piece, Retrieval
+from eval_pipeline.targets.reply import Asked, Reply
+from eval_pipeline.targets.reply_rows import reported_rows
+from eval_pipeline.targets.rows import Answer, Piece, Retrieval
+from eval_pipeline.targets.setup import Setup
 
 Ask = Callable[[Case], Reply]
 """Called from several threads at once. It raises if the case cannot be answered."""
 
 
-class Setup(NamedTuple):
-    """What the pipeline has for a target when it opens."""
+class Stage(NamedTuple):
+    """A step on the way from a target's inputs to its answers. It is named as its last asset."""
 
-    cases: list[Case]
-    case_source: Source
-    documents: list[Document]
-    prompt: str | None
-    retrievals: list[Retrieval]
-    """Those of the earlier stage, for a target whose retrieval the pipeline runs."""
-    modules: Modules
-    suspended: Collection[str] = ()
-    """The ids of the cases that are not asked."""
-    model: Model | None = None
-    """The target's `hosted` model, behind the run's call cache and budget."""
-    renamed: Mapping[str, str] = {}
-    """The documents renamed since the baseline, which a target may still know by their old ids."""
-    cache: Cache | None = None
-    """For what is pure. A run has one, and a replay has none."""
-    secrets: Sequence[str] = ()
-    """The target's own, with which what was hidden in its replies is restored."""
+    assets: Mapping[str, Sequence[str]]
+    """Each asset that it gives, with the assets that this one reads."""
+    settings: Sequence[str] = ()
+    """The keys of the target that no earlier stage reads."""
+    others: Sequence[str] = ()
+    """The names of further inputs that act here, and no earlier."""
+
+    @property
+    def inputs(self) -> frozenset[str]:
+        return frozenset({*(SETTING + key for key in self.settings), *self.others})
 
 
 class Target(Options):
@@ -52,7 +45,23 @@ class Target(Options):
     retries: Integer = Field(default=2, ge=0, le=20)
     files: OutputPaths = Field(default_factory=list)
 
-    retrieves_itself: ClassVar[bool] = True
+    stages: ClassVar[Mapping[str, Stage]] = {
+        # One call gives both tables. The sources that it names are matched to the corpus.
+        "answers": Stage(
+            {
+                "retrievals": ("cases", "corpus", "prompt", "settings", "dependencies"),
+                "answers": ("retrievals",),
+            }
+        )
+    }
+    icon: ClassVar[str | None] = None
+    """The kind that Dagster shows on its assets, if that is not its type."""
+    in_checkout: ClassVar[bool] = True
+    """Whether another checkout of the project would ask another system."""
+    holds_secrets: ClassVar[bool] = True
+    """Whether its keys may hold any. If so, a run's snapshot cannot rebuild it."""
+    system_keys: ClassVar[Sequence[str]] = ("type",)
+    """The keys that say which system it is. No replay mixes two runs that differ in one."""
     live: ClassVar[bool] = True
     """Whether asking it does the work, so that the time it takes is its latency."""
     not_settings: ClassVar[frozenset[str]] = frozenset({"timeout", "retries", "files", "prompt"})
@@ -61,6 +70,18 @@ class Target(Options):
     def open(self, setup: Setup) -> AbstractContextManager[Ask]:
         """Raises InputError for what would fail every case alike."""
         raise NotImplementedError
+
+    def tables(self, results: list[Asked], setup: Setup) -> tuple[list[Answer], list[Retrieval]]:
+        """The rows of `answers` and `retrievals` for what it replied."""
+        return reported_rows(results, setup)
+
+    def must_answer(self, *, only_ranks: bool) -> bool:
+        """Whether it has to be asked before a check can be scored."""
+        return True
+
+    def with_free_retrieval(self) -> Self:
+        """The target that a dry run retrieves with."""
+        return self
 
     def require(self, cases: list[Case]) -> None:
         """Raise InputError, before any stage runs, if these cases cannot be put to it."""
@@ -107,9 +128,24 @@ class Target(Options):
         return None
 
     @property
-    def opaque(self) -> bool:
-        """Whether asking it may cost money that the pipeline knows of only if it is told."""
-        return self.live
+    def cost(self) -> Cost:
+        """What asking it may cost. The user's own code tells its spend, if at all, in a reply."""
+        return Cost.PAID if self.hosted else Cost.OWN_CODE if self.live else Cost.FREE
+
+    @property
+    def retrieval_cost(self) -> Cost:
+        """What its stages before the answers may cost."""
+        return Cost.FREE
+
+    @property
+    def replayable(self) -> bool:
+        """Whether it follows from its settings, prompt and documents, so any mix can be built."""
+        return False
+
+    @property
+    def depth(self) -> int | None:
+        """The most passages that it retrieves, if that is known."""
+        return None
 
     @property
     def takes_prompt(self) -> bool:

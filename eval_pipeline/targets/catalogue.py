@@ -1,5 +1,9 @@
 """The types of target."""
 
+import json
+from collections.abc import Mapping
+
+from eval_pipeline.datasets.inputs import TARGET_TYPE
 from eval_pipeline.errors import choices
 from eval_pipeline.targets.base import Target
 from eval_pipeline.targets.engine.options import EngineOptions
@@ -24,3 +28,8 @@ def target_type(data: object) -> type[Target]:
     if name not in TARGET_TYPES:
         raise ValueError(f'unknown type "{name}".{choices(name, list(TARGET_TYPES))}')
     return TARGET_TYPES[name]
+
+
+def recorded_type(values: Mapping[str, str | None]) -> type[Target]:
+    """The type of a run's target, from the values of its inputs."""
+    return TARGET_TYPES.get(json.loads(values.get(TARGET_TYPE) or "null"), Target)

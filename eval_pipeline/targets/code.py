@@ -80,7 +80,7 @@ class Modules:
             each for each in (suite_folder, *suite_folder.parents) if (each / ".git").exists()
         )
         self._roots = [suite_folder, next(checkouts, suite_folder)]
-        self._suite_folder = suite_folder
+        self.folder = suite_folder
         self._files: set[str] = set()
         self.hashes: dict[str, str] = {}
         """By path from the suite's folder."""
@@ -110,7 +110,7 @@ class Modules:
     def assume(self, names: Iterable[str]) -> None:
         """Note these modules, by path from the suite's folder, as if they had been imported."""
         for name in names:
-            if name not in self.hashes and (path := self._suite_folder / name).is_file():
+            if name not in self.hashes and (path := self.folder / name).is_file():
                 self.hashes[name] = hash_file(path)
 
     @contextmanager
@@ -119,7 +119,7 @@ class Modules:
         with files_read() as paths:
             yield
         own = (path for path in paths if path.suffix != ".pyc" and self._holds(str(path)))
-        names = (portable_path(path, self._suite_folder) for path in own)
+        names = (portable_path(path, self.folder) for path in own)
         self.assume(name for name in names if not re.search(r"(^|/)\.[^./]", name))
 
     @contextmanager
@@ -154,7 +154,7 @@ class Modules:
 
     def _note(self, file: str, source: bytes) -> None:
         self._files.add(file)
-        self.hashes[portable_path(Path(file), self._suite_folder)] = hash_content(source)
+        self.hashes[portable_path(Path(file), self.folder)] = hash_content(source)
 
     def _import(self, file: Path, name: str) -> ModuleType:
         top = name.partition(".")[0]

@@ -12,10 +12,11 @@ from eval_pipeline.errors import InputError, counted, some
 from eval_pipeline.files.text import MAX_PROMPT_BYTES, read_text
 from eval_pipeline.llm.provider import Prompt
 from eval_pipeline.options import InputPath, short_form
-from eval_pipeline.targets.base import Ask, Setup, Target
+from eval_pipeline.targets.base import Ask, Target
 from eval_pipeline.targets.engine.choices import HostedLlm
 from eval_pipeline.targets.http.templates import as_words
 from eval_pipeline.targets.reply import Reply
+from eval_pipeline.targets.setup import Setup
 
 _SLOT = re.compile(r"\{([A-Za-z_]\w*)\}")
 
@@ -42,10 +43,6 @@ class ModelTarget(Target):
     @property
     def hosted(self) -> HostedLlm:
         return self.llm
-
-    @property
-    def opaque(self) -> bool:
-        return False
 
     @property
     def packages(self) -> tuple[str, ...]:

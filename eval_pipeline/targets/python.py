@@ -5,11 +5,11 @@ import copy
 import inspect
 import threading
 from collections import deque
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any, ClassVar, Literal, Self
 
 from pydantic import Field, JsonValue, field_serializer, model_validator
 from pydantic_core import from_json, to_json
@@ -21,9 +21,10 @@ from eval_pipeline.errors import InputError, some
 from eval_pipeline.files.text import MAX_PROMPT_BYTES, read_text
 from eval_pipeline.options import InputPath, problem_at
 from eval_pipeline.redaction import masked
-from eval_pipeline.targets.base import Ask, Setup, Target
+from eval_pipeline.targets.base import Ask, Target
 from eval_pipeline.targets.code import Code, CodeOption, Modules
 from eval_pipeline.targets.reply import Reply
+from eval_pipeline.targets.setup import Setup
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,8 @@ class PythonTarget(Target):
     build: CodeOption | None = None
     prompt: InputPath | None = None
     options: dict[str, JsonValue] = Field(default_factory=dict, alias="settings")
+
+    system_keys: ClassVar[Sequence[str]] = ("type", "call", "build")
 
     @model_validator(mode="after")
     def _call_or_build(self) -> Self:
@@ -72,6 +75,10 @@ class PythonTarget(Target):
         values = super().settings(folder)
         own = values.pop("settings")
         return values | {f"settings.{key}": value for key, value in own.items()}
+
+    @property
+    def replayable(self) -> bool:
+        return self.build is not None
 
     @property
     def takes_prompt(self) -> bool:

@@ -19,9 +19,10 @@ from eval_pipeline.files.text import shown
 from eval_pipeline.files.written import as_text
 from eval_pipeline.notices import notice
 from eval_pipeline.options import InputPath, Text, problem_at
-from eval_pipeline.targets.base import Ask, Setup, Target
+from eval_pipeline.targets.base import Ask, Target
 from eval_pipeline.targets.reply import Reply, paired
 from eval_pipeline.targets.rows import Piece
+from eval_pipeline.targets.setup import Setup
 
 Replies = dict[str, Reply | CallError]
 
@@ -32,6 +33,7 @@ class RecordedTarget(Target):
     columns: Columns | None = None
     sheet: Text | None = None
 
+    icon: ClassVar[str] = "file"
     live: ClassVar[bool] = False
 
     @model_validator(mode="after")

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from eval_pipeline.checks.rows import EPSILON
+from eval_pipeline.datasets.inputs import DEPENDENCY
 from eval_pipeline.gate.findings import Movement
 from eval_pipeline.lineage import causes
 from eval_pipeline.lineage.attributing import Share, Sharing
@@ -40,7 +41,7 @@ def credit(suite: Suite, control: Record, whole: Result, faults: Mapping[Group, 
                 traced.shares(move, None) if faults else [Share(UNEXPLAINED, amount, "unexplained")]
             )
         return [
-            Share(f"dependency:{name}", amount / len(alike) / len(group), "verified")
+            Share(DEPENDENCY + name, amount / len(alike) / len(group), "verified")
             for group in alike
             for name in group
         ]

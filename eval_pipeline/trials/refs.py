@@ -9,7 +9,6 @@ from eval_pipeline.files.text import shown
 from eval_pipeline.progress import watcher
 from eval_pipeline.reports.result import Result
 from eval_pipeline.stages.flight import Flags, Reference, Request
-from eval_pipeline.stages.metering import OUT_OF_BUDGET
 from eval_pipeline.store.lookup import baseline_of
 from eval_pipeline.store.record import Record
 from eval_pipeline.store.rows import REF
@@ -57,7 +56,7 @@ def _require_comparable(suite: Suite, root: Path, commit: str) -> None:
     changed = git.changed_since(root, git.fork_point(root, commit) or commit)
     if suite.baseline_path.resolve() in changed and suite.baseline_path.exists():
         raise _UnfitError("this branch promotes a baseline of its own.")
-    if suite.target.type == "http":
+    if not suite.target.in_checkout:
         raise _UnfitError("both commits would ask the same running service.")
     watched, places = {path.resolve() for path in suite.watch.files}, suite.file.resolve().parents
     if locks := [
@@ -86,6 +85,6 @@ def _evaluate(suite: Suite, request: Request, root: Path, commit: str) -> Record
             raise _UnfitError(f"it could not be run. {error}") from None
     if leaked := sorted(map(shown, git.changed_since(root, commit) & set(outcome.modules))):
         raise _UnfitError(f"it imported today's {some(leaked)}, not its own.")
-    if OUT_OF_BUDGET in Result.stored(store, record.run).comparison.notes:
+    if Result.stored(store, record.run).comparison.out_of_budget:
         raise _UnfitError("its run went over the budget.")
     return record

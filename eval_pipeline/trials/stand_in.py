@@ -7,6 +7,7 @@ broken, and anything would pass against it.
 import re
 from pathlib import Path
 
+from eval_pipeline.datasets.inputs import DEPENDENCY, DOCUMENT, FILE
 from eval_pipeline.errors import some
 from eval_pipeline.files import git
 from eval_pipeline.files.text import shown
@@ -23,7 +24,6 @@ _READ_BY_NO_SYSTEM = re.compile(
     r"__pycache__|node_modules|\.DS_Store|\.idea|\.vscode|\.hypothesis|\.coverage|\.tox|\.evals"
     r"|\.(mypy|pytest|ruff|import_linter)_cache|\.tmp_dagster_home_.*|.*\.(log|pyc|swp|lock|egg-info)"
 )
-_PACKAGE = "dependency:"
 
 
 def fault(suite: Suite, root: Path, record: Record, baseline: Record | None) -> str | None:
@@ -40,10 +40,10 @@ def fault(suite: Suite, root: Path, record: Record, baseline: Record | None) -> 
     if not (worse := _worse(found, baseline)):
         return None
     said = f"it is worse than the baseline in {some(worse)}"
-    changes = [c for c in system_changes(baseline, record) if not c.input.startswith(_PACKAGE)]
+    changes = [c for c in system_changes(baseline, record) if not c.input.startswith(DEPENDENCY)]
     if not changes:
         return f"{said}, though no page, setting or file differs."
-    if _has_own_code(record) and all(c.input.startswith("document:") for c in changes):
+    if _has_own_code(record) and all(c.input.startswith(DOCUMENT) for c in changes):
         lost = {m.case_id for m in found.moved if m.gain < 0 and m.check_name in worse}
         rows = [row for row in record[CASES] if row.case_id in lost and found.samples == 1]
         far = sorted(lost - touched(rows, record, baseline, record[RETRIEVALS]))
@@ -63,7 +63,7 @@ def fault(suite: Suite, root: Path, record: Record, baseline: Record | None) -> 
 
 
 def _has_own_code(record: Record) -> bool:
-    return any(name.endswith(".py") for name in record.inputs_of("file:"))
+    return any(name.endswith(".py") for name in record.inputs_of(FILE))
 
 
 def _retrieves_nothing(record: Record) -> bool:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from packaging.requirements import Requirement
 
+from eval_pipeline.datasets.inputs import DEPENDENCY, DOCUMENT, FILE, SETTING
 from eval_pipeline.errors import InputError, some
 from eval_pipeline.lineage.changes import system_changes
 from eval_pipeline.packages import installed_version
@@ -14,7 +15,6 @@ from eval_pipeline.reports import wording
 from eval_pipeline.reports.result import Result
 from eval_pipeline.reports.upgrade import Fault, Findings, Upgrade
 from eval_pipeline.stages.flight import Flags, Reference
-from eval_pipeline.stages.metering import OUT_OF_BUDGET
 from eval_pipeline.store.record import Record
 from eval_pipeline.store.rows import TRIAL, Evidence, Verdict
 from eval_pipeline.store.store import Store
@@ -108,7 +108,7 @@ class _Trials:
         except BrokenRunError as error:
             raise InputError(f"The suite does not run on the installed versions. {error}") from None
         comparison = Result.stored(self._store, record.run).comparison
-        if OUT_OF_BUDGET in comparison.notes or not any(row.scored for row in record[METRICS]):
+        if comparison.out_of_budget or not any(row.scored for row in record[METRICS]):
             raise InputError("The control run cannot be compared with.", *comparison.unjudged)
         return record
 
@@ -147,13 +147,13 @@ class _Trials:
         return _Trial(versions, Result.stored(self._store, record.run))
 
     def _require_tested(self, record: Record, versions: Versions) -> None:
-        used = record.inputs_of("dependency:")
+        used = record.inputs_of(DEPENDENCY)
         if shadowed := [n for n, v in versions.items() if n in used and used[n].value != v]:
             raise InputError(f"Another copy of {some(shadowed)} hid the one that was to be tried.")
         if edited := [
             change.input
             for change in system_changes(self.control, record)
-            if change.input.startswith(("document:", "prompt", "setting:", "file:"))
+            if change.input.startswith((DOCUMENT, "prompt", SETTING, FILE))
             and change.change == "edited"
         ]:
             raise InputError(f"{some(edited)} changed during the trial. Try again.")

@@ -1,23 +1,17 @@
 """Whether a sensor may start a run that nobody asked for."""
 
-from eval_pipeline.stages.replay_costs import seems_local
+from eval_pipeline.llm.cost import Cost
+from eval_pipeline.stages.replay_costs import as_measured
 from eval_pipeline.store.record import Record
 from eval_pipeline.suite.model import Suite
-from eval_pipeline.targets.code import Code
-from eval_pipeline.targets.engine.options import EngineOptions
 
 
 def objection(suite: Suite, last: Record | None) -> str | None:
     """The pipeline cannot see into a user's target, and so goes by its last run."""
-    target = suite.target
     if suite.watch.sensors is not None:
         return None if suite.watch.sensors else "The suite has watch.sensors: false."
-    judged = suite.judge != "offline"  # A case may have a judged check of its own.
-    embeds = (
-        isinstance(target, EngineOptions)
-        and target.uses_vectors
-        and isinstance(target.embedding, Code)
-    )
-    if target.hosted or judged or embeds or (target.opaque and last and not seems_local(last)):
+    answering = as_measured(suite.target.cost, last) if last else suite.target.cost
+    # The judge counts even if no check of the suite needs it, as a case may have one that does.
+    if max(answering, suite.target.retrieval_cost, suite.judge.cost) > Cost.OWN_CODE:
         return "A run may cost money. To allow that, give the suite watch.sensors: true."
     return None

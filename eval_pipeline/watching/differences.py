@@ -1,10 +1,9 @@
 """How the project, as it is today, differs from a run."""
 
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, suppress
+from contextlib import AbstractContextManager
 from pathlib import Path
 
-from eval_pipeline.errors import InputError
+from eval_pipeline.datasets.inputs import DEPENDENCY, FILE
 from eval_pipeline.files.hashes import hash_file
 from eval_pipeline.gate.rules import Rules
 from eval_pipeline.lineage.changes import system_changes
@@ -32,7 +31,7 @@ def last_run(suite: Suite) -> Record | None:
 
 def upgrades(suite: Suite, last: Record) -> list[str]:
     """Such as `numpy 2.1 → 2.2`. One that is newly watched needs a run to be compared with."""
-    before = {name: row.value for name, row in last.inputs_of("dependency:").items()}
+    before = {name: row.value for name, row in last.inputs_of(DEPENDENCY).items()}
     today = watched_versions(suite, before).items()
     changed = [f"{name} {before[name]} → {v}" for name, v in today if before.get(name, v) != v]
     return changed + [f"{name} {v} (newly watched)" for name, v in today if name not in before]
@@ -53,9 +52,12 @@ def edits(flight: Flight, last: Record) -> list[str]:
     """The names of what differs, but for packages and their lock files."""
     today, suite = Record(flight.staging.read), flight.suite
     skipped = {*_LEARNED_BY_ASKING, *map(suite.file_input, suite.watch.files)}
-    skipped |= set(_imported_and_unchanged(suite, today, last))
+    # A run learns which of the project's modules it uses only by importing them.
+    unlisted = last.inputs_of(FILE).keys() - today.inputs_of(FILE).keys()
+    imported = (row for name, row in last.inputs_of(FILE).items() if name in unlisted)
+    skipped |= {row.input for row in imported if suite.has_file(row.input, row.hash)}
     names = (change.input for change in system_changes(last, today))
-    found = [name for name in names if name not in skipped and not name.startswith("dependency:")]
+    found = [name for name in names if name not in skipped and not name.startswith(DEPENDENCY)]
     # A baseline lacks a case's tags and labels, and holds their hashes.
     cases = [{row[:5] for row in record[CASES]} for record in (today, last)]
     # An earlier release did not record whether a check guards pages.
@@ -68,13 +70,3 @@ def edits(flight: Flight, last: Record) -> list[str]:
         "gate": last.run.alpha is not None and Rules.of(last.run, None)[:4] != flight.rules[:4],
     }
     return found + [name for name, differs in differing.items() if differs]
-
-
-def _imported_and_unchanged(suite: Suite, today: Record, last: Record) -> Iterator[str]:
-    """A run learns which of the project's modules it uses only by importing them."""
-    listed = {row.input for row in today[INPUTS]}
-    for name, hash, *_ in last[INPUTS]:
-        with suppress(InputError):
-            unlisted = name.startswith("file:") and name not in listed
-            if unlisted and hash_file(suite.folder / name.removeprefix("file:")) == hash:
-                yield name

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
+from eval_pipeline.datasets.inputs import DEPENDENCY, FILE
 from eval_pipeline.errors import InputError
 from eval_pipeline.files.folders import visible_files
 from eval_pipeline.files.hashes import hash_file
@@ -15,7 +16,7 @@ from eval_pipeline.suite.model import Suite
 
 
 def at_packages(suite: Suite, last: Record) -> str:
-    versions = watched_versions(suite, last.inputs_of("dependency:"))
+    versions = watched_versions(suite, last.inputs_of(DEPENDENCY))
     return hash_value([versions, [*map(hash_file, suite.watch.files)], suite.watch.sensors])
 
 
@@ -34,7 +35,7 @@ def _files(suite: Suite, last: Record) -> Iterator[Path]:
     own = (row.case() for row in last[CASES] if '"checks":' in (row.labels or ""))
     with suppress(ValueError):
         yield from (code.path for check in suite.with_checks_of(own).checks for code in check.code)
-    recorded = ((suite.folder / name).resolve() for name in last.inputs_of("file:"))
+    recorded = ((suite.folder / name).resolve() for name in last.inputs_of(FILE))
     locks = {path.resolve() for path in suite.watch.files}
     yield from (path for path in recorded if path not in locks)
     with suppress(InputError):

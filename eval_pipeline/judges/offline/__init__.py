@@ -2,7 +2,3 @@
 
 docs/offline-judge.md says how it decides, and what it cannot see.
 """
-
-from eval_pipeline.judges.offline.judge import OfflineJudge
-
-__all__ = ["OfflineJudge"]

@@ -17,9 +17,9 @@ from eval_pipeline.calling import CallError
 from eval_pipeline.errors import InputError, described
 from eval_pipeline.llm import extractive
 from eval_pipeline.llm.provider import Prompt
-from eval_pipeline.targets.base import Setup
 from eval_pipeline.targets.code import Code
 from eval_pipeline.targets.engine.choices import HostedLlm, Llm
+from eval_pipeline.targets.setup import Setup
 
 UNLIMITED_TOKENS = 10_000_000
 

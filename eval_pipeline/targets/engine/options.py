@@ -1,21 +1,30 @@
 """The settings of `type: llamaindex`."""
 
+from collections.abc import Mapping
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
+from eval_pipeline.collector import no_collection
 from eval_pipeline.files.text import MAX_PROMPT_BYTES, read_text, shown
+from eval_pipeline.llm.cost import Cost
 from eval_pipeline.notices import notice
 from eval_pipeline.options import InputPath, Integer, problem_at
-from eval_pipeline.targets.base import Ask, Setup, Target
+from eval_pipeline.targets.base import Ask, Stage, Target
 from eval_pipeline.targets.code import Code
 from eval_pipeline.targets.engine.choices import Embedding, HostedLlm, Llm, OnnxOptions
+from eval_pipeline.targets.reply import Asked
+from eval_pipeline.targets.reply_rows import answer_row
+from eval_pipeline.targets.rows import Answer, Retrieval, by_case
+from eval_pipeline.targets.setup import Setup
 
 PACKAGES = ("llama-index-core", "bm25s", "pystemmer", "numpy", "regex")
 """What the engine computes with. Their versions are inputs of every run."""
 ONNX_PACKAGES = ("onnxruntime", "tokenizers")
+
+_ALWAYS = ("settings", "dependencies")
 
 DEFAULT_PROMPT = """\
 Answer the question from the sources below, and cite each source you use by its id, in square
@@ -39,7 +48,19 @@ class EngineOptions(Target):
     top_k: Integer = Field(default=3, ge=1)
     llm: Llm = "extractive"
 
-    retrieves_itself: ClassVar[bool] = False
+    holds_secrets: ClassVar[bool] = False
+    stages: ClassVar[Mapping[str, Stage]] = {
+        "chunks": Stage({"chunks": ("corpus", *_ALWAYS)}, ("chunk_size", "chunk_overlap")),
+        "index": Stage(
+            {"index": ("chunks", *_ALWAYS)},
+            ("retriever", "embedding", "min_word_length"),
+            ["embedding"],
+        ),
+        "retrievals": Stage({"retrievals": ("index", "cases", *_ALWAYS)}, ["top_k"]),
+        "answers": Stage(
+            {"answers": ("retrievals", "cases", "prompt", *_ALWAYS)}, ["llm"], ("prompt", "model")
+        ),
+    }
 
     @model_validator(mode="after")
     def _overlap_fits(self) -> Self:
@@ -68,8 +89,20 @@ class EngineOptions(Target):
         return self.llm if isinstance(self.llm, HostedLlm) else None
 
     @property
-    def opaque(self) -> bool:
-        return isinstance(self.llm, Code)
+    def cost(self) -> Cost:
+        return Cost.FREE if self.llm == "extractive" else super().cost
+
+    @property
+    def retrieval_cost(self) -> Cost:
+        return Cost.UNKNOWN if self.uses_vectors and isinstance(self.embedding, Code) else Cost.FREE
+
+    @property
+    def replayable(self) -> bool:
+        return True
+
+    @property
+    def depth(self) -> int:
+        return self.top_k
 
     @property
     def packages(self) -> tuple[str, ...]:
@@ -107,6 +140,28 @@ class EngineOptions(Target):
     def most_at_once(self, concurrency: int) -> int:
         """The extractive model waits for nothing, so threads would only inflate its latencies."""
         return 1 if self.llm == "extractive" else concurrency
+
+    def must_answer(self, *, only_ranks: bool) -> bool:
+        return not only_ranks
+
+    def with_free_retrieval(self) -> Self:
+        if not self.retrieval_cost:
+            return self
+        notice(
+            f"{self.embedding} may cost money, which is not counted, so bm25 stood in for it. "
+            "Some calls may turn out to be cached."
+        )
+        return self.model_copy(update={"retriever": "bm25"})
+
+    @no_collection()
+    def tables(self, results: list[Asked], setup: Setup) -> tuple[list[Answer], list[Retrieval]]:
+        """The engine retrieves once for all samples of a case."""
+        found = by_case(setup.retrievals)
+        pairs = [(result, found.get((result.case_id, 0), [])) for result in results]
+        return (
+            [answer_row(result)._replace(retrieved=len(hits)) for result, hits in pairs],
+            [hit._replace(sample=result.sample) for result, hits in pairs for hit in hits],
+        )
 
     def open(self, setup: Setup) -> AbstractContextManager[Ask]:
         if self.llm == "extractive":

@@ -6,10 +6,11 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
 from eval_pipeline.datasets.cases import Case
-from eval_pipeline.targets.base import Ask, Setup
+from eval_pipeline.targets.base import Ask
 from eval_pipeline.targets.engine.pieces import keys_of
 from eval_pipeline.targets.reply import Reply
 from eval_pipeline.targets.rows import by_case
+from eval_pipeline.targets.setup import Setup
 
 
 @contextmanager

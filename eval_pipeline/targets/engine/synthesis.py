@@ -8,12 +8,13 @@ from llama_index.core.response_synthesizers import ResponseMode
 from llama_index.core.schema import NodeWithScore, TextNode
 
 from eval_pipeline.datasets.cases import Case
-from eval_pipeline.targets.base import Ask, Setup
+from eval_pipeline.targets.base import Ask
 from eval_pipeline.targets.engine.choices import Llm
 from eval_pipeline.targets.engine.models import UNLIMITED_TOKENS, engine_model
 from eval_pipeline.targets.engine.nodes import node
 from eval_pipeline.targets.reply import Reply
 from eval_pipeline.targets.rows import by_case
+from eval_pipeline.targets.setup import Setup
 
 NO_PASSAGES = "(No sources were found.)"
 

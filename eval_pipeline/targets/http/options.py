@@ -3,7 +3,7 @@
 import json
 import re
 from contextlib import AbstractContextManager
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 from urllib.parse import unquote
 
 from pydantic import (
@@ -19,9 +19,10 @@ from eval_pipeline.datasets.cases import Case
 from eval_pipeline.errors import InputError, counted, some
 from eval_pipeline.options import Integer, Text, problem_at
 from eval_pipeline.redaction import HIDDEN, is_secret_key, masked
-from eval_pipeline.targets.base import Ask, Setup, Target
+from eval_pipeline.targets.base import Ask, Target
 from eval_pipeline.targets.http import templates
 from eval_pipeline.targets.http.paths import valid_path
+from eval_pipeline.targets.setup import Setup
 
 REPORTED = (
     *("citations", "tool_calls", "latencies", "version"),
@@ -107,6 +108,9 @@ class HttpTarget(Target):
     output_tokens: JmesPath | None = None
     total_tokens: JmesPath | None = None
     cost_usd: JmesPath | None = None
+
+    icon: ClassVar[str] = "api"
+    in_checkout: ClassVar[bool] = False
 
     @property
     def _request(self) -> list[Any]:

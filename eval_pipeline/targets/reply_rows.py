@@ -1,9 +1,8 @@
-"""Replies to rows, with each source under the id that the corpus or the labels give it."""
+"""Replies as table rows. Each source gets the id that the corpus or the labels give it."""
 
 import json
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from pathlib import Path
 
 from eval_pipeline.collector import no_collection
 from eval_pipeline.datasets.labels import SourceMatcher
@@ -11,35 +10,17 @@ from eval_pipeline.errors import counted, some
 from eval_pipeline.notices import notice
 from eval_pipeline.options import Options
 from eval_pipeline.redaction import AbsentSecretError, Redactor
-from eval_pipeline.suite.model import Suite
-from eval_pipeline.targets.base import Setup
 from eval_pipeline.targets.reply import Asked, Passage
-from eval_pipeline.targets.rows import Answer, Retrieval, by_case
+from eval_pipeline.targets.rows import Answer, Retrieval
+from eval_pipeline.targets.setup import Setup
 
 
 @no_collection()
-def as_rows(
-    results: list[Asked], setup: Setup, suite: Suite
-) -> tuple[list[Answer], list[Retrieval]]:
-    if suite.target.retrieves_itself:
-        return _with_own_retrieval(results, setup, suite.corpus, suite.folder)
-    # The engine retrieves once for all samples of a case.
-    found = by_case(setup.retrievals)
-    hits = [found.get((result.case_id, 0), []) for result in results]
-    pairs = list(zip(results, hits, strict=True))
-    return (
-        [_answer(result)._replace(retrieved=len(own)) for result, own in pairs],
-        [hit._replace(sample=result.sample) for result, own in pairs for hit in own],
-    )
-
-
-def _with_own_retrieval(
-    results: list[Asked], setup: Setup, corpus: Path | None, project: Path
-) -> tuple[list[Answer], list[Retrieval]]:
+def reported_rows(results: list[Asked], setup: Setup) -> tuple[list[Answer], list[Retrieval]]:
     documents = {document.id for document in setup.documents}
     labels = {id for case in setup.cases for id in case.expected_sources or ()}
     known, redactor = documents | labels, Redactor(setup.secrets)
-    matcher = SourceMatcher(known, corpus, project, setup.renamed)
+    matcher = SourceMatcher(known, setup.corpus, setup.modules.folder, setup.renamed)
     hidden = {key: at for r in results if r.hidden for key, at in json.loads(r.hidden).items()}
 
     def restoring(source: str) -> str:
@@ -66,7 +47,7 @@ def _with_own_retrieval(
             f"No retrieved id ({some(sorted(found), 3)}) is any case's expected source "
             f"({some(sorted(labels), 3)}). Check that both name documents the same way."
         )
-    return [_answer(result, match) for result in results], retrievals
+    return [answer_row(result, match) for result in results], retrievals
 
 
 def _listed(passages: list[Passage] | None, match: Callable[[str], str]) -> str | None:
@@ -78,7 +59,7 @@ def _dumped(parts: Sequence[Options] | None) -> str | None:
     return None if parts is None else json.dumps([part.model_dump() for part in parts])
 
 
-def _answer(result: Asked, match: Callable[[str], str] = str) -> Answer:
+def answer_row(result: Asked, match: Callable[[str], str] = str) -> Answer:
     reply = result.reply
     if reply is None:
         return Answer(result.case_id, result.sample, error=result.error, attempts=result.attempts)

@@ -9,21 +9,17 @@ from eval_pipeline.judges.offline.evidence import Evidence, Sentence
 from eval_pipeline.judges.offline.negation import flipped_negation
 from eval_pipeline.judges.offline.swaps import replaced, swapped
 from eval_pipeline.judges.offline.vocabulary import FILLER
-from eval_pipeline.judges.options import OFFLINE_IDENTITY
 
 
-class OfflineJudge:
-    identity = OFFLINE_IDENTITY
-
-    def claims(self, question: str, answer: str, context: Sequence[str]) -> list[Claim]:
-        """The question is no evidence: "Is parking free?" does not support "Parking is free"."""
-        evidence = Evidence(context, question)
-        return [
-            _judge(claim, evidence)
-            for sentence in assertions(answer)
-            for claim in map(Sentence.of, _pieces(sentence, evidence))
-            if not all(token.kind != "name" and token.key in FILLER for token in claim.tokens)
-        ]
+def judge_claims(question: str, answer: str, context: Sequence[str]) -> list[Claim]:
+    """The question is no evidence: "Is parking free?" does not support "Parking is free"."""
+    evidence = Evidence(context, question)
+    return [
+        _judge(claim, evidence)
+        for sentence in assertions(answer)
+        for claim in map(Sentence.of, _pieces(sentence, evidence))
+        if not all(token.kind != "name" and token.key in FILLER for token in claim.tokens)
+    ]
 
 
 def _pieces(sentence: str, evidence: Evidence) -> Iterator[str]:

@@ -1,0 +1,66 @@
+"""What every judge is: how a suite chooses it, and what it does once it is open."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
+from typing import Any, ClassVar, TypeVar
+
+from pydantic import SerializationInfo
+
+from eval_pipeline.calling import Called
+from eval_pipeline.errors import InputError
+from eval_pipeline.judges.claims import Claim
+from eval_pipeline.llm.cost import Cost
+from eval_pipeline.llm.ledger import Purpose
+from eval_pipeline.llm.model import Meter, Model
+from eval_pipeline.llm.options import ModelOptions
+from eval_pipeline.options import Options
+
+Value = TypeVar("Value")
+Tasks = Mapping[Purpose, Callable[[], Value]]
+"""Each task puts one thing to the judge."""
+
+
+class Judge:
+    model: Model | None = None
+    """The hosted model that it calls, if it calls one."""
+
+    def claims(self, question: str, answer: str, context: Sequence[str]) -> list[Claim]:
+        """Each claim that the answer makes, with its verdict. A refusal makes none."""
+        raise NotImplementedError
+
+    def perform(
+        self, tasks: Tasks[Value], concurrency: int, *, batch: bool = False
+    ) -> Iterator[Called[Purpose, Value]]:
+        """One result for each task, as each finishes."""
+        return (Called(purpose, task()) for purpose, task in tasks.items())
+
+
+class JudgeChoice(Options):
+    """A suite's `judge`. The rest of the pipeline knows a judge only by what it says here."""
+
+    keyword: ClassVar[str]
+    """The word by which a suite names it."""
+    version: ClassVar[int] = 1
+    """Raise it with any change that can alter a verdict."""
+    cost: ClassVar[Cost] = Cost.FREE
+    grades: ClassVar[bool] = False
+    """Whether it can also score the checks that are written as a prompt."""
+
+    def open(self, meter: Meter) -> AbstractContextManager[Judge]:
+        raise NotImplementedError
+
+    @property
+    def identity(self) -> str:
+        """Scores from two identities are never compared."""
+        return f"{self.keyword}/{self.version}"
+
+    @property
+    def hosted(self) -> ModelOptions | None:
+        """The model that the pipeline itself calls for it."""
+        return None
+
+    def require_batches(self) -> None:
+        raise InputError("--batch needs a Claude judge, such as judge: anthropic:claude-haiku-4-5.")
+
+    def dump(self, info: SerializationInfo) -> str | dict[str, Any]:
+        return self.keyword

@@ -1,0 +1,29 @@
+"""How a suite chooses the offline judge."""
+
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
+from typing import ClassVar
+
+from eval_pipeline.judges.base import Judge, JudgeChoice
+from eval_pipeline.judges.claims import Claim
+from eval_pipeline.llm.model import Meter
+
+
+class OfflineJudge(Judge):
+    def claims(self, question: str, answer: str, context: Sequence[str]) -> list[Claim]:
+        """Its patterns are slow to compile, so they are imported at the first answer."""
+        from eval_pipeline.judges.offline.verdicts import judge_claims
+
+        return judge_claims(question, answer, context)
+
+
+class OfflineChoice(JudgeChoice):
+    keyword: ClassVar[str] = "offline"
+    version: ClassVar[int] = 1
+    """Raise it with any change, in this package or in `text`, that can alter a verdict."""
+
+    def open(self, meter: Meter) -> AbstractContextManager[Judge]:
+        return nullcontext(OfflineJudge())
+
+
+OFFLINE = OfflineChoice()

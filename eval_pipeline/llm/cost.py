@@ -1,0 +1,14 @@
+"""What using a target or a judge may cost, which decides what is done without being asked."""
+
+from enum import IntEnum
+
+
+class Cost(IntEnum):
+    FREE = 0
+    """It is our own code, and gives the same result each time. `run` replays it unasked."""
+    OWN_CODE = 1
+    """It is the user's code or service, and a run shows whether it seems to call a paid model."""
+    UNKNOWN = 2
+    """It may cost money, and nothing says whether it does."""
+    PAID = 3
+    """It is a hosted model, whose calls the pipeline makes and counts."""

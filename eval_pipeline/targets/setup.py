@@ -1,0 +1,35 @@
+"""What a target is given when it opens."""
+
+from collections.abc import Collection, Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from eval_pipeline.cache import Cache
+from eval_pipeline.datasets.cases import Case
+from eval_pipeline.datasets.documents import Document
+from eval_pipeline.datasets.entries import Source
+from eval_pipeline.llm.model import Model
+from eval_pipeline.targets.code import Modules
+from eval_pipeline.targets.rows import Retrieval
+
+
+class Setup(NamedTuple):
+    cases: list[Case]
+    case_source: Source
+    documents: list[Document]
+    prompt: str | None
+    retrievals: list[Retrieval]
+    """Those of the earlier stage, for a target whose retrieval the pipeline runs."""
+    modules: Modules
+    suspended: Collection[str] = ()
+    """The ids of the cases that are not asked."""
+    model: Model | None = None
+    """The target's `hosted` model, behind the run's call cache and budget."""
+    renamed: Mapping[str, str] = {}
+    """The documents renamed since the baseline, which a target may still know by their old ids."""
+    cache: Cache | None = None
+    """For what is pure. A run has one, and a replay has none."""
+    secrets: Sequence[str] = ()
+    """The target's own, with which what was hidden in its replies is restored."""
+    corpus: Path | None = None
+    """The corpus's folder, since a reply may name a document by its path."""
