@@ -21,9 +21,9 @@ from llama_index.core import MockEmbedding, VectorStoreIndex
 from llama_index.core.schema import QueryBundle, TextNode
 from timing import OURS, call, compile_bytecode, process, side_by_side
 
-from eval_pipeline.cache import Cache
 from eval_pipeline.dag.instance import project_instance
 from eval_pipeline.datasets.cases import Case
+from eval_pipeline.files.cache import Cache
 from eval_pipeline.store.store import Store
 from eval_pipeline.targets.engine.embedding import Embedder
 from eval_pipeline.targets.engine.options import EngineOptions

@@ -20,10 +20,10 @@ from eval_pipeline.checks.base import Check
 from eval_pipeline.checks.metrics import summarise
 from eval_pipeline.checks.rows import NO_CLAIM, Score
 from eval_pipeline.checks.scoring import define
+from eval_pipeline.evaluator.evaluator import Wanted
 from eval_pipeline.gate.comparison import compare
 from eval_pipeline.gate.rules import Rules
-from eval_pipeline.stages.confirming import rounds
-from eval_pipeline.stages.repeating import Wanted
+from eval_pipeline.stages.confirmations import rounds
 from eval_pipeline.store import tables
 from eval_pipeline.store.record import Record
 from eval_pipeline.store.rows import CaseRow, Confirmation, Run

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from timing import OURS, compile_bytecode, process, side_by_side
 
-from eval_pipeline.stages.graph import graph
+from eval_pipeline.runs.graph import graph
 from eval_pipeline.suite.loading import load_suite
 
 REPOSITORY = Path(__file__).parent.parent

@@ -6,7 +6,7 @@ The names here are the whole public API. Each is imported on first use, to keep 
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from eval_pipeline.errors import InputError
+from eval_pipeline.messages.errors import InputError
 
 if TYPE_CHECKING:
     from eval_pipeline.api import RunResult, query, run

@@ -11,14 +11,14 @@ import pandas as pd
 
 from eval_pipeline.dag.launch import launch
 from eval_pipeline.gate.findings import EXIT_CODES
-from eval_pipeline.reports.result import Result
-from eval_pipeline.stages.flight import Flags
-from eval_pipeline.stages.requesting import request_for
+from eval_pipeline.runs.request import request_for
+from eval_pipeline.runs.result import Result
+from eval_pipeline.runs.state import Flags
 from eval_pipeline.store import tables, views
+from eval_pipeline.store.location import find_store
 from eval_pipeline.store.rows import Verdict
 from eval_pipeline.store.store import Store
 from eval_pipeline.suite.loading import load_suite
-from eval_pipeline.suite.locating import find_store
 
 
 class RunResult:

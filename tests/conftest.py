@@ -9,7 +9,7 @@ from projects import REPOSITORY, Project
 from servers import running_server
 from wheels import Packages
 
-from eval_pipeline import calling
+from eval_pipeline.runtime import calls
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -79,7 +79,7 @@ def quick_instance(request, monkeypatch):
 
 @pytest.fixture(autouse=True)
 def short_waits(monkeypatch):
-    monkeypatch.setattr(calling, "FIRST_WAIT_SECONDS", 0.01)
+    monkeypatch.setattr(calls, "FIRST_WAIT_SECONDS", 0.01)
 
 
 @pytest.fixture(autouse=True)

@@ -11,7 +11,7 @@ from eval_pipeline.datasets.cases import Case
 from eval_pipeline.gate.comparison import compare
 from eval_pipeline.gate.rules import Rules
 from eval_pipeline.judges.offline.choice import OfflineJudge
-from eval_pipeline.stages.confirming import rounds
+from eval_pipeline.stages.confirmations import rounds
 from eval_pipeline.store import tables
 from eval_pipeline.store.record import Record
 from eval_pipeline.store.rows import CaseRow, Confirmation, Run

@@ -4,7 +4,7 @@ from contextlib import closing
 
 import pytest
 
-from eval_pipeline.cache import Cache
+from eval_pipeline.files.cache import Cache
 
 
 def test_a_lookup_does_not_wait_for_a_write_and_sees_it_afterwards(tmp_path):

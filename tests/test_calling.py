@@ -2,8 +2,8 @@ import threading
 import time
 from collections import Counter
 
-from eval_pipeline.calling import CallError, Policy, call_all
 from eval_pipeline.datasets.cases import Case
+from eval_pipeline.runtime.calls import CallError, Policy, call_all
 from eval_pipeline.targets.reply import Reply
 
 

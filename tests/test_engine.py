@@ -8,14 +8,14 @@ from llama_index.core.instrumentation.span_handlers import SimpleSpanHandler
 from llama_index.core.schema import TextNode
 from projects import REPOSITORY
 
-from eval_pipeline import packages
-from eval_pipeline.cache import Cache
 from eval_pipeline.datasets.case_files import read_cases
 from eval_pipeline.datasets.cases import Case
 from eval_pipeline.datasets.corpus import read_corpus
 from eval_pipeline.datasets.documents import Document
 from eval_pipeline.datasets.entries import Source
+from eval_pipeline.files.cache import Cache
 from eval_pipeline.llm.extractive import complete
+from eval_pipeline.runtime import packages
 from eval_pipeline.targets.engine import pieces
 from eval_pipeline.targets.engine.chunking import chunk
 from eval_pipeline.targets.engine.embedding import Embedder

@@ -7,7 +7,8 @@ import shutil
 import pytest
 from projects import causes, write_rooms
 
-from eval_pipeline.stages import judging, replaying
+from eval_pipeline.replay import replayer
+from eval_pipeline.stages import scores as judging
 from eval_pipeline.targets.engine.pieces import IndexEntry
 
 SEATS = {"type": "regex", "name": "seats", "pattern": r"seats \d+"}
@@ -110,8 +111,8 @@ def test_past_the_bound_the_result_says_that_it_is_approximate(empty, monkeypatc
     empty.accept()
     for name in ("amber", "birch", "cedar", "delta"):
         empty.write(f"corpus/{name}.md", f"The {name} room seats many people.")
-    monkeypatch.setattr(replaying, "MOST_INDEXES", 2)
-    monkeypatch.setattr(replaying, "FEWEST_INDEXES", 2)
+    monkeypatch.setattr(replayer, "MOST_INDEXES", 2)
+    monkeypatch.setattr(replayer, "FEWEST_INDEXES", 2)
     found = empty.explained()
     assert causes(found, "seats") == {
         (f"document:{name}", "traced"): -0.125 for name in ("amber", "birch", "cedar", "delta")
@@ -189,7 +190,7 @@ def test_a_blob_that_holds_other_text_is_not_used(empty, monkeypatch):
 
 def test_what_a_dependency_did_is_not_credited_to_a_page(starter, monkeypatch):
     from eval_pipeline.llm import extractive
-    from eval_pipeline.packages import installed_version
+    from eval_pipeline.runtime.packages import installed_version
 
     starter.accept()
     answer = extractive.complete
@@ -197,7 +198,7 @@ def test_what_a_dependency_did_is_not_credited_to_a_page(starter, monkeypatch):
     def upgraded(name):
         return "99" if name == "llama-index-core" else installed_version(name)
 
-    for module in ("stages.inputs", "lineage.mixes"):
+    for module in ("runs.inputs", "lineage.mixes"):
         monkeypatch.setattr(f"eval_pipeline.{module}.installed_version", upgraded)
     monkeypatch.setattr(
         extractive,

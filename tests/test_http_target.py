@@ -6,12 +6,12 @@ from xml.etree import ElementTree
 
 import pytest
 
-from eval_pipeline.calling import Policy, call_all
 from eval_pipeline.datasets.cases import Case
-from eval_pipeline.errors import InputError
-from eval_pipeline.redaction import Redactor
+from eval_pipeline.messages.errors import InputError
+from eval_pipeline.runtime.calls import Policy, call_all
+from eval_pipeline.runtime.redaction import Redactor
 from eval_pipeline.suite.loading import load_suite
-from eval_pipeline.targets.http.options import HttpTarget
+from eval_pipeline.targets.http.target import HttpTarget
 from eval_pipeline.targets.reply import Asked
 
 AWKWARD = 'a/b?c=d&e#f "g" \\ 100% <é> 中\r\nX-Evil: 1 {{id}} ${HOME}'

@@ -16,7 +16,7 @@ from datetime import timedelta
 import pytest
 from projects import write_rooms
 
-from eval_pipeline.cache import Cache
+from eval_pipeline.files.cache import Cache
 from eval_pipeline.store import packs
 from eval_pipeline.store.record import Record
 from eval_pipeline.store.store import Store

@@ -1,7 +1,7 @@
 import pytest
 
 from eval_pipeline import InputError
-from eval_pipeline.files.locks import locked
+from eval_pipeline.files.requirements import locked
 
 REQUIREMENTS = """\
 # pinned

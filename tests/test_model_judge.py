@@ -3,12 +3,12 @@ import json
 import pytest
 from model_server import HAIKU_CALL_USD, Stopped, sensible
 
-from eval_pipeline.cache import Cache
 from eval_pipeline.checks.attempts import attempts_of
 from eval_pipeline.checks.catalogue import parse_check
 from eval_pipeline.checks.scoring import score_all
 from eval_pipeline.datasets.cases import Case
-from eval_pipeline.hashing import hash_value
+from eval_pipeline.files.cache import Cache
+from eval_pipeline.files.hashes import hash_value
 from eval_pipeline.judges import prompts
 from eval_pipeline.judges.catalogue import parse_judge
 from eval_pipeline.llm import batches

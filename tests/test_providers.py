@@ -6,13 +6,13 @@ import time
 import pytest
 from model_server import HAIKU_CALL_USD, KEY, Status, Stopped
 
-from eval_pipeline.cache import Cache
-from eval_pipeline.calling import Policy, call_all
-from eval_pipeline.errors import InputError
+from eval_pipeline.files.cache import Cache
 from eval_pipeline.llm.ledger import Ledger, Purpose, spent
 from eval_pipeline.llm.model import Meter, Model, serving
 from eval_pipeline.llm.options import ModelOptions, Price
 from eval_pipeline.llm.provider import Prompt
+from eval_pipeline.messages.errors import InputError
+from eval_pipeline.runtime.calls import Policy, call_all
 
 CLAUDE, GPT = "anthropic:claude-haiku-4-5", "openai:gpt-4o-mini"
 both = pytest.mark.parametrize("name", [CLAUDE, GPT])

@@ -8,8 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from projects import write_rooms
 
-from eval_pipeline.hashing import hash_text
-from eval_pipeline.redaction import AbsentSecretError, Redactor
+from eval_pipeline.files.hashes import hash_text
+from eval_pipeline.runtime.redaction import AbsentSecretError, Redactor
 
 KEY = "sk-test-0123456789abcdefghij"
 LEAKING = """

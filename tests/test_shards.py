@@ -11,7 +11,7 @@ from model_server import HAIKU_CALL_USD
 from projects import alive_in_session, wait_for, write_rooms
 
 from eval_pipeline import build_definitions
-from eval_pipeline.dag.assets import job_name
+from eval_pipeline.dag.assets.graph import job_name
 from eval_pipeline.store.tables import Table
 from eval_pipeline.suite.loading import load_suite
 

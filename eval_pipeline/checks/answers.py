@@ -13,7 +13,7 @@ from eval_pipeline.checks.context import CONTEXT
 from eval_pipeline.checks.rows import NO_CLAIM
 from eval_pipeline.checks.strings import Pattern, comparable
 from eval_pipeline.datasets.cases import Case
-from eval_pipeline.errors import some
+from eval_pipeline.messages.errors import some
 from eval_pipeline.options import Number
 from eval_pipeline.text.refusals import abstains
 from eval_pipeline.text.words import numbers, words

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from eval_pipeline.checks.layout import Layout
 from eval_pipeline.datasets.cases import Case
 from eval_pipeline.judges.base import Judge
-from eval_pipeline.redaction import AbsentSecretError, Redactor
+from eval_pipeline.runtime.redaction import AbsentSecretError, Redactor
 from eval_pipeline.targets.rows import Answer, Retrieval, by_case
 from eval_pipeline.text.citations import without_citations
 

@@ -15,7 +15,7 @@ from eval_pipeline.checks.base import Check, Outcome, PassOrFail, Reading
 from eval_pipeline.checks.strings import Pattern
 from eval_pipeline.datasets.cases import Case
 from eval_pipeline.datasets.labels import document_id
-from eval_pipeline.errors import some
+from eval_pipeline.messages.errors import some
 from eval_pipeline.options import Number
 from eval_pipeline.text.citations import cited
 

@@ -17,10 +17,10 @@ from pydantic.json_schema import SkipJsonSchema
 from eval_pipeline.checks.attempts import Attempt, Reported
 from eval_pipeline.checks.base import Check, Import, Outcome, Reading, ScoringError
 from eval_pipeline.datasets.cases import LABELS
-from eval_pipeline.errors import InputError, described
-from eval_pipeline.hashing import hash_value
+from eval_pipeline.files.hashes import hash_value
+from eval_pipeline.messages.errors import InputError, described
 from eval_pipeline.options import Number, problem_at
-from eval_pipeline.redaction import Redactor, masked
+from eval_pipeline.runtime.redaction import Redactor, masked
 from eval_pipeline.targets.code import Code, CodeOption, Modules
 from eval_pipeline.targets.rows import Retrieval
 

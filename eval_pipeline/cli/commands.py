@@ -32,7 +32,7 @@ app = typer.Typer(
 
 def _print_version(wanted: bool) -> None:
     if wanted:
-        from eval_pipeline.packages import installed_version
+        from eval_pipeline.runtime.packages import installed_version
 
         print(installed_version("eval-pipeline"))
         raise typer.Exit
@@ -145,7 +145,7 @@ def run(
 ) -> int:
     """Run every case, and gate the result against the baseline."""
     from eval_pipeline.cli import gating
-    from eval_pipeline.stages.flight import Flags
+    from eval_pipeline.runs.state import Flags
 
     flags = Flags(fresh=fresh, resume=resume, no_judge=no_judge, batch=batch)
     asked = gating.Asked(suite, overrides or [], flags, rescore, against_ref)

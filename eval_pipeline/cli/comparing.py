@@ -7,8 +7,8 @@ from eval_pipeline.gate.findings import EXIT_CODES
 from eval_pipeline.gate.promotion import require_suite
 from eval_pipeline.reports.findings import print_result
 from eval_pipeline.reports.json import as_json
-from eval_pipeline.reports.result import Result
 from eval_pipeline.reports.terminal import console, stdout
+from eval_pipeline.runs.result import Result
 from eval_pipeline.store.lookup import find_run
 from eval_pipeline.store.store import Store
 from eval_pipeline.store.tables import CHANGES, REGRESSIONS

@@ -5,13 +5,13 @@ from contextlib import redirect_stdout
 from pathlib import Path
 
 from eval_pipeline.cli.display import progress_display
-from eval_pipeline.errors import InputError
 from eval_pipeline.gate.promotion import require_suite
 from eval_pipeline.llm.cost import Cost
+from eval_pipeline.messages.errors import InputError
+from eval_pipeline.replay import inquiry
 from eval_pipeline.reports.explanation import explanation_as_json, print_explanation
-from eval_pipeline.reports.result import Result
 from eval_pipeline.reports.terminal import console, stdout
-from eval_pipeline.stages import explaining
+from eval_pipeline.runs.result import Result
 from eval_pipeline.store.lookup import find_run, reference_of
 from eval_pipeline.store.store import Store
 from eval_pipeline.suite.loading import load_suite
@@ -31,8 +31,8 @@ def explain(path: Path | None, run: str, against: str | None, replay: bool, json
     comparison = Result.against(store, record, baseline).comparison
     allowed = Cost.PAID if replay else Cost.OWN_CODE
     with progress_display(), redirect_stdout(sys.stderr):
-        found = explaining.explain(suite, record, baseline, comparison, allowed)
-    changes = explaining.changes_between(suite, record, baseline)
+        found = inquiry.explain(suite, record, baseline, comparison, allowed)
+    changes = inquiry.changes_between(suite, record, baseline)
     if json:
         stdout().write(explanation_as_json(found, changes))
     else:

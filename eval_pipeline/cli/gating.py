@@ -7,14 +7,14 @@ from typing import NamedTuple
 from eval_pipeline.cli.comparing import print_outcome
 from eval_pipeline.cli.display import progress_display
 from eval_pipeline.dag.launch import dry_run, launched
-from eval_pipeline.errors import InputError
 from eval_pipeline.gate.findings import EXIT_CODES
+from eval_pipeline.messages.errors import InputError
 from eval_pipeline.reports.estimate import estimate_as_json, print_estimate
 from eval_pipeline.reports.files import write_reports
 from eval_pipeline.reports.report import Report
 from eval_pipeline.reports.terminal import console, say, stdout
-from eval_pipeline.stages.flight import Flags, Request
-from eval_pipeline.stages.requesting import request_for
+from eval_pipeline.runs.request import request_for
+from eval_pipeline.runs.state import Flags, Request
 from eval_pipeline.store.export import export_run
 from eval_pipeline.store.lookup import find_run, no_baseline, reference_of
 from eval_pipeline.store.store import Store

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from eval_pipeline.cli.showing import baseline_if_whole
-from eval_pipeline.errors import InputError, choices, suggestion
+from eval_pipeline.messages.errors import InputError, choices, suggestion
 from eval_pipeline.reports.history import print_history
 from eval_pipeline.reports.terminal import console, say
 from eval_pipeline.reports.trends import print_credits, print_trend

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from eval_pipeline.cli.workflow import workflow
-from eval_pipeline.errors import InputError, counted, some
 from eval_pipeline.files.text import shown
+from eval_pipeline.messages.errors import InputError, counted, some
 from eval_pipeline.reports.terminal import console, say
 from eval_pipeline.suite.drafting import draft_suite
 from eval_pipeline.suite.importers.reading import convert

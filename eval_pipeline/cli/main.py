@@ -13,7 +13,7 @@ from functools import partial
 import typer
 
 from eval_pipeline.cli.commands import app
-from eval_pipeline.errors import InputError, UnfinishedError, is_full_disk
+from eval_pipeline.messages.errors import InputError, UnfinishedError, is_full_disk
 
 UNJUDGED = 2
 BAD_INPUT = 64
@@ -87,8 +87,8 @@ def _exit_code(command: Callable[[], int]) -> int:
 
 
 def _fail(message: str, code: int) -> int:
-    from eval_pipeline.redaction import Redactor
     from eval_pipeline.reports.terminal import console, say
+    from eval_pipeline.runtime.redaction import Redactor
 
     say(console(stderr=True), Redactor().error(message))
     return code

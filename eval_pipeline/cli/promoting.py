@@ -7,15 +7,15 @@ from pathlib import Path
 from eval_pipeline.cli.display import progress_display
 from eval_pipeline.datasets.case_files import read_cases
 from eval_pipeline.datasets.inputs import FILE
-from eval_pipeline.errors import InputError, counted, some
+from eval_pipeline.evaluator import probe
 from eval_pipeline.files.folders import visible_files
 from eval_pipeline.files.text import shown
 from eval_pipeline.gate.promotion import require_promotable
-from eval_pipeline.progress import watcher
+from eval_pipeline.messages.errors import InputError, counted, some
+from eval_pipeline.messages.progress import watcher
 from eval_pipeline.reports.findings import print_findings
-from eval_pipeline.reports.result import Result
 from eval_pipeline.reports.terminal import console, say
-from eval_pipeline.stages import probing
+from eval_pipeline.runs.result import Result
 from eval_pipeline.store.baseline import DamagedBaselineError, write_baseline
 from eval_pipeline.store.export import exported_run
 from eval_pipeline.store.lookup import baseline_of, find_run
@@ -49,10 +49,10 @@ def promote(path: Path | None, run: str, source: Path | None, repeat: bool) -> N
     print_findings(out, result)
     edited = _unlike_today(suite, candidate) if source else _edited_since(suite, candidate)
     advice: list[str] = []
-    if repeat and not (baseline or edited or source) and probing.may_vary(suite, candidate):
+    if repeat and not (baseline or edited or source) and probe.may_vary(suite, candidate):
         with progress_display(), redirect_stdout(sys.stderr):
             watcher().tell("Repeating a few cases, to see whether their scores vary.")
-            advice = probing.probe(suite, candidate)
+            advice = probe.probe(suite, candidate)
     blobs = blobs_of(suite, candidate, baseline)
     write_baseline(suite.baseline_path, candidate, blobs, answers=suite.baseline.answers)
 

@@ -5,12 +5,12 @@ from datetime import UTC, datetime, timedelta
 from functools import partial
 from pathlib import Path
 
-from eval_pipeline import notices
-from eval_pipeline.errors import InputError, counted, is_full_disk
 from eval_pipeline.files.text import shown
 from eval_pipeline.gate.findings import EXIT_CODES
+from eval_pipeline.messages import notices
+from eval_pipeline.messages.errors import InputError, counted, is_full_disk
 from eval_pipeline.reports.terminal import console, say
-from eval_pipeline.stages.flight import runs_in_use
+from eval_pipeline.runs.state import runs_in_use
 from eval_pipeline.store import pruning
 from eval_pipeline.store.baseline import read_baseline
 from eval_pipeline.store.store import Store, run_id_of
@@ -68,7 +68,7 @@ def prune(path: Path | None, keep: int | None, older_than: str | None, dry: bool
 def _forget_runs(suite: Suite, found: pruning.Pruned, dry: bool) -> int:
     if not (suite.store_path / "dagster").is_dir():
         return 0
-    from eval_pipeline.dag.forgetting import forget_runs
+    from eval_pipeline.dag.prune import forget_runs
 
     with notices.collecting() as noticed:
         size = forget_runs(suite, [*map(run_id_of, found.runs)], found.spare_before, dry=dry)

@@ -5,9 +5,9 @@ from pathlib import Path
 
 from eval_pipeline.reports.rows import print_rows, rows_as_csv, rows_as_json
 from eval_pipeline.reports.terminal import console
+from eval_pipeline.store.location import find_store
 from eval_pipeline.store.store import Store
 from eval_pipeline.store.views import query
-from eval_pipeline.suite.locating import find_store
 
 
 def sql(path: Path | None, statement: str, format: str) -> None:

@@ -5,15 +5,15 @@ from contextlib import redirect_stdout
 from pathlib import Path
 
 from eval_pipeline.cli.display import progress_display
-from eval_pipeline.errors import InputError
 from eval_pipeline.files.text import shown
 from eval_pipeline.gate.promotion import require_suite
 from eval_pipeline.llm.cost import Cost
+from eval_pipeline.messages.errors import InputError
+from eval_pipeline.replay.inquiry import changes_between, explain
 from eval_pipeline.reports.files import FORMATS, rendered, suffix, write_report
 from eval_pipeline.reports.report import Report
-from eval_pipeline.reports.result import Result
 from eval_pipeline.reports.terminal import console, say
-from eval_pipeline.stages.explaining import changes_between, explain
+from eval_pipeline.runs.result import Result
 from eval_pipeline.store.lookup import find_run, reference_of
 from eval_pipeline.store.record import Record
 from eval_pipeline.store.store import Store

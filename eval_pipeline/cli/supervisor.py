@@ -11,9 +11,9 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 
-from eval_pipeline.children import GRACE_SECONDS, end_soon
-from eval_pipeline.errors import UnfinishedError
+from eval_pipeline.messages.errors import UnfinishedError
 from eval_pipeline.reports.terminal import reserve_stdout
+from eval_pipeline.runtime.children import GRACE_SECONDS, end_soon
 
 SECONDS_BETWEEN_LOOKS = 0.02
 SECONDS_TO_PASS_ON = 1.0

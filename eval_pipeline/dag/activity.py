@@ -5,8 +5,8 @@ from contextlib import suppress
 
 import dagster as dg
 
-from eval_pipeline.dag.assets import job_name
-from eval_pipeline.stages.flight import Flight
+from eval_pipeline.dag.assets.graph import job_name
+from eval_pipeline.runs.state import RunState
 from eval_pipeline.store.store import Store
 from eval_pipeline.suite.model import Suite
 
@@ -36,7 +36,7 @@ def was_lost(instance: dg.DagsterInstance, tags: dict[str, str]) -> bool:
 def _at_work(suite: Suite) -> bool:
     store = Store(suite.store_path)
     for folder in (store.root / "staging").glob("*"):
-        flight = Flight(store, folder.name, lambda: suite)
+        flight = RunState(store, folder.name, lambda: suite)
         with suppress(FileNotFoundError):  # It has not begun, or has just ended.
             plan = flight.plan
             if plan.suite["name"] == suite.name and not plan.dry and flight.staging.in_use:

@@ -8,13 +8,13 @@ from typing import Any
 
 import dagster as dg
 
-from eval_pipeline.dag.assets import job_name, suite_assets
+from eval_pipeline.dag.assets.graph import job_name, suite_assets
+from eval_pipeline.dag.assets.steps import RunSource
 from eval_pipeline.dag.schedules import fresh_schedule
 from eval_pipeline.dag.sensors import sensors
-from eval_pipeline.dag.steps import Source
 from eval_pipeline.dag.upgrades import upgrade_definitions
-from eval_pipeline.errors import InputError
 from eval_pipeline.files.text import shown
+from eval_pipeline.messages.errors import InputError
 from eval_pipeline.suite.loading import load_suite
 from eval_pipeline.suite.model import Suite
 
@@ -47,13 +47,13 @@ def build_definitions(
 def _with_automation(suite: Suite, upstream: Sequence[Any]) -> dg.Definitions:
     current = partial(load_suite, suite.file, to_run=True)
     return dg.Definitions.merge(
-        suite_definitions(Source(suite, current), upstream),
+        suite_definitions(RunSource(suite, current), upstream),
         dg.Definitions(sensors=sensors(suite, current), schedules=[fresh_schedule(suite)]),
         upgrade_definitions(suite),
     )
 
 
-def suite_definitions(source: Source, upstream: Sequence[Any] = ()) -> dg.Definitions:
+def suite_definitions(source: RunSource, upstream: Sequence[Any] = ()) -> dg.Definitions:
     assets = suite_assets(source, upstream)
     description = "Runs every case of the suite, and gates the result."
     job = dg.define_asset_job(job_name(source.defined), assets, description=description)

@@ -4,13 +4,13 @@ import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, nullcontext, redirect_stdout
 
-from eval_pipeline.dag.spreading import spread
+from eval_pipeline.dag.processes.executor import spread
 from eval_pipeline.reports.estimate import Estimate
-from eval_pipeline.reports.result import Result
-from eval_pipeline.stages.estimate import estimate
-from eval_pipeline.stages.flight import Request
-from eval_pipeline.stages.start import started
-from eval_pipeline.store.rows import ASIDE
+from eval_pipeline.runs.dry_run import estimate
+from eval_pipeline.runs.result import Result
+from eval_pipeline.runs.start import started
+from eval_pipeline.runs.state import Request
+from eval_pipeline.store.rows import REFERENCE_TRIGGERS
 from eval_pipeline.store.store import Store
 from eval_pipeline.suite.model import Suite
 
@@ -24,7 +24,9 @@ def launch(suite: Suite, request: Request) -> Result:
 def launched(suite: Suite, request: Request) -> Iterator[Result]:
     """Until the block ends, the run counts as in flight, and `prune` spares it."""
     # It starts before Dagster is imported, so that bad input is refused at once and leaves no run.
-    if request.trigger in ASIDE:  # Its suite is not the file's, so no other process could load it.
+    if (
+        request.trigger in REFERENCE_TRIGGERS
+    ):  # Its suite is not the file's, so no other process could load it.
         suite = suite.model_copy(update={"shards": 1})
     with ExitStack() as held:
         # What the user's own code prints must not end up among the results.
@@ -48,15 +50,15 @@ def dry_run(suite: Suite, request: Request) -> Estimate:
 def _materialize(suite: Suite, store: Store, request: Request) -> None:
     import dagster as dg
 
-    from eval_pipeline.dag.assets import job_name
+    from eval_pipeline.dag.assets.graph import job_name
+    from eval_pipeline.dag.assets.steps import TRIGGER_TAG, RunSource
     from eval_pipeline.dag.definitions import suite_definitions
     from eval_pipeline.dag.instance import kept_open, project_instance
-    from eval_pipeline.dag.steps import TRIGGER_TAG, Source
 
-    job = suite_definitions(Source(suite, lambda: suite)).resolve_job_def(job_name(suite))
+    job = suite_definitions(RunSource(suite, lambda: suite)).resolve_job_def(job_name(suite))
     selection = [dg.AssetKey([suite.slug, name]) for name in request.assets]
     # A run aside says nothing of the project's assets, and may be under another Dagster.
-    aside = request.trigger in ASIDE
+    aside = request.trigger in REFERENCE_TRIGGERS
     with (
         dg.DagsterInstance.ephemeral() if aside else project_instance(store) as instance,
         nullcontext() if aside else kept_open(store, request.run_id),

@@ -8,17 +8,17 @@ import dagster as dg
 from pydantic import BaseModel, Field, ValidationError
 
 from eval_pipeline.dag import activity
-from eval_pipeline.dag.assets import job_name
-from eval_pipeline.dag.bodies import BODIES
-from eval_pipeline.dag.steps import TRIGGER_TAG
-from eval_pipeline.errors import InputError, some
+from eval_pipeline.dag.assets.graph import job_name
+from eval_pipeline.dag.assets.results import BODIES
+from eval_pipeline.dag.assets.steps import TRIGGER_TAG
 from eval_pipeline.files.text import shown
-from eval_pipeline.stages.flight import Flight
-from eval_pipeline.stages.graph import STAGES
-from eval_pipeline.stages.inputs import not_as_locked
+from eval_pipeline.messages.errors import InputError, some
+from eval_pipeline.runs.graph import STAGES
+from eval_pipeline.runs.inputs import not_as_locked
+from eval_pipeline.runs.state import RunState
 from eval_pipeline.store.record import Record
 from eval_pipeline.suite.model import Suite
-from eval_pipeline.watching import differences, glances
+from eval_pipeline.watching import differences, fingerprints
 from eval_pipeline.watching.consent import objection
 
 CHANGE_TAG = "eval_pipeline/change"
@@ -29,9 +29,9 @@ _VERSION_TAG = "dagster/data_version"
 
 
 class Cursor(BaseModel):
-    """Starts anew whenever the glance differs, also when it goes back to an earlier one."""
+    """Starts anew whenever the fingerprint differs, also when it goes back to an earlier one."""
 
-    glance: str
+    fingerprint: str
     id: str = Field(default_factory=lambda: uuid.uuid4().hex)
     ticks: int = 0
     launches: int = 0
@@ -46,15 +46,15 @@ class Cursor(BaseModel):
 class Kind(NamedTuple):
     trigger: str
     description: str
-    glance: Callable[[Suite, Record], str]
-    changes: Callable[[Flight, Record], list[str]]
+    fingerprint: Callable[[Suite, Record], str]
+    changes: Callable[[RunState, Record], list[str]]
 
 
 class _NoRunError(Exception):
-    """There is nothing to launch until the glance differs."""
+    """There is nothing to launch until the fingerprint differs."""
 
 
-def _package_changes(flight: Flight, last: Record) -> list[str]:
+def _package_changes(flight: RunState, last: Record) -> list[str]:
     if upgraded := differences.upgrades(flight.suite, last):
         return upgraded
     locks = differences.edited_locks(flight.suite, last)
@@ -66,13 +66,13 @@ def _package_changes(flight: Flight, last: Record) -> list[str]:
 DEPENDENCIES = Kind(
     "dependency_sensor",
     "Runs the suite when an installed package or a lock file changes.",
-    glances.at_packages,
+    fingerprints.at_packages,
     _package_changes,
 )
 INPUTS = Kind(
     "input_sensor",
     "Runs the suite when edits to its documents, prompt, cases, code or settings have settled.",
-    glances.at_files,
+    fingerprints.at_files,
     differences.edits,
 )
 
@@ -111,7 +111,7 @@ class _Tick:
         last = differences.last_run(self._suite)
         if last is None:
             return dg.SensorResult(skip_reason="There is no run or baseline to compare with yet.")
-        cursor = self._cursor(self._kind.glance(self._suite, last))
+        cursor = self._cursor(self._kind.fingerprint(self._suite, last))
         found = self._decide(cursor, last)
         return dg.SensorResult(
             run_requests=[found] if isinstance(found, dg.RunRequest) else None,
@@ -120,13 +120,13 @@ class _Tick:
             asset_events=self._events,
         )
 
-    def _cursor(self, glance: str) -> Cursor:
+    def _cursor(self, fingerprint: str) -> Cursor:
         try:
             earlier = Cursor.model_validate_json(self._context.cursor or "")
         except ValidationError:
-            return Cursor(glance=glance)
+            return Cursor(fingerprint=fingerprint)
         earlier.ticks += 1
-        return earlier if earlier.glance == glance else Cursor(glance=glance)
+        return earlier if earlier.fingerprint == fingerprint else Cursor(fingerprint=fingerprint)
 
     def _decide(self, cursor: Cursor, last: Record) -> dg.RunRequest | str:
         if cursor.verdict:
@@ -168,7 +168,7 @@ class _Tick:
             unreadable = ["inputs that cannot be read"] * (self._kind is INPUTS)
             return unreadable or differences.upgrades(self._suite, last)
 
-    def _mark_stale(self, flight: Flight) -> None:
+    def _mark_stale(self, flight: RunState) -> None:
         """Dagster shows an asset as stale once an input of it has another data version."""
         for name in (name for name in flight.plan.assets if name not in STAGES):
             key = dg.AssetKey([self._suite.slug, name])

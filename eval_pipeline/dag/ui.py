@@ -5,10 +5,10 @@ import os
 import sys
 from typing import NoReturn
 
-from eval_pipeline import notices
 from eval_pipeline.dag.instance import dagster_home, project_instance
-from eval_pipeline.errors import InputError
 from eval_pipeline.files.text import shown
+from eval_pipeline.messages import notices
+from eval_pipeline.messages.errors import InputError
 from eval_pipeline.store.store import Store
 from eval_pipeline.suite.model import Suite
 

@@ -21,7 +21,7 @@ def upgrade_definitions(suite: Suite) -> dg.Definitions:
         [said] = (
             dg.PipesSubprocessClient()
             .run(
-                command=[sys.executable, "-P", "-m", "eval_pipeline.dag.piped"],
+                command=[sys.executable, "-P", "-m", "eval_pipeline.dag.processes.upgrade_job"],
                 context=context,
                 extras={"suite": str(suite.file), **config.model_dump()},
             )

@@ -6,8 +6,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field, JsonValue
 
+from eval_pipeline.files.hashes import hash_value
 from eval_pipeline.files.written import as_text
-from eval_pipeline.hashing import hash_value
 from eval_pipeline.options import Options, Text, Texts
 
 GATING = frozenset({"threshold", "tolerance", "tolerance_ms", "gate", "floor"})

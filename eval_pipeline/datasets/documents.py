@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from eval_pipeline.hashing import hash_text
+from eval_pipeline.files.hashes import hash_text
 
 
 class Document(NamedTuple):

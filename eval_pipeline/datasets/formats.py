@@ -7,12 +7,12 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
-from eval_pipeline.cache import Cache
-from eval_pipeline.errors import InputError, described
 from eval_pipeline.files.archives import office_archive
+from eval_pipeline.files.cache import Cache
+from eval_pipeline.files.hashes import hash_bytes
 from eval_pipeline.files.text import MEGABYTE, decoded, read_bytes, shown
-from eval_pipeline.hashing import hash_bytes
-from eval_pipeline.packages import code_fingerprint
+from eval_pipeline.messages.errors import InputError, described
+from eval_pipeline.runtime.packages import code_fingerprint
 
 MAX_DOCUMENT_BYTES = 100 * MEGABYTE
 

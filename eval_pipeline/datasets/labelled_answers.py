@@ -8,9 +8,9 @@ from pydantic import BeforeValidator, ValidationError
 from eval_pipeline.datasets import cells
 from eval_pipeline.datasets.columns import PLAIN, Mapper, normalised
 from eval_pipeline.datasets.rows import Row, read_rows
-from eval_pipeline.errors import InputError, some
 from eval_pipeline.files.text import shown
 from eval_pipeline.files.written import BrokenCell, as_text
+from eval_pipeline.messages.errors import InputError, some
 from eval_pipeline.options import Options, Text, Texts, explain
 
 _FIELDS = ("id", "question", "context", "answer", "faithful", "group")

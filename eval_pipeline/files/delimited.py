@@ -4,8 +4,8 @@ import csv
 import io
 from collections.abc import Iterator
 
-from eval_pipeline.errors import InputError
 from eval_pipeline.files.text import MAX_FILE_BYTES
+from eval_pipeline.messages.errors import InputError
 
 DELIMITERS = (",", ";", "\t", "|")
 

@@ -1,14 +1,32 @@
-"""Hashes of files as inputs, which a checkout with other line endings does not change."""
+"""Content hashes. Stores and baselines hold them, so their definition is part of both formats."""
 
 import hashlib
+import json
 from pathlib import Path
 
-from eval_pipeline.errors import InputError
 from eval_pipeline.files.text import MEGABYTE, shown
-from eval_pipeline.hashing import DIGITS, hash_bytes
+from eval_pipeline.messages.errors import InputError
+
+DIGITS = 24
+
+_COMPACT = json.JSONEncoder(sort_keys=True, separators=(",", ":"))
+
+
+def hash_bytes(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()[:DIGITS]
+
+
+def hash_text(text: str) -> str:
+    return hash_bytes(text.encode())
+
+
+def hash_value(value: object) -> str:
+    """The hash of JSON-like data, whatever the order of its keys."""
+    return hash_text(_COMPACT.encode(value))
 
 
 def hash_content(data: bytes) -> str:
+    """A checkout with other line endings does not change it."""
     return hash_bytes(data.replace(b"\r\n", b"\n"))
 
 

@@ -6,11 +6,11 @@ from collections.abc import Collection
 from typing import NamedTuple
 
 from eval_pipeline.checks.rows import NO_CLAIM, Score
-from eval_pipeline.errors import counted, some
 from eval_pipeline.gate import labels, redefinitions
 from eval_pipeline.gate.findings import Comparison
 from eval_pipeline.gate.rows import CaseScores, grouped, values
 from eval_pipeline.gate.rules import loosened
+from eval_pipeline.messages.errors import counted, some
 from eval_pipeline.store.record import Record
 from eval_pipeline.store.tables import CASES, CHECKS, RESCORES, SCORES
 

@@ -5,7 +5,6 @@ from collections.abc import Collection, Iterator, Set
 from functools import partial
 
 from eval_pipeline.checks.rows import CheckDefinition, Metric, Score
-from eval_pipeline.errors import counted, some
 from eval_pipeline.gate import inherited, means, rules, suspects
 from eval_pipeline.gate.alignment import Shared, comparable_scores
 from eval_pipeline.gate.findings import CheckSummary, Comparison
@@ -15,6 +14,7 @@ from eval_pipeline.gate.rows import CaseScores, grouped
 from eval_pipeline.gate.rules import Rules
 from eval_pipeline.gate.skips import Runs, Skips
 from eval_pipeline.gate.tags import by_tag
+from eval_pipeline.messages.errors import counted, some
 from eval_pipeline.store.record import Record
 from eval_pipeline.store.rows import Regression
 from eval_pipeline.store.tables import ANSWERS, CASES, CHECKS, CONFIRMATIONS, METRICS, SCORES

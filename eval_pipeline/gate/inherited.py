@@ -2,10 +2,10 @@
 
 from collections.abc import Collection
 
-from eval_pipeline.errors import counted, some
 from eval_pipeline.gate import rules
 from eval_pipeline.gate.findings import Comparison
 from eval_pipeline.gate.pairing import Paired
+from eval_pipeline.messages.errors import counted, some
 from eval_pipeline.store.record import Record
 from eval_pipeline.store.tables import CASES, CHECKS, METRICS, SCORES
 

@@ -7,11 +7,11 @@ from itertools import chain
 
 from eval_pipeline.checks.metrics import mean, pooled
 from eval_pipeline.checks.rows import EPSILON, Score
-from eval_pipeline.errors import counted, figure, some
 from eval_pipeline.gate import rules, statistics
 from eval_pipeline.gate.findings import Comparison
 from eval_pipeline.gate.pairing import Paired, unscored
 from eval_pipeline.gate.rows import skips
+from eval_pipeline.messages.errors import counted, figure, some
 
 _SILENCE = "\0silence"
 """After a check's name, it names the test of whether that check scores fewer answers."""

@@ -7,9 +7,9 @@ from functools import cached_property
 from statistics import fmean
 
 from eval_pipeline.checks.rows import EPSILON
-from eval_pipeline.errors import counted, some
 from eval_pipeline.gate.findings import Movement
 from eval_pipeline.gate.pairing import Paired
+from eval_pipeline.messages.errors import counted, some
 from eval_pipeline.store.record import Record
 from eval_pipeline.store.rows import Regression
 from eval_pipeline.store.tables import CASES, RETRIEVALS

@@ -7,10 +7,10 @@ from functools import cached_property
 
 from eval_pipeline.checks.metrics import mean, statistic
 from eval_pipeline.checks.rows import EPSILON, CheckDefinition, Score
-from eval_pipeline.errors import counted, some
 from eval_pipeline.gate.findings import CheckSummary, Comparison, Movement
 from eval_pipeline.gate.rows import CaseScores, skips, values
 from eval_pipeline.gate.skips import Skips
+from eval_pipeline.messages.errors import counted, some
 
 
 @dataclass

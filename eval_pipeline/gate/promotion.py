@@ -1,9 +1,9 @@
 """Which runs may become the baseline."""
 
-from eval_pipeline.errors import InputError
 from eval_pipeline.gate.comparison import errors
+from eval_pipeline.messages.errors import InputError
 from eval_pipeline.store.record import Record
-from eval_pipeline.store.rows import ASIDE
+from eval_pipeline.store.rows import REFERENCE_TRIGGERS
 from eval_pipeline.store.tables import METRICS
 
 
@@ -25,7 +25,7 @@ def require_promotable(record: Record, suite: str) -> None:
             f"{refusal}: it was made with --set {', '.join(overrides)}, so the suite file does not "
             "describe it. Put the setting in the file, and run again."
         )
-    if record.run.trigger in ASIDE:
+    if record.run.trigger in REFERENCE_TRIGGERS:
         raise InputError(
             f"{refusal}: it belongs to --against-ref or try-upgrade, which test other files and "
             "packages than the project has. Make the change, and run again."

@@ -4,10 +4,10 @@ from collections.abc import Collection
 
 from eval_pipeline.checks.metrics import mean
 from eval_pipeline.checks.rows import CheckDefinition, Score
-from eval_pipeline.errors import counted, some
 from eval_pipeline.gate import labels
 from eval_pipeline.gate.findings import Comparison
 from eval_pipeline.gate.rows import CaseScores, values
+from eval_pipeline.messages.errors import counted, some
 
 
 def note_lowered(

@@ -4,8 +4,8 @@ from collections.abc import Collection, Iterator, Mapping
 from typing import NamedTuple
 
 from eval_pipeline.checks.rows import CheckDefinition
-from eval_pipeline.errors import counted
 from eval_pipeline.gate.findings import CheckSummary, Movement
+from eval_pipeline.messages.errors import counted
 from eval_pipeline.store.rows import Regression, Run
 from eval_pipeline.suite.model import DEFAULT_ALPHA
 

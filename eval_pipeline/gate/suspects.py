@@ -5,12 +5,12 @@ from collections.abc import Iterable, Iterator
 
 from eval_pipeline.checks.metrics import mean
 from eval_pipeline.checks.rows import EPSILON, CheckDefinition, Score, reaches
-from eval_pipeline.errors import counted, some
 from eval_pipeline.gate.findings import Comparison, Movement, Suspect
 from eval_pipeline.gate.pairing import Paired, unscored
 from eval_pipeline.gate.rows import skips, values
 from eval_pipeline.gate.rules import case_regression
 from eval_pipeline.gate.statistics import confirmation_plan
+from eval_pipeline.messages.errors import counted, some
 from eval_pipeline.store.rows import Confirmation, Regression
 
 

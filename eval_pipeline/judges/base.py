@@ -6,14 +6,14 @@ from typing import Any, ClassVar, TypeVar
 
 from pydantic import SerializationInfo
 
-from eval_pipeline.calling import Called
-from eval_pipeline.errors import InputError
 from eval_pipeline.judges.claims import Claim
 from eval_pipeline.llm.cost import Cost
 from eval_pipeline.llm.ledger import Purpose
 from eval_pipeline.llm.model import Meter, Model
 from eval_pipeline.llm.options import ModelOptions
+from eval_pipeline.messages.errors import InputError
 from eval_pipeline.options import Options
+from eval_pipeline.runtime.calls import Called
 
 Value = TypeVar("Value")
 Tasks = Mapping[Purpose, Callable[[], Value]]

@@ -4,10 +4,10 @@ from typing import Annotated
 
 from pydantic import PlainSerializer, PlainValidator
 
-from eval_pipeline.errors import suggestion
 from eval_pipeline.judges.base import JudgeChoice
 from eval_pipeline.judges.model import JudgeOptions
 from eval_pipeline.judges.offline.choice import OfflineChoice
+from eval_pipeline.messages.errors import suggestion
 
 JUDGE_TYPES: dict[str, type[JudgeChoice]] = {kind.keyword: kind for kind in (OfflineChoice,)}
 

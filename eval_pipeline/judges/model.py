@@ -7,7 +7,6 @@ from typing import Any, ClassVar, Self, TypeVar
 
 from pydantic import Field, SerializationInfo
 
-from eval_pipeline.calling import GIVE_UP_AFTER, Called, Policy, call_all
 from eval_pipeline.judges import prompts
 from eval_pipeline.judges.base import Judge, JudgeChoice, Tasks, Value
 from eval_pipeline.judges.claims import Claim
@@ -18,6 +17,7 @@ from eval_pipeline.llm.model import DeferredError, Meter, Model, serving
 from eval_pipeline.llm.options import ModelOptions
 from eval_pipeline.llm.provider import Prompt
 from eval_pipeline.options import Integer, Number, short_form
+from eval_pipeline.runtime.calls import GIVE_UP_AFTER, Called, Policy, call_all
 from eval_pipeline.text.refusals import is_refusal, statements
 
 Grade = TypeVar("Grade", Verdict, Rating)

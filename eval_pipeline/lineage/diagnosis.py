@@ -10,13 +10,13 @@ from eval_pipeline.checks.rows import Score
 from eval_pipeline.datasets.cases import Case
 from eval_pipeline.datasets.documents import Document
 from eval_pipeline.datasets.inputs import DOCUMENT
-from eval_pipeline.errors import some
 from eval_pipeline.gate.findings import Comparison
 from eval_pipeline.lineage.diffs import quoted
 from eval_pipeline.lineage.explanation import Diagnosis, Stage
 from eval_pipeline.lineage.pair import Pair
 from eval_pipeline.lineage.passages import outdated
-from eval_pipeline.redaction import HIDDEN
+from eval_pipeline.messages.errors import some
+from eval_pipeline.runtime.redaction import HIDDEN
 from eval_pipeline.store.rows import Attribution
 from eval_pipeline.store.tables import ANSWERS, SCORES
 from eval_pipeline.targets.rows import Retrieval

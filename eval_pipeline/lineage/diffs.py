@@ -3,7 +3,7 @@
 from collections.abc import Sequence, Set
 from difflib import SequenceMatcher, unified_diff
 
-from eval_pipeline.errors import counted
+from eval_pipeline.messages.errors import counted
 from eval_pipeline.text.sentences import split_sentences
 from eval_pipeline.text.words import terms
 

@@ -12,8 +12,8 @@ from eval_pipeline.datasets.inputs import DEPENDENCY, DOCUMENT, FILE, SETTING
 from eval_pipeline.lineage.changes import document_ids
 from eval_pipeline.lineage.pair import Pair
 from eval_pipeline.lineage.shapley import Mix, members
-from eval_pipeline.packages import NOT_INSTALLED, installed_version
-from eval_pipeline.redaction import HIDDEN, masked
+from eval_pipeline.runtime.packages import NOT_INSTALLED, installed_version
+from eval_pipeline.runtime.redaction import HIDDEN, masked
 from eval_pipeline.store.tables import INPUTS
 from eval_pipeline.targets.base import Target
 from eval_pipeline.targets.catalogue import recorded_type, target_type

@@ -11,7 +11,7 @@ from eval_pipeline.checks.per_case import own_checks
 from eval_pipeline.checks.rows import Score
 from eval_pipeline.datasets.cases import Case
 from eval_pipeline.datasets.documents import Document
-from eval_pipeline.files.locks import names_packages
+from eval_pipeline.files.requirements import names_packages
 from eval_pipeline.gate.alignment import Shared, baseline_scores, rescored
 from eval_pipeline.gate.findings import Movement
 from eval_pipeline.gate.labels import OF_ITS_TIME

@@ -7,11 +7,11 @@ from typing import Any, Literal, cast
 import anthropic
 from anthropic.types import Message
 
-from eval_pipeline.calling import CallError, timed_out
-from eval_pipeline.errors import InputError
 from eval_pipeline.llm import provider
 from eval_pipeline.llm.options import ModelOptions
 from eval_pipeline.llm.provider import Body, Completion, Prompt, Usage
+from eval_pipeline.messages.errors import InputError
+from eval_pipeline.runtime.calls import CallError, timed_out
 
 DEFAULT_MAX_TOKENS = 4096
 """The API requires a limit."""

@@ -8,13 +8,13 @@ import json
 import time
 from collections.abc import Iterator, Mapping
 
-from eval_pipeline.calling import CallError, WithheldError
-from eval_pipeline.errors import counted
 from eval_pipeline.llm.anthropic_api import AnthropicApi
-from eval_pipeline.llm.model import Model, Request
+from eval_pipeline.llm.model import Model, ModelRequest
 from eval_pipeline.llm.prices import BATCH_SHARE
 from eval_pipeline.llm.provider import Completion
-from eval_pipeline.progress import watcher
+from eval_pipeline.messages.errors import counted
+from eval_pipeline.messages.progress import watcher
+from eval_pipeline.runtime.calls import CallError, WithheldError
 
 # Both are well within the API's limits, of 100,000 requests and 256 MB.
 MOST_REQUESTS = 10_000
@@ -23,7 +23,7 @@ FIRST_POLL_SECONDS = 1.0
 LONGEST_POLL_SECONDS = 30.0
 MOST_FAILED_POLLS = 10
 
-Requests = Mapping[str, Request]
+Requests = Mapping[str, ModelRequest]
 
 
 def settle_in_batches(model: Model, requests: Requests, retries: int) -> None:
@@ -42,7 +42,7 @@ class _Batches:
     def run(self, requests: Requests) -> Requests:
         """Those that failed, and may be sent again."""
         noted = self._cache.get(map(_note, requests))
-        batches: dict[str, dict[str, Request]] = {}
+        batches: dict[str, dict[str, ModelRequest]] = {}
         for key, request in requests.items():
             if batch_id := noted.get(_note(key)):
                 batches.setdefault(batch_id.decode(), {})[key] = request
@@ -55,12 +55,12 @@ class _Batches:
             else:
                 self._cache.put({_note(key): started.encode() for key in group})
                 batches[started] = group
-        again: dict[str, Request] = {}
+        again: dict[str, ModelRequest] = {}
         for id, group in batches.items():
             again |= self._collect(id, group)
         return again
 
-    def _affordable(self, requests: Requests, noted: Mapping[str, bytes]) -> Iterator[Request]:
+    def _affordable(self, requests: Requests, noted: Mapping[str, bytes]) -> Iterator[ModelRequest]:
         """Of those not yet sent. A batch cannot be stopped halfway, so this goes by estimates."""
         model, total = self._model, 0.0
         for request in sorted(requests.values(), key=lambda each: _note(each.key) not in noted):
@@ -85,7 +85,7 @@ class _Batches:
             reason = f"batch {batch_id} could not be fetched, and is kept for a rerun: {error}"
             model.settled |= dict.fromkeys(requests, reason)
             return {}
-        again: dict[str, Request] = {}
+        again: dict[str, ModelRequest] = {}
         for key, request in requests.items():
             result = results.get(key, CallError("its batch has no result for it.", retry=True))
             try:
@@ -120,8 +120,8 @@ def _note(key: str) -> str:
     return f"batch/{key}"
 
 
-def _groups(requests: Iterator[Request]) -> Iterator[dict[str, Request]]:
-    group: dict[str, Request] = {}
+def _groups(requests: Iterator[ModelRequest]) -> Iterator[dict[str, ModelRequest]]:
+    group: dict[str, ModelRequest] = {}
     size = 0
     for request in requests:
         more = len(json.dumps(request.body))

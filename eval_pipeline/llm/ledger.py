@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable, Iterable, Sequence
 from typing import Literal, NamedTuple, get_args
 
-from eval_pipeline.calling import WithheldError
+from eval_pipeline.runtime.calls import WithheldError
 
 Role = Literal["target", "judge"]
 

@@ -8,18 +8,18 @@ from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from typing import NamedTuple, TypeVar
 
-from eval_pipeline.cache import Cache
-from eval_pipeline.calling import CallError, WithheldError
-from eval_pipeline.errors import InputError
-from eval_pipeline.hashing import hash_value
+from eval_pipeline.files.cache import Cache
+from eval_pipeline.files.hashes import hash_value
 from eval_pipeline.llm import prices
 from eval_pipeline.llm.ledger import Call, Ledger, Purpose
 from eval_pipeline.llm.options import ModelOptions, Price
-from eval_pipeline.llm.provider import Body, Completion, Prompt, Usage, connect, key_variable
-from eval_pipeline.notices import notice
-from eval_pipeline.packages import installed_version
-from eval_pipeline.progress import warn
-from eval_pipeline.redaction import HIDDEN, AbsentSecretError, Redactor
+from eval_pipeline.llm.provider import Body, Completion, Prompt, Provider, Usage, key_variable
+from eval_pipeline.messages.errors import InputError
+from eval_pipeline.messages.notices import notice
+from eval_pipeline.messages.progress import warn
+from eval_pipeline.runtime.calls import CallError, WithheldError
+from eval_pipeline.runtime.packages import installed_version, require_extra
+from eval_pipeline.runtime.redaction import HIDDEN, AbsentSecretError, Redactor
 
 Value = TypeVar("Value")
 
@@ -48,7 +48,7 @@ class Meter(NamedTuple):
     """The purposes that an earlier attempt at this step paid for. Their replies are fresh."""
 
 
-class Request(NamedTuple):
+class ModelRequest(NamedTuple):
     key: str
     body: Body
     prompt: Prompt
@@ -58,6 +58,17 @@ class Request(NamedTuple):
 
 class DeferredError(WithheldError):
     """The request is not in the cache, and was set aside."""
+
+
+def connect(options: ModelOptions, timeout: float) -> Provider:
+    if options.provider == "anthropic":
+        from eval_pipeline.llm.anthropic_api import AnthropicApi
+
+        return AnthropicApi(options, timeout)
+    require_extra("openai", options.model, "openai")
+    from eval_pipeline.llm.openai_api import OpenAiApi
+
+    return OpenAiApi(options, timeout)
 
 
 class Model:
@@ -71,7 +82,7 @@ class Model:
         """By key: this run's replies, and the errors of those that a batch failed to get."""
         self._setting = setting
         self._sdk_version = installed_version(options.provider)
-        self._deferred: dict[str, Request] | None = None
+        self._deferred: dict[str, ModelRequest] | None = None
         self._entered: set[tuple[str, Purpose]] = set()
         self._turns: dict[str, threading.Lock] = {}
 
@@ -102,7 +113,7 @@ class Model:
             return None
         return prices.cost(usage, self.options, self.provider.endpoint, self.meter.prices)
 
-    def likely_call(self, request: Request, share: float = 1.0) -> Call:
+    def likely_call(self, request: ModelRequest, share: float = 1.0) -> Call:
         """What sending it would enter in the ledger, at that share of the usual price."""
         usage = prices.likely_usage(request.prompt, self.options.max_tokens)
         tokens, cost = (usage.input_tokens, usage.output_tokens), self.cost(usage)
@@ -115,7 +126,7 @@ class Model:
         # The SDK is part of the system under test, and no part of what a judge measures.
         sdk = self._sdk_version if purpose.role == "target" else None
         key = hash_value([self.options.provider, sdk, self.provider.endpoint, body, purpose.sample])
-        request = Request(key, body, prompt, read, purpose)
+        request = ModelRequest(key, body, prompt, read, purpose)
         # Two cases with one request share one reply, as they would on the next run.
         with self._turns.setdefault(key, threading.Lock()):
             completion = self._known(request) or self._send(request)
@@ -123,7 +134,7 @@ class Model:
         return read(completion.text)
 
     @contextmanager
-    def deferring(self) -> Iterator[dict[str, Request]]:
+    def deferring(self) -> Iterator[dict[str, ModelRequest]]:
         """Meanwhile, a request that would be sent is collected, and raises DeferredError."""
         self._deferred = {}
         try:
@@ -131,7 +142,7 @@ class Model:
         finally:
             self._deferred = None
 
-    def accept(self, request: Request, completion: Completion) -> Completion:
+    def accept(self, request: ModelRequest, completion: Completion) -> Completion:
         """Enter a reply that was paid for, and keep it if it can be used."""
         completion = completion._replace(text=completion.text.encode(errors="replace").decode())
         error = self._fault(request, completion)
@@ -162,7 +173,7 @@ class Model:
                 *(f"{self._setting}: {problem[:LONGEST_QUOTED_REPLY]}" for problem in told)
             ) from None
 
-    def _known(self, request: Request) -> Completion | None:
+    def _known(self, request: ModelRequest) -> Completion | None:
         known = self.settled.get(request.key) or self._cached(request)
         if isinstance(known, str):
             raise CallError(known)
@@ -170,7 +181,7 @@ class Model:
             self._enter(request, known, cached=True)
         return known
 
-    def _cached(self, request: Request) -> Completion | None:
+    def _cached(self, request: ModelRequest) -> Completion | None:
         cache = self.meter.cache
         stale = self.meter.fresh and request.purpose not in self.meter.paid
         if stale or not (value := cache.get([request.key]).get(request.key)):
@@ -193,7 +204,7 @@ class Model:
         cost = self.cost(usage) if completion.cost_usd is None else completion.cost_usd
         return completion._replace(usage=usage, cost_usd=cost)
 
-    def _send(self, request: Request) -> Completion:
+    def _send(self, request: ModelRequest) -> Completion:
         if self._deferred is not None:
             self._deferred.setdefault(request.key, request)
             raise DeferredError("not asked.")
@@ -208,7 +219,7 @@ class Model:
         priced = completion._replace(cost_usd=self.cost(completion.usage), latency_ms=latency)
         return self.accept(request, priced)
 
-    def _fault(self, request: Request, completion: Completion) -> CallError | None:
+    def _fault(self, request: ModelRequest, completion: Completion) -> CallError | None:
         shown = self.redactor.hide(completion.text)[0]
         quoted = json.dumps(shown[:LONGEST_QUOTED_REPLY], ensure_ascii=False)
         match completion.fault:
@@ -230,7 +241,12 @@ class Model:
         return None
 
     def _enter(
-        self, request: Request, completion: Completion, *, cached: bool, error: str | None = None
+        self,
+        request: ModelRequest,
+        completion: Completion,
+        *,
+        cached: bool,
+        error: str | None = None,
     ) -> None:
         if not error:
             self._entered.add((request.key, request.purpose))

@@ -3,10 +3,10 @@
 import openai
 from openai.types.chat import ChatCompletion
 
-from eval_pipeline.calling import timed_out
 from eval_pipeline.llm import provider
 from eval_pipeline.llm.options import ModelOptions
 from eval_pipeline.llm.provider import Body, Completion, Prompt, Usage
+from eval_pipeline.runtime.calls import timed_out
 
 NO_KEY = "none"
 """The SDK insists on a key, also for a local server that takes none."""

@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field, JsonValue, model_validator
 
-from eval_pipeline.errors import suggestion
+from eval_pipeline.messages.errors import suggestion
 from eval_pipeline.options import Integer, Number, Options, Text, problem_at
 
 PROVIDERS = ("anthropic", "openai")

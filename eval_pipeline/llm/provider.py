@@ -4,10 +4,9 @@ import os
 from collections.abc import Mapping
 from typing import Any, Literal, NamedTuple, Protocol
 
-from eval_pipeline.calling import CallError, http_failure
-from eval_pipeline.errors import InputError
 from eval_pipeline.llm.options import ModelOptions
-from eval_pipeline.packages import require_extra
+from eval_pipeline.messages.errors import InputError
+from eval_pipeline.runtime.calls import CallError, http_failure
 
 Body = dict[str, Any]
 
@@ -55,17 +54,6 @@ class Provider(Protocol):
         """One attempt. Raises CallError for this call, and InputError for what fails them all."""
 
     def close(self) -> None: ...
-
-
-def connect(options: ModelOptions, timeout: float) -> Provider:
-    if options.provider == "anthropic":
-        from eval_pipeline.llm.anthropic_api import AnthropicApi
-
-        return AnthropicApi(options, timeout)
-    require_extra("openai", options.model, "openai")
-    from eval_pipeline.llm.openai_api import OpenAiApi
-
-    return OpenAiApi(options, timeout)
 
 
 def key_variable(options: ModelOptions) -> str:

@@ -6,8 +6,8 @@ from typing import NamedTuple
 from rich.console import Console
 
 from eval_pipeline.llm.ledger import Role, Spend
+from eval_pipeline.llm.spend import dollars, spend_fields, spend_lines
 from eval_pipeline.reports.findings import print_section
-from eval_pipeline.reports.spend import dollars, spend_fields, spend_lines
 from eval_pipeline.reports.terminal import say
 from eval_pipeline.reports.wording import Line, Section
 

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
-from eval_pipeline.errors import InputError
 from eval_pipeline.files.atomic import write_atomically
 from eval_pipeline.files.text import shown
+from eval_pipeline.messages.errors import InputError
 from eval_pipeline.reports.csv import csv_report
 from eval_pipeline.reports.html.page import html_report
 from eval_pipeline.reports.json import as_json

@@ -4,8 +4,8 @@ import json
 from dataclasses import asdict
 from typing import Any
 
-from eval_pipeline.reports.result import Result
-from eval_pipeline.reports.spend import spend_fields
+from eval_pipeline.llm.spend import spend_fields
+from eval_pipeline.runs.result import Result
 
 _CHANGE_KEYS = ("input", "change", "before", "after")
 

@@ -4,12 +4,12 @@ import re
 from dataclasses import replace
 
 from eval_pipeline.datasets.entries import id_words
-from eval_pipeline.errors import counted
+from eval_pipeline.files.hashes import hash_text
 from eval_pipeline.gate.findings import Movement
-from eval_pipeline.hashing import hash_text
 from eval_pipeline.lineage.explanation import Cause, Diagnosis, Explained, Explanation
-from eval_pipeline.reports.result import Result
+from eval_pipeline.messages.errors import counted
 from eval_pipeline.reports.sheets import Sample, Sheet
+from eval_pipeline.runs.result import Result
 from eval_pipeline.store.record import Record
 from eval_pipeline.store.rows import Change
 from eval_pipeline.store.tables import CASES

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from eval_pipeline.lineage.changes import evaluation_changes, system_changes
 from eval_pipeline.reports.redacting import Redaction
-from eval_pipeline.reports.result import Result
 from eval_pipeline.reports.sheets import Sheet, sheets
+from eval_pipeline.runs.result import Result
 from eval_pipeline.store.record import Record
 from eval_pipeline.store.rows import Change, Run
 from eval_pipeline.store.store import Store

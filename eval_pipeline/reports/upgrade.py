@@ -4,12 +4,12 @@ import json
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from eval_pipeline.errors import some
-from eval_pipeline.packages import NOT_INSTALLED
+from eval_pipeline.messages.errors import some
 from eval_pipeline.reports import wording
 from eval_pipeline.reports.json import result_fields
-from eval_pipeline.reports.result import Result
 from eval_pipeline.reports.wording import Line, Section
+from eval_pipeline.runs.result import Result
+from eval_pipeline.runtime.packages import NOT_INSTALLED
 from eval_pipeline.store.rows import Evidence, Verdict
 
 

@@ -5,11 +5,11 @@ from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple, TypeVar
 
-from eval_pipeline.errors import clipped, counted, decimals, figure, some
 from eval_pipeline.gate.findings import Comparison, Movement, Suspect, TagSummary
 from eval_pipeline.lineage.explanation import UNEXPLAINED, Cause
-from eval_pipeline.reports.result import Result
-from eval_pipeline.reports.spend import spend_lines
+from eval_pipeline.llm.spend import spend_lines
+from eval_pipeline.messages.errors import clipped, counted, decimals, figure, some
+from eval_pipeline.runs.result import Result
 from eval_pipeline.store.rows import Change, Regression
 
 Item = TypeVar("Item")

@@ -7,8 +7,8 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from eval_pipeline.datasets.inputs import DEPENDENCY, FILE
-from eval_pipeline.hashing import hash_value
-from eval_pipeline.stages.flight import Flight
+from eval_pipeline.files.hashes import hash_value
+from eval_pipeline.runs.state import RunState
 from eval_pipeline.store.record import Record
 from eval_pipeline.store.rows import Input
 from eval_pipeline.store.tables import CHUNKS, DOCUMENTS, INDEX, INPUTS, RETRIEVALS
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from eval_pipeline.targets.engine.embedding import Embedder
 
 
-def _options(flight: Flight) -> EngineOptions:
+def _options(flight: RunState) -> EngineOptions:
     assert isinstance(flight.suite.target, EngineOptions)
     return flight.suite.target
 
@@ -33,7 +33,7 @@ def declared_inputs(inputs: list[Input]) -> list[Input]:
 
 
 @contextmanager
-def _embedder(flight: Flight) -> Iterator["Embedder | None"]:
+def _embedder(flight: RunState) -> Iterator["Embedder | None"]:
     from eval_pipeline.targets.engine.embedding import embedder
 
     if not _options(flight).uses_vectors:
@@ -46,7 +46,7 @@ def _embedder(flight: Flight) -> Iterator["Embedder | None"]:
     flight.amend(modules=flight.plan.modules | modules.hashes)
 
 
-def chunks(flight: Flight) -> tuple[list[Chunk], int]:
+def chunks(flight: RunState) -> tuple[list[Chunk], int]:
     """The chunks, and how many documents were not in the cache."""
     from eval_pipeline.targets.engine.chunking import chunk
 
@@ -54,7 +54,7 @@ def chunks(flight: Flight) -> tuple[list[Chunk], int]:
     return flight.staging.write(CHUNKS, rows), computed
 
 
-def index(flight: Flight) -> tuple[list[IndexEntry], int]:
+def index(flight: RunState) -> tuple[list[IndexEntry], int]:
     """The index entries, and how many documents were not in the cache."""
     from eval_pipeline.targets.engine.indexing import index
 
@@ -64,7 +64,7 @@ def index(flight: Flight) -> tuple[list[IndexEntry], int]:
     return flight.staging.write(INDEX, rows), computed
 
 
-def retrievals(flight: Flight) -> list[Retrieval]:
+def retrievals(flight: RunState) -> list[Retrieval]:
     """If neither the chunks nor the questions changed, LlamaIndex is not even imported."""
     entries = flight.staging.read(INDEX) if flight.staging.has(INDEX) else index(flight)[0]
     cases, options, cache = flight.active_cases(), _options(flight), flight.cache
@@ -86,7 +86,7 @@ def retrievals(flight: Flight) -> list[Retrieval]:
     return flight.staging.write(RETRIEVALS, rows)
 
 
-def release_index(flight: Flight) -> None:
+def release_index(flight: RunState) -> None:
     """Replays build indexes of their own, which should not lie in memory beside the run's."""
     if "index" in flight.suite.target.stages:
         flight.staging.release(CHUNKS)
@@ -94,7 +94,7 @@ def release_index(flight: Flight) -> None:
         gc.collect()  # LlamaIndex's retrievers hold on to it, in cycles.
 
 
-def pieces(flight: Flight) -> list[Piece] | None:
+def pieces(flight: RunState) -> list[Piece] | None:
     """The run's chunks, for the checks that read them. None if the engine did not answer."""
     kinds = flight.suite.target, recorded_type(Record(flight.staging.read).values())
     if not all("index" in kind.stages for kind in kinds):

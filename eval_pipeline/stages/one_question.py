@@ -3,12 +3,12 @@
 import json
 from typing import NamedTuple
 
-from eval_pipeline.calling import Called
 from eval_pipeline.datasets.cases import Case
 from eval_pipeline.llm.cost import Cost
 from eval_pipeline.llm.ledger import Call, Ledger, Purpose
 from eval_pipeline.llm.model import serving
-from eval_pipeline.redaction import Redactor
+from eval_pipeline.runtime.calls import Called
+from eval_pipeline.runtime.redaction import Redactor
 from eval_pipeline.targets.base import Ask, Target
 from eval_pipeline.targets.reply import Asked, Reply
 

@@ -14,10 +14,10 @@ from pydantic_core import from_json
 from eval_pipeline.checks.metrics import summarise
 from eval_pipeline.checks.rows import CheckDefinition, Score
 from eval_pipeline.datasets.inputs import DOCUMENT
-from eval_pipeline.errors import InputError
 from eval_pipeline.files.atomic import write_atomically
+from eval_pipeline.files.hashes import hash_text, hash_value
 from eval_pipeline.files.text import read_text, shown
-from eval_pipeline.hashing import hash_text, hash_value
+from eval_pipeline.messages.errors import InputError
 from eval_pipeline.store.record import Record
 from eval_pipeline.store.rows import CaseRow, Input, Run
 from eval_pipeline.store.tables import (

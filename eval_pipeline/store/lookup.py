@@ -1,7 +1,7 @@
 """From what a user calls a run to its record."""
 
-from eval_pipeline.errors import InputError
 from eval_pipeline.files.text import shown
+from eval_pipeline.messages.errors import InputError
 from eval_pipeline.store.baseline import read_baseline
 from eval_pipeline.store.record import Record
 from eval_pipeline.store.store import Store

@@ -6,7 +6,7 @@ from typing import Any
 
 from eval_pipeline.datasets.inputs import DOCUMENT
 from eval_pipeline.datasets.renames import renames
-from eval_pipeline.hashing import hash_text, hash_value
+from eval_pipeline.files.hashes import hash_text, hash_value
 from eval_pipeline.store.rows import Input, Run
 from eval_pipeline.store.tables import INPUTS, RETRIEVALS, RUNS, Row, Table
 from eval_pipeline.targets.rows import DETAILS, Answer, by_case

@@ -16,7 +16,7 @@ Evidence = Literal["verified", "traced", "unexplained"]
 _AS_JSON = Case.model_fields.keys() - {"id", "question", "suspended", "tags"}
 
 REF, TRIAL = "ref", "upgrade_trial"
-ASIDE = (REF, TRIAL)
+REFERENCE_TRIGGERS = (REF, TRIAL)
 """The triggers of runs that test another commit, or other packages, than the project has."""
 
 
@@ -43,7 +43,7 @@ class Run(NamedTuple):
     @property
     def is_experiment(self) -> bool:
         """Whether the project's files and packages fail to describe it."""
-        return bool(self.overrides) or self.trigger in ASIDE
+        return bool(self.overrides) or self.trigger in REFERENCE_TRIGGERS
 
 
 class Input(NamedTuple):

@@ -12,16 +12,16 @@ from typing import Any
 
 from filelock import FileLock
 
-from eval_pipeline.cache import Cache
 from eval_pipeline.datasets.documents import Document
-from eval_pipeline.errors import InputError, some
 from eval_pipeline.files.atomic import write_atomically
+from eval_pipeline.files.cache import Cache
+from eval_pipeline.files.hashes import hash_text
 from eval_pipeline.files.logs import SharedLog
 from eval_pipeline.files.text import read_bytes, shown
-from eval_pipeline.hashing import hash_text
+from eval_pipeline.messages.errors import InputError, some
 from eval_pipeline.store.damage import DamagedError
 from eval_pipeline.store.record import Record
-from eval_pipeline.store.rows import ASIDE, Change, Regression, Run
+from eval_pipeline.store.rows import REFERENCE_TRIGGERS, Change, Regression, Run
 from eval_pipeline.store.tables import (
     ANSWERS,
     CACHE_KEYS,
@@ -155,7 +155,9 @@ class Store:
 
     def latest(self, suite: str, *, with_overrides: bool = True) -> Record | None:
         """If that is damaged, an earlier one must not be taken for it."""
-        own = (each for each in self._newest_first(suite) if each.run.trigger not in ASIDE)
+        own = (
+            each for each in self._newest_first(suite) if each.run.trigger not in REFERENCE_TRIGGERS
+        )
         return next((each for each in own if with_overrides or not each.run.overrides), None)
 
     def _newest_first(self, suite: str) -> Iterator[Record]:

@@ -7,7 +7,7 @@ from typing import Any
 import duckdb
 import pyarrow as pa
 
-from eval_pipeline.errors import InputError
+from eval_pipeline.messages.errors import InputError
 from eval_pipeline.store import packs
 from eval_pipeline.store.derived import DERIVED
 from eval_pipeline.store.listing import OF_PAIRS, Listing, read_files

@@ -7,14 +7,14 @@ from typing import Any, NamedTuple
 import yaml
 from pydantic import TypeAdapter, ValidationError
 
-from eval_pipeline import notices
 from eval_pipeline.checks.catalogue import parse_check
 from eval_pipeline.datasets.case_files import CaseFile, read_cases
 from eval_pipeline.datasets.columns import REPLY_FIELDS, Columns, normalised
 from eval_pipeline.datasets.corpus import read_corpus
 from eval_pipeline.datasets.entries import Source
-from eval_pipeline.errors import InputError, counted
 from eval_pipeline.files.text import read_text, shown
+from eval_pipeline.messages import notices
+from eval_pipeline.messages.errors import InputError, counted
 from eval_pipeline.options import portable_path
 from eval_pipeline.suite.loading import parse_suite
 

@@ -14,13 +14,12 @@ from eval_pipeline.datasets.cases import Case
 from eval_pipeline.datasets.columns import Columns
 from eval_pipeline.datasets.entries import Source
 from eval_pipeline.datasets.inputs import FILE
-from eval_pipeline.errors import InputError
-from eval_pipeline.files.hashes import hash_file
-from eval_pipeline.hashing import hash_text
+from eval_pipeline.files.hashes import hash_file, hash_text
 from eval_pipeline.judges.base import JudgeChoice
 from eval_pipeline.judges.catalogue import JudgeOption
 from eval_pipeline.judges.offline.choice import OFFLINE
 from eval_pipeline.llm.options import Price
+from eval_pipeline.messages.errors import InputError
 from eval_pipeline.options import (
     InputPath,
     Integer,

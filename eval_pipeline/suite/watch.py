@@ -7,7 +7,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, field_serializer
 
 from eval_pipeline.files.written import as_text
 from eval_pipeline.options import InputPaths, Integer, Options, Text, Texts
-from eval_pipeline.redaction import HIDDEN
+from eval_pipeline.runtime.redaction import HIDDEN
 from eval_pipeline.targets.http.templates import VARIABLE
 
 TIMES = {"hourly": "0 * * * *", "daily": "0 6 * * *", "weekly": "0 6 * * 1", "monthly": "0 6 1 * *"}

@@ -17,13 +17,12 @@ from typing import Annotated, Any
 
 from pydantic import PlainSerializer, PlainValidator, SerializationInfo, ValidationInfo
 
-from eval_pipeline.errors import InputError, described, suggestion
-from eval_pipeline.files.hashes import hash_content, hash_file
+from eval_pipeline.files.hashes import hash_content, hash_file, hash_text
 from eval_pipeline.files.reads import files_read
 from eval_pipeline.files.text import shown
-from eval_pipeline.hashing import hash_text
+from eval_pipeline.messages.errors import InputError, described, suggestion
 from eval_pipeline.options import dump_path, existing_path, portable_path
-from eval_pipeline.redaction import Redactor
+from eval_pipeline.runtime.redaction import Redactor
 
 _LIBRARY_FOLDERS = (
     Path(sysconfig.get_path("stdlib")).resolve(),

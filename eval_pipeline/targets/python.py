@@ -14,13 +14,13 @@ from typing import Any, ClassVar, Literal, Self
 from pydantic import Field, JsonValue, field_serializer, model_validator
 from pydantic_core import from_json, to_json
 
-from eval_pipeline.calling import CallError, timed_out
 from eval_pipeline.datasets.cases import Case
 from eval_pipeline.datasets.documents import Document
-from eval_pipeline.errors import InputError, some
 from eval_pipeline.files.text import MAX_PROMPT_BYTES, read_text
+from eval_pipeline.messages.errors import InputError, some
 from eval_pipeline.options import InputPath, problem_at
-from eval_pipeline.redaction import masked
+from eval_pipeline.runtime.calls import CallError, timed_out
+from eval_pipeline.runtime.redaction import masked
 from eval_pipeline.targets.base import Ask, Target
 from eval_pipeline.targets.code import Code, CodeOption, Modules
 from eval_pipeline.targets.reply import Reply

@@ -7,18 +7,18 @@ from typing import ClassVar, Literal, Self
 
 from pydantic import model_validator
 
-from eval_pipeline.calling import CallError
 from eval_pipeline.datasets import trec
 from eval_pipeline.datasets.cases import Case
 from eval_pipeline.datasets.columns import REPLY_FIELDS, TITAN, Columns
 from eval_pipeline.datasets.entries import Entry, Source, read_entries
 from eval_pipeline.datasets.labels import bare
 from eval_pipeline.datasets.titan import DataFile
-from eval_pipeline.errors import InputError, counted, some
 from eval_pipeline.files.text import shown
 from eval_pipeline.files.written import as_text
-from eval_pipeline.notices import notice
+from eval_pipeline.messages.errors import InputError, counted, some
+from eval_pipeline.messages.notices import notice
 from eval_pipeline.options import InputPath, Text, problem_at
+from eval_pipeline.runtime.calls import CallError
 from eval_pipeline.targets.base import Ask, Target
 from eval_pipeline.targets.reply import Reply, paired
 from eval_pipeline.targets.rows import Piece

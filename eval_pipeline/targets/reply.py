@@ -11,10 +11,10 @@ from uuid import UUID
 
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, JsonValue, ValidationError
 
-from eval_pipeline.calling import CallError
 from eval_pipeline.files.text import MEGABYTE
 from eval_pipeline.files.written import as_text
 from eval_pipeline.options import Options, explain
+from eval_pipeline.runtime.calls import CallError
 
 MAX_REPLY_BYTES = 20 * MEGABYTE
 

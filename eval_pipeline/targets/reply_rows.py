@@ -4,12 +4,12 @@ import json
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 
-from eval_pipeline.collector import no_collection
 from eval_pipeline.datasets.labels import SourceMatcher
-from eval_pipeline.errors import counted, some
-from eval_pipeline.notices import notice
+from eval_pipeline.messages.errors import counted, some
+from eval_pipeline.messages.notices import notice
 from eval_pipeline.options import Options
-from eval_pipeline.redaction import AbsentSecretError, Redactor
+from eval_pipeline.runtime.garbage import no_collection
+from eval_pipeline.runtime.redaction import AbsentSecretError, Redactor
 from eval_pipeline.targets.reply import Asked, Passage
 from eval_pipeline.targets.rows import Answer, Retrieval
 from eval_pipeline.targets.setup import Setup

@@ -4,10 +4,10 @@ from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from eval_pipeline.cache import Cache
 from eval_pipeline.datasets.cases import Case
 from eval_pipeline.datasets.documents import Document
 from eval_pipeline.datasets.entries import Source
+from eval_pipeline.files.cache import Cache
 from eval_pipeline.llm.model import Model
 from eval_pipeline.targets.code import Modules
 from eval_pipeline.targets.rows import Retrieval

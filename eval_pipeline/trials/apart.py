@@ -10,14 +10,14 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
-from eval_pipeline.children import child
-from eval_pipeline.errors import InputError
-from eval_pipeline.redaction import Redactor
-from eval_pipeline.stages.flight import Flags, Reference
+from eval_pipeline.messages.errors import InputError
+from eval_pipeline.runs.state import Flags, Reference
+from eval_pipeline.runtime.children import child
+from eval_pipeline.runtime.redaction import Redactor
 from eval_pipeline.store.record import Record
 from eval_pipeline.store.store import Store
 
-WORKER = "eval_pipeline.dag.worker"
+WORKER = "eval_pipeline.dag.processes.trial_run"
 LAST_LINES = 4
 
 
@@ -33,7 +33,7 @@ class Job(BaseModel):
     """A checkout, and its copy that imports are to come from."""
 
 
-class Outcome(BaseModel):
+class JobResult(BaseModel):
     run_id: str | None = None
     error: str | None = None
     modules: list[Path] = []
@@ -49,7 +49,7 @@ def run_apart(
     folder: Path | None = None,
     python: Path = Path(sys.executable),
     environment: Mapping[str, str] | None = None,
-) -> tuple[Record, Outcome]:
+) -> tuple[Record, JobResult]:
     with tempfile.TemporaryDirectory() as scratch:
         order, answer = Path(scratch, "job.json"), Path(scratch, "outcome.json")
         order.write_text(job.model_dump_json(), "utf-8")
@@ -63,10 +63,10 @@ def run_apart(
         ) as worker:
             last = deque(filter(str.strip, worker.stderr or ()), LAST_LINES)
         if answer.exists():
-            outcome = Outcome.model_validate_json(answer.read_bytes())
+            outcome = JobResult.model_validate_json(answer.read_bytes())
         else:
             said = "".join(last)
-            outcome = Outcome(error=f"The process ended with code {worker.returncode}. {said}")
+            outcome = JobResult(error=f"The process ended with code {worker.returncode}. {said}")
     record = Store(job.store).find(outcome.run_id or "")
     if record is None:
         raise BrokenRunError(Redactor().error(str(outcome.error).strip()))

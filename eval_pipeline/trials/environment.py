@@ -17,8 +17,8 @@ from typing import NamedTuple
 
 from uv import find_uv_bin
 
-from eval_pipeline.errors import InputError
-from eval_pipeline.redaction import Redactor
+from eval_pipeline.messages.errors import InputError
+from eval_pipeline.runtime.redaction import Redactor
 
 
 class Environment(NamedTuple):

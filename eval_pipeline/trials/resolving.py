@@ -9,9 +9,9 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 from pydantic import BaseModel
 
-from eval_pipeline.errors import InputError, suggestion
-from eval_pipeline.files.locks import locked
-from eval_pipeline.packages import installed_version
+from eval_pipeline.files.requirements import locked
+from eval_pipeline.messages.errors import InputError, suggestion
+from eval_pipeline.runtime.packages import installed_version
 from eval_pipeline.suite.model import Suite
 from eval_pipeline.trials.environment import environment, uv
 

@@ -8,7 +8,6 @@ import re
 from pathlib import Path
 
 from eval_pipeline.datasets.inputs import DEPENDENCY, DOCUMENT, FILE
-from eval_pipeline.errors import some
 from eval_pipeline.files import git
 from eval_pipeline.files.text import shown
 from eval_pipeline.gate.comparison import compare
@@ -16,6 +15,7 @@ from eval_pipeline.gate.findings import Comparison
 from eval_pipeline.gate.labels import touched
 from eval_pipeline.gate.rules import Rules
 from eval_pipeline.lineage.changes import system_changes
+from eval_pipeline.messages.errors import some
 from eval_pipeline.store.record import Record
 from eval_pipeline.store.tables import ANSWERS, CASES, METRICS, RETRIEVALS
 from eval_pipeline.suite.model import Suite

@@ -7,14 +7,14 @@ from typing import NamedTuple
 from packaging.requirements import Requirement
 
 from eval_pipeline.datasets.inputs import DEPENDENCY, DOCUMENT, FILE, SETTING
-from eval_pipeline.errors import InputError, some
 from eval_pipeline.lineage.changes import system_changes
-from eval_pipeline.packages import installed_version
-from eval_pipeline.progress import watcher
+from eval_pipeline.messages.errors import InputError, some
+from eval_pipeline.messages.progress import watcher
 from eval_pipeline.reports import wording
-from eval_pipeline.reports.result import Result
 from eval_pipeline.reports.upgrade import Fault, Findings, Upgrade
-from eval_pipeline.stages.flight import Flags, Reference
+from eval_pipeline.runs.result import Result
+from eval_pipeline.runs.state import Flags, Reference
+from eval_pipeline.runtime.packages import installed_version
 from eval_pipeline.store.record import Record
 from eval_pipeline.store.rows import TRIAL, Evidence, Verdict
 from eval_pipeline.store.store import Store

@@ -7,10 +7,10 @@ from pathlib import Path
 from filelock import FileLock
 
 from eval_pipeline.files.atomic import write_atomically
+from eval_pipeline.files.hashes import hash_value
 from eval_pipeline.files.text import read_bytes
-from eval_pipeline.hashing import hash_value
 from eval_pipeline.reports import chat
-from eval_pipeline.reports.result import Result
+from eval_pipeline.runs.result import Result
 from eval_pipeline.suite.model import Suite
 from eval_pipeline.targets.http.templates import VARIABLE, variable
 

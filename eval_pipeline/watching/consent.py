@@ -1,7 +1,7 @@
 """Whether a sensor may start a run that nobody asked for."""
 
 from eval_pipeline.llm.cost import Cost
-from eval_pipeline.stages.replay_costs import as_measured
+from eval_pipeline.replay.costs import as_measured
 from eval_pipeline.store.record import Record
 from eval_pipeline.suite.model import Suite
 

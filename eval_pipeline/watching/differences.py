@@ -7,10 +7,10 @@ from eval_pipeline.datasets.inputs import DEPENDENCY, FILE
 from eval_pipeline.files.hashes import hash_file
 from eval_pipeline.gate.rules import Rules
 from eval_pipeline.lineage.changes import system_changes
-from eval_pipeline.stages.flight import Flags, Flight
-from eval_pipeline.stages.inputs import watched_versions
-from eval_pipeline.stages.requesting import request_for
-from eval_pipeline.stages.start import started
+from eval_pipeline.runs.inputs import watched_versions
+from eval_pipeline.runs.request import request_for
+from eval_pipeline.runs.start import started
+from eval_pipeline.runs.state import Flags, RunState
 from eval_pipeline.store.lookup import baseline_of
 from eval_pipeline.store.record import Record
 from eval_pipeline.store.store import Store
@@ -42,13 +42,13 @@ def edited_locks(suite: Suite, last: Record) -> list[Path]:
     return [p for p in suite.watch.files if before.get(suite.file_input(p)) != hash_file(p)]
 
 
-def staged_today(suite: Suite) -> AbstractContextManager[Flight]:
+def staged_today(suite: Suite) -> AbstractContextManager[RunState]:
     """The inputs, read as a run would read them."""
     request = request_for(suite, "", [], Flags(), None)
     return started(suite, request.model_copy(update={"dry": True}))
 
 
-def edits(flight: Flight, last: Record) -> list[str]:
+def edits(flight: RunState, last: Record) -> list[str]:
     """The names of what differs, but for packages and their lock files."""
     today, suite = Record(flight.staging.read), flight.suite
     skipped = {*_LEARNED_BY_ASKING, *map(suite.file_input, suite.watch.files)}

@@ -5,8 +5,9 @@ import hashlib
 from importlib.resources import files
 from typing import NamedTuple
 
-from eval_pipeline.errors import clipped
 from eval_pipeline.lineage.explanation import UNEXPLAINED, Cause, Explained
+from eval_pipeline.llm.spend import spend_lines
+from eval_pipeline.messages.errors import clipped
 from eval_pipeline.reports import wording
 from eval_pipeline.reports.html import charts
 from eval_pipeline.reports.html.cases import case_data
@@ -15,7 +16,6 @@ from eval_pipeline.reports.html.words import words
 from eval_pipeline.reports.metrics import metrics_table
 from eval_pipeline.reports.report import Report
 from eval_pipeline.reports.sheets import STATES
-from eval_pipeline.reports.spend import spend_lines
 from eval_pipeline.store.rows import Change
 
 MOST_CHANGES = 50

@@ -7,10 +7,11 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from eval_pipeline.redaction import HIDDEN
+from eval_pipeline.runtime.redaction import HIDDEN
 from eval_pipeline.suite.importers.conversion import Conversion
 from eval_pipeline.targets.http import templates
-from eval_pipeline.targets.http.options import HttpTarget, is_credential
+from eval_pipeline.targets.http.options import is_credential
+from eval_pipeline.targets.http.target import HttpTarget
 
 
 def jmes_path(dotted: str, *, indexes: bool) -> str:

@@ -6,8 +6,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, PlainSerializer, PlainValidator, SerializationInfo, ValidationInfo
 
-from eval_pipeline.errors import suggestion
 from eval_pipeline.llm.options import PROVIDERS, ModelOptions
+from eval_pipeline.messages.errors import suggestion
 from eval_pipeline.options import (
     Integer,
     Options,

@@ -6,8 +6,8 @@ import json
 from contextlib import redirect_stdout
 from typing import TYPE_CHECKING
 
-from eval_pipeline.cache import Cache
 from eval_pipeline.datasets.documents import Document
+from eval_pipeline.files.cache import Cache
 from eval_pipeline.targets.engine.options import EngineOptions
 from eval_pipeline.targets.engine.pieces import Chunk, per_document
 from eval_pipeline.text.sentences import split_sentences

@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from eval_pipeline.cache import Cache
-from eval_pipeline.errors import InputError
-from eval_pipeline.hashing import hash_value
-from eval_pipeline.packages import with_requirements
+from eval_pipeline.files.cache import Cache
+from eval_pipeline.files.hashes import hash_value
+from eval_pipeline.messages.errors import InputError
+from eval_pipeline.runtime.packages import with_requirements
 from eval_pipeline.targets.code import Code, Modules
 from eval_pipeline.targets.engine.choices import OnnxOptions
 from eval_pipeline.targets.engine.options import ONNX_PACKAGES, EngineOptions

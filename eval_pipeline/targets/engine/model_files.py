@@ -6,12 +6,12 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from eval_pipeline.errors import InputError, described
+from eval_pipeline.files.hashes import hash_value
 from eval_pipeline.files.json import parse_json
 from eval_pipeline.files.text import read_text, shown
-from eval_pipeline.hashing import hash_value
-from eval_pipeline.packages import require_extra
-from eval_pipeline.progress import watcher
+from eval_pipeline.messages.errors import InputError, described
+from eval_pipeline.messages.progress import watcher
+from eval_pipeline.runtime.packages import require_extra
 from eval_pipeline.targets.engine.choices import OnnxOptions
 
 _GRAPHS = ("onnx/model.onnx", "model.onnx")

@@ -13,10 +13,10 @@ from llama_index.core.llms import (
     LLMMetadata,
 )
 
-from eval_pipeline.calling import CallError
-from eval_pipeline.errors import InputError, described
 from eval_pipeline.llm import extractive
 from eval_pipeline.llm.provider import Prompt
+from eval_pipeline.messages.errors import InputError, described
+from eval_pipeline.runtime.calls import CallError
 from eval_pipeline.targets.code import Code
 from eval_pipeline.targets.engine.choices import HostedLlm, Llm
 from eval_pipeline.targets.setup import Setup

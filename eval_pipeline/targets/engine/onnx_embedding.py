@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from llama_index.core.embeddings import BaseEmbedding
 
-from eval_pipeline.errors import InputError
 from eval_pipeline.files.text import shown
+from eval_pipeline.messages.errors import InputError
 from eval_pipeline.targets.engine.choices import OnnxOptions
 from eval_pipeline.targets.engine.model_files import ModelFiles
 

@@ -7,11 +7,11 @@ from typing import ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
-from eval_pipeline.collector import no_collection
 from eval_pipeline.files.text import MAX_PROMPT_BYTES, read_text, shown
 from eval_pipeline.llm.cost import Cost
-from eval_pipeline.notices import notice
+from eval_pipeline.messages.notices import notice
 from eval_pipeline.options import InputPath, Integer, problem_at
+from eval_pipeline.runtime.garbage import no_collection
 from eval_pipeline.targets.base import Ask, Stage, Target
 from eval_pipeline.targets.code import Code
 from eval_pipeline.targets.engine.choices import Embedding, HostedLlm, Llm, OnnxOptions

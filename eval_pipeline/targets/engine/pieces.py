@@ -7,11 +7,11 @@ edit costs one document, a rename costs nothing, and any mix of versions can be 
 from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple, TypeVar
 
-from eval_pipeline.cache import Cache
-from eval_pipeline.errors import InputError
-from eval_pipeline.hashing import hash_value
-from eval_pipeline.packages import code_fingerprint
-from eval_pipeline.progress import watcher
+from eval_pipeline.files.cache import Cache
+from eval_pipeline.files.hashes import hash_value
+from eval_pipeline.messages.errors import InputError
+from eval_pipeline.messages.progress import watcher
+from eval_pipeline.runtime.packages import code_fingerprint
 from eval_pipeline.targets.engine.options import PACKAGES
 
 Content = TypeVar("Content")

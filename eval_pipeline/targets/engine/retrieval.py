@@ -9,9 +9,9 @@ from llama_index.core.retrievers import BaseRetriever, QueryFusionRetriever
 from llama_index.core.retrievers.fusion_retriever import FUSION_MODES
 from llama_index.core.schema import NodeWithScore, QueryBundle
 
-from eval_pipeline.cache import Cache
 from eval_pipeline.datasets.cases import Case
-from eval_pipeline.progress import watcher
+from eval_pipeline.files.cache import Cache
+from eval_pipeline.messages.progress import watcher
 from eval_pipeline.targets.engine.embedding import Embedder
 from eval_pipeline.targets.engine.nodes import best_nodes
 from eval_pipeline.targets.engine.options import EngineOptions

@@ -9,13 +9,13 @@ from typing import Any
 
 import httpx
 
-from eval_pipeline.calling import CallError, http_failure, timed_out
 from eval_pipeline.datasets.cases import Case
-from eval_pipeline.errors import described
 from eval_pipeline.files.json import parse_json
-from eval_pipeline.redaction import Redactor
+from eval_pipeline.messages.errors import described
+from eval_pipeline.runtime.calls import CallError, http_failure, timed_out
+from eval_pipeline.runtime.redaction import Redactor
 from eval_pipeline.targets.base import Ask
-from eval_pipeline.targets.http.options import HttpTarget
+from eval_pipeline.targets.http.options import HttpOptions
 from eval_pipeline.targets.http.paths import search, shape
 from eval_pipeline.targets.http.request import build_request
 from eval_pipeline.targets.reply import MAX_REPLY_BYTES, Reply, paired, too_large
@@ -47,7 +47,7 @@ def _logging_without(secrets: Redactor) -> Iterator[None]:
 
 
 @contextmanager
-def connected(target: HttpTarget) -> Iterator[Ask]:
+def connected(target: HttpOptions) -> Iterator[Ask]:
     redactor = Redactor(target.secrets())
 
     def excerpt(text: str) -> str:
@@ -84,7 +84,7 @@ def connected(target: HttpTarget) -> Iterator[Ask]:
         yield ask
 
 
-def _send(client: httpx.Client, target: HttpTarget, case: Case) -> tuple[httpx.Response, str]:
+def _send(client: httpx.Client, target: HttpOptions, case: Case) -> tuple[httpx.Response, str]:
     method, url, headers, content = build_request(target, case)
     deadline = time.monotonic() + target.timeout
     body = bytearray()

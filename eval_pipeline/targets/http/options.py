@@ -2,7 +2,6 @@
 
 import json
 import re
-from contextlib import AbstractContextManager
 from typing import Annotated, Any, ClassVar, Literal, Self
 from urllib.parse import unquote
 
@@ -16,13 +15,12 @@ from pydantic import (
 )
 
 from eval_pipeline.datasets.cases import Case
-from eval_pipeline.errors import InputError, counted, some
+from eval_pipeline.messages.errors import InputError, counted, some
 from eval_pipeline.options import Integer, Text, problem_at
-from eval_pipeline.redaction import HIDDEN, is_secret_key, masked
-from eval_pipeline.targets.base import Ask, Target
+from eval_pipeline.runtime.redaction import HIDDEN, is_secret_key, masked
+from eval_pipeline.targets.base import Target
 from eval_pipeline.targets.http import templates
 from eval_pipeline.targets.http.paths import valid_path
-from eval_pipeline.targets.setup import Setup
 
 REPORTED = (
     *("citations", "tool_calls", "latencies", "version"),
@@ -80,7 +78,7 @@ def _parts(credential: str) -> list[str]:
     return [credential, *token, *re.findall(r"(?:^|; *)[\w.-]+=([^;]{6,})", credential)]
 
 
-class HttpTarget(Target):
+class HttpOptions(Target):
     type: Literal["http"] = "http"
     url: Annotated[str, AfterValidator(_address), Placeholders]
     method: Annotated[str, Field(pattern=_TOKEN), AfterValidator(str.upper)] | None = None
@@ -184,11 +182,6 @@ class HttpTarget(Target):
                 )
         if problems:
             raise InputError(*problems)
-
-    def open(self, setup: Setup) -> AbstractContextManager[Ask]:
-        from eval_pipeline.targets.http.client import connected
-
-        return connected(self)
 
 
 def _has(case: Case, name: str) -> bool:

@@ -6,7 +6,7 @@ import jmespath
 from jmespath.exceptions import JMESPathError
 from jmespath.visitor import TreeInterpreter
 
-from eval_pipeline.calling import CallError
+from eval_pipeline.runtime.calls import CallError
 
 SHAPE_DEPTH = 5
 SHAPE_KEYS = 12

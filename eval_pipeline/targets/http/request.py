@@ -8,13 +8,13 @@ from urllib.parse import quote, urlencode
 from xml.sax.saxutils import escape as escape_xml
 
 from eval_pipeline.datasets.cases import Case
-from eval_pipeline.targets.http.options import HttpTarget
+from eval_pipeline.targets.http.options import HttpOptions
 from eval_pipeline.targets.http.templates import Escape, as_words, fill, fill_data
 
 _FIT_FOR_A_HEADER = string.punctuation.replace("%", "") + " "
 
 
-class Request(NamedTuple):
+class HttpRequest(NamedTuple):
     method: str
     url: str
     headers: dict[str, str]
@@ -38,7 +38,7 @@ def _encoded(fields: dict[str, Any]) -> str:
     return urlencode(pairs, quote_via=quote)
 
 
-def _url(target: HttpTarget, case: Case) -> str:
+def _url(target: HttpOptions, case: Case) -> str:
     address, _, query = target.url.partition("#")[0].partition("?")
     parts = fill(query, case, _in_url, _in_url), _encoded(fill_data(target.query, case))
     address, query = fill(address, case, _in_url), "&".join(filter(None, parts))
@@ -62,12 +62,12 @@ def _body(template: Any, case: Case, content_type: str | None) -> tuple[str, str
     return fill(template, case, escape, escape), kind
 
 
-def build_request(target: HttpTarget, case: Case) -> Request:
+def build_request(target: HttpOptions, case: Case) -> HttpRequest:
     headers = {
         name.lower(): fill(value, case, _in_header).strip()
         for name, value in target.headers.items()
     }
     if target.body is None:
-        return Request(target.method or "GET", _url(target, case), headers, None)
+        return HttpRequest(target.method or "GET", _url(target, case), headers, None)
     body, headers["content-type"] = _body(target.body, case, headers.get("content-type"))
-    return Request(target.method or "POST", _url(target, case), headers, body.encode())
+    return HttpRequest(target.method or "POST", _url(target, case), headers, body.encode())

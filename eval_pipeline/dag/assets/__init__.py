@@ -1,0 +1,1 @@
+"""The Dagster assets, which are thin wrappers round the stages."""

@@ -1,0 +1,78 @@
+"""An asset whose work is a dynamic step for each shard, which the job's executor distributes.
+
+The steps hand each other nothing, so that no IO manager has to be shared between machines.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+import dagster as dg
+
+from eval_pipeline.dag.assets.results import BODIES
+from eval_pipeline.dag.assets.steps import RETRIES, RunSource, joined_run
+from eval_pipeline.runs.shards import shards_of
+from eval_pipeline.stages.sharded import SHARDED
+
+
+def fanned_out(
+    source: RunSource, step_name: str, specs: dict[str, dg.AssetSpec]
+) -> dg.AssetsDefinition:
+    stage = SHARDED[list(specs)[-1]]
+    own = {spec.key for spec in specs.values()}
+    parents = {name: {dep.asset_key for dep in spec.deps} for name, spec in specs.items()}
+    outside = sorted(set().union(*parents.values()) - own)
+    inputs = {f"input_{at}": key for at, key in enumerate(outside)}
+    after = {"after": dg.In(dg.Nothing)}
+
+    @dg.op(
+        name=f"{step_name}_split",
+        ins={name: dg.In(dg.Nothing) for name in inputs},
+        out=dg.DynamicOut(dg.Nothing),
+    )
+    def split(context: dg.OpExecutionContext) -> Iterator[dg.DynamicOutput[None]]:
+        with joined_run(context, source, f"{stage.role}-split") as flight:
+            stage.begin(flight)
+            shards = shards_of(flight, stage.role)
+        for each in shards:
+            yield dg.DynamicOutput(None, mapping_key=str(each.number))
+
+    @dg.op(
+        name=f"{step_name}_shard",
+        ins=after,
+        out=dg.Out(dg.Nothing),
+        retry_policy=dg.RetryPolicy(RETRIES),
+    )
+    def shard(context: dg.OpExecutionContext) -> None:
+        number = int(context.get_mapping_key() or 0)
+        with joined_run(context, source, f"{stage.role}-{number}", retried=True) as flight:
+            # A broker may deliver a step twice.
+            if not (mine := shards_of(flight, stage.role)[number]).done:
+                stage.work(flight, mine)
+
+    @dg.op(name=f"{step_name}_merge", ins=after, out={name: dg.Out(dg.Nothing) for name in specs})
+    def merge(context: dg.OpExecutionContext) -> Iterator[dg.Output[None]]:
+        for name in specs:
+            with joined_run(context, source, name) as flight:
+                made = BODIES[name](flight)
+            flight.finish(name)
+            yield dg.Output(None, name, made.metadata, made.version)
+
+    @dg.graph(
+        name=step_name,
+        ins={name: dg.GraphIn() for name in inputs},
+        out={name: dg.GraphOut() for name in specs},
+    )
+    def graph(**given: Any) -> Any:
+        done = split.alias("split")(**given).map(lambda each: shard.alias("shard")(after=each))
+        merged = merge.alias("merge")(after=done.collect())
+        return dict(zip(specs, merged, strict=True)) if len(specs) > 1 else merged
+
+    by_key = {spec.key: spec for spec in specs.values()}
+    return dg.AssetsDefinition.from_graph(
+        graph,
+        keys_by_input_name=inputs,
+        keys_by_output_name={name: spec.key for name, spec in specs.items()},
+        internal_asset_deps=parents,
+        group_name=source.defined.slug,
+        descriptions_by_output_name={name: spec.description or "" for name, spec in specs.items()},
+    ).map_asset_specs(lambda spec: spec.merge_attributes(kinds=by_key[spec.key].kinds))

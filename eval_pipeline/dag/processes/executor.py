@@ -1,0 +1,121 @@
+"""A sharded run from the command line, under Dagster's multiprocess executor.
+
+The executor is driven from a process of its own. Its steps then see today's environment, and do
+not import the script that asked for the run.
+"""
+
+import os
+import re
+import subprocess
+import sys
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from pydantic import BaseModel
+
+from eval_pipeline.messages.errors import UnfinishedError
+from eval_pipeline.messages.progress import watcher
+from eval_pipeline.runs.state import RunState
+from eval_pipeline.runtime.children import child, stop_with_parent
+from eval_pipeline.store.store import Store
+from eval_pipeline.suite.loading import load_suite
+from eval_pipeline.suite.model import Suite
+
+if TYPE_CHECKING:
+    import dagster as dg
+
+_VARIABLE = "EVAL_PIPELINE_SHARDED_RUN"
+_STEP_STARTED = re.compile(r" - dagster - DEBUG - .*__(\S+) - STEP_WORKER_STARTED")
+"""Dagster logs this whatever the run's log level."""
+_KEPT_DYING = 75
+
+
+class _Order(BaseModel):
+    suite_file: Path
+    overrides: list[str]
+    run_id: str
+
+
+def spread(suite: Suite, flight: RunState) -> None:
+    order = _Order(
+        suite_file=suite.file, overrides=list(suite.overrides), run_id=flight.plan.run_id
+    )
+    with child(
+        [sys.executable, "-P", "-c", f"from {__name__} import main; main()"],
+        env=os.environ | {_VARIABLE: order.model_dump_json()},
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+    ) as executor:
+        for line in executor.stdout or ():
+            if step := _STEP_STARTED.search(line):
+                watcher().begin(step[1], 0)
+            else:
+                sys.stderr.write(line)
+    if (code := executor.returncode) == _KEPT_DYING:
+        raise UnfinishedError(
+            "A process of the run kept dying, as when its code crashes or memory runs out. "
+            "`run --resume` keeps the answers that had come in."
+        )
+    if code:
+        raise flight.refusal() or RuntimeError(f"the executor ended with code {code}")
+
+
+def ordered() -> tuple[Suite, str]:
+    order = _Order.model_validate_json(os.environ[_VARIABLE])
+    return load_suite(order.suite_file, order.overrides, to_run=True), order.run_id
+
+
+def job() -> "dg.JobDefinition":
+    """For each step's process, which inherits it ready built. Dagster wants a plain function."""
+    return _job()
+
+
+@cache
+def _job() -> "dg.JobDefinition":
+    from eval_pipeline.dag.assets.graph import job_name
+    from eval_pipeline.dag.assets.steps import RunSource
+    from eval_pipeline.dag.definitions import suite_definitions
+
+    suite, run_id = ordered()
+    return suite_definitions(RunSource(suite, lambda: suite, run_id)).resolve_job_def(
+        job_name(suite)
+    )
+
+
+def main() -> None:
+    stop_with_parent()
+    import dagster as dg
+
+    from eval_pipeline.dag.assets.steps import TRIGGER_TAG
+    from eval_pipeline.dag.instance import RUN_TAG, project_instance
+
+    suite, run_id = ordered()
+    flight = RunState(Store(suite.store_path), run_id, lambda: suite)
+    plan = flight.plan
+    processes = {
+        "max_concurrent": suite.shards,
+        "start_method": {
+            "forkserver": {"preload_modules": ["eval_pipeline.dag.processes.preload"]}
+        },
+    }
+    with (
+        project_instance(flight.store) as instance,
+        dg.execute_job(
+            dg.reconstructable(job),
+            instance,
+            run_config={
+                "execution": {"config": {"multiprocess": processes}},
+                "loggers": {"console": {"config": {"log_level": "CRITICAL"}}},
+            },
+            tags={TRIGGER_TAG: plan.trigger, RUN_TAG: run_id},
+            asset_selection=[dg.AssetKey([suite.slug, name]) for name in plan.assets],
+        ) as result,
+    ):
+        failures = [event for event in result.all_events if event.is_step_failure]
+    for event in () if flight.refusal() else failures:
+        error = event.step_failure_data.error
+        if not (error and error.cause) or error.cause.cls_name == "ChildProcessCrashException":
+            sys.exit(_KEPT_DYING)
+        print(error.cause.to_string(), file=sys.stderr)
+    sys.exit(not result.success)

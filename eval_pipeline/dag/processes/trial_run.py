@@ -1,0 +1,52 @@
+"""The far side of `trials.apart`. Its arguments are the files of the job and of the outcome."""
+
+import sys
+from pathlib import Path
+
+from eval_pipeline.dag.launch import launch
+from eval_pipeline.messages.errors import InputError, described
+from eval_pipeline.runs.request import request_for
+from eval_pipeline.runtime.children import end_soon, stop_with_parent
+from eval_pipeline.suite.loading import load_suite
+from eval_pipeline.trials.apart import Job, JobResult
+
+
+def work(job: Job) -> JobResult:
+    if job.moved:
+        old, new = job.moved
+        own = [path.resolve() for path in map(Path, sys.path) if _own(path, old)]
+        sys.path[:0] = [str(new / path.relative_to(old)) for path in own]
+    suite = load_suite(job.suite_file, to_run=True)
+    watch = suite.watch.model_copy(update={"packages": [*suite.watch.packages, *job.packages]})
+    suite = suite.model_copy(update={"store": job.store, "watch": watch})
+    request = request_for(suite, job.trigger, [], job.flags, None)
+    result = launch(suite, request.model_copy(update={"reference": job.reference}))
+    files = (getattr(each, "__dict__", {}).get("__file__") for each in list(sys.modules.values()))
+    paths = (Path(file) for file in files if isinstance(file, str))
+    leaked = [path.resolve() for path in paths if job.moved and _own(path, job.moved[0])]
+    return JobResult(run_id=result.run.run_id, modules=leaked)
+
+
+def _own(path: Path, checkout: Path) -> bool:
+    """Whether it is in the checkout, and not in an environment that lies there."""
+    prefixes = (Path(each).resolve() for each in (sys.prefix, sys.base_prefix))
+    inner = [prefix for prefix in prefixes if prefix.is_relative_to(checkout)]
+    path = path.resolve()
+    return path.is_relative_to(checkout) and not any(map(path.is_relative_to, inner))
+
+
+def main() -> None:
+    stop_with_parent()
+    order, answer = map(Path, sys.argv[1:])
+    try:
+        outcome = work(Job.model_validate_json(order.read_bytes()))
+    except InputError as error:
+        outcome = JobResult(error=str(error))
+    except Exception as error:  # An upgrade may break any import, ours too.
+        outcome = JobResult(error=described(error))
+    answer.write_text(outcome.model_dump_json(), "utf-8")
+    end_soon()
+
+
+if __name__ == "__main__":
+    main()

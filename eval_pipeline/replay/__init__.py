@@ -1,0 +1,1 @@
+"""Scoring cases under mixes of two runs' inputs, to verify what caused a movement."""

@@ -1,0 +1,82 @@
+"""What replaying a check would take, and so who may ask for it."""
+
+from statistics import median
+
+from eval_pipeline.checks.metrics import mean
+from eval_pipeline.gate.findings import Movement
+from eval_pipeline.judges.offline.choice import OFFLINE
+from eval_pipeline.lineage.mixes import Mixes
+from eval_pipeline.lineage.pair import Pair
+from eval_pipeline.llm.cost import Cost
+from eval_pipeline.llm.spend import dollars
+from eval_pipeline.messages.errors import counted
+from eval_pipeline.store.record import Record
+from eval_pipeline.store.tables import ANSWERS, CALLS
+
+NOISY_SAMPLES = 5
+"""Noise alone puts five passes beside five failures at most once in 1,024 times."""
+LOCAL_MS = 50
+"""Code that answers sooner than this, and reports no cost, is taken to call no paid model."""
+
+
+def as_measured(cost: Cost, record: Record) -> Cost:
+    """The user's code may be calling a paid model, unless this run of it suggests otherwise."""
+    if cost != Cost.OWN_CODE:
+        return cost
+    times = [row.latency_ms for row in record[ANSWERS] if row.latency_ms is not None]
+    quick = bool(times) and median(times) < LOCAL_MS
+    return cost if quick and all(call.role != "target" for call in record[CALLS]) else Cost.UNKNOWN
+
+
+class Costs:
+    def __init__(self, pair: Pair, mixes: Mixes) -> None:
+        self._pair, self._mixes = pair, mixes
+        self._ends = [*filter(None, map(mixes.target, (0, mixes.everything)))]
+        self.to_retrieve = max(end.retrieval_cost for end in self._ends)
+        self._to_answer = as_measured(max(end.cost for end in self._ends), pair.after.record)
+        # Only the newer run's model was measured.
+        if self._ends[0].cost and mixes.settings & mixes.mix(pair.inputs_from("answers")):
+            self._to_answer = max(self._to_answer, Cost.UNKNOWN)
+        choices = (pair.suite.judge, OFFLINE)
+        self.judge = next((each for each in choices if each.identity == pair.judge), None)
+        """The judge of the newer run, if it is still to be had."""
+
+    def _answers(self, check_name: str) -> bool:
+        return self._ends[-1].must_answer(only_ranks=self._pair.checks[check_name].only_ranks)
+
+    def of(self, check_name: str) -> Cost | None:
+        """It is None if no replay could stand for the recorded score."""
+        check = self._pair.checks[check_name]
+        if check.reads & {"usage", "index"} or (check.judged and self.judge is None):
+            return None
+        answering = self._to_answer if self._answers(check_name) else Cost.FREE
+        scoring = Cost.OWN_CODE if check.code else Cost.FREE
+        return max(self.to_retrieve, answering, scoring, self._pair.judging_cost(check_name))
+
+    def may_vary(self, check_name: str) -> bool:
+        own = self._answers(check_name) and self._to_answer > Cost.FREE
+        return own or self._pair.judging_cost(check_name) > Cost.FREE
+
+    def estimate(self, moves: list[Movement]) -> str:
+        """As if each case took every mix of the changes that reach it, at the run's mean cost."""
+        pair, mixes = self._pair, self._mixes
+
+        def calls(case_id: str) -> int:
+            players = len(mixes.global_changes) + mixes.mix(pair.near(case_id)).bit_count()
+            return NOISY_SAMPLES << min(max(players, 1), 5)
+
+        asked = {move.case_id for move in moves if self._answers(move.check_name)}
+        counts = {
+            "target": sum(map(calls, asked)) if self._to_answer > Cost.OWN_CODE else 0,
+            "judge": sum(
+                calls(m.case_id) for m in moves if pair.judging_cost(m.check_name) > Cost.OWN_CODE
+            ),
+        }
+        paid = [call for call in pair.after.record[CALLS] if call.cost_usd is not None]
+        prices = {role: mean([c.cost_usd or 0 for c in paid if c.role == role]) for role in counts}
+        known = sum(count * (prices[role] or 0) for role, count in counts.items())
+        unknown = self.to_retrieve or any(n and prices[role] is None for role, n in counts.items())
+        cost = f" and {dollars(known)}" if known else ""
+        cases = counted(len({move.case_id for move in moves}), "case")
+        more = f", with {'more' if known else 'a'} cost that is not known" if unknown else ""
+        return f"Replaying {cases} takes about {counted(sum(counts.values()), 'call')}{cost}{more}."

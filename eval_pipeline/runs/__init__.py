@@ -1,0 +1,1 @@
+"""One run: what was asked for, the snapshot of its inputs, its state and its result."""

@@ -1,0 +1,109 @@
+"""Naming each input of a suite with its content hash."""
+
+import glob
+import json
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from packaging.utils import canonicalize_name
+
+from eval_pipeline.datasets.documents import Document
+from eval_pipeline.datasets.formats import CONVERTERS
+from eval_pipeline.datasets.inputs import DEPENDENCY, DOCUMENT, SETTING
+from eval_pipeline.files.folders import visible_files
+from eval_pipeline.files.hashes import hash_file, hash_text
+from eval_pipeline.files.requirements import locked
+from eval_pipeline.files.text import shown
+from eval_pipeline.messages.errors import InputError, some
+from eval_pipeline.messages.notices import notice
+from eval_pipeline.runtime.packages import NOT_INSTALLED, installed_version
+from eval_pipeline.store.rows import Input
+from eval_pipeline.suite.model import Suite
+
+
+def system_inputs(suite: Suite, documents: list[Document]) -> list[Input]:
+    """All that is known before the target is asked."""
+    prompt = suite.target.read_prompt()
+    return [
+        *([] if prompt is None else [_valued("prompt", prompt)]),
+        *(
+            _valued(SETTING + key, json.dumps(value, ensure_ascii=False, sort_keys=True))
+            for key, value in suite.target.settings(suite.folder).items()
+        ),
+        *(
+            Input(suite.file_input(path), hash_file(path))
+            for path in sorted(
+                {
+                    *suite.target.source_files(suite.cases),
+                    *declared_files(suite),
+                    *suite.watch.files,
+                }
+            )
+        ),
+        *(Input(name, hash) for name, hash in suite.target.fingerprints().items()),
+        *_dependencies(suite, documents),
+        *(Input(DOCUMENT + id, hash, path=path) for id, _, hash, path in documents),
+    ]
+
+
+def _valued(name: str, value: str) -> Input:
+    return Input(name, hash_text(value), value)
+
+
+def declared_files(suite: Suite) -> Iterator[Path]:
+    problems: list[str] = []
+    for pattern in suite.target.files:
+        paths = [pattern] if pattern.exists() else _matches(pattern)
+        files = [
+            file
+            for path in paths
+            for file in (visible_files(path, problems) if path.is_dir() else [path])
+            if file.is_file() and not file.is_relative_to(suite.store_path)
+        ]
+        if not files:
+            problems.append(f"{shown(suite.file)}: target.files: {shown(pattern)} matches no file.")
+        yield from files
+    if problems:
+        raise InputError(*problems)
+
+
+def _matches(pattern: Path) -> list[Path]:
+    """The folders that exist are not part of the pattern, whatever is in their names."""
+    base = next(folder for folder in pattern.parents if folder.exists())
+    found = glob.glob(str(pattern.relative_to(base)), root_dir=base, recursive=True)  # noqa: PTH207
+    return [base / name for name in found if "__pycache__" not in name]
+
+
+def _dependencies(suite: Suite, documents: list[Document]) -> Iterator[Input]:
+    suffixes = {Path(document.path).suffix.lower() for document in documents if document.path}
+    readers = (name for s in suffixes & CONVERTERS.keys() for name in CONVERTERS[s].packages)
+    for name, version in watched_versions(suite, readers).items():
+        if version == NOT_INSTALLED:
+            notice(f'The watched package "{name}" is not installed.')
+        yield _valued(DEPENDENCY + name, version)
+    if gaps := [gap for path in suite.watch.files for gap in not_as_locked(path)]:
+        notice(f"What is installed was tested, not what is locked: {some(gaps, 3)}.")
+
+
+def watched_versions(suite: Suite, others: Iterable[str] = ()) -> dict[str, str]:
+    """Always as installed. A lock file only says which packages to look at."""
+    named = ("eval-pipeline", *suite.target.packages, *others, *suite.watch.packages)
+    versions: dict[str, str] = {
+        canonicalize_name(name): installed_version(name) or NOT_INSTALLED
+        for name in named
+        if name.strip()
+    }
+    for name in {name for path in suite.watch.files for name in locked(path)}:
+        if version := installed_version(name):
+            versions[name] = version
+    return dict(sorted(versions.items()))
+
+
+def not_as_locked(path: Path) -> list[str]:
+    """A lock also names what only other platforms and extras install, so absence is no gap."""
+    return [
+        f"{shown(path)} has {name}{allowed[-1]}, and {version} is installed"
+        for name, allowed in locked(path).items()
+        if (version := installed_version(name))
+        and not any(each.contains(version, prereleases=True) for each in allowed)
+    ]

@@ -1,0 +1,70 @@
+"""Whether a suite's cases fit its checks and its target."""
+
+import math
+
+from eval_pipeline.checks.catalogue import unmet
+from eval_pipeline.datasets.case_files import CaseFile, no_question_column
+from eval_pipeline.files.text import shown
+from eval_pipeline.messages.errors import InputError, some
+from eval_pipeline.messages.notices import notice
+from eval_pipeline.suite.model import Suite
+
+
+def require_checks_to_apply(suite: Suite, file: CaseFile) -> None:
+    """A check for which no case has the labels would be skipped throughout, and never fail."""
+    active = [case for case in file.cases if not case.suspended]
+    name = shown(suite.cases)
+    hint = ""
+    if suite.target.live and "answer" in file.filled and "expected_answer" not in file.filled:
+        hint = (
+            f"The answers in {name} count as recorded ones, which this target does not use. If "
+            "they are the expected ones, say: columns: {expected_answer: answer}"
+        )
+        notice(hint)
+    which = "no case" if len(active) == len(file.cases) else "no case that is not suspended"
+    problems = [
+        f"{shown(suite.file)}: the check {check.label} cannot fail, because {which} in {name} "
+        + lack
+        for check in suite.checks
+        if (lack := unmet(check, active))
+    ]
+    if not suite.checks:
+        problems.append(
+            f"{shown(suite.file)}: checks: must be a list with at least one check, or nothing can "
+            "fail. For example: checks: [recall@3, faithfulness]"
+        )
+    if (field := suite.gate.cluster_by) and not any(case.cluster(field) for case in active):
+        problems.append(f"{shown(suite.file)}: gate.cluster_by: {which} in {name} has {field}.")
+    if problems:
+        raise InputError(*problems, *filter(None, [hint]))
+    top_k = suite.target.depth or math.inf
+    if deeper := [c.label for c in suite.checks if (getattr(c, "k", 0) or 0) > top_k]:
+        notice(f"The target's top_k is {top_k}, less than the k of {some(deeper)}.")
+
+
+def require_judge(suite: Suite) -> None:
+    needy = [check.label for check in suite.checks if check.needs_model_judge]
+    if needy and not suite.judge.grades:
+        raise InputError(
+            f"{shown(suite.file)}: the {suite.judge.keyword} judge cannot score {some(needy)}. "
+            "Name a model, such as judge: anthropic:claude-haiku-4-5, or run with --no-judge."
+        )
+
+
+def without_judged_checks(suite: Suite) -> tuple[Suite, list[str]]:
+    """The suite, and the names of the checks that it no longer has."""
+    kept = {check.label: rest for check in suite.checks if (rest := check.without_judge())}
+    if suite.checks and not kept:
+        raise InputError(f"--no-judge would leave none of the checks of {shown(suite.file)}.")
+    if reduced := [check.label for check in suite.checks if check.judged and check.label in kept]:
+        notice(f"With --no-judge, {some(reduced)} is of its other checks alone.")
+    left_out = [check.label for check in suite.checks if check.label not in kept]
+    return suite.with_checks(kept.values()), left_out
+
+
+def require_askable(suite: Suite, file: CaseFile) -> None:
+    if suite.target.live and "question" not in file.fields:
+        raise no_question_column(suite.cases)
+    if suite.samples > 1 and not suite.target.live and not suite.judge.cost:
+        notice("A recorded target has one answer to each case, so samples only repeats it.")
+    suite.target.require([case for case in file.cases if not case.suspended])

@@ -1,0 +1,230 @@
+"""The baseline's run, made ready to be scored again."""
+
+import json
+from collections.abc import Set
+from functools import cached_property
+
+from eval_pipeline.checks.attempts import Attempt, Attempts, attempts_of
+from eval_pipeline.checks.base import Check
+from eval_pipeline.checks.layout import Layout
+from eval_pipeline.checks.per_case import PerCase
+from eval_pipeline.datasets.cases import Case
+from eval_pipeline.datasets.documents import Document
+from eval_pipeline.datasets.inputs import SETTING
+from eval_pipeline.files.hashes import hash_text, hash_value
+from eval_pipeline.gate.alignment import Shared
+from eval_pipeline.gate.page_edits import PageEdits, wordings
+from eval_pipeline.gate.rows import CaseScores, grouped
+from eval_pipeline.judges.base import Judge
+from eval_pipeline.runs.state import RunState
+from eval_pipeline.runtime.redaction import HIDDEN, Hidden
+from eval_pipeline.store.record import Record
+from eval_pipeline.store.tables import (
+    ANSWERS,
+    CASES,
+    CHECKS,
+    DOCUMENTS,
+    LAYOUT,
+    RETRIEVALS,
+    SCORES,
+)
+from eval_pipeline.store.texts import documents_of
+from eval_pipeline.targets.engine.options import EngineOptions
+from eval_pipeline.targets.rows import Answer, Piece, Retrieval, by_case
+
+_ELSEWHERE = "and its run is not in this store"
+
+
+class Past:
+    """The baseline's run: whole if the store has it, else pieced together from its file."""
+
+    def __init__(self, flight: RunState, staged: Record, baseline: Record) -> None:
+        self._flight, self._staged, self._baseline = flight, staged, baseline
+
+    @cached_property
+    def _stored(self) -> Record | None:
+        return self._flight.store.behind(self._baseline)
+
+    @cached_property
+    def veiled(self) -> set[str]:
+        """The cases that the first release scored with their secrets hidden, and that say the same
+        today."""
+        baseline, today = self._baseline, self._staged[ANSWERS]
+        held = {
+            (r.case_id, hash_text(r.answer))
+            for r in today
+            if r.hidden and r.answer and HIDDEN in r.answer
+        }
+        return {
+            row.case_id
+            for row in (baseline[ANSWERS] if held else ())
+            if (row.case_id, baseline.answer_hash(row)) in held
+            and "hidden" not in baseline.details(row)
+        }
+
+    @cached_property
+    def scores(self) -> dict[str, CaseScores]:
+        return grouped(self._baseline[SCORES])
+
+    def imperfect(self, check: Check, ids: set[str]) -> set[str]:
+        """Those of the cases that another label could score higher."""
+        best = check.scale.low if check.scale.lower_is_better else check.scale.high
+        own = self.scores[check.label] if ids else {}
+        return {id for id in ids if any(row.score != best for row in own.get(id, []))}
+
+    def is_out_of_date(self, id: str, name: str, shared: Shared) -> bool:
+        """Whether what that check now asks of that case came with an edit of the pages."""
+        then, now = (
+            {*wordings([json.loads(c.identity) for c in record[CHECKS] if c.check_name == name])}
+            for record in (self._baseline, self._staged)
+        )
+        asked = [*now - then]
+        if shared.cases[id]:
+            case = self._cases[id]
+            own = [each for each in case.checks if each["name"] == name]
+            labels = [case.expected_answer, case.required_facts, case.expected_evidence]
+            asked += wordings(own or labels)
+        return any(self._edits.brought(text, self.answers.get(id, "")) for text in asked)
+
+    @cached_property
+    def _cases(self) -> dict[str, Case]:
+        return {case.id: case for case in self._flight.active_cases()}
+
+    @cached_property
+    def answers(self) -> dict[str, str]:
+        """One of each case's, or nothing if its text is not kept."""
+        rows = map(self._answer, (self._stored or self._baseline)[ANSWERS])
+        return {row.case_id: row.answer or "" for row in rows}
+
+    @cached_property
+    def _edits(self) -> PageEdits:
+        return PageEdits(self._pages, {each.id: each.text for each in self._staged[DOCUMENTS]})
+
+    @cached_property
+    def _todays_secrets(self) -> Hidden:
+        listed = (json.loads(row.hidden) for row in self._staged[ANSWERS] if row.hidden)
+        return {key: sources for hidden in listed for key, sources in hidden.items()}
+
+    def attempts(self, check: Check, ids: set[str], revised: set[str], judge: Judge) -> Attempts:
+        """Those that were `revised` are scored by the labels that they had then."""
+        record = self._stored or self._baseline
+        undone = {new: old for old, new in self._staged.renamed_since(self._baseline).items()}
+        cases = {c.id: c.relabelled(undone) for c in self._flight.active_cases()}
+        if self._stored:
+            cases |= {row.case_id: row.case() for row in record[CASES] if row.case_id in revised}
+        hits = by_case(record[RETRIEVALS])
+        if "passages" in check.reads and not self._stored:
+            hits = {key: self._with_text(key, own) for key, own in hits.items() if key[0] in ids}
+        answers = [self._with_secrets(self._answer(row), ids) for row in record[ANSWERS]]
+        texts = self._pages if check.reads & {"pages", "passages"} else {}
+        rows = [row for row in answers if row.case_id in cases]
+        flat = [hit for own in hits.values() for hit in own]
+        shown = record[LAYOUT]
+        layout = Layout.reported(shown) if shown else Layout(texts, self._pieces)
+        attempts = attempts_of(
+            judge, list(cases.values()), rows, flat, texts, layout, self._flight.secrets
+        )
+        had = self._baseline.document_hashes()
+
+        def lack(row: Answer) -> str | None:
+            key, own = row[:2], hits.get(row[:2], [])
+            pages = [*cases[row.case_id].relevant] if "pages" in check.reads else []
+            if row.case_id in revised and "labels" in check.reads:
+                if not self._stored:
+                    return f"the baseline file holds no labels, {_ELSEWHERE}"
+                if isinstance(check, PerCase):
+                    return "the case's own checks changed together with its page"
+            if "usage" in check.reads and not self._stored:
+                return f"the baseline file holds no cost or latency, {_ELSEWHERE}"
+            omitted = record.omitted.get(key, [])
+            if unheld := [name for name in omitted if name in check.reads]:
+                return f"the baseline file holds no {unheld[0]}, {_ELSEWHERE}"
+            if "sparse" in omitted and check.reads & {"index", "pages"}:
+                return f"the baseline file holds none of the target's chunks, {_ELSEWHERE}"
+            if "index" in check.reads:
+                pages += had
+            if "answer" in check.reads and row.answer is None and key in record.withheld:
+                return f"the baseline file holds no answer text, {_ELSEWHERE}"
+            if "answer" in check.reads and "hidden" in omitted and HIDDEN in attempts[key].answer:
+                return f"the baseline file holds no secret that an answer gave, {_ELSEWHERE}"
+            if "passages" in check.reads:
+                if key in record.passage_hashes() and not any(hit.text for hit in own):
+                    return f"the baseline file holds no retrieved text, {_ELSEWHERE}"
+                pages += (hit.source_id or "" for hit in own if hit.text is None)
+            if any(id in had and id not in texts for id in pages):
+                return "the old text of a page is in neither the store nor git"
+            return None
+
+        def told(attempt: Attempt, lack: str | None) -> Attempt:
+            return attempt._replace(reply=attempt.reply._replace(error=lack)) if lack else attempt
+
+        return {
+            row[:2]: told(attempts[row[:2]], lack(row))
+            for row in rows
+            if row.case_id in ids and check.covers(cases[row.case_id])
+        }
+
+    def _with_secrets(self, row: Answer, ids: set[str]) -> Answer:
+        """A text that today's run gave again held what it holds today."""
+        unknown = self._todays_secrets and row.case_id in ids and not row.hidden
+        return row._replace(hidden=json.dumps(self._todays_secrets)) if unknown else row
+
+    def _answer(self, row: Answer) -> Answer:
+        if self._stored:
+            return row
+        if hash := self._baseline.withheld.get(row[:2]):
+            row = row._replace(answer=self._todays_answers.get(hash))
+        if "sparse" in self._baseline.omitted.get(row[:2], ()):
+            row = row._replace(sparse=True, retrieved=row.retrieved or None)
+        return row if self._baseline[RETRIEVALS] else row._replace(retrieved=None)
+
+    @cached_property
+    def _todays_answers(self) -> dict[str, str]:
+        """By hash."""
+        return {
+            hash_text(r.answer): r.answer for r in self._staged[ANSWERS] if r.answer is not None
+        }
+
+    @cached_property
+    def _pages(self) -> dict[str, str]:
+        """As they were, by id."""
+        today = {document.hash: document.text for document in self._staged[DOCUMENTS]}
+        hashes = self._baseline.document_hashes()
+        changed = {id for id, hash in hashes.items() if hash not in today}
+        old = documents_of(self._flight.suite, self._baseline, changed)
+        kept = {id: today[hash] for id, hash in hashes.items() if hash in today}
+        return kept | {id: document.text for id, document in old.items()}
+
+    def _with_text(self, key: tuple[str, int], hits: list[Retrieval]) -> list[Retrieval]:
+        """Only text that has the recorded hash is taken."""
+        if (wanted := self._baseline.passage_hashes().get(key)) is None:
+            return hits
+        texts = self._todays_passages.get(wanted) or [self._chunks.get(h.chunk_id) for h in hits]
+        if hash_value(texts) != wanted:
+            return hits
+        return [hit._replace(text=text) for hit, text in zip(hits, texts, strict=True)]
+
+    @cached_property
+    def _todays_passages(self) -> dict[str, list[str | None]]:
+        """By hash."""
+        lists = ([hit.text for hit in hits] for hits in by_case(self._staged[RETRIEVALS]).values())
+        return {hash_value(texts): texts for texts in lists}
+
+    @cached_property
+    def _chunks(self) -> dict[str | None, str]:
+        """By id, of the pages that were retrieved."""
+        pieces = self._pieces({hit.source_id for hit in self._baseline[RETRIEVALS]})
+        return {each.chunk_id: each.text for each in pieces or ()}
+
+    def _pieces(self, ids: Set[str | None] | None = None) -> list[Piece] | None:
+        """Of those pages or of all, if the baseline is of the built-in engine."""
+        values = self._baseline.values()
+        sizes = {key: values.get(SETTING + key) for key in EngineOptions.stages["chunks"].settings}
+        if not all(sizes.values()):
+            return None
+        from eval_pipeline.targets.engine.chunking import chunk
+
+        pages = self._pages.items()
+        documents = [Document.of(id, text) for id, text in pages if ids is None or id in ids]
+        chunks = chunk(documents, EngineOptions.model_validate(sizes), self._flight.cache)[0]
+        return [Piece(each.source_id, each.chunk_id, each.text) for each in chunks]

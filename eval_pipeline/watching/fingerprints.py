@@ -1,0 +1,44 @@
+"""Cheap fingerprints, which tell a sensor when it is worth reading the inputs."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from eval_pipeline.datasets.inputs import DEPENDENCY, FILE
+from eval_pipeline.files.folders import visible_files
+from eval_pipeline.files.hashes import hash_file, hash_value
+from eval_pipeline.messages.errors import InputError
+from eval_pipeline.runs.inputs import declared_files, watched_versions
+from eval_pipeline.store.record import Record
+from eval_pipeline.store.tables import CASES
+from eval_pipeline.suite.model import Suite
+
+
+def at_packages(suite: Suite, last: Record) -> str:
+    versions = watched_versions(suite, last.inputs_of(DEPENDENCY))
+    return hash_value([versions, [*map(hash_file, suite.watch.files)], suite.watch.sensors])
+
+
+def at_files(suite: Suite, last: Record) -> str:
+    stamps = []
+    for path in sorted(set(_files(suite, last))):
+        with suppress(OSError):
+            stat = path.stat()
+            stamps.append([str(path), stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns])
+    return hash_value([suite.portable(), stamps])
+
+
+def _files(suite: Suite, last: Record) -> Iterator[Path]:
+    yield from filter(None, [suite.cases, suite.qrels, getattr(suite.target, "prompt", None)])
+    yield from suite.target.source_files(suite.cases)
+    own = (row.case() for row in last[CASES] if '"checks":' in (row.labels or ""))
+    with suppress(ValueError):
+        yield from (code.path for check in suite.with_checks_of(own).checks for code in check.code)
+    recorded = ((suite.folder / name).resolve() for name in last.inputs_of(FILE))
+    locks = {path.resolve() for path in suite.watch.files}
+    yield from (path for path in recorded if path not in locks)
+    with suppress(InputError):
+        yield from declared_files(suite)
+    if corpus := suite.corpus:
+        paths = visible_files(corpus, []) if corpus.is_dir() else [corpus]
+        yield from (path for path in paths if not path.is_relative_to(suite.store_path))
