@@ -11,9 +11,8 @@ import pandas as pd
 
 from eval_pipeline.dag.launch import launch
 from eval_pipeline.gate.findings import EXIT_CODES
-from eval_pipeline.runs.request import request_for
+from eval_pipeline.runs.request import Flags, request_for
 from eval_pipeline.runs.result import Result
-from eval_pipeline.runs.state import Flags
 from eval_pipeline.store import tables, views
 from eval_pipeline.store.location import find_store
 from eval_pipeline.store.rows import Verdict
@@ -104,7 +103,7 @@ def run(
     loaded = load_suite(Path(suite), settings, to_run=True)
     flags = Flags(fresh=fresh, resume=resume, no_judge=no_judge, batch=batch)
     with _no_exit_of_its_own():
-        result = launch(loaded, request_for(loaded, "api", settings, flags, rescore))
+        result = launch(loaded, request_for(loaded, "api", flags, rescore))
     return RunResult(Store(loaded.store_path), result)
 
 

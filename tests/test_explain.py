@@ -8,7 +8,7 @@ import pytest
 from projects import causes, write_rooms
 
 from eval_pipeline.replay import replayer
-from eval_pipeline.stages import scores as judging
+from eval_pipeline.stages import attribution
 from eval_pipeline.targets.engine.pieces import IndexEntry
 
 SEATS = {"type": "regex", "name": "seats", "pattern": r"seats \d+"}
@@ -70,14 +70,14 @@ def test_the_index_of_the_run_is_out_of_memory_before_replays_build_theirs(empty
     empty.accept()
     empty.write("corpus/quokkas.md", "Quokkas.")
     (empty.root / "corpus/amber.md").unlink()
-    held, explain = [], judging.explain
+    held, explain = [], attribution.explain
 
     def watched(*arguments):
         entries = (each for each in gc.get_objects() if type(each) is IndexEntry)
         held.append(sum(entry.source_id == "quokkas" for entry in entries))
         return explain(*arguments)
 
-    monkeypatch.setattr(judging, "explain", watched)
+    monkeypatch.setattr(attribution, "explain", watched)
     assert empty.cli("run").code == 1
     assert held == [0]
 

@@ -11,9 +11,10 @@ from wheels import SHOUTS, WHISPERS, write_project
 from eval_pipeline import InputError, build_definitions
 from eval_pipeline.dag import activity
 from eval_pipeline.dag.instance import project_instance
+from eval_pipeline.runs import state
+from eval_pipeline.runs.request import Flags, request_for
 from eval_pipeline.store.store import Store
 from eval_pipeline.suite.loading import load_suite
-from eval_pipeline.watching.differences import staged_today
 
 CHANGE = "eval_pipeline/change"
 QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
@@ -134,8 +135,8 @@ def test_it_waits_for_an_active_run_but_not_for_a_dead_one(empty, packages, inst
     empty.accept()
     empty.edit("corpus/page.md", "A", "The")
     daemon = Daemon(instance, "input")
-    with staged_today(load_suite()) as flight:
-        flight.amend(dry=False)
+    suite = load_suite()
+    with state.started(suite, request_for(suite, "cli", Flags())):
         assert daemon.changes() == [] and "active run" in daemon.skipped
     [request] = daemon.ticks(1)
     started = dg.DagsterRunStatus.STARTED

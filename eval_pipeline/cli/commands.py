@@ -145,7 +145,7 @@ def run(
 ) -> int:
     """Run every case, and gate the result against the baseline."""
     from eval_pipeline.cli import gating
-    from eval_pipeline.runs.state import Flags
+    from eval_pipeline.runs.request import Flags
 
     flags = Flags(fresh=fresh, resume=resume, no_judge=no_judge, batch=batch)
     asked = gating.Asked(suite, overrides or [], flags, rescore, against_ref)

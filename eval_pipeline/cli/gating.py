@@ -13,8 +13,7 @@ from eval_pipeline.reports.estimate import estimate_as_json, print_estimate
 from eval_pipeline.reports.files import write_reports
 from eval_pipeline.reports.report import Report
 from eval_pipeline.reports.terminal import console, say, stdout
-from eval_pipeline.runs.request import request_for
-from eval_pipeline.runs.state import Flags, Request
+from eval_pipeline.runs.request import Flags, Request, request_for
 from eval_pipeline.store.export import export_run
 from eval_pipeline.store.lookup import find_run, no_baseline, reference_of
 from eval_pipeline.store.store import Store
@@ -34,7 +33,7 @@ class Asked(NamedTuple):
 
     def load(self) -> tuple[Suite, Request]:
         suite = load_suite(self.path, self.overrides, to_run=True)
-        return suite, request_for(suite, "cli", self.overrides, self.flags, self.rescore)
+        return suite, request_for(suite, "cli", self.flags, self.rescore)
 
 
 def run(asked: Asked, json: bool, output: Path | None, require_baseline: bool) -> int:

@@ -25,7 +25,7 @@ from eval_pipeline.store.tables import CASES, SCORES
 from eval_pipeline.store.texts import blobs_of
 from eval_pipeline.suite.loading import load_suite
 from eval_pipeline.suite.model import Suite
-from eval_pipeline.watching.differences import edits, staged_today
+from eval_pipeline.watching.differences import edits, read_today
 
 
 def promote(path: Path | None, run: str, source: Path | None, repeat: bool) -> None:
@@ -78,8 +78,7 @@ def promote(path: Path | None, run: str, source: Path | None, repeat: bool) -> N
 def _unlike_today(suite: Suite, record: Record) -> list[str]:
     """The times of files say nothing about a run on another machine."""
     try:
-        with staged_today(suite) as flight:
-            return edits(flight, record)
+        return edits(*read_today(suite), record)
     except InputError:
         return []
 

@@ -1,12 +1,11 @@
 """Whether a run of a suite is going on, in Dagster or in any process that shares its store."""
 
 import time
-from contextlib import suppress
 
 import dagster as dg
 
 from eval_pipeline.dag.assets.graph import job_name
-from eval_pipeline.runs.state import RunState
+from eval_pipeline.runs.state import plans_in_flight
 from eval_pipeline.store.store import Store
 from eval_pipeline.suite.model import Suite
 
@@ -34,14 +33,8 @@ def was_lost(instance: dg.DagsterInstance, tags: dict[str, str]) -> bool:
 
 
 def _at_work(suite: Suite) -> bool:
-    store = Store(suite.store_path)
-    for folder in (store.root / "staging").glob("*"):
-        flight = RunState(store, folder.name, lambda: suite)
-        with suppress(FileNotFoundError):  # It has not begun, or has just ended.
-            plan = flight.plan
-            if plan.suite["name"] == suite.name and not plan.dry and flight.staging.in_use:
-                return True
-    return False
+    runs = plans_in_flight(Store(suite.store_path))
+    return any(plan.suite["name"] == suite.name and staging.in_use for plan, staging in runs)
 
 
 def _holds(run: dg.DagsterRun, suite: Suite) -> bool:

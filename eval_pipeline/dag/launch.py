@@ -5,13 +5,13 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, nullcontext, redirect_stdout
 
 from eval_pipeline.dag.processes.executor import spread
-from eval_pipeline.reports.estimate import Estimate
-from eval_pipeline.runs.dry_run import estimate
+from eval_pipeline.runs.dry_run import Estimate, estimate
+from eval_pipeline.runs.request import Request
 from eval_pipeline.runs.result import Result
-from eval_pipeline.runs.start import started
-from eval_pipeline.runs.state import Request
+from eval_pipeline.runs.start import take_snapshot
+from eval_pipeline.runs.state import RunState, started
+from eval_pipeline.store.record import Record
 from eval_pipeline.store.rows import REFERENCE_TRIGGERS
-from eval_pipeline.store.store import Store
 from eval_pipeline.suite.model import Suite
 
 
@@ -31,23 +31,22 @@ def launched(suite: Suite, request: Request) -> Iterator[Result]:
     with ExitStack() as held:
         # What the user's own code prints must not end up among the results.
         with redirect_stdout(sys.stderr):
-            flight = held.enter_context(started(suite, request))
+            state = held.enter_context(started(suite, request))
             if suite.shards > 1:
-                spread(suite, flight)
+                spread(suite, state)
             else:
-                _materialize(suite, flight.store, request)
-        record = flight.committed or flight.store.find(request.run_id)
-        assert record is not None
-        yield Result.stored(flight.store, record.run)
+                _materialize(suite, state, request)
+        yield Result.stored(state.store, state.tables.run)
 
 
 def dry_run(suite: Suite, request: Request) -> Estimate:
     dry = request.model_copy(update={"dry": True})
-    with redirect_stdout(sys.stderr), started(suite, dry) as flight:
-        return estimate(flight)
+    with redirect_stdout(sys.stderr):
+        snapshot, tables = take_snapshot(suite, dry, lambda: suite)
+        return estimate(snapshot, Record.of(tables))
 
 
-def _materialize(suite: Suite, store: Store, request: Request) -> None:
+def _materialize(suite: Suite, state: RunState, request: Request) -> None:
     import dagster as dg
 
     from eval_pipeline.dag.assets.graph import job_name
@@ -55,13 +54,14 @@ def _materialize(suite: Suite, store: Store, request: Request) -> None:
     from eval_pipeline.dag.definitions import suite_definitions
     from eval_pipeline.dag.instance import kept_open, project_instance
 
-    job = suite_definitions(RunSource(suite, lambda: suite)).resolve_job_def(job_name(suite))
+    store = state.store
+    job = suite_definitions(RunSource(suite, lambda: suite, state)).resolve_job_def(job_name(suite))
     selection = [dg.AssetKey([suite.slug, name]) for name in request.assets]
-    # A run aside says nothing of the project's assets, and may be under another Dagster.
-    aside = request.trigger in REFERENCE_TRIGGERS
+    # A reference run says nothing of the project's assets, and may be under another Dagster.
+    reference = request.trigger in REFERENCE_TRIGGERS
     with (
-        dg.DagsterInstance.ephemeral() if aside else project_instance(store) as instance,
-        nullcontext() if aside else kept_open(store, request.run_id),
+        dg.DagsterInstance.ephemeral() if reference else project_instance(store) as instance,
+        nullcontext() if reference else kept_open(store, request.run_id),
     ):
         try:
             job.execute_in_process(

@@ -9,13 +9,13 @@ from pydantic import BaseModel, Field, ValidationError
 
 from eval_pipeline.dag import activity
 from eval_pipeline.dag.assets.graph import job_name
-from eval_pipeline.dag.assets.results import BODIES
+from eval_pipeline.dag.assets.results import RESULTS
 from eval_pipeline.dag.assets.steps import TRIGGER_TAG
 from eval_pipeline.files.text import shown
 from eval_pipeline.messages.errors import InputError, some
 from eval_pipeline.runs.graph import STAGES
 from eval_pipeline.runs.inputs import not_as_locked
-from eval_pipeline.runs.state import RunState
+from eval_pipeline.runs.snapshot import Snapshot
 from eval_pipeline.store.record import Record
 from eval_pipeline.suite.model import Suite
 from eval_pipeline.watching import differences, fingerprints
@@ -47,17 +47,17 @@ class Kind(NamedTuple):
     trigger: str
     description: str
     fingerprint: Callable[[Suite, Record], str]
-    changes: Callable[[RunState, Record], list[str]]
+    changes: Callable[[Snapshot, Record, Record], list[str]]
 
 
 class _NoRunError(Exception):
     """There is nothing to launch until the fingerprint differs."""
 
 
-def _package_changes(flight: RunState, last: Record) -> list[str]:
-    if upgraded := differences.upgrades(flight.suite, last):
+def _package_changes(snapshot: Snapshot, today: Record, last: Record) -> list[str]:
+    if upgraded := differences.upgrades(snapshot.suite, last):
         return upgraded
-    locks = differences.edited_locks(flight.suite, last)
+    locks = differences.edited_locks(snapshot.suite, last)
     if gaps := [gap for path in locks for gap in not_as_locked(path)]:
         raise _NoRunError(f"Waiting for the install: {some(gaps, 3)}.")
     return [shown(path) for path in locks]
@@ -161,20 +161,20 @@ class _Tick:
 
     def _changes(self, last: Record) -> list[str]:
         try:
-            with differences.staged_today(self._suite) as flight:
-                self._mark_stale(flight)
-                return self._kind.changes(flight, last)
+            today = differences.read_today(self._suite)
+            self._mark_stale(*today)
+            return self._kind.changes(*today, last)
         except InputError:  # The run fails with the reason, where people will see it.
             unreadable = ["inputs that cannot be read"] * (self._kind is INPUTS)
             return unreadable or differences.upgrades(self._suite, last)
 
-    def _mark_stale(self, flight: RunState) -> None:
+    def _mark_stale(self, snapshot: Snapshot, tables: Record) -> None:
         """Dagster shows an asset as stale once an input of it has another data version."""
-        for name in (name for name in flight.plan.assets if name not in STAGES):
+        for name in (name for name in snapshot.plan.assets if name not in STAGES):
             key = dg.AssetKey([self._suite.slug, name])
             event = self._context.instance.get_latest_materialization_event(key)
             if event and (known := event.asset_materialization):
-                made = BODIES[name](flight)
+                made = RESULTS[name](snapshot, tables)
                 if (known.tags or {}).get(_VERSION_TAG) != made.version.value:
                     tags = {_VERSION_TAG: made.version.value}
                     self._events.append(

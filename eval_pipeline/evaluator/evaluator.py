@@ -1,79 +1,173 @@
-"""Asking some cases again, and scoring the new answers."""
+"""The one place where a target is asked and its answers are scored."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
-from functools import partial
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing
+from functools import cached_property
+from typing import Any, NamedTuple
 
-from eval_pipeline.checks.attempts import attempts_of
+from eval_pipeline.checks.attempts import Attempts, attempts_of
 from eval_pipeline.checks.base import Check
+from eval_pipeline.checks.layout import Layout
+from eval_pipeline.checks.rows import Score
 from eval_pipeline.checks.scoring import score_all
-from eval_pipeline.llm.model import Meter
+from eval_pipeline.datasets.cases import Case
+from eval_pipeline.judges.base import Judge, JudgeChoice
+from eval_pipeline.llm.cost import Cost
+from eval_pipeline.llm.ledger import Call, Purpose
+from eval_pipeline.llm.model import Meter, Model, serving
 from eval_pipeline.messages import notices
 from eval_pipeline.messages.errors import InputError
 from eval_pipeline.messages.progress import Progress, watching
-from eval_pipeline.runs.spending import target_model
-from eval_pipeline.runtime.calls import call_all
+from eval_pipeline.runtime.calls import GIVE_UP_AFTER, Called, Policy, call_all
+from eval_pipeline.runtime.garbage import no_collection
 from eval_pipeline.runtime.redaction import Redactor
-from eval_pipeline.stages.answers import policy_for
-from eval_pipeline.stages.one_question import Question, put_to, to_store
 from eval_pipeline.store.rows import Confirmation
-from eval_pipeline.suite.model import Suite
-from eval_pipeline.targets.base import Target
+from eval_pipeline.targets.base import Ask, Target
 from eval_pipeline.targets.reply import Asked, Reply
+from eval_pipeline.targets.rows import Answer, Retrieval
 from eval_pipeline.targets.setup import Setup
 
-Wanted = Mapping[tuple[str, int], Sequence[Check]]
-"""By case and sample: the checks to score it by."""
-Repeat = Callable[[Wanted], list[Confirmation]]
+LONGEST_ERROR = 2000
+
+Key = tuple[str, int]
+"""A case's id and the number of a sample."""
+Wanted = Mapping[Key, Sequence[Check]]
+"""The checks by which each sample is to be scored."""
 
 
-@contextmanager
-def repeating(suite: Suite, target: Target, setup: Setup, meter: Meter) -> Iterator[Repeat]:
-    """The target is opened once, however often the function is called."""
-    cases = {case.id: case for case in setup.cases}
-    texts = {document.id: document.text for document in setup.documents}
-    policy = policy_for(suite, target, setup, meter.ledger, has_answers=True)
+class Question(NamedTuple):
+    case: Case
+    sample: int
 
-    def repeat(wanted: Wanted) -> list[Confirmation]:
-        # The engine's retrieval does not vary, so its model is not paid to show that.
-        results = {key: Asked(*key, Reply()) for key in wanted}
-        questions = [
-            Question(cases[id], sample)
-            for (id, sample), checks in wanted.items()
-            if target.must_answer(only_ranks=all(check.only_ranks for check in checks))
+
+class Evaluator(ExitStack):
+    """It opens the target and the judge when each is first needed, and closes them on leaving.
+
+    It knows nothing of staging or Dagster. Each call that it makes is entered in `meter`.
+    """
+
+    def __init__(
+        self, target: Target, judge: JudgeChoice, meter: Meter, setup: Setup, concurrency: int
+    ) -> None:
+        super().__init__()
+        self.target, self.meter, self.setup = target, meter, setup
+        self._judge_choice, self._concurrency = judge, concurrency
+
+    def __exit__(self, *raised: Any) -> None:
+        super().__exit__(*raised)
+        if type(error := raised[1]) is InputError:
+            raise InputError(*map(Redactor(self.target.secrets()).error, error.problems)) from None
+
+    @cached_property
+    def judge(self) -> Judge:
+        return self.enter_context(self._judge_choice.open(self.meter))
+
+    @cached_property
+    def _model(self) -> Model | None:
+        hosted = self.target.hosted
+        model = hosted and Model(hosted, "target.llm", self.target.timeout, self.meter)
+        return self.enter_context(closing(model)) if model else None
+
+    @cached_property
+    def _reply(self) -> Ask:
+        return self.enter_context(self.target.open(self.setup._replace(model=self._model)))
+
+    def ask(
+        self, questions: Sequence[Question], max_errors: int | None = None
+    ) -> Iterator[tuple[Asked, bool]]:
+        """Each result as it arrives, without secrets, and whether the next one is already there.
+
+        With `max_errors`, a target that fails more often than that before it first answers is
+        taken to be down. The target is opened by this call, even if there is nothing to ask.
+        """
+        target, _ = self.target, self._reply
+        limit = max_errors if target.live else None
+        policy = Policy(
+            concurrency=target.most_at_once(self._concurrency),
+            timeout=target.timeout,
+            retries=target.retries,
+            give_up_after=None if limit is None else max(GIVE_UP_AFTER, limit + 1),
+            describe=self.setup.modules.placed,
+        )
+        if target.cost:
+            policy = policy._replace(room=self.meter.ledger.room)
+        redactor = Redactor(target.secrets())  # Only now, as an app may load its keys on import.
+        calls = self.enter_context(closing(call_all(questions, self._put, policy)))
+        return ((self._to_store(called, redactor), called.hurried) for called in calls)
+
+    @no_collection()
+    def attempts(
+        self, answers: list[Answer], retrievals: list[Retrieval], layout: Layout | None = None
+    ) -> Attempts:
+        """Each answer, with all that a check may read."""
+        setup = self.setup
+        texts = {document.id: document.text for document in setup.documents}
+        return attempts_of(
+            self.judge, setup.cases, answers, retrievals, texts, layout, setup.secrets
+        )
+
+    def score(
+        self, checks: Sequence[Check], attempts: Attempts, *, batch: bool = False
+    ) -> list[Score]:
+        return score_all(checks, attempts, self.judge, self._concurrency, batch=batch)
+
+    def sample(
+        self, wanted: Wanted, known: dict[Key, Asked] | None = None, max_errors: int | None = None
+    ) -> list[Confirmation]:
+        """Ask for these samples and score them, quietly. New results are added to `known`."""
+        known = {} if known is None else known
+        cases = {case.id: case for case in self.setup.cases}
+        needed = [
+            key
+            for key, checks in wanted.items()
+            if self.target.must_answer(only_ranks=all(check.only_ranks for check in checks))
         ]
-        redactor = Redactor(target.secrets())
-        with closing(
-            call_all(questions, partial(put_to, target, put, meter.ledger), policy)
-        ) as calls:
-            results |= {
-                (r.case_id, r.sample): r for r in (to_store(c, target, redactor) for c in calls)
-            }
+        if missing := [Question(cases[id], n) for id, n in needed if (id, n) not in known]:
+            known |= {result[:2]: result for result, _ in self.ask(missing, max_errors)}
+        results = {key: Asked(*key, Reply()) for key in wanted} | {k: known[k] for k in needed}
         rows: list[Confirmation] = []
         with watching(Progress()), notices.collecting():
-            answers, hits = target.tables(list(results.values()), setup)
-            attempts = attempts_of(judge, setup.cases, answers, hits, texts, None, setup.secrets)
-            said = {row[:2]: row.answer for row in answers}
-            names = {key: {check.label for check in checks} for key, checks in wanted.items()}
-            for check in suite.checks:
-                own = {
-                    key: attempts[key]
-                    for key, checks in wanted.items()
-                    if check.label in names[key]
-                }
-                own = {key: attempt for key, attempt in own.items() if check.covers(attempt.case)}
-                scores = (
-                    score_all([check], own, judge, suite.concurrency, batch=False) if own else []
-                )
+            answers, retrievals = self.target.tables(list(results.values()), self.setup)
+            attempts, said = self.attempts(answers, retrievals), {a[:2]: a.answer for a in answers}
+            for check in {c.label: c for checks in wanted.values() for c in checks}.values():
+                keys = (key for key in wanted if any(c.label == check.label for c in wanted[key]))
+                own = {key: attempts[key] for key in keys if check.covers(cases[key[0]])}
+                scores = self.score([check], own) if own else []
                 rows += (Confirmation(*row[:5], row.reason, said[row[:2]]) for row in scores)
         return rows
 
-    try:
-        with (
-            target_model(suite, meter) as model,
-            target.open(setup._replace(model=model)) as put,
-            suite.judge_in_use.open(meter) as judge,
-        ):
-            yield repeat
-    except InputError as error:
-        raise InputError(*map(Redactor(target.secrets()).error, error.problems)) from None
+    def _put(self, question: Question) -> Asked:
+        (case, sample), ledger = question, self.meter.ledger
+        if self.target.cost == Cost.OWN_CODE:
+            ledger.admit()
+            reply = self._reply(case)
+            told = reply.input_tokens, reply.output_tokens, reply.cost_usd
+            if ledger.budget is not None or told != (None, None, None):
+                ledger.add(Call("target", case.id, sample, None, None, False, *told))
+            return Asked(case.id, sample, reply)
+        with serving(Purpose("target", case.id, sample)) as used:
+            reply = self._reply(case)
+        if not used:
+            return Asked(case.id, sample, reply)
+        [completion] = used
+        facts = {"cost_usd": completion.cost_usd, "latency_ms": completion.latency_ms}
+        if usage := completion.usage:
+            facts |= {"input_tokens": usage.input_tokens, "output_tokens": usage.output_tokens}
+        return Asked(case.id, sample, reply.model_copy(update=facts), model=completion.model)
+
+    def _to_store(self, called: Called[Question, Asked], redactor: Redactor) -> Asked:
+        """The result gets its latency, and loses its secrets."""
+        asked, (case, sample) = called.value, called.item
+        if asked is None or asked.reply is None:
+            error = redactor.error(called.error or "")[:LONGEST_ERROR]
+            return Asked(
+                case.id, sample, None, error.encode(errors="replace").decode(), called.attempts
+            )
+        reply, sources = asked.reply, None
+        if redactor.may_hide(reply):
+            fields, hidden = redactor.hide(reply.model_dump(exclude_none=True))
+            reply, sources = Reply.model_validate(fields), json.dumps(hidden) if hidden else None
+        if self.target.cost == Cost.OWN_CODE:  # Any other tells the time of its real call.
+            reply.latency_ms = called.milliseconds
+        return Asked(case.id, sample, reply, None, called.attempts, asked.model, sources)

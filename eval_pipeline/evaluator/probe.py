@@ -3,16 +3,15 @@
 import math
 
 from eval_pipeline.checks.rows import EPSILON
-from eval_pipeline.evaluator.evaluator import repeating
+from eval_pipeline.evaluator.evaluator import Evaluator
 from eval_pipeline.files.hashes import hash_text
 from eval_pipeline.llm.ledger import Ledger, spend_by_role
 from eval_pipeline.llm.model import Meter
 from eval_pipeline.llm.spend import dollars, spend_lines
-from eval_pipeline.messages import notices
 from eval_pipeline.messages.errors import InputError, counted, some
 from eval_pipeline.store.record import Record
 from eval_pipeline.store.store import Store
-from eval_pipeline.store.tables import ANSWERS, CALLS, CASES, INPUTS, RETRIEVALS, SCORES
+from eval_pipeline.store.tables import ANSWERS, CALLS, CASES, RETRIEVALS, SCORES
 from eval_pipeline.store.texts import documents_of
 from eval_pipeline.suite.model import Suite
 from eval_pipeline.targets.code import Modules
@@ -43,9 +42,10 @@ def probe(suite: Suite, record: Record) -> list[str]:
     wanted = {(id, sample): checks for id in chosen for sample in range(1, SAMPLES)}
     meter = Meter(Store(suite.store_path).call_cache(), Ledger(suite.budget_usd), suite.prices)
     target = suite.target.model_copy(update={"retries": 0})
+    judge, concurrency = suite.judge_in_use, suite.concurrency
     try:
-        with notices.collecting(), repeating(suite, target, _setup(suite, record), meter) as repeat:
-            rows = repeat(wanted)
+        with Evaluator(target, judge, meter, _setup(suite, record), concurrency) as evaluator:
+            rows = evaluator.sample(wanted)
     except InputError as error:
         return [f"Whether the scores vary could not be tried: {error}"]
     usable = [row for row in rows if row.status != "error"]
@@ -87,7 +87,7 @@ def _setup(suite: Suite, record: Record) -> Setup:
         [row.case() for row in record[CASES] if not row.suspended],
         suite.case_source,
         list(documents_of(suite, record, record.document_hashes()).values()),
-        next((row.value for row in record[INPUTS] if row.input == "prompt"), None),
+        record.values().get("prompt"),
         record[RETRIEVALS],
         Modules(suite.folder),
         secrets=suite.target.secrets(),

@@ -12,7 +12,6 @@ from eval_pipeline.lineage.mixes import Mixes
 from eval_pipeline.lineage.pair import Pair
 from eval_pipeline.lineage.shapley import Mix
 from eval_pipeline.messages.errors import InputError
-from eval_pipeline.stages.engine import declared_inputs
 from eval_pipeline.store.tables import INPUTS
 from eval_pipeline.targets.code import Modules
 from eval_pipeline.targets.engine.options import EngineOptions
@@ -86,8 +85,8 @@ class MixedIndex:
         from eval_pipeline.targets.engine.embedding import embedder
 
         key, options = mix & self._recipe, self._options(mix)
-        if options.uses_vectors and key not in self._embedders:
-            declared = declared_inputs(self._pair.after.record[INPUTS])
-            opening = embedder(options, Modules(self._pair.suite.folder), declared, self._cache)
+        if key not in self._embedders:
+            inputs = self._pair.after.record[INPUTS]
+            opening = embedder(options, Modules(self._pair.suite.folder), inputs, self._cache)
             self._embedders[key] = self._stack.enter_context(opening)
-        return self._embedders.get(key)
+        return self._embedders[key]

@@ -1,15 +1,13 @@
 """Scoring single cases under mixes of two runs' inputs. Nothing here is a run of the history."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing
-from functools import partial
+from collections.abc import Mapping, Sequence
 
-from eval_pipeline.checks.attempts import Attempts, attempts_of
-from eval_pipeline.checks.scoring import score_all
+from eval_pipeline.checks.base import Check
+from eval_pipeline.evaluator.evaluator import Evaluator, Key
 from eval_pipeline.files.hashes import hash_value
 from eval_pipeline.gate.findings import Movement
-from eval_pipeline.judges.base import Judge
+from eval_pipeline.gate.suspects import fresh_samples
 from eval_pipeline.judges.offline.choice import OFFLINE
 from eval_pipeline.lineage.mixes import Mixes
 from eval_pipeline.lineage.pair import Pair
@@ -20,15 +18,10 @@ from eval_pipeline.messages.errors import InputError
 from eval_pipeline.messages.progress import Progress, watcher, watching
 from eval_pipeline.replay.costs import NOISY_SAMPLES, Costs
 from eval_pipeline.replay.mixed_index import MixedIndex
-from eval_pipeline.runs.spending import target_model
-from eval_pipeline.runtime.calls import call_all
 from eval_pipeline.runtime.redaction import Redactor
-from eval_pipeline.stages.answers import policy_for
-from eval_pipeline.stages.one_question import Question, put_to, to_store
 from eval_pipeline.store.tables import INPUTS
-from eval_pipeline.targets.base import Target
 from eval_pipeline.targets.code import Modules
-from eval_pipeline.targets.reply import Asked, Reply
+from eval_pipeline.targets.reply import Asked
 from eval_pipeline.targets.rows import Retrieval
 from eval_pipeline.targets.setup import Setup
 
@@ -116,80 +109,32 @@ class Replayer:
         setup = Setup(
             cases, pair.suite.case_source, documents, mixes.prompt(mix), retrievals, self._modules
         )._replace(secrets=pair.suite.target.secrets(), corpus=pair.suite.corpus)
-        by_id = {case.id: case for case in cases}
-        questions = {
-            (move.case_id, sample): Question(by_id[move.case_id], sample)
-            for move in moves
-            if target.must_answer(only_ranks=pair.checks[move.check_name].only_ranks)
-            for sample in self._samples(move)
-        }
-        asked = self._ask(mix, target, setup, questions, hits)
+        wanted: dict[Key, list[Check]] = defaultdict(list)
         for move in moves:
-            for sample in self._samples(move):
-                asked.setdefault((move.case_id, sample), Asked(move.case_id, sample, Reply()))
-        rows = target.tables(list(asked.values()), setup)
-        texts = {document.id: document.text for document in documents}
-        judged = any(pair.checks[move.check_name].judged for move in moves)
-        with ((judged and self._costs.judge) or OFFLINE).open(self._meter) as judge:
-            attempts = attempts_of(judge, cases, *rows, texts, None, setup.secrets)
-            return {(mix, move): scores for move, scores in self._score(moves, attempts, judge)}
+            count = NOISY_SAMPLES if self._costs.may_vary(move.check_name) else 1
+            for sample in range(self._first_sample, self._first_sample + count):
+                wanted[move.case_id, sample].append(pair.checks[move.check_name])
 
-    def _samples(self, move: Movement) -> range:
-        count = NOISY_SAMPLES if self._costs.may_vary(move.check_name) else 1
-        return range(self._first_sample, self._first_sample + count)
-
-    def _ask(
-        self,
-        mix: Mix,
-        target: Target,
-        setup: Setup,
-        questions: Mapping[tuple[str, int], Question],
-        hits: Mapping[str, list[Retrieval]],
-    ) -> dict[tuple[str, int], Asked]:
-        """Mixes in which the engine's model would read the same prompt share one answer."""
-
-        def key(id: str, sample: int) -> tuple[object, ...]:
+        def prompt_of(key: Key) -> tuple[object, ...]:
+            """Mixes in which the engine's model would read the same prompt share one answer."""
             if self._index is None:
-                return id, sample, mix
-            return id, sample, mix & self._answering, *((h.source_id, h.text) for h in hits[id])
+                return key, mix
+            return key, mix & self._answering, *((h.source_id, h.text) for h in hits[key[0]])
 
-        if missing := [each for at, each in questions.items() if key(*at) not in self._answers]:
-            suite, ledger = (
-                self._pair.suite.model_copy(update={"target": target}),
-                self._meter.ledger,
-            )
-            policy = policy_for(suite, target, setup, ledger, has_answers=False)
-            with (
-                target_model(suite, self._meter) as model,
-                target.open(setup._replace(model=model)) as put,
-                closing(
-                    call_all(missing, partial(put_to, target, put, ledger), policy)
-                ) as arriving,
-            ):
-                for called in arriving:
-                    result = to_store(called, target, self._redactor)
-                    self._answers[key(result.case_id, result.sample)] = result
-        return {at: self._answers[key(*at)] for at in questions}
-
-    def _score(
-        self, moves: list[Movement], attempts: Attempts, judge: Judge
-    ) -> Iterator[tuple[Movement, Samples]]:
-        concurrency = self._pair.suite.concurrency
-        for name in dict.fromkeys(move.check_name for move in moves):
-            own = {move.case_id: move for move in moves if move.check_name == name}
-            keys = [(id, sample) for id, move in own.items() for sample in self._samples(move)]
-            chosen = {key: attempts[key] for key in keys}
-            rows = score_all([self._pair.checks[name]], chosen, judge, concurrency, batch=False)
-            samples: dict[str, list[float]] = {id: [] for id in own}
-            unscored = {id: self._pair.unscored(move) for id, move in own.items()}
-            for row in rows:
-                if row.status == "error":
-                    self.errors[str(row.reason)] = None
-                    own.pop(row.case_id, None)
-                samples[row.case_id].append(
-                    unscored[row.case_id] if row.score is None else row.score
-                )
-            yield from ((move, samples[id]) for id, move in own.items())
+        known = {key: kept for key in wanted if (kept := self._answers.get(prompt_of(key)))}
+        judge = self._costs.judge or OFFLINE
+        if not any(pair.checks[move.check_name].judged for move in moves):
+            judge = OFFLINE  # A model that no check needs is never opened.
+        with Evaluator(target, judge, self._meter, setup, pair.suite.concurrency) as evaluator:
+            rows = evaluator.sample(wanted, known, pair.suite.gate.max_errors)
+        self._answers |= {prompt_of(key): result for key, result in known.items()}
+        self.errors |= {str(row.reason): None for row in rows if row.status == "error"}
+        fresh = fresh_samples(rows)
+        return {
+            (mix, move): [pair.unscored(move) if r.score is None else r.score for r in own]
+            for move, own in ((move, fresh[move[:2]]) for move in moves)
+            if all(row.status != "error" for row in own)
+        }
 
 
 def _first_sample(pair: Pair) -> int:

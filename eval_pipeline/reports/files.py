@@ -12,6 +12,9 @@ from eval_pipeline.reports.json import as_json
 from eval_pipeline.reports.junit import junit_report
 from eval_pipeline.reports.markdown import summary
 from eval_pipeline.reports.report import Report
+from eval_pipeline.runs.result import Result
+from eval_pipeline.store.record import Record
+from eval_pipeline.store.store import Store
 
 FORMATS: dict[str, Callable[[Report], str]] = {
     "json": lambda report: as_json(report.result),
@@ -40,3 +43,9 @@ def write_report(report: Report, format: str, path: Path) -> None:
 def write_reports(report: Report, folder: Path, formats: Iterable[str] = FORMATS) -> None:
     for format in formats:
         write_report(report, format, folder / f"report{suffix(format)}")
+
+
+def keep_reports(store: Store, result: Result, record: Record, baseline: Record | None) -> None:
+    """The page holds every answer, so the store keeps it only where someone will want to look."""
+    formats = ["json", "md", *["html"] * (result.comparison.verdict != "pass")]
+    write_reports(Report(store, result, record, baseline), store.report_folder(record.run), formats)

@@ -1,113 +1,103 @@
 """What a run would call and pay, found without a call that could cost money."""
 
-from contextlib import ExitStack, suppress
+from dataclasses import replace
+from typing import NamedTuple
 
 from eval_pipeline.checks.metrics import mean
-from eval_pipeline.checks.rows import Score
-from eval_pipeline.checks.scoring import judge_tasks
 from eval_pipeline.datasets.cases import Case
-from eval_pipeline.judges.base import Tasks
-from eval_pipeline.judges.model import ModelJudge
-from eval_pipeline.llm.cost import Cost
-from eval_pipeline.llm.ledger import Call, Ledger, spend_by_role
-from eval_pipeline.llm.model import DeferredError, Meter, serving
+from eval_pipeline.evaluator.dry import DryEvaluator
+from eval_pipeline.evaluator.evaluator import Key
+from eval_pipeline.llm.ledger import Ledger, Role, Spend, spend_by_role
+from eval_pipeline.llm.model import Meter
 from eval_pipeline.llm.prices import BATCH_SHARE
 from eval_pipeline.messages import notices
-from eval_pipeline.reports.estimate import Estimate
-from eval_pipeline.runs.spending import target_model
-from eval_pipeline.runs.state import RunState
-from eval_pipeline.runtime.calls import CallError
-from eval_pipeline.stages import answers as asking
-from eval_pipeline.stages import engine
-from eval_pipeline.stages.one_question import put_to
+from eval_pipeline.runs.evaluation import setup_of
+from eval_pipeline.runs.snapshot import Snapshot
+from eval_pipeline.stages.answers import journal_start, questions_of
 from eval_pipeline.stages.rescores import outdated
+from eval_pipeline.stages.retrievals import retrievals
 from eval_pipeline.stages.scores import to_score
 from eval_pipeline.store.record import Record
-from eval_pipeline.store.tables import ANSWERS, RETRIEVALS
+from eval_pipeline.store.tables import ANSWERS, NOTICES, RETRIEVALS, Tables
 from eval_pipeline.targets.reply import Asked, Passage, Reply
-from eval_pipeline.targets.rows import Answer, Retrieval, by_case
+from eval_pipeline.targets.rows import by_case
 
 # Of a usual length, for a case of which no earlier run tells.
 _ANSWER = "This sentence stands in for one that the target has not written yet. " * 3
 _PASSAGES = [Passage(text=_ANSWER * 5)] * 3
 
-Keys = set[tuple[str, int]]
+
+class Estimate(NamedTuple):
+    suite: str
+    spend: dict[Role, Spend]
+    budget_usd: float | None
+    notes: list[str]
+
+    @property
+    def known_cost(self) -> float:
+        return round(sum(each.cost_usd or 0 for each in self.spend.values()), 10)
+
+    @property
+    def cost_usd(self) -> float | None:
+        unknown = any(each.cost_usd is None for each in self.spend.values())
+        return None if unknown else self.known_cost
 
 
-def estimate(flight: RunState) -> Estimate:
-    suite, staging, ledger = flight.suite, flight.staging, Ledger()
-    meter = Meter(flight.store.call_cache(), ledger, suite.prices, flight.plan.fresh)
-    guessed: Keys = set()
+def estimate(snapshot: Snapshot, tables: Record) -> Estimate:
+    suite, plan, ledger = snapshot.suite, snapshot.plan, Ledger()
+    meter = Meter(snapshot.store.call_cache(), ledger, suite.prices, plan.fresh)
+    guessed: set[Key] = set()
     with notices.collecting() as noticed:
-        if "answers" in flight.plan.assets:
-            answers, retrievals = _answers(flight, meter, guessed)
-            staging.write(ANSWERS, answers)
-            staging.write(RETRIEVALS, retrievals)
-        else:
-            answers, retrievals = staging.read(ANSWERS), staging.read(RETRIEVALS)
-    if suite.judge.hosted:
-        known = [row for row in answers if (row.case_id, row.sample) not in guessed]
-        unknown = [row for row in answers if (row.case_id, row.sample) in guessed]
-        entered: set[str] = set()
-        _judge(flight, meter, known, retrievals, entered)
-        if flight.baseline:
-            _judge_baseline(flight, meter, flight.baseline, entered)
-        _judge(flight, meter._replace(fresh=True), unknown, retrievals, set())
-        if unknown and any(check.judged for check in suite.checks):
-            noticed.append(
-                "Answers that are yet to be given count as new to the judge. It will be called "
-                "less for each that repeats an earlier one, or makes no claim."
-            )
-    if (
-        "confirmations" in flight.plan.assets
-        and flight.baseline
-        and "answers" in flight.plan.assets
-    ):
+        if "retrievals" in suite.target.stages and "answers" in plan.assets:
+            free = suite.model_copy(update={"target": suite.target.with_free_retrieval()})
+            snapshot = replace(snapshot, plan=plan.model_copy(update={"suite": free.portable()}))
+            tables = tables.updated(retrievals(snapshot, tables))
+        if "answers" in plan.assets:
+            tables = tables.updated(_answers(snapshot, tables, meter, guessed))
+    if suite.judge_in_use.cost:
+        _count_judging(snapshot, tables, meter, guessed)
+        noticed += [
+            "Answers that are yet to be given count as new to the judge. It will be called "
+            "less for each that repeats an earlier one, or makes no claim."
+        ] * bool(guessed)
+    if snapshot.baseline and {"answers", "confirmations"} <= {*plan.assets}:
         noticed.append("Cases that seem to have broken are asked again, which is not counted here.")
-    notes = [*flight.plan.notices, *noticed]
+    notes = [*(row.text for row in tables[NOTICES]), *noticed]
     return Estimate(suite.name, spend_by_role(ledger.calls), suite.budget_usd, notes)
 
 
-def _answers(flight: RunState, meter: Meter, guessed: Keys) -> tuple[list[Answer], list[Retrieval]]:
-    """Real ones where they are free. The others are stand-ins, and are added to `guessed`."""
-    target, ledger = flight.suite.target, meter.ledger
-    if "retrievals" in target.stages:
-        _retrieve(flight)
-    earlier = _Earlier(
-        next(flight.store.records(flight.suite.name, ANSWERS, RETRIEVALS), flight.baseline)
-    )
-    with target_model(flight.suite, meter) as model, ExitStack() as stack:
-        setup = asking.setup_of(flight, model)
-        questions = asking.questions_of(flight, setup.cases)
-        results = asking.journal_start(flight).results(questions)
-        put = None if target.cost == Cost.OWN_CODE else stack.enter_context(target.open(setup))
-        requests = stack.enter_context(model.deferring()) if model else {}
-        for key, question in questions.items():
-            if key in results:
-                continue
-            if put is None:
-                ledger.add(Call("target", *key, None, cost_usd=earlier.cost_usd))
-            else:
-                try:
-                    results[key] = put_to(target, put, ledger, question)
-                except DeferredError:
-                    pass
-                except CallError as error:
-                    results[key] = Asked(*key, None, str(error))
-            if key not in results:
-                results[key] = Asked(*key, earlier.reply(question.case))
-                guessed.add(key)
-        for request in requests.values():
-            assert model is not None
-            ledger.add(model.likely_call(request))
+def _evaluator(snapshot: Snapshot, tables: Record, meter: Meter) -> DryEvaluator:
+    suite = snapshot.suite
+    return DryEvaluator(suite.target, suite.judge_in_use, meter, setup_of(snapshot, tables), 1)
+
+
+def _answers(snapshot: Snapshot, tables: Record, meter: Meter, guessed: set[Key]) -> Tables:
+    """They are real where that is free. The others are stand-ins, and are added to `guessed`."""
+    runs = snapshot.store.records(snapshot.suite.name, ANSWERS, RETRIEVALS)
+    earlier, questions = _Earlier(next(runs, snapshot.baseline)), questions_of(snapshot)
+    known = journal_start(snapshot, tables).results(questions)
+    with _evaluator(snapshot, tables, meter) as evaluator:
+        missing = [question for key, question in questions.items() if key not in known]
+        known |= {each[:2]: each for each in evaluator.ask_for_free(missing, earlier.cost_usd)}
+    guessed.update(questions.keys() - known.keys())
+    results = [known.get(key) or Asked(*key, earlier.reply(q.case)) for key, q in questions.items()]
     with notices.collecting():  # What stand-ins retrieved is nothing to remark on.
-        return target.tables([results[key] for key in questions], setup)
+        answers, hits = evaluator.target.tables(results, evaluator.setup)
+    return {ANSWERS: answers, RETRIEVALS: hits}
 
 
-def _retrieve(flight: RunState) -> None:
-    free = flight.suite.target.with_free_retrieval()
-    flight.suite = flight.suite.model_copy(update={"target": free})
-    engine.retrievals(flight)
+def _count_judging(snapshot: Snapshot, tables: Record, meter: Meter, guessed: set[Key]) -> None:
+    checks, share = snapshot.suite.checks, BATCH_SHARE if snapshot.plan.batch else 1.0
+    with _evaluator(snapshot, tables, meter) as evaluator:
+        attempts = to_score(snapshot, tables, evaluator)
+        real = {key: attempt for key, attempt in attempts.items() if key not in guessed}
+        again = outdated(snapshot, tables, evaluator.judge)
+        work = [(checks, real), *(([check], old or {}) for check, _, old in again)]
+        evaluator.count_judging(work, share)
+    with _evaluator(snapshot, tables, meter._replace(fresh=True)) as evaluator:
+        attempts = to_score(snapshot, tables, evaluator)
+        new = {key: attempt for key, attempt in attempts.items() if key in guessed}
+        evaluator.count_judging([(checks, new)], share)
 
 
 class _Earlier:
@@ -125,33 +115,3 @@ class _Earlier:
         hits = self._hits.get((case.id, row.sample), [])
         passages = [Passage(id=hit.source_id, text=hit.text or _PASSAGES[0].text) for hit in hits]
         return Reply(answer=row.answer, retrieved=None if row.retrieved is None else passages)
-
-
-def _judge(
-    flight: RunState, meter: Meter, answers: list[Answer], hits: list[Retrieval], entered: set[str]
-) -> None:
-    with flight.suite.judge.open(meter) as judge:
-        assert isinstance(judge, ModelJudge)
-        tasks = judge_tasks(flight.suite.checks, to_score(flight, judge, answers, hits))
-        _enter(flight, meter, judge, tasks, entered)
-
-
-def _judge_baseline(flight: RunState, meter: Meter, baseline: Record, entered: set[str]) -> None:
-    with flight.suite.judge.open(meter) as judge:
-        assert isinstance(judge, ModelJudge)
-        for check, _, attempts in outdated(flight, judge, baseline):
-            _enter(flight, meter, judge, judge_tasks([check], attempts or {}), entered)
-
-
-def _enter(
-    flight: RunState, meter: Meter, judge: ModelJudge, tasks: Tasks[Score], entered: set[str]
-) -> None:
-    share = BATCH_SHARE if flight.plan.batch else 1.0
-    with judge.model.deferring() as requests:
-        for purpose, task in tasks.items():
-            with suppress(DeferredError), serving(purpose):
-                task()
-    for request in requests.values():
-        if request.key not in entered:
-            entered.add(request.key)
-            meter.ledger.add(judge.model.likely_call(request, share))

@@ -40,3 +40,10 @@ def graph(suite: Suite) -> dict[str, list[str]]:
         stage: [name for name in reads if name in inputs or name in stages]
         for stage, reads in stages.items()
     }
+
+
+def steps(suite: Suite) -> list[list[str]]:
+    """The assets that each step gives. A step is named for its stage, which is the last of them."""
+    together = {name: [*stage.assets] for name, stage in suite.target.stages.items()}
+    early = {name for names in together.values() for name in names[:-1]}
+    return [together.get(name, [name]) for name in graph(suite) if name not in early]

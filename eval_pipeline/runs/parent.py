@@ -15,10 +15,9 @@ from eval_pipeline.messages import notices
 from eval_pipeline.messages.errors import InputError, counted, some
 from eval_pipeline.runs.graph import STAGES, graph
 from eval_pipeline.runs.inputs import system_inputs
-from eval_pipeline.runs.state import Request
+from eval_pipeline.runs.request import Request
 from eval_pipeline.store.record import Record
 from eval_pipeline.store.rows import CaseRow, Confirmation, Input
-from eval_pipeline.store.staging import Staging
 from eval_pipeline.store.store import Store
 from eval_pipeline.store.tables import (
     ANSWERS,
@@ -32,6 +31,7 @@ from eval_pipeline.store.tables import (
     RETRIEVALS,
     SCORES,
     Table,
+    Tables,
 )
 from eval_pipeline.store.unfinished import Unfinished
 from eval_pipeline.suite.loading import parse_suite
@@ -129,20 +129,18 @@ class Inheritance:
                 changed.add(name)
         return sorted(changed - {f"{DEPENDENCY}eval-pipeline"})
 
-    def stage_tables(self, staging: Staging, cases: list[CaseRow]) -> None:
-        if "scores" in self.skipped:
-            cases = self.parent[CASES]
-        elif "retrievals" in self.skipped:
+    def tables(self, today: Tables) -> Tables:
+        """The tables of the skipped stages, cut down to the cases of this run."""
+        cases = self.parent[CASES] if "scores" in self.skipped else today[CASES]
+        if "retrievals" in self.skipped and "scores" not in self.skipped:
             self._require_asked(cases)
         active = {case.case_id for case in cases if not case.suspended}
-        for stage in self.skipped:
-            for table in _TABLES.get(stage, ()):
-                rows = self.parent[table]
-                if table in (RETRIEVALS, ANSWERS):
-                    rows = [row for row in rows if row.case_id in active]
-                staging.write(table, rows)
+        taken = {t: self.parent[t] for stage in self.skipped for t in _TABLES.get(stage, ())}
+        for table in taken.keys() & {RETRIEVALS, ANSWERS}:
+            taken[table] = [row for row in taken[table] if row.case_id in active]
         if self.has_answers:
-            staging.write(CONFIRMATIONS, self._confirmations(Record(staging.read)))
+            taken[CONFIRMATIONS] = self._confirmations(Record.of(today | taken))
+        return taken
 
     def _confirmations(self, staged: Record) -> list[Confirmation]:
         """Those that today's checks and labels would score alike. None can be taken anew."""

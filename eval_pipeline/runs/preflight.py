@@ -1,12 +1,17 @@
-"""Whether a suite's cases fit its checks and its target."""
+"""What must hold before a run starts: its cases, checks, target and judge fit together."""
 
 import math
+from contextlib import closing
 
 from eval_pipeline.checks.catalogue import unmet
 from eval_pipeline.datasets.case_files import CaseFile, no_question_column
 from eval_pipeline.files.text import shown
+from eval_pipeline.llm.ledger import Ledger
+from eval_pipeline.llm.model import Meter, Model
 from eval_pipeline.messages.errors import InputError, some
 from eval_pipeline.messages.notices import notice
+from eval_pipeline.runs.request import Request
+from eval_pipeline.store.store import Store
 from eval_pipeline.suite.model import Suite
 
 
@@ -68,3 +73,19 @@ def require_askable(suite: Suite, file: CaseFile) -> None:
     if suite.samples > 1 and not suite.target.live and not suite.judge.cost:
         notice("A recorded target has one answer to each case, so samples only repeats it.")
     suite.target.require([case for case in file.cases if not case.suspended])
+
+
+def require_models(suite: Suite, request: Request, store: Store) -> None:
+    """A missing key stops the run here, before anything is paid for."""
+    if request.batch:
+        suite.judge.require_batches()
+    judging = "scores" in request.assets and any(check.judged for check in suite.checks)
+    used = {
+        "target.llm": suite.target.hosted if "answers" in request.assets else None,
+        "judge": suite.judge.hosted if judging else None,
+    }
+    meter = Meter(store.call_cache(), Ledger(suite.budget_usd), suite.prices)
+    for setting, options in used.items():
+        if options:
+            with closing(Model(options, setting, 1, meter)) as model:
+                model.require_ready(needs_key=not request.dry)

@@ -1,12 +1,13 @@
-"""From the arguments of `run` to a request."""
+"""What a run is asked to do, whether by the CLI, the Python API, a trial or Dagster."""
 
 import uuid
-from collections.abc import Sequence
+from typing import Any
+
+from pydantic import BaseModel
 
 from eval_pipeline.gate.promotion import require_suite
 from eval_pipeline.messages.errors import InputError
 from eval_pipeline.runs.graph import graph
-from eval_pipeline.runs.state import Flags, Request
 from eval_pipeline.store.lookup import find_run
 from eval_pipeline.store.store import Store
 from eval_pipeline.suite.model import Suite
@@ -14,20 +15,46 @@ from eval_pipeline.suite.model import Suite
 _READ_BY_THE_TARGET = ("target", "samples", "corpus", "include", "exclude")
 
 
+class Flags(BaseModel):
+    """Each is a flag of `run`, an argument of the API, and a tag in Dagster."""
+
+    fresh: bool = False
+    resume: bool = False
+    no_judge: bool = False
+    batch: bool = False
+
+
+class Reference(BaseModel):
+    """A run of the store that stands in for the baseline."""
+
+    name: str
+    run_id: str
+
+
+class Request(Flags):
+    run_id: str
+    trigger: str
+    assets: list[str]
+    dry: bool = False
+    overrides: list[str] = []
+    parent_run_id: str | None = None
+    """The run to inherit skipped stages from; by default the suite's latest without `--set`."""
+    reference: Reference | None = None
+    notices: list[str] = []
+
+
 def request_for(
-    suite: Suite, trigger: str, overrides: Sequence[str], flags: Flags, rescore: str | None
+    suite: Suite, trigger: str, flags: Flags, rescore: str | None = None, **others: Any
 ) -> Request:
-    """`overrides` are those that `suite` was loaded with."""
-    keys = [override.partition("=")[0].strip() for override in overrides]
+    """It is for every asset of the suite, unless `rescore` or `others` say otherwise."""
+    keys = [override.partition("=")[0].strip() for override in suite.overrides]
     assets = list(graph(suite))
-    return Request(
-        **flags.model_dump(),
-        run_id=str(uuid.uuid4()),
-        trigger=trigger,
-        assets=assets if rescore is None else assets[assets.index("scores") :],
-        overrides=keys,
-        parent_run_id=None if rescore is None else _to_rescore(suite, rescore, keys, flags),
-    )
+    usual = {
+        "run_id": str(uuid.uuid4()),
+        "assets": assets if rescore is None else assets[assets.index("scores") :],
+        "parent_run_id": None if rescore is None else _to_rescore(suite, rescore, keys, flags),
+    }
+    return Request(**flags.model_dump() | usual | others, trigger=trigger, overrides=keys)
 
 
 def _to_rescore(suite: Suite, reference: str, overridden: list[str], flags: Flags) -> str:

@@ -1,4 +1,4 @@
-"""All that a report says about a run."""
+"""The result of a run, which is all that a report says about it."""
 
 from typing import NamedTuple
 
@@ -37,7 +37,7 @@ class Result(NamedTuple):
 
     @classmethod
     def stored(cls, store: Store, run: Run) -> "Result":
-        """As the run itself found it."""
+        """This is the result as the run itself found it."""
         against = run.baseline_run_id
         changed = [
             change for change in store.changes(run, against) or () if change.scope != "evaluation"

@@ -1,1 +1,1 @@
-"""The steps of a run, as plain functions over its staged tables."""
+"""One function for each asset. It takes a snapshot and the tables so far, and returns tables."""

@@ -16,7 +16,7 @@ from eval_pipeline.gate.alignment import Shared
 from eval_pipeline.gate.page_edits import PageEdits, wordings
 from eval_pipeline.gate.rows import CaseScores, grouped
 from eval_pipeline.judges.base import Judge
-from eval_pipeline.runs.state import RunState
+from eval_pipeline.runs.snapshot import Snapshot
 from eval_pipeline.runtime.redaction import HIDDEN, Hidden
 from eval_pipeline.store.record import Record
 from eval_pipeline.store.tables import (
@@ -35,15 +35,15 @@ from eval_pipeline.targets.rows import Answer, Piece, Retrieval, by_case
 _ELSEWHERE = "and its run is not in this store"
 
 
-class Past:
-    """The baseline's run: whole if the store has it, else pieced together from its file."""
+class BaselineRun:
+    """It is whole if the store has it, and else pieced together from the baseline file."""
 
-    def __init__(self, flight: RunState, staged: Record, baseline: Record) -> None:
-        self._flight, self._staged, self._baseline = flight, staged, baseline
+    def __init__(self, snapshot: Snapshot, staged: Record, baseline: Record) -> None:
+        self._snapshot, self._staged, self._baseline = snapshot, staged, baseline
 
     @cached_property
     def _stored(self) -> Record | None:
-        return self._flight.store.behind(self._baseline)
+        return self._snapshot.store.behind(self._baseline)
 
     @cached_property
     def veiled(self) -> set[str]:
@@ -88,7 +88,7 @@ class Past:
 
     @cached_property
     def _cases(self) -> dict[str, Case]:
-        return {case.id: case for case in self._flight.active_cases()}
+        return {case.id: case for case in self._snapshot.cases}
 
     @cached_property
     def answers(self) -> dict[str, str]:
@@ -109,7 +109,7 @@ class Past:
         """Those that were `revised` are scored by the labels that they had then."""
         record = self._stored or self._baseline
         undone = {new: old for old, new in self._staged.renamed_since(self._baseline).items()}
-        cases = {c.id: c.relabelled(undone) for c in self._flight.active_cases()}
+        cases = {c.id: c.relabelled(undone) for c in self._snapshot.cases}
         if self._stored:
             cases |= {row.case_id: row.case() for row in record[CASES] if row.case_id in revised}
         hits = by_case(record[RETRIEVALS])
@@ -122,7 +122,7 @@ class Past:
         shown = record[LAYOUT]
         layout = Layout.reported(shown) if shown else Layout(texts, self._pieces)
         attempts = attempts_of(
-            judge, list(cases.values()), rows, flat, texts, layout, self._flight.secrets
+            judge, list(cases.values()), rows, flat, texts, layout, self._snapshot.secrets
         )
         had = self._baseline.document_hashes()
 
@@ -191,7 +191,7 @@ class Past:
         today = {document.hash: document.text for document in self._staged[DOCUMENTS]}
         hashes = self._baseline.document_hashes()
         changed = {id for id, hash in hashes.items() if hash not in today}
-        old = documents_of(self._flight.suite, self._baseline, changed)
+        old = documents_of(self._snapshot.suite, self._baseline, changed)
         kept = {id: today[hash] for id, hash in hashes.items() if hash in today}
         return kept | {id: document.text for id, document in old.items()}
 
@@ -226,5 +226,5 @@ class Past:
 
         pages = self._pages.items()
         documents = [Document.of(id, text) for id, text in pages if ids is None or id in ids]
-        chunks = chunk(documents, EngineOptions.model_validate(sizes), self._flight.cache)[0]
+        chunks = chunk(documents, EngineOptions.model_validate(sizes), self._snapshot.cache)[0]
         return [Piece(each.source_id, each.chunk_id, each.text) for each in chunks]

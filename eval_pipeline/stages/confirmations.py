@@ -1,36 +1,43 @@
 """The stage that asks suspect cases again, until each is confirmed or found flaky."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
 
 from eval_pipeline.checks.base import Check
-from eval_pipeline.evaluator.evaluator import Repeat, repeating
+from eval_pipeline.evaluator.evaluator import Wanted
 from eval_pipeline.gate.comparison import compare
 from eval_pipeline.gate.findings import Suspect
 from eval_pipeline.gate.suspects import fresh_samples, next_samples, tested
 from eval_pipeline.messages.errors import InputError, counted
 from eval_pipeline.messages.progress import watcher
-from eval_pipeline.runs.spending import metering
-from eval_pipeline.runs.state import RunState
-from eval_pipeline.stages.answers import setup_of
+from eval_pipeline.runs.evaluation import (
+    account_of,
+    booked,
+    evaluator_for,
+    meter_for,
+    out_of_budget,
+)
+from eval_pipeline.runs.snapshot import Snapshot
 from eval_pipeline.store.record import Record
 from eval_pipeline.store.rows import Confirmation
-from eval_pipeline.store.tables import CONFIRMATIONS, SCORES
+from eval_pipeline.store.tables import CONFIRMATIONS, SCORES, Tables
+
+Repeat = Callable[[Wanted], list[Confirmation]]
 
 MOST_ERRORS = 3
-"""For one suspect, each after the target's own retries."""
+"""A suspect is given up after this many, each of them after the target's own retries."""
 
 
-def confirmations(flight: RunState) -> list[Confirmation]:
-    suite, staging, baseline = flight.suite, flight.staging, flight.baseline
+def confirmations(snapshot: Snapshot, tables: Record) -> Tables:
+    suite, baseline = snapshot.suite, snapshot.baseline
     # Without the answers stage, today's target may not be the one that gave the run's answers.
-    if baseline is None or "answers" not in flight.plan.assets or not suite.target.live:
-        return staging.read(CONFIRMATIONS)
-    found = compare(Record(staging.read), baseline, flight.rules)
+    if baseline is None or "answers" not in snapshot.plan.assets or not suite.target.live:
+        return {}
+    found = compare(tables, baseline, snapshot.rules(out_of_budget=out_of_budget(tables)))
     suspects = [suspect for suspect in found.suspects if suspect.planned]
     if not suspects:
-        return []
+        return {}
     most = {each.case_id: each.planned for each in sorted(suspects, key=lambda s: s.planned)}
     watcher().tell(
         f"Asking {counted(len(most), 'case')} again, to tell breakage from noise: at most "
@@ -39,17 +46,17 @@ def confirmations(flight: RunState) -> list[Confirmation]:
     first = max(suite.samples, max(row.sample for row in baseline[SCORES]) + 1)
     rows: list[Confirmation] = []
     stopped_by = "budget_usd was reached."
-    with metering(flight, None) as meter:
-        try:
-            target = flight.target_with_secrets()
-            with repeating(suite, target, setup_of(flight, None), meter) as repeat:
-                for batch in rounds(suspects, suite.checks, repeat, first, suite.concurrency):
-                    rows += batch
-                    if meter.ledger.stopped:
-                        break
-        except InputError as error:
-            stopped_by = str(error)
-    return staging.write(CONFIRMATIONS, rows + _cut_short(suspects, rows, first, stopped_by))
+    meter = meter_for(snapshot, tables, None)
+    try:
+        with evaluator_for(snapshot, tables, meter, asks=True) as evaluator:
+            for batch in rounds(suspects, suite.checks, evaluator.sample, first, suite.concurrency):
+                rows += batch
+                if meter.ledger.stopped:
+                    break
+    except InputError as error:
+        stopped_by = str(error)
+    rows += _cut_short(suspects, rows, first, stopped_by)
+    return booked(tables, None, account_of(meter)) | {CONFIRMATIONS: rows}
 
 
 def rounds(

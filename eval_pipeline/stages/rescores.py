@@ -7,27 +7,27 @@ from eval_pipeline.checks.attempts import Attempts
 from eval_pipeline.checks.base import Check
 from eval_pipeline.checks.metrics import mean
 from eval_pipeline.checks.rows import Score
-from eval_pipeline.checks.scoring import combined, score_all
+from eval_pipeline.checks.scoring import combined
+from eval_pipeline.evaluator.evaluator import Evaluator
 from eval_pipeline.gate.alignment import Shared
 from eval_pipeline.gate.labels import OF_ITS_TIME
 from eval_pipeline.gate.rows import grouped, values
 from eval_pipeline.judges.base import Judge
 from eval_pipeline.messages.progress import Progress, watcher, watching
-from eval_pipeline.runs.state import RunState
-from eval_pipeline.stages.baseline_run import Past
+from eval_pipeline.runs.snapshot import Snapshot
+from eval_pipeline.stages.baseline_run import BaselineRun
 from eval_pipeline.store.record import Record
 from eval_pipeline.store.rows import Rescore
 from eval_pipeline.store.tables import SCORES
 from eval_pipeline.text.refusals import abstains
 
 
-def rescore_baseline(flight: RunState, judge: Judge) -> list[Rescore]:
+def rescores(snapshot: Snapshot, staged: Record, evaluator: Evaluator) -> list[Rescore]:
     """What the baseline holds too little for is an error row that says so."""
-    baseline, suite = flight.baseline, flight.suite
-    if baseline is None:
+    if (baseline := snapshot.baseline) is None:
         return []
     rows = []
-    for check, ids, attempts in outdated(flight, judge, baseline):
+    for check, ids, attempts in outdated(snapshot, staged, evaluator.judge):
         if attempts is None:
             rows += [
                 r for r in baseline[SCORES] if r.check_name == check.label and r.case_id in ids
@@ -35,25 +35,25 @@ def rescore_baseline(flight: RunState, judge: Judge) -> list[Rescore]:
             continue
         watcher().begin(f"the baseline's {check.label}", 0)
         with watching(Progress()):  # Its failures are not this run's.
-            rows += score_all([check], attempts, judge, suite.concurrency, batch=flight.plan.batch)
-    staged = Record(flight.staging.read)
+            rows += evaluator.score([check], attempts, batch=snapshot.plan.batch)
     shared = Shared.by(staged, baseline)
     # Where the baseline's own score can be compared, it is better than none.
     failed = {(r.case_id, r.check_name) for r in rows if r.status == "error"}
     spared = {key for key in failed if shared.as_before(*key)}
     rows = [row for row in rows if (row.case_id, row.check_name) not in spared]
-    rows = [*_fair(rows, flight, shared, Past(flight, staged, baseline))]
-    rows += _recombined(flight, shared, baseline, rows)
+    rows = [*_fair(rows, snapshot, shared, BaselineRun(snapshot, staged, baseline))]
+    rows += _recombined(snapshot, shared, baseline, rows)
     return [Rescore.of(baseline.run.run_id, row) for row in rows]
 
 
 def outdated(
-    flight: RunState, judge: Judge, baseline: Record
+    snapshot: Snapshot, staged: Record, judge: Judge
 ) -> Iterator[tuple[Check, set[str], Attempts | None]]:
     """Each check with such cases, and what it is to score; None if their scores still hold."""
-    staged = Record(flight.staging.read)
-    shared, past = Shared.by(staged, baseline), Past(flight, staged, baseline)
-    for check in flight.suite.checks:
+    if (baseline := snapshot.baseline) is None:
+        return
+    shared, past = Shared.by(staged, baseline), BaselineRun(snapshot, staged, baseline)
+    for check in snapshot.suite.checks:
         wanted = check.label in shared.checks and not _has_parts_in(shared, check)
         if not wanted:
             continue
@@ -68,13 +68,15 @@ def outdated(
             yield check, ids, None if holds else past.attempts(check, ids, former, judge)
 
 
-def _fair(rows: list[Score], flight: RunState, shared: Shared, past: Past) -> Iterator[Score]:
+def _fair(
+    rows: list[Score], snapshot: Snapshot, shared: Shared, past: BaselineRun
+) -> Iterator[Score]:
     """Where a definition changed with the pages, either may be the right one for an old answer.
 
     So the better score stands: no stale answer hides behind a new label, nor a broken one behind
     an old label that was wrong.
     """
-    checks = {check.label: check for check in flight.suite.checks}
+    checks = {check.label: check for check in snapshot.suite.checks}
     for name, cases in grouped(rows).items():
         sign = -1 if checks[name].scale.lower_is_better else 1
         for id, again in cases.items():
@@ -99,15 +101,15 @@ def _has_parts_in(shared: Shared, check: Check) -> bool:
 
 
 def _recombined(
-    flight: RunState, shared: Shared, baseline: Record, rescored: list[Score]
+    snapshot: Snapshot, shared: Shared, baseline: Record, rescored: list[Score]
 ) -> list[Score]:
     """A check that is made of the baseline's own needs only their scores."""
-    if not (checks := [check for check in flight.suite.checks if check.parts]):
+    if not (checks := [check for check in snapshot.suite.checks if check.parts]):
         return []
     samples: dict[str, dict[int, dict[str, Score]]] = defaultdict(lambda: defaultdict(dict))
     for row in (*baseline[SCORES], *rescored):
         samples[row.case_id][row.sample][row.check_name] = row
-    cases = {case.id: case for case in flight.active_cases()}
+    cases = {case.id: case for case in snapshot.cases}
     veiled = [row.case_id for row in rescored if shared.as_before(row.case_id, row.check_name)]
     return [
         combined(check, cases[id], sample, rows)

@@ -8,7 +8,7 @@ from eval_pipeline.datasets.inputs import DOCUMENT
 from eval_pipeline.datasets.renames import renames
 from eval_pipeline.files.hashes import hash_text, hash_value
 from eval_pipeline.store.rows import Input, Run
-from eval_pipeline.store.tables import INPUTS, RETRIEVALS, RUNS, Row, Table
+from eval_pipeline.store.tables import INPUTS, RETRIEVALS, RUNS, Row, Table, Tables
 from eval_pipeline.targets.rows import DETAILS, Answer, by_case
 
 
@@ -33,6 +33,13 @@ class Record:
     @classmethod
     def in_folder(cls, folder: Path) -> "Record":
         return cls(lambda table: table.read(folder))
+
+    @classmethod
+    def of(cls, tables: Tables) -> "Record":
+        return cls(lambda table: tables.get(table, []))
+
+    def updated(self, tables: Tables) -> "Record":
+        return Record(lambda table: tables[table] if table in tables else self[table])
 
     def __getitem__(self, table: Table[Row]) -> list[Row]:
         if table.name not in self._rows:

@@ -169,6 +169,30 @@ class ShardReply(NamedTuple):
     hidden: str | None
 
 
+class Notice(NamedTuple):
+    """Something that a stage has to tell the user, among the notes of the run."""
+
+    text: str
+    out_of_budget: bool = False
+
+
+class Module(NamedTuple):
+    """A file of the project that the user's code imported, by its path from the suite."""
+
+    path: str
+    hash: str
+
+
+class Computed(NamedTuple):
+    """How many documents a stage did not find in the cache."""
+
+    documents: int
+
+
+class ComparisonRow(NamedTuple):
+    json: bytes
+
+
 class CacheKey(NamedTuple):
     """An entry of a cache that the run read or wrote, and that `prune` keeps with it."""
 

@@ -2,7 +2,7 @@
 
 import shutil
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
@@ -28,18 +28,15 @@ class Staging:
             self._rows[table.name] = table.read(self.folder)
         return self._rows[table.name]
 
-    def write(self, table: Table[Row], rows: Sequence[Row]) -> list[Row]:
+    def write(self, table: Table[Row], rows: list[Row]) -> None:
         if not self.in_memory:
             table.write(self.folder, rows)
-        self._rows[table.name] = list(rows)
-        return self._rows[table.name]
+        self._rows[table.name] = rows
 
-    def has(self, table: Table[Row]) -> bool:
-        return table.name in self._rows or table.file(self.folder).exists()
-
-    def release(self, table: Table[Row]) -> None:
-        """Free the memory of one that no later stage is likely to want."""
-        self._rows.pop(table.name, None)
+    def release(self, *tables: Table[Any]) -> None:
+        """Free the memory of those that no later stage is likely to want."""
+        for table in tables:
+            self._rows.pop(table.name, None)
 
     def lock(self, name: str) -> FileLock:
         self.folder.mkdir(parents=True, exist_ok=True)

@@ -22,8 +22,12 @@ from eval_pipeline.store.rows import (
     CacheKey,
     CaseRow,
     Change,
+    ComparisonRow,
+    Computed,
     Confirmation,
     Input,
+    Module,
+    Notice,
     Regression,
     Rescore,
     Run,
@@ -149,8 +153,15 @@ ATTRIBUTIONS = Table("attributions", Attribution)
 # These exist only while a run is in flight.
 DOCUMENTS = Table("documents", Document)
 SHARD_REPLIES = Table("replies", ShardReply)
-CHUNKS = Table("chunks", Chunk)
-INDEX = Table("index", IndexEntry, batch=2048)
+CHUNKS = Table("chunks", Chunk, optional=True)
+INDEX = Table("index", IndexEntry, optional=True, batch=2048)
+COMPUTED = Table("computed", Computed)
+NOTICES = Table("notices", Notice)
+MODULES = Table("modules", Module, optional=True)
+COMPARISON = Table("comparison", ComparisonRow)
+
+Tables = dict[Table[Any], list[Any]]
+"""What a stage returns: the rows of each table that it makes or replaces."""
 
 STAGED_AND_KEPT: tuple[Table[Any], ...] = (
     INPUTS,

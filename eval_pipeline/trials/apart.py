@@ -11,7 +11,7 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from eval_pipeline.messages.errors import InputError
-from eval_pipeline.runs.state import Flags, Reference
+from eval_pipeline.runs.request import Flags, Reference
 from eval_pipeline.runtime.children import child
 from eval_pipeline.runtime.redaction import Redactor
 from eval_pipeline.store.record import Record

@@ -10,8 +10,8 @@ from eval_pipeline.lineage import causes
 from eval_pipeline.lineage.attributing import Share, Sharing
 from eval_pipeline.lineage.explanation import UNEXPLAINED
 from eval_pipeline.lineage.pair import Pair
+from eval_pipeline.reports.files import keep_reports
 from eval_pipeline.runs.result import Result
-from eval_pipeline.stages.scores import keep_reports
 from eval_pipeline.store.record import Record
 from eval_pipeline.store.store import Store
 from eval_pipeline.suite.model import Suite

@@ -7,8 +7,8 @@ from eval_pipeline.files import git
 from eval_pipeline.files.text import shown
 from eval_pipeline.messages.errors import InputError, some
 from eval_pipeline.messages.progress import watcher
+from eval_pipeline.runs.request import Flags, Reference, Request
 from eval_pipeline.runs.result import Result
-from eval_pipeline.runs.state import Flags, Reference, Request
 from eval_pipeline.store.lookup import baseline_of
 from eval_pipeline.store.record import Record
 from eval_pipeline.store.rows import REF

@@ -11,9 +11,9 @@ from eval_pipeline.lineage.changes import system_changes
 from eval_pipeline.messages.errors import InputError, some
 from eval_pipeline.messages.progress import watcher
 from eval_pipeline.reports import wording
-from eval_pipeline.reports.upgrade import Fault, Findings, Upgrade
+from eval_pipeline.runs.request import Flags, Reference
 from eval_pipeline.runs.result import Result
-from eval_pipeline.runs.state import Flags, Reference
+from eval_pipeline.runs.upgrade_findings import Fault, Findings, Upgrade
 from eval_pipeline.runtime.packages import installed_version
 from eval_pipeline.store.record import Record
 from eval_pipeline.store.rows import TRIAL, Evidence, Verdict

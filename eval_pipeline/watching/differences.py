@@ -1,6 +1,5 @@
 """How the project, as it is today, differs from a run."""
 
-from contextlib import AbstractContextManager
 from pathlib import Path
 
 from eval_pipeline.datasets.inputs import DEPENDENCY, FILE
@@ -8,9 +7,9 @@ from eval_pipeline.files.hashes import hash_file
 from eval_pipeline.gate.rules import Rules
 from eval_pipeline.lineage.changes import system_changes
 from eval_pipeline.runs.inputs import watched_versions
-from eval_pipeline.runs.request import request_for
-from eval_pipeline.runs.start import started
-from eval_pipeline.runs.state import Flags, RunState
+from eval_pipeline.runs.request import Flags, request_for
+from eval_pipeline.runs.snapshot import Snapshot
+from eval_pipeline.runs.start import take_snapshot
 from eval_pipeline.store.lookup import baseline_of
 from eval_pipeline.store.record import Record
 from eval_pipeline.store.store import Store
@@ -42,15 +41,16 @@ def edited_locks(suite: Suite, last: Record) -> list[Path]:
     return [p for p in suite.watch.files if before.get(suite.file_input(p)) != hash_file(p)]
 
 
-def staged_today(suite: Suite) -> AbstractContextManager[RunState]:
+def read_today(suite: Suite) -> tuple[Snapshot, Record]:
     """The inputs, read as a run would read them."""
-    request = request_for(suite, "", [], Flags(), None)
-    return started(suite, request.model_copy(update={"dry": True}))
+    request = request_for(suite, "", Flags(), dry=True)
+    snapshot, tables = take_snapshot(suite, request, lambda: suite)
+    return snapshot, Record.of(tables)
 
 
-def edits(flight: RunState, last: Record) -> list[str]:
+def edits(snapshot: Snapshot, today: Record, last: Record) -> list[str]:
     """The names of what differs, but for packages and their lock files."""
-    today, suite = Record(flight.staging.read), flight.suite
+    suite = snapshot.suite
     skipped = {*_LEARNED_BY_ASKING, *map(suite.file_input, suite.watch.files)}
     # A run learns which of the project's modules it uses only by importing them.
     unlisted = last.inputs_of(FILE).keys() - today.inputs_of(FILE).keys()
@@ -67,6 +67,6 @@ def edits(flight: RunState, last: Record) -> list[str]:
         "cases": cases[0] != cases[1],
         "checks": checks[0] != checks[1],
         "samples": samples != suite.samples,
-        "gate": last.run.alpha is not None and Rules.of(last.run, None)[:4] != flight.rules[:4],
+        "gate": last.run.alpha is not None and Rules.of(last.run, None)[:4] != snapshot.rules()[:4],
     }
     return found + [name for name, differs in differing.items() if differs]

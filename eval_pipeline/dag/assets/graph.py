@@ -6,11 +6,11 @@ from typing import Any
 
 import dagster as dg
 
-from eval_pipeline.dag.assets.results import BODIES, GATE
+from eval_pipeline.dag.assets.results import GATE, RESULTS
 from eval_pipeline.dag.assets.shards import fanned_out
-from eval_pipeline.dag.assets.steps import AND, RunSource, joined_run
-from eval_pipeline.runs.graph import graph
-from eval_pipeline.stages.sharded import SHARDED
+from eval_pipeline.dag.assets.steps import AND, RunSource, materialized
+from eval_pipeline.runs.graph import graph, steps
+from eval_pipeline.stages.catalogue import FUNCTIONS, SHARDED
 from eval_pipeline.suite.model import Suite
 
 
@@ -28,21 +28,18 @@ def suite_assets(source: RunSource, upstream: Sequence[Any] = ()) -> list[dg.Ass
         name: dg.AssetSpec(
             [suite.slug, name],
             group_name=suite.slug,
-            description=inspect.getdoc(BODIES[name]),
+            description=inspect.getdoc(RESULTS[name]),
             # Whichever step comes first reads every input, so all of them wait for `upstream`.
             deps=[[suite.slug, other] for other in others] or upstream,
             kinds={kinds[name]} if name in kinds else None,
         )
         for name, others in reads.items()
     }
-    steps = {name: [name] for name in reads}
-    for first, *others in (stage.assets for stage in suite.target.stages.values()):
-        steps[first] += (steps.pop(name)[0] for name in others)
     return [
         (fanned_out if suite.shards > 1 and names[-1] in SHARDED else _step)(
             source, f"{suite.slug}__{AND.join(names)}", {name: specs[name] for name in names}
         )
-        for names in steps.values()
+        for names in steps(suite)
     ]
 
 
@@ -57,12 +54,10 @@ def _step(source: RunSource, step_name: str, specs: dict[str, dg.AssetSpec]) -> 
 
     @dg.multi_asset(name=step_name, specs=list(specs.values()), check_specs=gates)
     def step(context: dg.AssetExecutionContext) -> Iterator[dg.MaterializeResult[None]]:
-        for name, spec in specs.items():
-            with joined_run(context, source, name) as flight:
-                made = BODIES[name](flight)
-            flight.finish(name)
+        names = list(specs)
+        for name, made in materialized(context, source, names, FUNCTIONS.get(names[-1])):
             yield dg.MaterializeResult(
-                asset_key=spec.key,
+                asset_key=specs[name].key,
                 metadata=made.metadata,
                 data_version=made.version,
                 check_results=made.checks,

@@ -1,4 +1,4 @@
-"""What each asset does: call one stage, and describe what came of it.
+"""What Dagster shows of each asset, once its stage has run.
 
 A function's name is its asset's, and its docstring is the description in Dagster's UI.
 """
@@ -11,16 +11,14 @@ import dagster as dg
 
 from eval_pipeline.dag.assets.metadata import content_version, describe
 from eval_pipeline.datasets.inputs import DEPENDENCY, DOCUMENT, FILE, SETTING
+from eval_pipeline.gate.findings import Comparison
 from eval_pipeline.llm.ledger import Role, spend_by_role
 from eval_pipeline.messages.progress import watcher
 from eval_pipeline.reports import markdown, wording
-from eval_pipeline.runs.state import RunState
-from eval_pipeline.stages import answers as asking
-from eval_pipeline.stages import confirmations as confirming
-from eval_pipeline.stages import engine
-from eval_pipeline.stages import scores as judging
-from eval_pipeline.stages.sharded import SHARDED
+from eval_pipeline.runs.snapshot import Snapshot
+from eval_pipeline.stages.report import report as write_reports
 from eval_pipeline.store import tables
+from eval_pipeline.store.record import Record
 from eval_pipeline.store.rows import Input
 from eval_pipeline.store.tables import Row, Table
 from eval_pipeline.watching.alerts import alert
@@ -37,38 +35,38 @@ class AssetResult(NamedTuple):
     checks: Sequence[dg.AssetCheckResult] = ()
 
 
-def _made(table: Table[Row], rows: Sequence[Row], **facts: Any) -> AssetResult:
+def _result(table: Table[Row], rows: Sequence[Row], **facts: Any) -> AssetResult:
     return AssetResult(content_version(rows), describe(table, rows) | facts)
 
 
-def _inputs(flight: RunState, *prefixes: str) -> list[Input]:
-    return [row for row in flight.staging.read(tables.INPUTS) if row.input.startswith(prefixes)]
+def _inputs(staged: Record, *prefixes: str) -> list[Input]:
+    return [row for row in staged[tables.INPUTS] if row.input.startswith(prefixes)]
 
 
-def _spend(flight: RunState, role: Role) -> dict[str, Any]:
-    spend = spend_by_role(flight.staging.read(tables.CALLS)).get(role)
+def _spend(staged: Record, role: Role) -> dict[str, Any]:
+    spend = spend_by_role(staged[tables.CALLS]).get(role)
     return spend._asdict() if spend else {}
 
 
-def corpus(flight: RunState) -> AssetResult:
+def corpus(snapshot: Snapshot, staged: Record) -> AssetResult:
     """The documents, each with the hash of its text."""
-    documents = flight.staging.read(tables.DOCUMENTS)
+    documents = staged[tables.DOCUMENTS]
     characters = sum(len(document.text) for document in documents)
     metadata = describe(tables.DOCUMENTS, documents) | {"characters": characters}
-    return AssetResult(content_version(_inputs(flight, DOCUMENT)), metadata)
+    return AssetResult(content_version(_inputs(staged, DOCUMENT)), metadata)
 
 
-def prompt(flight: RunState) -> AssetResult:
+def prompt(snapshot: Snapshot, staged: Record) -> AssetResult:
     """The template that the question and the retrieved passages are put into."""
-    text = flight.prompt() or ""
-    return _made(tables.INPUTS, _inputs(flight, "prompt"), text=text, characters=len(text))
+    text = staged.values().get("prompt") or ""
+    return _result(tables.INPUTS, _inputs(staged, "prompt"), text=text, characters=len(text))
 
 
-def settings(flight: RunState) -> AssetResult:
+def settings(snapshot: Snapshot, staged: Record) -> AssetResult:
     """The target's settings and code, and the checks."""
     rows, checks = (
-        _inputs(flight, SETTING, FILE, "embedding"),
-        flight.staging.read(tables.CHECKS),
+        _inputs(staged, SETTING, FILE, "embedding"),
+        staged[tables.CHECKS],
     )
     listed = describe(tables.CHECKS, checks)["preview"]
     return AssetResult(
@@ -76,87 +74,77 @@ def settings(flight: RunState) -> AssetResult:
     )
 
 
-def dependencies(flight: RunState) -> AssetResult:
+def dependencies(snapshot: Snapshot, staged: Record) -> AssetResult:
     """The installed versions of the target's packages and of the watched ones."""
-    return _made(tables.INPUTS, _inputs(flight, DEPENDENCY))
+    return _result(tables.INPUTS, _inputs(staged, DEPENDENCY))
 
 
-def cases(flight: RunState) -> AssetResult:
+def cases(snapshot: Snapshot, staged: Record) -> AssetResult:
     """The questions, with their labels."""
-    rows = flight.staging.read(tables.CASES)
-    return _made(tables.CASES, rows, suspended=sum(bool(row.suspended) for row in rows))
+    rows = staged[tables.CASES]
+    return _result(tables.CASES, rows, suspended=sum(bool(row.suspended) for row in rows))
 
 
-def baseline(flight: RunState) -> AssetResult:
+def baseline(snapshot: Snapshot, staged: Record) -> AssetResult:
     """The accepted run, read from its file in git. Only `eval-pipeline promote` writes it."""
-    record = flight.baseline
+    record = snapshot.baseline
     if record is None:
-        return _made(tables.METRICS, [], run_id="none yet")
+        return _result(tables.METRICS, [], run_id="none yet")
     metadata = describe(tables.METRICS, record[tables.METRICS]) | {"run_id": record.run.run_id}
     return AssetResult(content_version([record.run.run_id, record[tables.METRICS]]), metadata)
 
 
-def chunks(flight: RunState) -> AssetResult:
+def chunks(snapshot: Snapshot, staged: Record) -> AssetResult:
     """The documents, split by LlamaIndex's node parser. Unchanged ones come from the cache."""
-    rows, computed = engine.chunks(flight)
-    return _made(tables.CHUNKS, rows, documents_split=computed)
+    computed = staged[tables.COMPUTED][0].documents
+    return _result(tables.CHUNKS, staged[tables.CHUNKS], documents_split=computed)
 
 
-def index(flight: RunState) -> AssetResult:
+def index(snapshot: Snapshot, staged: Record) -> AssetResult:
     """Each chunk's search terms and vector. Unchanged documents come from the cache."""
-    rows, computed = engine.index(flight)
-    return _made(tables.INDEX, rows, documents_indexed=computed)
+    computed = staged[tables.COMPUTED][0].documents
+    return _result(tables.INDEX, staged[tables.INDEX], documents_indexed=computed)
 
 
-def _ask(flight: RunState) -> None:
-    (SHARDED["answers"].merge if flight.suite.shards > 1 else asking.ask)(flight)
-
-
-def retrievals(flight: RunState) -> AssetResult:
+def retrievals(snapshot: Snapshot, staged: Record) -> AssetResult:
     """What was retrieved for each case, best first."""
-    if "retrievals" in flight.suite.target.stages:
-        return _made(tables.RETRIEVALS, engine.retrievals(flight))
-    _ask(flight)
-    return _made(tables.RETRIEVALS, flight.staging.read(tables.RETRIEVALS))
+    return _result(tables.RETRIEVALS, staged[tables.RETRIEVALS])
 
 
-def answers(flight: RunState) -> AssetResult:
+def answers(snapshot: Snapshot, staged: Record) -> AssetResult:
     """The answer to each case, or its error."""
-    if "retrievals" in flight.suite.target.stages:
-        _ask(flight)
-    rows = flight.staging.read(tables.ANSWERS)
+    rows = staged[tables.ANSWERS]
     errors = sum(row.error is not None for row in rows)
     version = content_version([*map(_UNTIMED, rows)])
     return AssetResult(
-        version, describe(tables.ANSWERS, rows) | {"errors": errors} | _spend(flight, "target")
+        version, describe(tables.ANSWERS, rows) | {"errors": errors} | _spend(staged, "target")
     )
 
 
-def scores(flight: RunState) -> AssetResult:
+def scores(snapshot: Snapshot, staged: Record) -> AssetResult:
     """Each check on each answer: scored, skipped or error."""
-    (SHARDED["scores"].merge if flight.suite.shards > 1 else judging.scores)(flight)
-    rows = flight.staging.read(tables.SCORES)
+    rows = staged[tables.SCORES]
     failing = sum(row.passed is False for row in rows)
     errors = sum(row.status == "error" for row in rows)
-    return _made(tables.SCORES, rows, failing=failing, errors=errors, **_spend(flight, "judge"))
+    return _result(tables.SCORES, rows, failing=failing, errors=errors, **_spend(staged, "judge"))
 
 
-def metrics(flight: RunState) -> AssetResult:
+def metrics(snapshot: Snapshot, staged: Record) -> AssetResult:
     """The mean of each check."""
-    rows = judging.metrics(flight)
+    rows = staged[tables.METRICS]
     means = {f"mean {row.check_name}": row.value for row in rows if row.value is not None}
-    return _made(tables.METRICS, rows, **means)
+    return _result(tables.METRICS, rows, **means)
 
 
-def confirmations(flight: RunState) -> AssetResult:
+def confirmations(snapshot: Snapshot, staged: Record) -> AssetResult:
     """Fresh samples of the cases that seem to have broken, to tell that from noise."""
-    rows = confirming.confirmations(flight)
-    return _made(tables.CONFIRMATIONS, rows, cases=len({row.case_id for row in rows}))
+    rows = staged[tables.CONFIRMATIONS]
+    return _result(tables.CONFIRMATIONS, rows, cases=len({row.case_id for row in rows}))
 
 
-def regressions(flight: RunState) -> AssetResult:
+def regressions(snapshot: Snapshot, staged: Record) -> AssetResult:
     """What got worse than the baseline. The run is committed to the store here."""
-    found = judging.regressions(flight)
+    found = Comparison.from_json(staged[tables.COMPARISON][0].json)
     lines = [wording.regression_line(row).text for row in found.regressions] + found.unjudged
     listed = "\n".join(f"- {markdown.escaped(line)}" for line in lines[: wording.MOST_LINES])
     gate = dg.AssetCheckResult(
@@ -173,31 +161,31 @@ def regressions(flight: RunState) -> AssetResult:
     return AssetResult(content_version([found]), metadata, [gate])
 
 
-def attribution(flight: RunState) -> AssetResult:
+def attribution(snapshot: Snapshot, staged: Record) -> AssetResult:
     """Each movement since the baseline, shared among the inputs that caused it."""
-    rows, changes = judging.attribution(flight)
+    rows, changes = staged[tables.ATTRIBUTIONS], staged[tables.CHANGES]
     listed = describe(tables.CHANGES, changes).get("preview", "none")
     metadata = describe(tables.ATTRIBUTIONS, rows) | {"changes": listed}
     return AssetResult(content_version([rows, changes]), metadata)
 
 
-def report(flight: RunState) -> AssetResult:
+def report(snapshot: Snapshot, staged: Record) -> AssetResult:
     """The run's summary, also written to the store, with an HTML report if the gate failed."""
-    result = judging.report(flight)
+    result = write_reports(snapshot, staged)
     metadata: dict[str, Any] = {
         "summary": dg.MetadataValue.md(markdown.summary(result)),
         "verdict": result.comparison.verdict,
-        "folder": dg.MetadataValue.path(flight.store.report_folder(result.run)),
+        "folder": dg.MetadataValue.path(snapshot.store.report_folder(result.run)),
     }
-    if flight.suite.watch.webhook and (told := alert(flight.current_suite(), result)):
+    if snapshot.suite.watch.webhook and (told := alert(snapshot.current_suite(), result)):
         metadata["webhook"] = told
         watcher().tell(told)
     return AssetResult(content_version([result.comparison, result.changes]), metadata)
 
 
-BODIES: dict[str, Callable[[RunState], AssetResult]] = {
-    body.__name__: body
-    for body in (
+RESULTS: dict[str, Callable[[Snapshot, Record], AssetResult]] = {
+    function.__name__: function
+    for function in (
         *(corpus, prompt, settings, dependencies, cases, baseline),
         *(chunks, index, retrievals, answers, scores, metrics, confirmations),
         *(regressions, attribution, report),

@@ -8,10 +8,8 @@ from typing import Any
 
 import dagster as dg
 
-from eval_pipeline.dag.assets.results import BODIES
-from eval_pipeline.dag.assets.steps import RETRIES, RunSource, joined_run
-from eval_pipeline.runs.shards import shards_of
-from eval_pipeline.stages.sharded import SHARDED
+from eval_pipeline.dag.assets.steps import RETRIES, RunSource, joined_run, materialized
+from eval_pipeline.stages.catalogue import SHARDED
 
 
 def fanned_out(
@@ -30,9 +28,9 @@ def fanned_out(
         out=dg.DynamicOut(dg.Nothing),
     )
     def split(context: dg.OpExecutionContext) -> Iterator[dg.DynamicOutput[None]]:
-        with joined_run(context, source, f"{stage.role}-split") as flight:
-            stage.begin(flight)
-            shards = shards_of(flight, stage.role)
+        with joined_run(context, source, f"{stage.role}-split") as state:
+            state.keep(stage.split(state.snapshot, state.tables))
+            shards = stage.shards(state.snapshot)
         for each in shards:
             yield dg.DynamicOutput(None, mapping_key=str(each.number))
 
@@ -44,17 +42,12 @@ def fanned_out(
     )
     def shard(context: dg.OpExecutionContext) -> None:
         number = int(context.get_mapping_key() or 0)
-        with joined_run(context, source, f"{stage.role}-{number}", retried=True) as flight:
-            # A broker may deliver a step twice.
-            if not (mine := shards_of(flight, stage.role)[number]).done:
-                stage.work(flight, mine)
+        with joined_run(context, source, f"{stage.role}-{number}", retried=True) as state:
+            stage.work_on(state.snapshot, state.tables, number)
 
     @dg.op(name=f"{step_name}_merge", ins=after, out={name: dg.Out(dg.Nothing) for name in specs})
     def merge(context: dg.OpExecutionContext) -> Iterator[dg.Output[None]]:
-        for name in specs:
-            with joined_run(context, source, name) as flight:
-                made = BODIES[name](flight)
-            flight.finish(name)
+        for name, made in materialized(context, source, list(specs), stage.merge):
             yield dg.Output(None, name, made.metadata, made.version)
 
     @dg.graph(

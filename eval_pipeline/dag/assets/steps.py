@@ -1,4 +1,4 @@
-"""What every step does: find its run, and turn what goes wrong into a failure."""
+"""What every step does: join its run, call its stage, and turn an error into a failure."""
 
 import multiprocessing.util
 import socket
@@ -10,14 +10,15 @@ from typing import NamedTuple
 
 import dagster as dg
 
-from eval_pipeline.dag.assets.results import BODIES
+from eval_pipeline.dag.assets.results import RESULTS, AssetResult
 from eval_pipeline.files.text import shown
 from eval_pipeline.messages.errors import InputError, causes, described
 from eval_pipeline.runs.graph import graph
-from eval_pipeline.runs.start import LIVE, start
-from eval_pipeline.runs.state import Flags, Request, RunState
+from eval_pipeline.runs.request import Flags, request_for
+from eval_pipeline.runs.state import RunState
 from eval_pipeline.runtime.children import end_soon
 from eval_pipeline.runtime.redaction import Redactor
+from eval_pipeline.stages.catalogue import StageFunction
 from eval_pipeline.store.store import CACHE_VARIABLE, Store, has_local_caches
 from eval_pipeline.suite.model import Suite
 from eval_pipeline.watching.alerts import alert_broken
@@ -38,8 +39,27 @@ class RunSource(NamedTuple):
     """It gave the graph its shape."""
     current: Callable[[], Suite]
     """Gives the suite as it is when a run starts."""
-    run_id: str | None = None
-    """Of a run that another process has begun."""
+    state: RunState | None = None
+    """The run, if it was begun before Dagster was, as the CLI's and the API's are."""
+
+
+def perform(
+    state: RunState, names: list[str], stage: StageFunction | None
+) -> dict[str, AssetResult]:
+    """Call a step's stage, if it has one, and describe the assets that the step gives."""
+    if stage:
+        state.keep(stage(state.snapshot, state.tables))
+    return {name: RESULTS[name](state.snapshot, state.tables) for name in names}
+
+
+def materialized(
+    context: Context, source: RunSource, names: list[str], stage: StageFunction | None
+) -> Iterator[tuple[str, AssetResult]]:
+    with joined_run(context, source, names[-1]) as state:
+        results = perform(state, names, stage)
+    for name in names:
+        state.finish(name)
+        yield name, results[name]
 
 
 @contextmanager
@@ -47,13 +67,13 @@ def joined_run(
     context: Context, source: RunSource, lock: str, *, retried: bool = False
 ) -> Iterator[RunState]:
     """A step that is `retried` is a shard. It joins a run, and never begins one."""
-    flight = None
+    state = None
     if multiprocessing.parent_process():  # The executor waits until this step's process has ended.
         multiprocessing.util.Finalize(None, end_soon, exitpriority=100)
     try:
-        flight = _join(context, source, may_begin=not retried)
-        with flight.staging.lock(f"step-{lock}"):
-            yield flight
+        state = _join(context, source, may_begin=not retried)
+        with state.staging.lock(f"step-{lock}"):
+            yield state
     except Exception as raised:
         error = _without_secrets(raised, Redactor(source.defined.target.secrets()))
         if not isinstance(error, InputError):
@@ -61,8 +81,8 @@ def joined_run(
                 _tell(context, source.defined, described(error))
             raise error from error.__cause__
         _tell(context, source.defined, str(error))
-        if flight and source.run_id:
-            flight.refuse(error)
+        if state and source.state:
+            state.refuse(error)
         raise dg.Failure(str(error), allow_retries=False) from error
 
 
@@ -88,10 +108,9 @@ def _tell(context: Context, suite: Suite, error: str) -> None:
 
 def _join(context: Context, source: RunSource, *, may_begin: bool) -> RunState:
     """The run that this step belongs to. The first step to arrive starts it."""
-    defined, current, begun_id = source
-    run = context.run
-    if flight := LIVE.get(run.run_id):
-        return flight
+    (defined, current, state), run = source, context.run
+    if state and state.staging.in_memory:
+        return state
     store = Store(defined.store_path)
     store.create()
     steps = run.step_keys_to_execute or [node.name for node in context.job_def.nodes]
@@ -100,16 +119,16 @@ def _join(context: Context, source: RunSource, *, may_begin: bool) -> RunState:
         for slug, _, names in (step.partition(".")[0].rpartition("__") for step in steps)
         for name in names.split(AND)
     ]
-    several = len({slug for slug, name in selected if name in BODIES}) > 1
+    several = len({slug for slug, name in selected if name in RESULTS}) > 1
 
     def run_id(dagster_id: str) -> str:
         """Dagster's own id, unless its run holds several suites, each a run in the record."""
         return str(uuid.uuid5(uuid.UUID(dagster_id), defined.name)) if several else dagster_id
 
-    flight = RunState(store, begun_id or run_id(run.run_id), current)
-    with flight.staging.lock("steps"):
-        if not flight.begun:
-            if begun_id or not may_begin:
+    state = state or RunState(store, run_id(run.run_id), current)
+    with state.staging.lock("steps"):
+        if not state.begun:
+            if source.state or not may_begin:
                 raise InputError(
                     "The run of this step is over. To go on from its answers, launch the whole "
                     "job with the tag eval_pipeline/resume: true."
@@ -124,20 +143,25 @@ def _join(context: Context, source: RunSource, *, may_begin: bool) -> RunState:
                 flag: run.tags.get(f"eval_pipeline/{flag}", "").lower() == "true"
                 for flag in Flags.model_fields
             }
-            request = Request(
-                **Flags(**flags).model_dump(),
+            request = request_for(
+                suite,
+                run.tags.get(TRIGGER_TAG, "dagster"),
+                Flags(**flags),
                 run_id=run_id(run.run_id),
-                trigger=run.tags.get(TRIGGER_TAG, "dagster"),
                 assets=[name for name in graph(suite) if (suite.slug, name) in selected],
                 parent_run_id=run.parent_run_id and run_id(run.parent_run_id),
             )
-            start(flight, suite, request)
-    if defined.shards > 1 and flight.plan.host != socket.gethostname() and not has_local_caches():
+            state.begin(suite, request)
+    if (
+        defined.shards > 1
+        and state.snapshot.plan.host != socket.gethostname()
+        and not has_local_caches()
+    ):
         raise InputError(
             f"This run spans several machines, which cannot share SQLite. On each, set "
             f"{CACHE_VARIABLE} to a folder on its own disk."
         )
-    return flight
+    return state
 
 
 def _shape(suite: Suite) -> object:

@@ -37,9 +37,9 @@ class _Order(BaseModel):
     run_id: str
 
 
-def spread(suite: Suite, flight: RunState) -> None:
+def spread(suite: Suite, state: RunState) -> None:
     order = _Order(
-        suite_file=suite.file, overrides=list(suite.overrides), run_id=flight.plan.run_id
+        suite_file=suite.file, overrides=list(suite.overrides), run_id=state.snapshot.plan.run_id
     )
     with child(
         [sys.executable, "-P", "-c", f"from {__name__} import main; main()"],
@@ -58,12 +58,13 @@ def spread(suite: Suite, flight: RunState) -> None:
             "`run --resume` keeps the answers that had come in."
         )
     if code:
-        raise flight.refusal() or RuntimeError(f"the executor ended with code {code}")
+        raise state.refusal() or RuntimeError(f"the executor ended with code {code}")
 
 
-def ordered() -> tuple[Suite, str]:
+def ordered() -> tuple[Suite, RunState]:
     order = _Order.model_validate_json(os.environ[_VARIABLE])
-    return load_suite(order.suite_file, order.overrides, to_run=True), order.run_id
+    suite = load_suite(order.suite_file, order.overrides, to_run=True)
+    return suite, RunState(Store(suite.store_path), order.run_id, lambda: suite)
 
 
 def job() -> "dg.JobDefinition":
@@ -77,8 +78,8 @@ def _job() -> "dg.JobDefinition":
     from eval_pipeline.dag.assets.steps import RunSource
     from eval_pipeline.dag.definitions import suite_definitions
 
-    suite, run_id = ordered()
-    return suite_definitions(RunSource(suite, lambda: suite, run_id)).resolve_job_def(
+    suite, state = ordered()
+    return suite_definitions(RunSource(suite, lambda: suite, state)).resolve_job_def(
         job_name(suite)
     )
 
@@ -90,9 +91,8 @@ def main() -> None:
     from eval_pipeline.dag.assets.steps import TRIGGER_TAG
     from eval_pipeline.dag.instance import RUN_TAG, project_instance
 
-    suite, run_id = ordered()
-    flight = RunState(Store(suite.store_path), run_id, lambda: suite)
-    plan = flight.plan
+    suite, state = ordered()
+    plan = state.snapshot.plan
     processes = {
         "max_concurrent": suite.shards,
         "start_method": {
@@ -100,7 +100,7 @@ def main() -> None:
         },
     }
     with (
-        project_instance(flight.store) as instance,
+        project_instance(state.store) as instance,
         dg.execute_job(
             dg.reconstructable(job),
             instance,
@@ -108,12 +108,12 @@ def main() -> None:
                 "execution": {"config": {"multiprocess": processes}},
                 "loggers": {"console": {"config": {"log_level": "CRITICAL"}}},
             },
-            tags={TRIGGER_TAG: plan.trigger, RUN_TAG: run_id},
+            tags={TRIGGER_TAG: plan.trigger, RUN_TAG: plan.run_id},
             asset_selection=[dg.AssetKey([suite.slug, name]) for name in plan.assets],
         ) as result,
     ):
         failures = [event for event in result.all_events if event.is_step_failure]
-    for event in () if flight.refusal() else failures:
+    for event in () if state.refusal() else failures:
         error = event.step_failure_data.error
         if not (error and error.cause) or error.cause.cls_name == "ChildProcessCrashException":
             sys.exit(_KEPT_DYING)

@@ -1,11 +1,10 @@
-"""Imported once by the process that each step of a sharded run is forked from, to spare them."""
+"""Each step of a sharded run is forked from a process that imports this, and so starts warm."""
 
 import pandas  # noqa: F401  (Arrow imports it at the first write.)
 
 from eval_pipeline.dag.instance import project_instance
 from eval_pipeline.dag.processes.executor import job, ordered
-from eval_pipeline.store.store import Store
 
 job()
-with project_instance(Store(ordered()[0].store_path)):
+with project_instance(ordered()[1].store):
     pass

@@ -1,4 +1,4 @@
-"""The far side of `trials.apart`. Its arguments are the files of the job and of the outcome."""
+"""The child process that runs a suite for a trial. It reads a job file, and writes a result."""
 
 import sys
 from pathlib import Path
@@ -19,8 +19,7 @@ def work(job: Job) -> JobResult:
     suite = load_suite(job.suite_file, to_run=True)
     watch = suite.watch.model_copy(update={"packages": [*suite.watch.packages, *job.packages]})
     suite = suite.model_copy(update={"store": job.store, "watch": watch})
-    request = request_for(suite, job.trigger, [], job.flags, None)
-    result = launch(suite, request.model_copy(update={"reference": job.reference}))
+    result = launch(suite, request_for(suite, job.trigger, job.flags, reference=job.reference))
     files = (getattr(each, "__dict__", {}).get("__file__") for each in list(sys.modules.values()))
     paths = (Path(file) for file in files if isinstance(file, str))
     leaked = [path.resolve() for path in paths if job.moved and _own(path, job.moved[0])]

@@ -1,4 +1,4 @@
-"""The far side of the `try_upgrade` job."""
+"""The child process of the `try_upgrade` job, which reports to Dagster through Pipes."""
 
 import json
 from pathlib import Path

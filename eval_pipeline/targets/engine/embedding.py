@@ -1,7 +1,7 @@
 """The engine's embedding, whichever kind it is, with all that its cached vectors are keyed on."""
 
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from eval_pipeline.datasets.inputs import DEPENDENCY, FILE
 from eval_pipeline.files.cache import Cache
 from eval_pipeline.files.hashes import hash_value
 from eval_pipeline.messages.errors import InputError
@@ -59,11 +60,13 @@ class Embedder:
 
 @contextmanager
 def embedder(
-    options: EngineOptions, modules: Modules, declared: object, cache: Cache
-) -> Iterator[Embedder]:
-    """`declared` stands for the suite's files and watched packages, which own code may use."""
+    options: EngineOptions, modules: Modules, inputs: Sequence[tuple[Any, ...]], cache: Cache
+) -> Iterator[Embedder | None]:
+    """Own code may use any file or package among the run's `inputs`, so its key holds those."""
     choice = options.embedding
-    if isinstance(choice, Code):
+    if not options.uses_vectors:
+        yield None
+    elif isinstance(choice, Code):
         from llama_index.core.embeddings import BaseEmbedding
 
         with ExitStack() as stack:
@@ -75,6 +78,7 @@ def embedder(
                 raise InputError(
                     f"{choice}: must return a LlamaIndex embedding; found {type(model).__name__}."
                 )
+            declared = [row for row in inputs if row[0].startswith((FILE, DEPENDENCY))]
             own = [choice.name, model.model_name, _packages_of(model), declared]
             known = _with_modules(own, modules, cache)
             yield Embedder(lambda: model, known, modules.placed, modules.noting_data)

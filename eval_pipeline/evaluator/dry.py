@@ -1,0 +1,49 @@
+"""An evaluator that makes no call which could cost money, and enters each in its ledger."""
+
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+
+from eval_pipeline.checks.attempts import Attempts
+from eval_pipeline.checks.base import Check
+from eval_pipeline.checks.scoring import judge_tasks
+from eval_pipeline.evaluator.evaluator import Evaluator, Question
+from eval_pipeline.llm.cost import Cost
+from eval_pipeline.llm.ledger import Call
+from eval_pipeline.llm.model import DeferredError, serving
+from eval_pipeline.runtime.calls import CallError
+from eval_pipeline.targets.reply import Asked
+
+
+class DryEvaluator(Evaluator):
+    def ask_for_free(self, questions: Iterable[Question], cost_usd: float | None) -> list[Asked]:
+        """The results that cost nothing. A call of the user's code costs `cost_usd`."""
+        ledger, model, results = self.meter.ledger, self._model, []
+        if self.target.cost in (Cost.OWN_CODE, Cost.UNKNOWN):
+            for case, sample in questions:
+                ledger.add(Call("target", case.id, sample, None, cost_usd=cost_usd))
+            return []
+        requests = self.enter_context(model.deferring()) if model else {}
+        for question in questions:
+            try:
+                results.append(self._put(question))
+            except DeferredError:
+                pass
+            except CallError as error:
+                results.append(Asked(question.case.id, question.sample, None, str(error)))
+        for call in map(model.likely_call, requests.values()) if model else ():
+            ledger.add(call)
+        return results
+
+    def count_judging(self, work: Iterable[tuple[Sequence[Check], Attempts]], share: float) -> None:
+        """Enter each call that scoring these would make, at that share of the usual price."""
+        tasks = [task for each in work for task in judge_tasks(*each).items()]
+        if (model := self.judge.model) is None:
+            calls = [Call(*purpose) for purpose, _ in tasks]
+        else:
+            with model.deferring() as requests:
+                for purpose, task in tasks:
+                    with suppress(DeferredError), serving(purpose):
+                        task()
+            calls = [model.likely_call(request, share) for request in requests.values()]
+        for call in calls:
+            self.meter.ledger.add(call)

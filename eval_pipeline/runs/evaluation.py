@@ -1,0 +1,76 @@
+"""How a stage gets its evaluator, and how it accounts for the calls that this made."""
+
+from collections.abc import Iterable, Sequence
+
+from eval_pipeline.datasets.renames import renames
+from eval_pipeline.evaluator.evaluator import Evaluator
+from eval_pipeline.llm.ledger import Call, Ledger, Role
+from eval_pipeline.llm.model import Meter
+from eval_pipeline.runs.snapshot import Snapshot, former_documents
+from eval_pipeline.store.record import Record
+from eval_pipeline.store.rows import Notice
+from eval_pipeline.store.tables import CALLS, CASES, DOCUMENTS, MODULES, NOTICES, RETRIEVALS, Tables
+from eval_pipeline.targets.code import Modules
+from eval_pipeline.targets.setup import Setup
+
+OUT_OF_BUDGET = Notice("The budget ran out. `run --resume` goes on from here.", out_of_budget=True)
+
+
+def setup_of(snapshot: Snapshot, tables: Record) -> Setup:
+    suite, modules = snapshot.suite, Modules(snapshot.suite.folder)
+    modules.hashes.update(tables[MODULES])
+    former = former_documents(snapshot.accepted, snapshot.baseline)
+    return Setup(
+        snapshot.cases,
+        suite.case_source,
+        tables[DOCUMENTS],
+        tables.values().get("prompt"),
+        [hit for hit in tables[RETRIEVALS] if hit.sample == 0],
+        modules,
+        suspended=[case.case_id for case in tables[CASES] if case.suspended],
+        renamed=renames(former, tables.document_hashes()),
+        cache=snapshot.cache,
+        secrets=snapshot.secrets,
+        corpus=suite.corpus,
+    )
+
+
+def meter_for(snapshot: Snapshot, tables: Record, role: Role | None, share: float = 1) -> Meter:
+    """It may spend `share` of what is left of the budget. Earlier calls of `role` do not count."""
+    ledger = Ledger(snapshot.suite.budget_usd, _other_calls(tables, role), share)
+    cache = snapshot.store.call_cache(snapshot.used_keys)
+    return Meter(cache, ledger, snapshot.suite.prices, snapshot.plan.fresh)
+
+
+def evaluator_for(
+    snapshot: Snapshot, tables: Record, meter: Meter, concurrency: int = 0, *, asks: bool
+) -> Evaluator:
+    """Only one that `asks` needs the target as the suite has it today, with its secrets."""
+    suite, setup = snapshot.suite, setup_of(snapshot, tables)
+    target = snapshot.target_with_secrets() if asks else suite.target
+    return Evaluator(target, suite.judge_in_use, meter, setup, concurrency or suite.concurrency)
+
+
+def account_of(meter: Meter, noticed: Sequence[str] = ()) -> Record:
+    """The calls and notices of one stage, or of one shard."""
+    told = [*[OUT_OF_BUDGET] * meter.ledger.stopped, *map(Notice, noticed)]
+    return Record.of({CALLS: meter.ledger.told(), NOTICES: told})
+
+
+def booked(tables: Record, role: Role | None, *accounts: Record) -> Tables:
+    """The run's calls and notices with these added, in place of any earlier calls of `role`."""
+    calls = sorted((call for each in accounts for call in each[CALLS]), key=lambda c: c.purpose)
+    told = dict.fromkeys(row for each in (tables, *accounts) for row in each[NOTICES])
+    return {CALLS: [*_other_calls(tables, role), *calls], NOTICES: list(told)}
+
+
+def noted(texts: Iterable[str]) -> Record:
+    return Record.of({NOTICES: [*map(Notice, texts)]})
+
+
+def out_of_budget(tables: Record) -> bool:
+    return any(row.out_of_budget for row in tables[NOTICES])
+
+
+def _other_calls(tables: Record, role: Role | None) -> list[Call]:
+    return [call for call in tables[CALLS] if call.role != role]

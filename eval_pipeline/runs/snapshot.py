@@ -1,0 +1,127 @@
+"""All that is fixed when a run begins. Each stage reads it, whatever is edited meanwhile."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from datetime import datetime
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from eval_pipeline.datasets.cases import Case
+from eval_pipeline.files.cache import Cache
+from eval_pipeline.files.text import shown
+from eval_pipeline.gate.rules import Rules
+from eval_pipeline.messages.errors import InputError, UnfinishedError
+from eval_pipeline.runs.request import Request
+from eval_pipeline.store.journal import Journal
+from eval_pipeline.store.record import Record
+from eval_pipeline.store.rows import REFERENCE_TRIGGERS
+from eval_pipeline.store.staging import Staging
+from eval_pipeline.store.store import Store
+from eval_pipeline.suite.loading import parse_suite
+from eval_pipeline.suite.model import Suite
+from eval_pipeline.targets.base import Target
+
+
+class Plan(Request):
+    """The part of a snapshot that is written down as JSON, for steps in other processes."""
+
+    started_at: datetime
+    git_commit: str | None
+    suite_file: Path
+    suite: dict[str, Any]
+    resumed_journal: Path | None
+    left_out: list[str] | None
+    host: str
+    own_checks: bool
+    """Whether any case has checks of its own."""
+    outdated: list[str]
+    """The inputs that it inherits from its parent, and that have changed since."""
+    parent_is_named: bool
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """Its larger parts are given as functions, so that a step reads only those it needs."""
+
+    plan: Plan
+    store: Store
+    read_cases: Callable[[], list[Case]]
+    read_baseline: Callable[[], Record | None]
+    current_suite: Callable[[], Suite]
+    """The plan is on disk and so holds no secret. Those come from the suite as it is today."""
+    used_keys: set[str] = field(default_factory=set)
+    """The caches note here which entries were used, so that `prune` keeps them with the run."""
+
+    @cached_property
+    def suite(self) -> Suite:
+        plan = self.plan
+        suite = parse_suite(plan.suite, plan.suite_file)
+        return suite.with_checks_of(self.cases if plan.own_checks else (), plan.left_out or ())
+
+    @cached_property
+    def cases(self) -> list[Case]:
+        """The cases that are not suspended."""
+        return [case for case in self.read_cases() if not case.suspended]
+
+    @cached_property
+    def accepted(self) -> Record | None:
+        """The baseline in git, even where another run stands in for it."""
+        return self.read_baseline()
+
+    @cached_property
+    def baseline(self) -> Record | None:
+        """What the run is gated against. A reference run is never compared, so it has none."""
+        if reference := self.plan.reference:
+            if (record := self.store.find(reference.run_id)) is None:
+                raise UnfinishedError(
+                    f"The run of {reference.name} is gone from the store. Run again."
+                )
+            return record
+        return None if self.plan.trigger in REFERENCE_TRIGGERS else self.accepted
+
+    @property
+    def cache(self) -> Cache:
+        return self.store.cache(fresh=self.plan.fresh, used=self.used_keys)
+
+    @property
+    def folder(self) -> Path:
+        """The run's own folder, which is removed when it ends."""
+        return Staging(self.store, self.plan.run_id).folder
+
+    def rules(self, *, out_of_budget: bool = False) -> Rules:
+        plan, gate = self.plan, self.suite.gate
+        # Cases that the budget left unasked are no flaky few, to be tolerated.
+        max_errors = 0 if out_of_budget else gate.max_errors
+        against = plan.reference.name if plan.reference else None
+        return Rules(max_errors, plan.left_out or (), gate.alpha, gate.cluster_by, against)
+
+    @property
+    def journal(self) -> Journal:
+        plan = self.plan
+        if plan.trigger in REFERENCE_TRIGGERS:  # No `--resume` is to find it.
+            return Journal(self.folder / "journal.jsonl")
+        return Journal.of(self.store, self.suite.name, plan.started_at, plan.run_id)
+
+    @cached_property
+    def secrets(self) -> list[str]:
+        """The secrets of today's target. A suite that no longer loads is refused elsewhere."""
+        with suppress(InputError):
+            return self.current_suite().target.secrets()
+        return self.suite.target.secrets()
+
+    def target_with_secrets(self) -> Target:
+        if not self.suite.target.holds_secrets:
+            return self.suite.target
+        current = self.current_suite()
+        if current.portable()["target"] != self.plan.suite["target"]:
+            raise InputError(
+                f"{shown(current.file)}: its target changed during the run. Run again."
+            )
+        return current.target
+
+
+def former_documents(*records: Record | None) -> dict[str, str]:
+    """The hashes, by id, of the documents that labels may still name."""
+    return {id: hash for each in records if each for id, hash in each.document_hashes().items()}

@@ -1,0 +1,22 @@
+"""The stage that shares each movement among its causes, with the replays that cost nothing."""
+
+import gc
+
+from eval_pipeline.llm.cost import Cost
+from eval_pipeline.replay.inquiry import explain
+from eval_pipeline.runs.snapshot import Snapshot
+from eval_pipeline.stages.report import result_of
+from eval_pipeline.store.record import Record
+from eval_pipeline.store.tables import ATTRIBUTIONS, CHANGES, Tables
+
+
+def attribution(snapshot: Snapshot, tables: Record) -> Tables:
+    baseline = snapshot.baseline
+    record, result = result_of(snapshot, tables)
+    if baseline is None or baseline.run.run_id == record.run.run_id:
+        return {ATTRIBUTIONS: [], CHANGES: []}
+    if result.comparison.moved and "index" in snapshot.suite.target.stages:
+        gc.collect()  # LlamaIndex's retrievers hold on to the run's index, in cycles.
+    explain(snapshot.suite, record, baseline, result.comparison, Cost.FREE)
+    folder = snapshot.store.pair_folder(record.run, baseline.run.run_id)
+    return {table: table.read(folder) for table in (ATTRIBUTIONS, CHANGES)}

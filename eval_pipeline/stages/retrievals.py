@@ -1,0 +1,45 @@
+"""The stage that searches the index for each case, for the built-in engine."""
+
+import json
+
+from eval_pipeline.files.hashes import hash_value
+from eval_pipeline.runs.snapshot import Snapshot
+from eval_pipeline.stages.chunks import engine_of
+from eval_pipeline.stages.index import with_index
+from eval_pipeline.store.record import Record
+from eval_pipeline.store.rows import Module
+from eval_pipeline.store.tables import INDEX, INPUTS, MODULES, RETRIEVALS, Tables
+from eval_pipeline.targets.code import Modules
+from eval_pipeline.targets.engine.pieces import keys_of
+from eval_pipeline.targets.rows import Retrieval
+
+
+def retrievals(snapshot: Snapshot, tables: Record) -> Tables:
+    """If neither the chunks nor the questions changed, LlamaIndex is not even imported."""
+    from eval_pipeline.targets.engine import embedding
+
+    built, modules = with_index(snapshot, tables), Modules(snapshot.suite.folder)
+    modules.hashes.update(built[MODULES])
+    entries, cases, options, cache = (
+        built[INDEX],
+        snapshot.cases,
+        engine_of(snapshot),
+        snapshot.cache,
+    )
+    with embedding.embedder(options, modules, tables[INPUTS], cache) as embedder:
+        content = [[hash_value(e[:3]) for e in entries], [(c.id, c.question) for c in cases]]
+
+        def key() -> str:
+            settings = [options.retriever, options.top_k, embedder and embedder.identity()]
+            return keys_of("retrievals", settings, {"": content})[""]
+
+        if kept := next(iter(cache.get([key()]).values()), None):
+            texts = {entry.chunk_id: entry.text for entry in entries}
+            rows = [Retrieval._make([*row, texts[row[4]]]) for row in json.loads(kept)]
+        else:
+            from eval_pipeline.targets.engine.retrieval import retrieve
+
+            rows = retrieve(cases, entries, options, cache, embedder)
+            cache.put({key(): json.dumps([row[:-1] for row in rows]).encode()})
+    made: Tables = {RETRIEVALS: rows, MODULES: [*map(Module._make, modules.hashes.items())]}
+    return made if tables[INDEX] else built | made
