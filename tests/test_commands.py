@@ -117,7 +117,7 @@ def test_sql_names_the_mistake_that_hides_the_store(empty, keys, words):
 
 
 def test_our_own_bug_exits_70(sample, monkeypatch):
-    monkeypatch.setattr("eval_pipeline.cli.comparing.as_json", None)
+    monkeypatch.setattr("eval_pipeline.cli.compare.as_json", None)
     done = sample.cli("compare", "baseline", "--json")
     assert done.code == 70 and "Traceback" in done.err
 

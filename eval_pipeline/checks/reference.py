@@ -24,7 +24,7 @@ class Option(NamedTuple):
     meaning: str
 
 
-class Entry(NamedTuple):
+class CatalogueEntry(NamedTuple):
     type: str
     summary: str
     details: str
@@ -37,7 +37,7 @@ class Entry(NamedTuple):
 class Family(NamedTuple):
     title: str
     details: str
-    entries: list[Entry]
+    entries: list[CatalogueEntry]
 
 
 def _paragraphs(documented: object) -> tuple[str, str]:
@@ -63,7 +63,7 @@ def common_options() -> list[Option]:
     return [_option(name, field) for name, field in Check.model_fields.items() if name != "type"]
 
 
-def _entry(model: type[Check]) -> Entry:
+def _entry(model: type[Check]) -> CatalogueEntry:
     usual = model.model_construct(type=model.model_fields["type"].default)
     if usual.gate_mode == "case":
         gate = f"case, threshold {usual.threshold:g}"
@@ -76,7 +76,7 @@ def _entry(model: type[Check]) -> Entry:
         if name not in Check.model_fields and field.description
     ]
     better = "lower" if usual.scale.lower_is_better else "higher"
-    return Entry(usual.type, *_paragraphs(model), better, gate, model.needs or "", options)
+    return CatalogueEntry(usual.type, *_paragraphs(model), better, gate, model.needs or "", options)
 
 
 def families() -> list[Family]:

@@ -120,7 +120,7 @@ class Amount(UsageCheck):
         return self.name or self.type + f"@{self.statistic}" * (self.statistic != "mean")
 
 
-class Cost(Amount):
+class CostCheck(Amount):
     """What an answer cost, in US dollars."""
 
     type: Literal["cost"] = "cost"

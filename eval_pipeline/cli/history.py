@@ -1,11 +1,13 @@
-"""`history`."""
+"""The command `history`."""
 
 from collections.abc import Iterable
 from itertools import islice
-from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
-from eval_pipeline.cli.showing import baseline_if_whole
+import typer
+
+from eval_pipeline.cli.arguments import SuiteFile
+from eval_pipeline.cli.show import baseline_if_whole
 from eval_pipeline.messages.errors import InputError, choices, suggestion
 from eval_pipeline.reports.history import print_history
 from eval_pipeline.reports.terminal import console, say
@@ -30,7 +32,19 @@ _INPUTS = """
 """
 
 
-def history(path: Path | None, limit: int, check: str | None, input: str | None) -> None:
+def command(
+    path: SuiteFile = None,
+    limit: Annotated[int, typer.Option(min=1, help="How many runs to list.")] = 20,
+    check: Annotated[
+        str | None, typer.Option(metavar="NAME", help="One check, with what changed at each step.")
+    ] = None,
+    input: Annotated[
+        str | None,
+        typer.Option(
+            metavar="NAME", help="Each movement credited to it, such as document:refunds."
+        ),
+    ] = None,
+) -> None:
     suite, out = load_suite(path), console()
     store = Store(suite.store_path)
     if not (count := len(store.run_names(suite.name))):

@@ -1,16 +1,17 @@
-"""`init` and `import`: a copy of the starter project, or one round the user's own files."""
+"""The command `init`."""
 
-import os
 import shlex
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Annotated
+
+import typer
 
 from eval_pipeline.cli.workflow import workflow
 from eval_pipeline.files.text import shown
-from eval_pipeline.messages.errors import InputError, counted, some
+from eval_pipeline.messages.errors import InputError, some
 from eval_pipeline.reports.terminal import console, say
 from eval_pipeline.suite.drafting import draft_suite
-from eval_pipeline.suite.importers.reading import convert
 from eval_pipeline.suite.loading import load_suite
 from eval_pipeline.suite.locating import DEFAULT_FILES
 
@@ -18,12 +19,42 @@ STARTER = Path(__file__).parent / "starter"
 _DAGSTER_SETTINGS = ("dagster.yaml", "workspace.yaml")
 
 
-def write_starter(folder: Path) -> None:
+def command(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="Where to write it.")] = Path(),
+    corpus: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="The folder of your documents.")
+    ] = None,
+    cases: Annotated[Path | None, typer.Option(metavar="FILE", help="Your questions.")] = None,
+    call: Annotated[
+        str | None, typer.Option(metavar="FILE.py:NAME", help="Your function or query engine.")
+    ] = None,
+    columns: Annotated[
+        list[str] | None,
+        typer.Option("--column", metavar="FIELD=NAME", help="What a column of your cases holds."),
+    ] = None,
+    github: Annotated[
+        bool,
+        typer.Option(
+            "--github", help="Write a GitHub Actions workflow; alone, if a suite is there."
+        ),
+    ] = False,
+) -> None:
+    if corpus or cases or call or columns:
+        _write_suite(folder, corpus, cases, call, columns or [])
+    elif not (github and any((folder / name).is_file() for name in DEFAULT_FILES)):
+        _write_starter(folder)
+    if github:
+        _write_workflow(folder)
+
+
+def _write_starter(folder: Path) -> None:
     sources = (path for path in STARTER.rglob("*.*") if "__pycache__" not in path.parts)
-    _write(folder, {str(path.relative_to(STARTER)): path.read_bytes() for path in sorted(sources)})
+    write_project(
+        folder, {str(path.relative_to(STARTER)): path.read_bytes() for path in sorted(sources)}
+    )
 
 
-def write_suite(
+def _write_suite(
     folder: Path, corpus: Path | None, cases: Path | None, call: str | None, columns: list[str]
 ) -> None:
     """The user's files stay where they are, and so do their own Dagster settings."""
@@ -32,24 +63,10 @@ def write_suite(
     draft = draft_suite(folder.absolute(), corpus, cases, call, columns)
     copied = ["assets/definitions.py", *(n for n in _DAGSTER_SETTINGS if not (folder / n).exists())]
     files = {name: (STARTER / name).read_bytes() for name in copied}
-    _write(folder, {"assets/suite.yaml": draft.text.encode(), **files}, draft.remarks)
+    write_project(folder, {"assets/suite.yaml": draft.text.encode(), **files}, draft.remarks)
 
 
-def write_imported(file: Path, folder: Path) -> None:
-    made = convert(file, Path(os.path.normpath(folder.absolute())))
-    files = {name: text.encode() for name, text in made.files().items()}
-    counts = f"{counted(len(made.cases), 'case')} and {counted(len(made.checks), 'check')}"
-    remarks = [f"\nFrom {made.tool}: {counts}."]
-    for title, lines in (("Not carried over:", made.lost), ("Note:", made.remarks)):
-        remarks += [f"\n{title}"] * bool(lines) + [f"  {line}" for line in lines]
-    _write(folder, files, remarks, "Give it a new folder, such as --out evals.")
-
-
-def has_suite(folder: Path) -> bool:
-    return any((folder / name).is_file() for name in DEFAULT_FILES)
-
-
-def write_workflow(folder: Path) -> None:
+def _write_workflow(folder: Path) -> None:
     path, text, remarks = workflow(load_suite(folder), folder)
     _require_absent([path], "Delete it to have it written anew.")
     say(console())
@@ -77,7 +94,7 @@ def _write_files(files: dict[Path, bytes], remarks: Sequence[str]) -> None:
         say(out, remark)
 
 
-def _write(
+def write_project(
     folder: Path,
     contents: dict[str, bytes],
     remarks: Sequence[str] = (),

@@ -12,7 +12,7 @@ from functools import partial
 
 import typer
 
-from eval_pipeline.cli.commands import app
+from eval_pipeline.cli.app import app_for
 from eval_pipeline.messages.errors import InputError, UnfinishedError, is_full_disk
 
 UNJUDGED = 2
@@ -55,7 +55,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _command(arguments: list[str]) -> int:
-    code = int(app(arguments, "eval-pipeline", standalone_mode=False) or 0)
+    code = int(app_for(arguments)(arguments, "eval-pipeline", standalone_mode=False) or 0)
     if terminal := sys.modules.get("eval_pipeline.reports.terminal"):
         terminal.stdout().flush()
     return code

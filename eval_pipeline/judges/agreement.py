@@ -10,7 +10,7 @@ DRAWS = 4000
 LEVEL = 0.95
 SLACK = 1e-9
 
-Flags = NDArray[np.bool_]
+Booleans = NDArray[np.bool_]
 Scores = NDArray[np.float64]
 
 
@@ -50,23 +50,23 @@ def agreement(
     )
 
 
-def _balanced_accuracy(passed: Flags, truth: Flags) -> float:
+def _balanced_accuracy(passed: Booleans, truth: Booleans) -> float:
     return float((passed[truth].mean() + (~passed[~truth]).mean()) / 2)
 
 
-def _auc(values: Scores, truth: Flags) -> float:
+def _auc(values: Scores, truth: Booleans) -> float:
     """The chance that a faithful answer outscores an unfaithful one, with a tie as half."""
     others = np.sort(values[~truth])
     below = np.searchsorted(others, values[truth]) + np.searchsorted(others, values[truth], "right")
     return float(below.mean() / 2 / len(others))
 
 
-def _kappa(passed: Flags, truth: Flags) -> float:
+def _kappa(passed: Booleans, truth: Booleans) -> float:
     by_chance = passed.mean() * truth.mean() + (1 - passed.mean()) * (1 - truth.mean())
     return float(((passed == truth).mean() - by_chance) / (1 - by_chance))
 
 
-def _interval(passed: Flags, truth: Flags, groups: Sequence[str]) -> tuple[float, float]:
+def _interval(passed: Booleans, truth: Booleans, groups: Sequence[str]) -> tuple[float, float]:
     """A Bayesian bootstrap over groups, with half an answer added to each of the four outcomes.
 
     Without those halves, ten right out of ten would give an interval of no width.
@@ -87,7 +87,7 @@ def _interval(passed: Flags, truth: Flags, groups: Sequence[str]) -> tuple[float
     return min(float(low), point), max(float(high), point)
 
 
-def _best_threshold(values: Scores, truth: Flags, present: float) -> float:
+def _best_threshold(values: Scores, truth: Booleans, present: float) -> float:
     """Of the hundredths that do best, the nearest to the present threshold."""
 
     def merit(threshold: float) -> tuple[float, float]:

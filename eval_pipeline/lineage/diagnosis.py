@@ -49,7 +49,7 @@ def diagnose(
         if row.contribution * pair.signs[row.check_name] < 0:
             blamed[row.case_id].add(row.input)
     inquiries = [
-        _Inquiry(pair, scores, answers[id, scores[0].sample], blamed[id])
+        _CaseInquiry(pair, scores, answers[id, scores[0].sample], blamed[id])
         for id, scores in broken.items()
     ]
     wanted = [inquiry.case for inquiry in inquiries if inquiry.missed]
@@ -100,7 +100,7 @@ class _Evidence(NamedTuple):
         return None
 
 
-class _Inquiry:
+class _CaseInquiry:
     def __init__(
         self, pair: Pair, scores: list[Score], answer: str | None, blamed: set[str]
     ) -> None:

@@ -2,7 +2,7 @@
 
 from rich.console import Console
 
-from eval_pipeline.checks.reference import Entry, Option, common_options, families
+from eval_pipeline.checks.reference import CatalogueEntry, Option, common_options, families
 from eval_pipeline.messages.errors import InputError, choices
 from eval_pipeline.reports.terminal import print_table, say
 
@@ -29,7 +29,7 @@ def print_check(out: Console, type: str) -> None:
     print_table(out, ["Option", "Values", "Meaning"], [*entry.options, *common_options()], [])
 
 
-def _row(entry: Entry) -> str:
+def _row(entry: CatalogueEntry) -> str:
     needs = " or ".join(f"`{label}`" for label in entry.needs.split(" or ") if label)
     score = " ".join(filter(None, [entry.summary, entry.details, needs and f"Needs {needs}."]))
     options = ", ".join(f"`{option.name}`" for option in entry.options)

@@ -13,13 +13,13 @@ CONTEXT = 120
 
 _WORD = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]|\w+ ?|.", regex.DOTALL)
 
-Piece = tuple[str, bool]
+Fragment = tuple[str, bool]
 """Text, and whether it differs."""
 
 
 class DiffLine(NamedTuple):
     sign: str
-    pieces: list[Piece]
+    pieces: list[Fragment]
 
 
 def diff_lines(diff: str) -> Iterator[DiffLine]:
@@ -34,11 +34,11 @@ def diff_lines(diff: str) -> Iterator[DiffLine]:
         yield from (DiffLine(" ", [(line, False)]) for line in lines if line[:1] not in "-+")
 
 
-def _compared(old: str, new: str) -> tuple[list[Piece], list[Piece]]:
+def _compared(old: str, new: str) -> tuple[list[Fragment], list[Fragment]]:
     before, after = _WORD.findall(old), _WORD.findall(new)
     if not (before and after) or max(len(before), len(after)) > MOST_WORDS:
         return [(old, False)], [(new, False)]
-    sides: tuple[list[Piece], list[Piece]] = [], []
+    sides: tuple[list[Fragment], list[Fragment]] = [], []
     for tag, a, b, c, d in SequenceMatcher(None, before, after, autojunk=False).get_opcodes():
         for side, text in zip(sides, ("".join(before[a:b]), "".join(after[c:d])), strict=True):
             side.append((_shortened(text), False) if tag == "equal" else (text, True))

@@ -1,9 +1,12 @@
-"""`explain`."""
+"""The command `explain`."""
 
 import sys
 from contextlib import redirect_stdout
-from pathlib import Path
+from typing import Annotated
 
+import typer
+
+from eval_pipeline.cli.arguments import Against, AsJson, RunName, SuiteFile
 from eval_pipeline.cli.display import progress_display
 from eval_pipeline.gate.promotion import require_suite
 from eval_pipeline.llm.cost import Cost
@@ -17,7 +20,15 @@ from eval_pipeline.store.store import Store
 from eval_pipeline.suite.loading import load_suite
 
 
-def explain(path: Path | None, run: str, against: str | None, replay: bool, json: bool) -> None:
+def command(
+    run: RunName = "latest",
+    against: Against = None,
+    replay: Annotated[
+        bool, typer.Option("--replay", help="Also make the replays that may cost money.")
+    ] = False,
+    path: SuiteFile = None,
+    json: AsJson = False,
+) -> None:
     suite = load_suite(path)
     store, run_id = Store(suite.store_path), find_run(suite, run).run.run_id
     record = store.find(run_id)

@@ -1,14 +1,23 @@
-"""`checks`."""
+"""The command `checks`."""
 
 import sys
+from typing import Annotated
 
+import typer
+
+from eval_pipeline.cli.arguments import CatalogueFormat
 from eval_pipeline.messages.errors import InputError
 from eval_pipeline.reports.catalogue import print_catalogue, print_check, reference_page
 from eval_pipeline.reports.terminal import console
 from eval_pipeline.suite.schema import suite_schema
 
 
-def checks(type: str | None, format: str) -> None:
+def command(
+    type: Annotated[str | None, typer.Argument(metavar="[TYPE]", help="One, in full.")] = None,
+    format: Annotated[
+        CatalogueFormat, typer.Option(help="schema is the suite file's JSON Schema, for editors.")
+    ] = CatalogueFormat.TABLE,
+) -> None:
     if format != "table":
         if type:
             raise InputError(f"--format {format} covers every check. Leave out {type}.")

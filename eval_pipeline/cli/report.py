@@ -1,9 +1,19 @@
-"""`report`."""
+"""The command `report`."""
 
 import sys
 from contextlib import redirect_stdout
 from pathlib import Path
+from typing import Annotated
 
+import typer
+
+from eval_pipeline.cli.arguments import (
+    Against,
+    Locale,
+    ReportFormat,
+    RunName,
+    SuiteFile,
+)
 from eval_pipeline.cli.display import progress_display
 from eval_pipeline.files.text import shown
 from eval_pipeline.gate.promotion import require_suite
@@ -21,16 +31,22 @@ from eval_pipeline.suite.loading import load_suite
 from eval_pipeline.suite.model import Suite
 
 
-def report(
-    path: Path | None,
-    run: str,
-    against: str | None,
-    format: str | None,
-    out: Path | None,
-    locale: str,
-    redact: bool,
+def command(
+    run: RunName = "latest",
+    chosen: Annotated[
+        ReportFormat | None, typer.Option("--format", help="By default as --out ends, else md.")
+    ] = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="By default standard output.")
+    ] = None,
+    against: Against = None,
+    locale: Annotated[Locale, typer.Option(help="The language of the HTML page.")] = Locale.EN,
+    redact: Annotated[
+        bool, typer.Option("--redact", help="Leave out all text but ids and names.")
+    ] = False,
+    path: SuiteFile = None,
 ) -> None:
-    format = format or _format_of(out)
+    format = chosen.value if chosen else _format_of(out)
     suite, err = load_suite(path), console(stderr=True)
     store, record = Store(suite.store_path), find_run(suite, run)
     require_suite(record, suite.name)
@@ -50,7 +66,9 @@ def report(
         result = result._replace(changes=[row for row in changes if row.scope == "system"])
     if locale != "en" and format != "html":
         say(err, "--locale applies to HTML alone.", "yellow")
-    whole = Report(store, result, record, baseline, redact=redact, locale=locale, changes=changes)
+    whole = Report(
+        store, result, record, baseline, redact=redact, locale=locale.value, changes=changes
+    )
     if out:
         write_report(whole, format, out)
         say(err, f"Wrote {shown(out)}.")

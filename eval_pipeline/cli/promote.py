@@ -1,9 +1,16 @@
-"""`promote`."""
+"""The command `promote`."""
 
 import sys
 from contextlib import redirect_stdout, suppress
 from pathlib import Path
+from typing import Annotated
 
+import typer
+
+from eval_pipeline.cli.arguments import (
+    RunName,
+    SuiteFile,
+)
 from eval_pipeline.cli.display import progress_display
 from eval_pipeline.datasets.case_files import read_cases
 from eval_pipeline.datasets.inputs import FILE
@@ -28,7 +35,18 @@ from eval_pipeline.suite.model import Suite
 from eval_pipeline.watching.differences import edits, read_today
 
 
-def promote(path: Path | None, run: str, source: Path | None, repeat: bool) -> None:
+def command(
+    run: RunName = "latest",
+    source: Annotated[
+        Path | None,
+        typer.Option("--from", metavar="DIR", help="Take the run that `run --output DIR` wrote."),
+    ] = None,
+    path: SuiteFile = None,
+    no_repeat: Annotated[
+        bool,
+        typer.Option("--no-repeat", help="Before a first baseline, do not ask a few cases again."),
+    ] = False,
+) -> None:
     suite, out = load_suite(path), console()
     if source and run != "latest":
         raise InputError("Name either a run or --from, not both.")
@@ -49,7 +67,7 @@ def promote(path: Path | None, run: str, source: Path | None, repeat: bool) -> N
     print_findings(out, result)
     edited = _unlike_today(suite, candidate) if source else _edited_since(suite, candidate)
     advice: list[str] = []
-    if repeat and not (baseline or edited or source) and probe.may_vary(suite, candidate):
+    if not (no_repeat or baseline or edited or source) and probe.may_vary(suite, candidate):
         with progress_display(), redirect_stdout(sys.stderr):
             watcher().tell("Repeating a few cases, to see whether their scores vary.")
             advice = probe.probe(suite, candidate)

@@ -1,7 +1,10 @@
-"""`show`."""
+"""The command `show`."""
 
-from pathlib import Path
+from typing import Annotated
 
+import typer
+
+from eval_pipeline.cli.arguments import RunName, SuiteFile
 from eval_pipeline.lineage.explanation import Explanation
 from eval_pipeline.reports.case import print_case
 from eval_pipeline.reports.explanation import print_causes_of_case
@@ -22,7 +25,11 @@ def baseline_if_whole(suite: Suite, of: Record | None = None) -> Record | None:
         return None
 
 
-def show(path: Path | None, run: str, case_id: str) -> None:
+def command(
+    run: RunName,
+    case_id: Annotated[str, typer.Argument(metavar="CASE", help="The case's id.")],
+    path: SuiteFile = None,
+) -> None:
     suite = load_suite(path)
     record = find_run(suite, run)
     baseline = baseline_if_whole(suite, record) if record.run.suite == suite.name else None

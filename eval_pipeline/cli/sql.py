@@ -1,8 +1,11 @@
-"""`sql`."""
+"""The command `sql`."""
 
 import sys
-from pathlib import Path
+from typing import Annotated
 
+import typer
+
+from eval_pipeline.cli.arguments import RowFormat, SuiteFile
 from eval_pipeline.reports.rows import print_rows, rows_as_csv, rows_as_json
 from eval_pipeline.reports.terminal import console
 from eval_pipeline.store.location import find_store
@@ -10,7 +13,11 @@ from eval_pipeline.store.store import Store
 from eval_pipeline.store.views import query
 
 
-def sql(path: Path | None, statement: str, format: str) -> None:
+def command(
+    statement: Annotated[str, typer.Argument(metavar="QUERY", help="SHOW TABLES lists the views.")],
+    format: Annotated[RowFormat, typer.Option(help="How to print the rows.")] = RowFormat.TABLE,
+    path: SuiteFile = None,
+) -> None:
     rows = query(Store(find_store(path)), statement)
     if format == "table":
         print_rows(console(), rows)

@@ -1,8 +1,11 @@
-"""`try-upgrade`."""
+"""The command `try-upgrade`."""
 
 import sys
-from pathlib import Path
+from typing import Annotated
 
+import typer
+
+from eval_pipeline.cli.arguments import AsJson, SuiteFile
 from eval_pipeline.cli.display import progress_display
 from eval_pipeline.gate.findings import EXIT_CODES
 from eval_pipeline.reports import upgrade
@@ -13,10 +16,17 @@ from eval_pipeline.trials.resolving import resolve, wanted
 from eval_pipeline.trials.upgrading import try_upgrade
 
 
-def try_packages(path: Path | None, packages: list[str], json: bool) -> int:
+def command(
+    packages: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[PACKAGE[==VERSION]]...", help="By default the watched ones."),
+    ] = None,
+    path: SuiteFile = None,
+    json: AsJson = False,
+) -> int:
     suite, out = load_suite(path, to_run=True), console()
     with progress_display():
-        needs = wanted(suite, packages)
+        needs = wanted(suite, packages or [])
         found = try_upgrade(suite, needs, resolve(needs.values()))
     if json:
         sys.stdout.write(upgrade.upgrade_as_json(found))

@@ -1,9 +1,17 @@
-"""`calibrate`."""
+"""The command `calibrate`."""
 
 import sys
 from pathlib import Path
+from typing import Annotated
+
+import typer
 
 from eval_pipeline.checks.faithfulness import Faithfulness
+from eval_pipeline.cli.arguments import (
+    AsJson,
+    Batch,
+    SuiteFile,
+)
 from eval_pipeline.cli.display import progress_display
 from eval_pipeline.datasets.labelled_answers import read_labelled_answers
 from eval_pipeline.files.written import WrittenMapping
@@ -23,13 +31,22 @@ from eval_pipeline.suite.locating import DEFAULT_FILES, find_suite
 from eval_pipeline.suite.model import Suite
 
 
-def calibrate(
-    labels: Path,
-    path: Path | None,
-    choice: str | None,
-    threshold: float | None,
-    batch: bool,
-    json: bool,
+def command(
+    labels: Annotated[
+        Path,
+        typer.Argument(metavar="LABELS", help="Rows of question, context, answer and faithful."),
+    ],
+    choice: Annotated[
+        str | None,
+        typer.Option("--judge", help="As in a suite; by default the suite's own, else offline."),
+    ] = None,
+    threshold: Annotated[
+        float | None,
+        typer.Option(help="By default that of the suite's faithfulness check, else 0.8."),
+    ] = None,
+    path: SuiteFile = None,
+    batch: Batch = False,
+    json: AsJson = False,
 ) -> int:
     suite = _suite(path, choice)
     threshold = _threshold(suite) if threshold is None else threshold

@@ -1,8 +1,11 @@
-"""`compare`."""
+"""The command `compare`."""
 
 from functools import partial
-from pathlib import Path
+from typing import Annotated
 
+import typer
+
+from eval_pipeline.cli.arguments import RUN_HELP, AsJson, NoFail, RunName, SuiteFile
 from eval_pipeline.gate.findings import EXIT_CODES
 from eval_pipeline.gate.promotion import require_suite
 from eval_pipeline.reports.findings import print_result
@@ -15,7 +18,13 @@ from eval_pipeline.store.tables import CHANGES, REGRESSIONS
 from eval_pipeline.suite.loading import load_suite
 
 
-def compare(path: Path | None, run: str, against: str, json: bool) -> int:
+def command(
+    run: RunName = "latest",
+    against: Annotated[str, typer.Option(metavar="RUN", help=RUN_HELP)] = "baseline",
+    path: SuiteFile = None,
+    json: AsJson = False,
+    no_fail: NoFail = False,
+) -> int:
     suite = load_suite(path)
     baseline, candidate = find_run(suite, against), find_run(suite, run)
     if against == "baseline":
@@ -30,7 +39,7 @@ def compare(path: Path | None, run: str, against: str, json: bool) -> int:
         keep(REGRESSIONS, result.comparison.regressions)
         keep(CHANGES, Pair(suite, baseline, candidate).all_changes())
     print_outcome(result, json)
-    return EXIT_CODES[result.comparison.verdict]
+    return 0 if no_fail else EXIT_CODES[result.comparison.verdict]
 
 
 def print_outcome(result: Result, json: bool) -> None:

@@ -1,10 +1,13 @@
-"""`prune`."""
+"""The command `prune`."""
 
 import re
 from datetime import UTC, datetime, timedelta
 from functools import partial
-from pathlib import Path
+from typing import Annotated
 
+import typer
+
+from eval_pipeline.cli.arguments import SuiteFile
 from eval_pipeline.files.text import shown
 from eval_pipeline.gate.findings import EXIT_CODES
 from eval_pipeline.messages import notices
@@ -21,7 +24,16 @@ MOST_LISTED = 20
 _UNITS = {"h": "hours", "d": "days", "w": "weeks"}
 
 
-def prune(path: Path | None, keep: int | None, older_than: str | None, dry: bool) -> int:
+def command(
+    keep: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="Keep the last N runs.")
+    ] = None,
+    older_than: Annotated[
+        str | None, typer.Option(metavar="AGE", help="Keep runs younger than 12h, 30d or 8w.")
+    ] = None,
+    dry: Annotated[bool, typer.Option("--dry-run", help="Only say what would go.")] = False,
+    path: SuiteFile = None,
+) -> int:
     if keep is None and older_than is None:
         raise InputError("Say what is to stay: --keep 50, --older-than 30d, or both.")
     before = None if older_than is None else datetime.now(UTC) - _age(older_than)

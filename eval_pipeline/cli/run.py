@@ -1,0 +1,109 @@
+"""The command `run`."""
+
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from eval_pipeline.cli.arguments import (
+    AsJson,
+    Batch,
+    NoFail,
+    SuiteFile,
+)
+from eval_pipeline.cli.compare import print_outcome
+from eval_pipeline.cli.display import progress_display
+from eval_pipeline.dag.launch import dry_run, launched
+from eval_pipeline.gate.findings import EXIT_CODES
+from eval_pipeline.messages.errors import InputError
+from eval_pipeline.reports.estimate import estimate_as_json, print_estimate
+from eval_pipeline.reports.files import write_reports
+from eval_pipeline.reports.report import Report
+from eval_pipeline.reports.terminal import console, say, stdout
+from eval_pipeline.runs.request import Flags, Request, request_for
+from eval_pipeline.store.export import export_run
+from eval_pipeline.store.lookup import find_run, no_baseline, reference_of
+from eval_pipeline.store.store import Store
+from eval_pipeline.suite.loading import load_suite
+from eval_pipeline.suite.model import Suite
+from eval_pipeline.trials.refs import against_ref
+
+
+def command(
+    path: SuiteFile = None,
+    overrides: Annotated[
+        list[str] | None,
+        typer.Option("--set", metavar="KEY=VALUE", help="Change a suite key for this run only."),
+    ] = None,
+    fresh: Annotated[bool, typer.Option("--fresh", help="Bypass every cache.")] = False,
+    resume: Annotated[
+        bool, typer.Option("--resume", help="Ask only what an interrupted or errored run lacks.")
+    ] = False,
+    rescore: Annotated[
+        str | None, typer.Option(metavar="RUN", help="Score that run's answers; ask nothing.")
+    ] = None,
+    no_judge: Annotated[
+        bool, typer.Option("--no-judge", help="Leave out the checks that need the judge.")
+    ] = False,
+    batch: Batch = False,
+    dry: Annotated[
+        bool, typer.Option("--dry-run", help="Only estimate the calls and their cost.")
+    ] = False,
+    json: AsJson = False,
+    output: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Also write the reports and the run there.")
+    ] = None,
+    ref: Annotated[
+        str | None,
+        typer.Option(
+            "--against-ref",
+            metavar="REF",
+            help="Also run that commit, and gate only on the difference.",
+        ),
+    ] = None,
+    require_baseline: Annotated[
+        bool, typer.Option("--require-baseline", help="Exit 64 if there is no baseline.")
+    ] = False,
+    no_fail: NoFail = False,
+) -> int:
+    suite = load_suite(path, overrides or [], to_run=True)
+    flags = Flags(fresh=fresh, resume=resume, no_judge=no_judge, batch=batch)
+    request = request_for(suite, "cli", flags, rescore)
+    if dry:
+        _estimate(suite, request, ref, json)
+        return 0
+    if require_baseline and not suite.baseline_path.exists():
+        raise InputError(no_baseline(suite))
+    output = output and output.absolute()  # The target may change the current folder.
+    if output and output.exists() and not output.is_dir():
+        raise InputError(f"--output {output}: this is a file. Name a folder.")
+    with ExitStack() as held:
+        try:
+            with progress_display():
+                if ref is not None:
+                    request = against_ref(suite, request, ref)
+                result = held.enter_context(launched(suite, request))
+        except KeyboardInterrupt:
+            say(
+                console(stderr=True),
+                "Interrupted. `run --resume` keeps any answers that had come in.",
+            )
+            raise
+        print_outcome(result, json)
+        if output:
+            store, record = Store(suite.store_path), find_run(suite, request.run_id)
+            write_reports(Report(store, result, record, reference_of(suite, record)), output)
+            export_run(store, result.run, output)
+    return 0 if no_fail else EXIT_CODES[result.run.verdict]
+
+
+def _estimate(suite: Suite, request: Request, ref: str | None, json: bool) -> None:
+    with progress_display():
+        found = dry_run(suite, request)
+    if ref is not None:
+        say(console(stderr=True), "The run of --against-ref is not in this estimate.", "yellow")
+    if json:
+        stdout().write(estimate_as_json(found))
+    else:
+        print_estimate(console(), found)
