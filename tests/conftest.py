@@ -7,6 +7,7 @@ from hypothesis import settings
 from model_server import KEY, Models
 from projects import REPOSITORY, Project
 from servers import running_server
+from stage_calls import in_order
 from wheels import Packages
 
 from eval_pipeline.runtime import calls
@@ -70,9 +71,12 @@ def server():
 
 
 @pytest.fixture(autouse=True)
-def quick_instance(request, monkeypatch):
-    """Writing Dagster's history to disk takes most of a small run, and few tests read it."""
-    if not any(map(request.node.get_closest_marker, ("own_instance", "integration"))):
+def quick_runs(request, monkeypatch):
+    """Dagster takes most of a small run's time, so only the tests that are marked for it use it."""
+    marked = {marker.name for marker in request.node.iter_markers()}
+    if not marked & {"dagster", "own_instance", "integration"}:
+        monkeypatch.setattr("eval_pipeline.dag.launch._materialize", in_order)
+    if not marked & {"own_instance", "integration"}:
         opened = "eval_pipeline.dag.instance.project_instance"
         monkeypatch.setattr(opened, lambda store: dg.DagsterInstance.ephemeral())
 

@@ -8,6 +8,8 @@ from eval_pipeline import InputError, build_definitions
 from eval_pipeline.dag.instance import project_instance
 from eval_pipeline.store.store import Store
 
+pytestmark = pytest.mark.dagster
+
 SUITE = "assets/suite.yaml"
 FROM_SCORES = ["scores", "metrics", "regressions", "attribution", "report"]
 

@@ -1,3 +1,4 @@
+import functools
 import math
 
 import numpy as np
@@ -16,12 +17,11 @@ from eval_pipeline.datasets.entries import Source
 from eval_pipeline.files.cache import Cache
 from eval_pipeline.llm.extractive import complete
 from eval_pipeline.runtime import packages
-from eval_pipeline.targets.engine import pieces
 from eval_pipeline.targets.engine.chunking import chunk
-from eval_pipeline.targets.engine.embedding import Embedder
+from eval_pipeline.targets.engine.embedder import Embedder
 from eval_pipeline.targets.engine.hash_embedding import HashEmbedding
 from eval_pipeline.targets.engine.indexing import index
-from eval_pipeline.targets.engine.options import DEFAULT_PROMPT, PACKAGES, EngineOptions
+from eval_pipeline.targets.engine.options import DEFAULT_PROMPT, EngineOptions
 from eval_pipeline.targets.engine.retrieval import retrieve
 from eval_pipeline.targets.setup import Setup
 from eval_pipeline.text.refusals import REFUSAL
@@ -119,8 +119,7 @@ def test_settings_upgrades_and_fresh_all_miss_the_cache(cache, tmp_path, monkeyp
     upgrade.mkdir(parents=True)
     (upgrade / "METADATA").write_text("Metadata-Version: 2.1\nName: tiktoken\nVersion: 99.0\n")
     monkeypatch.syspath_prepend(upgrade.parent)
-    after_restart = packages.code_fingerprint.__wrapped__(PACKAGES)
-    monkeypatch.setattr(pieces, "code_fingerprint", lambda _: after_restart)
+    monkeypatch.setattr(packages, "_versions", functools.cache(packages._versions.__wrapped__))
     assert build(pages, HYBRID, cache)[1] == (2, 2)
 
 

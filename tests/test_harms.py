@@ -11,6 +11,8 @@ from projects import ROOMS
 
 import eval_pipeline
 
+pytestmark = pytest.mark.dagster
+
 BOT = """
 import pathlib, re
 

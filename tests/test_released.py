@@ -10,6 +10,8 @@ from projects import REPOSITORY
 
 from eval_pipeline.store.baseline import read_baseline, write_baseline
 
+pytestmark = pytest.mark.dagster
+
 FOLDER = REPOSITORY / "tests/released"
 RELEASES = sorted(path.parent.name for path in FOLDER.glob("*/seen.json"))
 SUITES = ("assets/suite.yaml", "own.yaml")

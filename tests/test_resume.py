@@ -3,6 +3,8 @@
 import pytest
 from projects import wait_for
 
+pytestmark = pytest.mark.dagster
+
 APP = """
 import pathlib, time
 from helper import WORD

@@ -2,6 +2,8 @@
 
 import pytest
 
+pytestmark = pytest.mark.dagster
+
 STRING_CHECKS = {"cites_or_declines", "no_prompt_echo", "length"}
 
 

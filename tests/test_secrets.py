@@ -11,6 +11,8 @@ from projects import write_rooms
 from eval_pipeline.files.hashes import hash_text
 from eval_pipeline.runtime.redaction import AbsentSecretError, Redactor
 
+pytestmark = pytest.mark.dagster
+
 KEY = "sk-test-0123456789abcdefghij"
 LEAKING = """
 import os

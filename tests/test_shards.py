@@ -15,6 +15,8 @@ from eval_pipeline.dag.assets.graph import job_name
 from eval_pipeline.store.tables import Table
 from eval_pipeline.suite.loading import load_suite
 
+pytestmark = pytest.mark.dagster
+
 CLAUDE = "anthropic:claude-haiku-4-5"
 APP = """
 import os, pathlib, signal

@@ -3,6 +3,8 @@ import logging
 
 import pytest
 
+pytestmark = pytest.mark.dagster
+
 SECRET = "T0123/very-secret"
 
 

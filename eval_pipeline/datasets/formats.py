@@ -12,9 +12,10 @@ from eval_pipeline.files.cache import Cache
 from eval_pipeline.files.hashes import hash_bytes
 from eval_pipeline.files.text import MEGABYTE, decoded, read_bytes, shown
 from eval_pipeline.messages.errors import InputError, described
-from eval_pipeline.runtime.packages import code_fingerprint
+from eval_pipeline.runtime.packages import Recipe
 
 MAX_DOCUMENT_BYTES = 100 * MEGABYTE
+SOURCES = ("datasets/formats.py", "files/archives.py", "files/text.py")
 
 
 def _markdown(html: str) -> str:
@@ -83,7 +84,7 @@ def document_text(path: Path, data: bytes, cache: Cache | None = None) -> str:
     converter = CONVERTERS.get(path.suffix.lower())
     if converter is None:
         return decoded(path, data)
-    key = f"text/{code_fingerprint(converter.packages)}/{hash_bytes(data)}"
+    key = f"text/{Recipe(SOURCES, converter.packages).fingerprint()}/{hash_bytes(data)}"
     if cache and (found := cache.get([key])):
         return found[key].decode()
     try:

@@ -10,3 +10,4 @@ FILE = "file:"
 DEPENDENCY = "dependency:"
 
 TARGET_TYPE = f"{SETTING}type"
+OUR_VERSION = f"{DEPENDENCY}eval-pipeline"

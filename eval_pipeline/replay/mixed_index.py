@@ -19,7 +19,7 @@ from eval_pipeline.targets.engine.pieces import IndexEntry
 from eval_pipeline.targets.rows import Retrieval
 
 if TYPE_CHECKING:
-    from eval_pipeline.targets.engine.embedding import Embedder
+    from eval_pipeline.targets.engine.embedder import Embedder
 
 Rankings = dict[str, list[Retrieval]]
 """By case."""

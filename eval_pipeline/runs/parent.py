@@ -9,7 +9,7 @@ from collections.abc import Callable
 from typing import Any
 
 from eval_pipeline.datasets.documents import Document
-from eval_pipeline.datasets.inputs import DEPENDENCY, DOCUMENT, FILE, SETTING
+from eval_pipeline.datasets.inputs import DEPENDENCY, DOCUMENT, FILE, OUR_VERSION, SETTING
 from eval_pipeline.gate.alignment import Shared
 from eval_pipeline.messages import notices
 from eval_pipeline.messages.errors import InputError, counted, some
@@ -127,7 +127,7 @@ class Inheritance:
             edited = name.startswith(FILE) and not suite.has_file(name, hash)
             if edited or name.startswith(DOCUMENT):
                 changed.add(name)
-        return sorted(changed - {f"{DEPENDENCY}eval-pipeline"})
+        return sorted(changed - {OUR_VERSION})
 
     def tables(self, today: Tables) -> Tables:
         """The tables of the skipped stages, cut down to the cases of this run."""

@@ -7,11 +7,12 @@ from functools import cache
 from importlib import metadata
 from importlib.util import find_spec
 from pathlib import Path
+from typing import NamedTuple
 
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from eval_pipeline.files.hashes import hash_bytes, hash_value
+from eval_pipeline.files.hashes import hash_file, hash_value
 from eval_pipeline.messages.errors import InputError
 
 NOT_INSTALLED = "not installed"
@@ -59,13 +60,24 @@ def with_requirements(packages: Iterable[str]) -> dict[str, str]:
     return versions
 
 
-@cache
-def code_fingerprint(packages: tuple[str, ...]) -> str:
-    """Changes with our own source, and with any version under `packages`.
+class Recipe(NamedTuple):
+    """The code that computes one kind of cached value. No other code is in that value's key."""
 
-    It is computed once per process, because a process keeps running the code it first imported.
-    """
-    source = [
-        hash_bytes(path.read_bytes()) for path in sorted(Path(__file__).parents[1].rglob("*.py"))
-    ]
-    return hash_value([source, with_requirements(packages)])
+    sources: tuple[str, ...]
+    """Our own files, by their path in the package."""
+    packages: tuple[str, ...] = ()
+
+    def fingerprint(self) -> str:
+        """It changes with any of those files, and with any version under those packages."""
+        return hash_value([[*map(_source, self.sources)], [*map(_versions, self.packages)]])
+
+
+# Each is read once, because a process keeps running the code that it first imported.
+@cache
+def _source(name: str) -> str:
+    return hash_file(Path(__file__).parents[1] / name)
+
+
+@cache
+def _versions(package: str) -> dict[str, str]:
+    return with_requirements([package])

@@ -2,60 +2,24 @@
 
 import json
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
-from dataclasses import dataclass
-from functools import cached_property, partial
+from contextlib import ExitStack, contextmanager
+from functools import partial
 from importlib import metadata
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
-from eval_pipeline.datasets.inputs import DEPENDENCY, FILE
+from eval_pipeline.datasets.inputs import DEPENDENCY, FILE, OUR_VERSION
 from eval_pipeline.files.cache import Cache
 from eval_pipeline.files.hashes import hash_value
 from eval_pipeline.messages.errors import InputError
 from eval_pipeline.runtime.packages import with_requirements
 from eval_pipeline.targets.code import Code, Modules
 from eval_pipeline.targets.engine.choices import OnnxOptions
-from eval_pipeline.targets.engine.options import ONNX_PACKAGES, EngineOptions
+from eval_pipeline.targets.engine.embedder import Embedder
+from eval_pipeline.targets.engine.options import EngineOptions
+from eval_pipeline.targets.engine.recipes import HASH, ONNX
 
 if TYPE_CHECKING:
     from llama_index.core.embeddings import BaseEmbedding
-
-
-@dataclass
-class Embedder:
-    load: Callable[[], "BaseEmbedding"]
-    identity: Callable[[], object]
-    """It may grow as the model is used, so a key is worked out anew for what has been computed."""
-    describe: Callable[[BaseException], str]
-    watched: Callable[[], AbstractContextManager[None]] = nullcontext
-
-    @cached_property
-    def model(self) -> "BaseEmbedding":
-        """It is not loaded for a run that finds all its vectors in the cache."""
-        return self.load()
-
-    def texts(self, texts: list[str]) -> bytes:
-        return self._packed(partial(self.model.get_text_embedding_batch, texts), len(texts))
-
-    def query(self, question: str) -> bytes:
-        return self._packed(lambda: [self.model.get_query_embedding(question)], 1)
-
-    def _packed(self, embed: Callable[[], Any], count: int) -> bytes:
-        """Rows of little-endian float32, each of length 1, so that a product is a cosine."""
-        try:
-            with self.watched():
-                vectors = np.asarray(embed(), np.float64)
-        except InputError:
-            raise
-        except Exception as error:
-            raise InputError(f"target.embedding failed: {self.describe(error)}") from None
-        whole = vectors.ndim == 2 and len(vectors) == count and vectors.size
-        if not (whole and np.isfinite(vectors).all()):
-            raise InputError("target.embedding must give one vector of numbers for each text.")
-        lengths = np.linalg.norm(vectors, axis=1, keepdims=True)
-        return bytes((vectors / np.where(lengths, lengths, 1)).astype("<f4").tobytes())
 
 
 @contextmanager
@@ -78,18 +42,19 @@ def embedder(
                 raise InputError(
                     f"{choice}: must return a LlamaIndex embedding; found {type(model).__name__}."
                 )
-            declared = [row for row in inputs if row[0].startswith((FILE, DEPENDENCY))]
+            used = (row[:2] for row in inputs if row[0].startswith((FILE, DEPENDENCY)))
+            declared = [row for row in used if row[0] != OUR_VERSION]
             own = [choice.name, model.model_name, _packages_of(model), declared]
             known = _with_modules(own, modules, cache)
             yield Embedder(lambda: model, known, modules.placed, modules.noting_data)
     elif choice == "hash":
-        shortest = options.min_word_length
-        yield Embedder(partial(_hash, shortest), lambda: [choice, shortest], modules.placed)
+        identity = [options.min_word_length, HASH.fingerprint()]
+        yield Embedder(partial(_hash, options.min_word_length), lambda: identity, modules.placed)
     else:
         from eval_pipeline.targets.engine.model_files import ModelFiles
 
         settings = choice.model_dump(exclude={"model", "revision"})
-        identity = [ModelFiles.of(choice).hash, settings, with_requirements(ONNX_PACKAGES)]
+        identity = [ModelFiles.of(choice).hash, settings, ONNX.fingerprint()]
         yield Embedder(partial(_onnx, choice), lambda: identity, modules.placed)
 
 

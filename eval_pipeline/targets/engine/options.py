@@ -15,14 +15,11 @@ from eval_pipeline.runtime.garbage import no_collection
 from eval_pipeline.targets.base import Ask, Stage, Target
 from eval_pipeline.targets.code import Code
 from eval_pipeline.targets.engine.choices import Embedding, HostedLlm, Llm, OnnxOptions
+from eval_pipeline.targets.engine.recipes import ONNX_PACKAGES, PACKAGES
 from eval_pipeline.targets.reply import Asked
 from eval_pipeline.targets.reply_rows import answer_row
 from eval_pipeline.targets.rows import Answer, Retrieval, by_case
 from eval_pipeline.targets.setup import Setup
-
-PACKAGES = ("llama-index-core", "bm25s", "pystemmer", "numpy", "regex")
-"""What the engine computes with. Their versions are inputs of every run."""
-ONNX_PACKAGES = ("onnxruntime", "tokenizers")
 
 _ALWAYS = ("settings", "dependencies")
 
@@ -165,9 +162,9 @@ class EngineOptions(Target):
 
     def open(self, setup: Setup) -> AbstractContextManager[Ask]:
         if self.llm == "extractive":
-            from eval_pipeline.targets.engine.remembering import remembering
+            from eval_pipeline.targets.engine.cached_answers import cached_answers
 
-            return remembering(setup)
+            return cached_answers(setup)
         from eval_pipeline.targets.engine.synthesis import synthesizing
 
         return synthesizing(self.llm, setup)

@@ -11,8 +11,7 @@ from eval_pipeline.files.cache import Cache
 from eval_pipeline.files.hashes import hash_value
 from eval_pipeline.messages.errors import InputError
 from eval_pipeline.messages.progress import watcher
-from eval_pipeline.runtime.packages import code_fingerprint
-from eval_pipeline.targets.engine.options import PACKAGES
+from eval_pipeline.targets.engine.recipes import RECIPES
 
 Content = TypeVar("Content")
 
@@ -36,8 +35,8 @@ class IndexEntry(NamedTuple):
 
 
 def keys_of(stage: str, settings: object, contents: Mapping[str, object]) -> dict[str, str]:
-    """Each also holds our own source, and the versions of the engine's packages."""
-    recipe = hash_value([stage, settings, code_fingerprint(PACKAGES)])
+    """Each key also holds the code that computes this stage, and the versions under it."""
+    recipe = hash_value([stage, settings, RECIPES[stage].fingerprint()])
     return {id: f"{recipe}/{hash_value(content)}" for id, content in contents.items()}
 
 

@@ -12,7 +12,7 @@ from llama_index.core.schema import NodeWithScore, QueryBundle
 from eval_pipeline.datasets.cases import Case
 from eval_pipeline.files.cache import Cache
 from eval_pipeline.messages.progress import watcher
-from eval_pipeline.targets.engine.embedding import Embedder
+from eval_pipeline.targets.engine.embedder import Embedder
 from eval_pipeline.targets.engine.nodes import best_nodes
 from eval_pipeline.targets.engine.options import EngineOptions
 from eval_pipeline.targets.engine.pieces import IndexEntry, per_document, require_one_size

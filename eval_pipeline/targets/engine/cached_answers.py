@@ -14,7 +14,7 @@ from eval_pipeline.targets.setup import Setup
 
 
 @contextmanager
-def remembering(setup: Setup) -> Iterator[Ask]:
+def cached_answers(setup: Setup) -> Iterator[Ask]:
     """Each keeps the time that it first took. If all are known, LlamaIndex is not imported."""
     hits = by_case(setup.retrievals)
     read = {

@@ -1,0 +1,27 @@
+"""The code behind each thing that the engine caches. A test holds the files to what really runs."""
+
+from eval_pipeline.runtime.packages import Recipe
+
+PACKAGES = ("llama-index-core", "bm25s", "pystemmer", "numpy", "regex")
+"""The engine computes with these. Their versions are inputs of every run."""
+ONNX_PACKAGES = ("onnxruntime", "tokenizers")
+
+
+def _recipe(engine: str, packages: tuple[str, ...], *others: str) -> Recipe:
+    return Recipe((*(f"targets/engine/{name}.py" for name in engine.split()), *others), packages)
+
+
+_WORDS, _SENTENCES = "text/words.py", "text/sentences.py"
+_VECTORS = _recipe("embedder", ("llama-index-core", "numpy"))
+_SEARCH = "indexing embedder retrieval nodes vector_store"
+_EXTRACTIVE = "llm/extractive.py", "text/refusals.py", _SENTENCES, _WORDS
+RECIPES = {
+    "chunks": _recipe("chunking", ("llama-index-core", "regex"), _SENTENCES),
+    "terms": _recipe("indexing", ("pystemmer", "regex"), _WORDS),
+    "vectors": _VECTORS,
+    "questions": _VECTORS,
+    "retrievals": _recipe(_SEARCH, PACKAGES, "stages/retrievals.py", _WORDS),
+    "answers": _recipe("cached_answers synthesis models nodes", PACKAGES, *_EXTRACTIVE),
+}
+HASH = _recipe("hash_embedding", ("pystemmer", "regex"), _WORDS)
+ONNX = _recipe("onnx_embedding model_files", ONNX_PACKAGES)
