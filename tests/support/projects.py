@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from eval_pipeline.cli.main import main
 
-REPOSITORY = Path(__file__).parent.parent
+REPOSITORY = Path(__file__).parents[2]
 
 MODEL = """
 import os, pathlib, time
