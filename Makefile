@@ -1,19 +1,26 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-INSTALLED := $(VENV)/.installed
+PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
 .PHONY: install demo test integration check format reference constraints
 
-install: $(INSTALLED)
+install: $(VENV)/.developer
 
-$(INSTALLED): pyproject.toml constraints.txt
-	$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11+ is needed: make PYTHON=python3.11")'
-	$(PYTHON) -m venv $(VENV)
-	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[dev]'
-	touch $@
+$(VENV)/.user: pyproject.toml constraints.txt
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11+ is needed: make PYTHON=python3.11")'
+	@echo "Installing eval-pipeline into $(VENV). This happens once, and takes a minute or two."
+	@$(PYTHON) -m venv $(VENV)
+	@$(PIP) --editable .
+	@touch $@
 
-demo: install
+$(VENV)/.developer: $(VENV)/.user
+	@echo "Adding the test and lint tools to $(VENV)."
+	@$(PIP) --editable '.[dev]'
+	@touch $@
+
+demo: $(VENV)/.user
+	@echo "Evaluating the sample handbook (corpus/, assets/suite.yaml) against its baseline."
 	$(BIN)/eval-pipeline run
 
 test: install

@@ -3,6 +3,9 @@
 import json
 
 import pytest
+from model_server import HAIKU_CALL_USD, INPUT_TOKENS, OUTPUT_TOKENS, Status
+
+from eval_pipeline.targets.catalogue import TARGET_TYPES
 
 REPLIES = {
     "Fare?": {
@@ -110,3 +113,49 @@ def test_the_contract(empty, server, kind):
     assert [row["case_id"] for row in second.json["regressions"]] == ["fare"]
     version = {"input": "version", "change": "edited", "before": "index-7", "after": "index-8"}
     assert version in second.json["changes"]
+
+
+HOSTED = {"llamaindex": {"top_k": 1}, "model": {}}
+
+
+@pytest.mark.parametrize("kind", HOSTED)
+def test_the_contract_where_the_pipeline_calls_the_model(empty, models, kind):
+    """These report no tools or version of their own, and their calls are cached."""
+    said = {question: reply["answer"] for question, reply in REPLIES.items()}
+    models.reply = lambda call: next((a for q, a in said.items() if q in call.text), Status(400))
+    empty.write("corpus/prices/fares.md", "The fare: a ride costs £2.")
+    target = {"type": kind, "llm": "anthropic:claude-haiku-4-5", **HOSTED[kind]}
+    empty.suite(target, CASES, ["mrr", {"type": "contains", "needle": "£2"}], corpus="corpus")
+
+    done = empty.cli("run", "--json")
+    assert done.code == 2 and "1 case errored (broken)" in done.json["unjudged"][0]
+    retrieves = kind == "llamaindex"
+    assert done.json["metrics"] == {"mrr": 0.5 if retrieves else None, "contains": 0.5}
+    fare, parking, broken = empty.sql("SELECT * EXCLUDE (run_id, suite) FROM answers")
+    assert fare.pop("latency_ms") > 0
+    assert {key: value for key, value in fare.items() if value is not None} == {
+        "case_id": "fare",
+        "sample": 0,
+        "answer": "A ride costs £2.",
+        "cost_usd": pytest.approx(HAIKU_CALL_USD),
+        "input_tokens": INPUT_TOKENS,
+        "output_tokens": OUTPUT_TOKENS,
+        "total_tokens": INPUT_TOKENS + OUTPUT_TOKENS,
+        "attempts": 1,
+        **({"retrieved": 1} if retrieves else {}),
+    }
+    assert parking["retrieved"] == (0 if retrieves else None)
+    assert (broken["answer"], broken["cost_usd"]) == (None, None)
+    assert empty.column("SELECT source_id FROM retrievals") == ["prices/fares"] * retrieves
+
+    said = dict.fromkeys(["Fare?", "Parking?", "Broken?"], "Rides are free.")
+    models.snapshot = "-20260101"
+    empty.cli("run", "--fresh")
+    second = empty.cli("compare", "--against", done.json["run_id"], "--json")
+    assert second.code == 1
+    assert [row["case_id"] for row in second.json["regressions"]] == ["fare"]
+    assert [change["input"] for change in second.json["changes"]] == ["model"]
+
+
+def test_every_type_of_target_is_held_to_the_contract(empty, server):
+    assert {make(empty, server)["type"] for make in TARGETS.values()} | {*HOSTED} == {*TARGET_TYPES}
