@@ -26,7 +26,7 @@ def judge_type(identity: str) -> type[JudgeChoice]:
 
 
 JudgeOption = Annotated[
-    JudgeChoice,
+    JudgeChoice | JudgeOptions,  # A misspelt key is matched against those of the last one.
     PlainValidator(parse_judge, json_schema_input_type=str | JudgeOptions),
     PlainSerializer(lambda judge, info: judge.dump(info)),
 ]
