@@ -24,11 +24,11 @@ demo: $(VENV)/.user
 	$(BIN)/eval-pipeline run
 
 test: install
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4 -m 'not integration'
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal -m 'not integration'
 
 # Needs Chromium on PATH (or in $CHROMIUM), Redis, PostgreSQL, git, a package index and Hugging Face's hub.
 integration: install
-	$(BIN)/pytest --numprocesses 2 -m integration
+	$(BIN)/pytest --numprocesses 2 --dist worksteal -m integration
 
 check: install
 	$(BIN)/ruff check .

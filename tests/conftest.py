@@ -76,6 +76,8 @@ def quick_runs(request, monkeypatch):
     marked = {marker.name for marker in request.node.iter_markers()}
     if not marked & {"dagster", "own_instance", "integration"}:
         monkeypatch.setattr("eval_pipeline.dag.launch._materialize", in_order)
+        # Freeing an index before the replays would walk all that earlier tests imported.
+        monkeypatch.setattr("eval_pipeline.stages.attribution.collect", lambda: 0)
     if not marked & {"own_instance", "integration"}:
         opened = "eval_pipeline.dag.instance.project_instance"
         monkeypatch.setattr(opened, lambda store: dg.DagsterInstance.ephemeral())

@@ -1,4 +1,4 @@
-"""AssetResult of other checks."""
+"""Made of other checks."""
 
 import math
 from collections.abc import Mapping, Sequence, Set

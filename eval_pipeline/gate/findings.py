@@ -122,8 +122,11 @@ class Comparison:
         return "regressed" if self.regressions else "unjudged" if self.unjudged else "pass"
 
     def to_json(self) -> bytes:
-        return TypeAdapter(Comparison).dump_json(self)
+        return _JSON.dump_json(self)
 
     @classmethod
     def from_json(cls, data: bytes) -> "Comparison":
-        return TypeAdapter(cls).validate_json(data)
+        return _JSON.validate_json(data)
+
+
+_JSON = TypeAdapter(Comparison)

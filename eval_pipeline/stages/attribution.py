@@ -1,6 +1,6 @@
 """The stage that shares each movement among its causes, with the replays that cost nothing."""
 
-import gc
+from gc import collect
 
 from eval_pipeline.llm.cost import Cost
 from eval_pipeline.replay.inquiry import explain
@@ -16,7 +16,7 @@ def attribution(snapshot: Snapshot, tables: Record) -> Tables:
     if baseline is None or baseline.run.run_id == record.run.run_id:
         return {ATTRIBUTIONS: [], CHANGES: []}
     if result.comparison.moved and "index" in snapshot.suite.target.stages:
-        gc.collect()  # LlamaIndex's retrievers hold on to the run's index, in cycles.
+        collect()  # LlamaIndex's retrievers hold on to the run's index, in cycles.
     explain(snapshot.suite, record, baseline, result.comparison, Cost.FREE)
     folder = snapshot.store.pair_folder(record.run, baseline.run.run_id)
     return {table: table.read(folder) for table in (ATTRIBUTIONS, CHANGES)}

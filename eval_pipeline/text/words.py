@@ -15,18 +15,6 @@ _COUNTED = regex.compile(rf"[{_IDEOGRAPH}]|[^\s{_IDEOGRAPH}，。！？、；：
 _NUMBER = regex.compile(r"\d+(?:[.,:]\d+)*")
 _THOUSANDS = regex.compile(r",(?=\d{3}(?!\d))")
 
-_SMALL = """one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen
-    sixteen seventeen eighteen nineteen""".split()  # noqa: SIM905
-_TENS = ["twenty", "thirty", "forty", "fifty", "sixty", "seventy", "eighty", "ninety"]
-_NUMBER_WORDS = {word: at for at, word in enumerate(_SMALL, 1)} | {
-    word: at * 10 for at, word in enumerate(_TENS, 2)
-}
-# "one" alone is left out, since it is as often a pronoun.
-_SPELLED = regex.compile(
-    rf"\b(?:(?:{'|'.join(_TENS)})(?:[- ](?:{'|'.join(_SMALL[:9])}))?|{'|'.join(_SMALL[1:])})\b"
-)
-_UNIT = regex.compile(r"\p{Sc}|\b(?:minute|hour|day|week|month|year)s?\b")
-
 # English words that carry grammar rather than subject matter.
 FUNCTION_WORDS = frozenset(
     """
@@ -40,7 +28,6 @@ FUNCTION_WORDS = frozenset(
 
 _stemmer = Stemmer.Stemmer("english")
 _stemmer_lock = threading.Lock()
-_NUMBER_TERMS = frozenset(_stemmer.stemWords(list(_NUMBER_WORDS)))
 
 
 def _runs(text: str) -> list[tuple[str, str]]:
@@ -90,19 +77,6 @@ def are_overlapping_pairs(first: str, second: str) -> bool:
 def numbers(text: str) -> list[str]:
     """Those written in digits. `1,200` is `1200`."""
     return [_THOUSANDS.sub("", n) for n in _NUMBER.findall(unicodedata.normalize("NFKC", text))]
-
-
-def quantities(text: str) -> set[str]:
-    """Numbers, currency signs and units of time. `1,200` is `1200`, and `twelve` is `12`."""
-    plain = unicodedata.normalize("NFKC", text).casefold()
-    found = set(numbers(plain))
-    spelled = _SPELLED.findall(plain)
-    found |= {str(sum(_NUMBER_WORDS[word] for word in words(number))) for number in spelled}
-    return found | {unit.removesuffix("s") for unit in _UNIT.findall(plain)}
-
-
-def is_quantity(term: str) -> bool:
-    return term.isdigit() or term in _NUMBER_TERMS
 
 
 @lru_cache(maxsize=200_000)

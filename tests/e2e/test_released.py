@@ -34,7 +34,7 @@ def as_much_as(found, released):
 
 
 def test_every_view_has_its_rows(seen, empty):
-    from released.program import VIEWS, view
+    from program import VIEWS, view
 
     assert as_much_as({name: view(name) for name in VIEWS}, seen["views"]) == seen["views"]
     assert {name for name in VIEWS if not seen["views"][name]["rows"]} == {"layout", "flaky"}

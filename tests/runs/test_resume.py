@@ -3,8 +3,6 @@
 import pytest
 from projects import wait_for
 
-pytestmark = pytest.mark.dagster
-
 APP = """
 import pathlib, time
 from helper import WORD

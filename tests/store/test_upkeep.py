@@ -155,6 +155,7 @@ def test_a_disk_that_fills_at_any_write_loses_nothing(empty, store, monkeypatch)
     assert empty.cli("run").code == 0
 
 
+@pytest.mark.integration
 def test_a_run_that_is_killed_just_after_its_commit_is_whole(empty, store):
     empty.edit("cases.jsonl", '"answer": "a"', '"answer": ""')
     script = """if True:
@@ -249,7 +250,7 @@ def test_prune_on_a_full_disk_drops_the_runs_and_says_what_is_left(empty, store,
     assert totals(store) == (1, 2)
 
 
-@pytest.mark.own_instance
+@pytest.mark.integration
 def test_prune_drops_dagsters_record_of_dropped_and_failed_runs(empty):
     from eval_pipeline.dag.instance import project_instance
 

@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from eval_pipeline.text.sentences import sentences, split_sentences
-from eval_pipeline.text.words import quantities, terms, words
+from eval_pipeline.text.words import numbers, terms, words
 
 
 @given(st.text(alphabet="aB1 .!?。\n#-|)"))
@@ -37,6 +37,6 @@ def test_words_keep_their_combining_marks():
     assert words("हिन्दी भाषा") == ["हिन्दी", "भाषा"]
 
 
-def test_quantities():
-    assert quantities("1,100 or 1.50 at 07:00, 3.") == {"1100", "1.50", "07:00", "3"}
-    assert quantities("No one pays £5 for twenty-one days") == {"£", "5", "21", "day"}
+def test_numbers():
+    assert numbers("1,100 or 1.50 at 07:00, 3.") == ["1100", "1.50", "07:00", "3"]
+    assert numbers("No one pays £5 for twenty-one days") == ["5"]

@@ -2,8 +2,9 @@
 
 import base64
 import hashlib
+from functools import cache
 from importlib.resources import files
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from eval_pipeline.lineage.explanation import UNEXPLAINED, Cause, Explained
 from eval_pipeline.llm.spend import spend_lines
@@ -29,21 +30,26 @@ class Card(NamedTuple):
     shares: list[tuple[str, Cause]]
 
 
-def html_report(report: Report) -> str:
+@cache
+def _template() -> Any:
     import jinja2
 
-    result, explanation = report.result, report.result.explanation
-    checks = explanation.checks if explanation else {}
-    cards = _cards(checks, report.changes)
-    credited = {card.input for card in cards}
-    assets = {name: _source(name) for name in ("style.css", "script.js")}
     environment = jinja2.Environment(
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
     environment.policies["json.dumps_kwargs"] = {"ensure_ascii": False, "separators": (",", ":")}
     environment.filters |= {"clipped": clipped, "signed": wording.signed, "number": wording.number}
+    return environment.from_string(_source("page.html"))
+
+
+def html_report(report: Report) -> str:
+    result, explanation = report.result, report.result.explanation
+    checks = explanation.checks if explanation else {}
+    cards = _cards(checks, report.changes)
+    credited = {card.input for card in cards}
+    assets = {name: _source(name) for name in ("style.css", "script.js")}
     trends = (charts.trend(c.name, report.steps, bool(c.unit)) for c in result.comparison.checks)
-    page = environment.from_string(_source("page.html")).render(
+    page: str = _template().render(
         report=report,
         run=result.run,
         comparison=result.comparison,

@@ -1,9 +1,9 @@
 """The engine's embedding, whichever kind it is, with all that its cached vectors are keyed on."""
 
+import functools
 import json
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from functools import partial
 from importlib import metadata
 from typing import TYPE_CHECKING, Any
 
@@ -44,18 +44,20 @@ def embedder(
                 )
             used = (row[:2] for row in inputs if row[0].startswith((FILE, DEPENDENCY)))
             declared = [row for row in used if row[0] != OUR_VERSION]
-            own = [choice.name, model.model_name, _packages_of(model), declared]
+            own = [choice.name, model.model_name, _packages_of(type(model).__module__), declared]
             known = _with_modules(own, modules, cache)
             yield Embedder(lambda: model, known, modules.placed, modules.noting_data)
     elif choice == "hash":
         identity = [options.min_word_length, HASH.fingerprint()]
-        yield Embedder(partial(_hash, options.min_word_length), lambda: identity, modules.placed)
+        yield Embedder(
+            functools.partial(_hash, options.min_word_length), lambda: identity, modules.placed
+        )
     else:
         from eval_pipeline.targets.engine.model_files import ModelFiles
 
         settings = choice.model_dump(exclude={"model", "revision"})
         identity = [ModelFiles.of(choice).hash, settings, ONNX.fingerprint()]
-        yield Embedder(partial(_onnx, choice), lambda: identity, modules.placed)
+        yield Embedder(functools.partial(_onnx, choice), lambda: identity, modules.placed)
 
 
 def _with_modules(own: object, modules: Modules, cache: Cache) -> Callable[[], object]:
@@ -89,6 +91,6 @@ def _onnx(options: OnnxOptions) -> "BaseEmbedding":
     return OnnxEmbedding(encoder=Encoder(options))
 
 
-def _packages_of(model: "BaseEmbedding") -> dict[str, str]:
-    top = type(model).__module__.partition(".")[0]
-    return with_requirements(metadata.packages_distributions().get(top, []))
+@functools.cache
+def _packages_of(module: str) -> dict[str, str]:
+    return with_requirements(metadata.packages_distributions().get(module.partition(".")[0], []))
