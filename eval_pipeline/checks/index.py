@@ -16,13 +16,13 @@ from eval_pipeline.checks.layout import Layout
 from eval_pipeline.datasets.cases import Case
 from eval_pipeline.messages.errors import some
 from eval_pipeline.options import Texts
-from eval_pipeline.targets.rows import Piece
+from eval_pipeline.targets.rows import LayoutRow
 
 
 class IndexCheck(Check):
     reading: ClassVar[Set[Reading]] = {"index", "pages"}
 
-    def measure(self, layout: Layout, chunks: list[Piece], case: Case) -> Outcome:
+    def measure(self, layout: Layout, chunks: list[LayoutRow], case: Case) -> Outcome:
         raise NotImplementedError
 
     def blind(self, reported: Reported) -> str | None:
@@ -39,7 +39,7 @@ class ChunkCoverage(IndexCheck):
 
     type: Literal["chunk_coverage"] = "chunk_coverage"
 
-    def measure(self, layout: Layout, chunks: list[Piece], case: Case) -> Outcome:
+    def measure(self, layout: Layout, chunks: list[LayoutRow], case: Case) -> Outcome:
         covered, total, gaps = layout.coverage
         if not total:
             return Outcome(None, "the text of the documents is not known")
@@ -58,7 +58,7 @@ class EvidenceCompleteness(IndexCheck):
     def lacks(self, case: Case) -> str | None:
         return None if self.evidence or quotes_of(case) else self.needs
 
-    def measure(self, layout: Layout, chunks: list[Piece], case: Case) -> Outcome:
+    def measure(self, layout: Layout, chunks: list[LayoutRow], case: Case) -> Outcome:
         return not_whole(self.evidence or quotes_of(case), layout.in_one_chunk)
 
 
@@ -67,7 +67,7 @@ class IndexCoverage(IndexCheck):
 
     type: Literal["index_coverage"] = "index_coverage"
 
-    def measure(self, layout: Layout, chunks: list[Piece], case: Case) -> Outcome:
+    def measure(self, layout: Layout, chunks: list[LayoutRow], case: Case) -> Outcome:
         known, absent = layout.unindexed
         if not known:
             return Outcome(None, "the target does not say which chunks are indexed")

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
-from eval_pipeline.targets.rows import Piece
+from eval_pipeline.targets.rows import LayoutRow
 from eval_pipeline.text.words import spaced
 
 Position = tuple[str, int]
@@ -49,7 +49,7 @@ class Layout:
     def __init__(
         self,
         pages: Mapping[str, str],
-        chunks: Callable[[], list[Piece] | None] = lambda: None,
+        chunks: Callable[[], list[LayoutRow] | None] = lambda: None,
         page_of: Mapping[str | None, str] = {},
     ) -> None:
         """`page_of` is for a target whose sources are chunks, and not documents."""
@@ -58,13 +58,13 @@ class Layout:
         self._whole: dict[str, bool] = {}
 
     @classmethod
-    def reported(cls, pieces: Sequence[Piece]) -> "Layout":
+    def reported(cls, pieces: Sequence[LayoutRow]) -> "Layout":
         pages = {piece.page: piece.text for piece in pieces if piece.chunk_id is None}
         chunks = [piece for piece in pieces if piece.chunk_id is not None]
         return cls(pages, lambda: chunks or None, {each.chunk_id: each.page for each in chunks})
 
     @cached_property
-    def chunks(self) -> list[Piece] | None:
+    def chunks(self) -> list[LayoutRow] | None:
         """All of the index, if the target shows it."""
         return self._chunks()
 

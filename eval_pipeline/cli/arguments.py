@@ -1,6 +1,5 @@
 """The arguments and choices that several commands share."""
 
-from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
@@ -19,28 +18,3 @@ Against = Annotated[
     str | None, typer.Option(metavar="RUN", help="Another run; by default the baseline.")
 ]
 NoFail = Annotated[bool, typer.Option("--no-fail", help="Exit 0 whatever the verdict.")]
-
-
-class RowFormat(StrEnum):
-    TABLE = "table"
-    CSV = "csv"
-    JSON = "json"
-
-
-class ReportFormat(StrEnum):
-    HTML = "html"
-    MD = "md"
-    JSON = "json"
-    CSV = "csv"
-    JUNIT = "junit"
-
-
-class Locale(StrEnum):
-    EN = "en"
-    IT = "it"
-
-
-class CatalogueFormat(StrEnum):
-    TABLE = "table"
-    MD = "md"
-    SCHEMA = "schema"

@@ -7,11 +7,7 @@ from typing import Annotated
 import typer
 
 from eval_pipeline.checks.faithfulness import Faithfulness
-from eval_pipeline.cli.arguments import (
-    AsJson,
-    Batch,
-    SuiteFile,
-)
+from eval_pipeline.cli.arguments import AsJson, Batch, SuiteFile
 from eval_pipeline.cli.display import progress_display
 from eval_pipeline.datasets.labelled_answers import read_labelled_answers
 from eval_pipeline.files.written import WrittenMapping

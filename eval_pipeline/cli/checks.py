@@ -1,11 +1,10 @@
 """The command `checks`."""
 
 import sys
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
-from eval_pipeline.cli.arguments import CatalogueFormat
 from eval_pipeline.messages.errors import InputError
 from eval_pipeline.reports.catalogue import print_catalogue, print_check, reference_page
 from eval_pipeline.reports.terminal import console
@@ -15,8 +14,9 @@ from eval_pipeline.suite.schema import suite_schema
 def command(
     type: Annotated[str | None, typer.Argument(metavar="[TYPE]", help="One, in full.")] = None,
     format: Annotated[
-        CatalogueFormat, typer.Option(help="schema is the suite file's JSON Schema, for editors.")
-    ] = CatalogueFormat.TABLE,
+        Literal["table", "md", "schema"],
+        typer.Option(help="schema is the suite file's JSON Schema, for editors."),
+    ] = "table",
 ) -> None:
     if format != "table":
         if type:

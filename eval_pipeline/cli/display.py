@@ -4,7 +4,7 @@ import os
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
 
 from rich import progress as bars
 from rich.console import Console
@@ -79,13 +79,13 @@ class Display(Progress):
 
 @contextmanager
 def progress_display() -> Iterator[None]:
-    """Meanwhile, what a target's subprocess or C library prints goes to standard error too."""
+    """Meanwhile, what the user's code, or its subprocess, prints goes to standard error too."""
     display = Display(console(stderr=True))
     sys.stdout.flush()
     results = os.dup(1)
     os.dup2(2, 1)
     try:
-        with display.bar, watching(display):
+        with display.bar, watching(display), redirect_stdout(sys.stderr):
             yield
     finally:
         os.dup2(results, 1)

@@ -1,7 +1,5 @@
 """The command `explain`."""
 
-import sys
-from contextlib import redirect_stdout
 from typing import Annotated
 
 import typer
@@ -41,7 +39,7 @@ def command(
     baseline = find_run(suite, against) if against else reference_of(suite, record)
     comparison = Result.against(store, record, baseline).comparison
     allowed = Cost.PAID if replay else Cost.OWN_CODE
-    with progress_display(), redirect_stdout(sys.stderr):
+    with progress_display():
         found = inquiry.explain(suite, record, baseline, comparison, allowed)
     changes = inquiry.changes_between(suite, record, baseline)
     if json:

@@ -1,16 +1,12 @@
 """The command `promote`."""
 
-import sys
-from contextlib import redirect_stdout, suppress
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from eval_pipeline.cli.arguments import (
-    RunName,
-    SuiteFile,
-)
+from eval_pipeline.cli.arguments import RunName, SuiteFile
 from eval_pipeline.cli.display import progress_display
 from eval_pipeline.datasets.case_files import read_cases
 from eval_pipeline.datasets.inputs import FILE
@@ -68,7 +64,7 @@ def command(
     edited = _unlike_today(suite, candidate) if source else _edited_since(suite, candidate)
     advice: list[str] = []
     if not (no_repeat or baseline or edited or source) and probe.may_vary(suite, candidate):
-        with progress_display(), redirect_stdout(sys.stderr):
+        with progress_display():
             watcher().tell("Repeating a few cases, to see whether their scores vary.")
             advice = probe.probe(suite, candidate)
     blobs = blobs_of(suite, candidate, baseline)

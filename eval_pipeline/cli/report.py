@@ -1,19 +1,12 @@
 """The command `report`."""
 
 import sys
-from contextlib import redirect_stdout
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
-from eval_pipeline.cli.arguments import (
-    Against,
-    Locale,
-    ReportFormat,
-    RunName,
-    SuiteFile,
-)
+from eval_pipeline.cli.arguments import Against, RunName, SuiteFile
 from eval_pipeline.cli.display import progress_display
 from eval_pipeline.files.text import shown
 from eval_pipeline.gate.promotion import require_suite
@@ -30,23 +23,26 @@ from eval_pipeline.store.store import Store
 from eval_pipeline.suite.loading import load_suite
 from eval_pipeline.suite.model import Suite
 
+Format = Literal["html", "md", "json", "csv", "junit"]
+Locale = Literal["en", "it"]
+
 
 def command(
     run: RunName = "latest",
     chosen: Annotated[
-        ReportFormat | None, typer.Option("--format", help="By default as --out ends, else md.")
+        Format | None, typer.Option("--format", help="By default as --out ends, else md.")
     ] = None,
     out: Annotated[
         Path | None, typer.Option(metavar="FILE", help="By default standard output.")
     ] = None,
     against: Against = None,
-    locale: Annotated[Locale, typer.Option(help="The language of the HTML page.")] = Locale.EN,
+    locale: Annotated[Locale, typer.Option(help="The language of the HTML page.")] = "en",
     redact: Annotated[
         bool, typer.Option("--redact", help="Leave out all text but ids and names.")
     ] = False,
     path: SuiteFile = None,
 ) -> None:
-    format = chosen.value if chosen else _format_of(out)
+    format = chosen or _format_of(out)
     suite, err = load_suite(path), console(stderr=True)
     store, record = Store(suite.store_path), find_run(suite, run)
     require_suite(record, suite.name)
@@ -58,7 +54,7 @@ def command(
     else:
         result = Result.against(store, record, baseline)
     if stored and not result.explanation:
-        with progress_display(), redirect_stdout(sys.stderr):
+        with progress_display():
             found = explain(suite, record, baseline, result.comparison, Cost.FREE)
         result = result._replace(explanation=found)
     changes = changes_between(suite, record, baseline) if stored else None
@@ -66,9 +62,7 @@ def command(
         result = result._replace(changes=[row for row in changes if row.scope == "system"])
     if locale != "en" and format != "html":
         say(err, "--locale applies to HTML alone.", "yellow")
-    whole = Report(
-        store, result, record, baseline, redact=redact, locale=locale.value, changes=changes
-    )
+    whole = Report(store, result, record, baseline, redact=redact, locale=locale, changes=changes)
     if out:
         write_report(whole, format, out)
         say(err, f"Wrote {shown(out)}.")

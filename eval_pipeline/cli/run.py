@@ -6,28 +6,25 @@ from typing import Annotated
 
 import typer
 
-from eval_pipeline.cli.arguments import (
-    AsJson,
-    Batch,
-    NoFail,
-    SuiteFile,
-)
+from eval_pipeline.cli.arguments import AsJson, Batch, NoFail, SuiteFile
 from eval_pipeline.cli.compare import print_outcome
 from eval_pipeline.cli.display import progress_display
-from eval_pipeline.dag.launch import dry_run, launched
+from eval_pipeline.dag.launch import launched
 from eval_pipeline.gate.findings import EXIT_CODES
 from eval_pipeline.messages.errors import InputError
 from eval_pipeline.reports.estimate import estimate_as_json, print_estimate
 from eval_pipeline.reports.files import write_reports
 from eval_pipeline.reports.report import Report
 from eval_pipeline.reports.terminal import console, say, stdout
+from eval_pipeline.runs.dry_run import estimate
 from eval_pipeline.runs.request import Flags, Request, request_for
+from eval_pipeline.runs.start import preview
 from eval_pipeline.store.export import export_run
 from eval_pipeline.store.lookup import find_run, no_baseline, reference_of
 from eval_pipeline.store.store import Store
 from eval_pipeline.suite.loading import load_suite
 from eval_pipeline.suite.model import Suite
-from eval_pipeline.trials.refs import against_ref
+from eval_pipeline.trials import refs
 
 
 def command(
@@ -54,13 +51,9 @@ def command(
     output: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Also write the reports and the run there.")
     ] = None,
-    ref: Annotated[
+    against_ref: Annotated[
         str | None,
-        typer.Option(
-            "--against-ref",
-            metavar="REF",
-            help="Also run that commit, and gate only on the difference.",
-        ),
+        typer.Option(metavar="REF", help="Also run that commit, and gate only on the difference."),
     ] = None,
     require_baseline: Annotated[
         bool, typer.Option("--require-baseline", help="Exit 64 if there is no baseline.")
@@ -71,7 +64,7 @@ def command(
     flags = Flags(fresh=fresh, resume=resume, no_judge=no_judge, batch=batch)
     request = request_for(suite, "cli", flags, rescore)
     if dry:
-        _estimate(suite, request, ref, json)
+        _estimate(suite, request, against_ref, json)
         return 0
     if require_baseline and not suite.baseline_path.exists():
         raise InputError(no_baseline(suite))
@@ -81,8 +74,8 @@ def command(
     with ExitStack() as held:
         try:
             with progress_display():
-                if ref is not None:
-                    request = against_ref(suite, request, ref)
+                if against_ref is not None:
+                    request = refs.against_ref(suite, request, against_ref)
                 result = held.enter_context(launched(suite, request))
         except KeyboardInterrupt:
             say(
@@ -100,7 +93,7 @@ def command(
 
 def _estimate(suite: Suite, request: Request, ref: str | None, json: bool) -> None:
     with progress_display():
-        found = dry_run(suite, request)
+        found = estimate(*preview(suite, request))
     if ref is not None:
         say(console(stderr=True), "The run of --against-ref is not in this estimate.", "yellow")
     if json:

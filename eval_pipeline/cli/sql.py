@@ -1,11 +1,11 @@
 """The command `sql`."""
 
 import sys
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
-from eval_pipeline.cli.arguments import RowFormat, SuiteFile
+from eval_pipeline.cli.arguments import SuiteFile
 from eval_pipeline.reports.rows import print_rows, rows_as_csv, rows_as_json
 from eval_pipeline.reports.terminal import console
 from eval_pipeline.store.location import find_store
@@ -15,7 +15,9 @@ from eval_pipeline.store.views import query
 
 def command(
     statement: Annotated[str, typer.Argument(metavar="QUERY", help="SHOW TABLES lists the views.")],
-    format: Annotated[RowFormat, typer.Option(help="How to print the rows.")] = RowFormat.TABLE,
+    format: Annotated[
+        Literal["table", "csv", "json"], typer.Option(help="How to print the rows.")
+    ] = "table",
     path: SuiteFile = None,
 ) -> None:
     rows = query(Store(find_store(path)), statement)

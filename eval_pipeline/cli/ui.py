@@ -5,9 +5,7 @@ from typing import Annotated
 
 import typer
 
-from eval_pipeline.cli.arguments import (
-    SUITE_HELP,
-)
+from eval_pipeline.cli.arguments import SUITE_HELP
 from eval_pipeline.dag.ui import serve
 from eval_pipeline.suite.loading import load_suite
 

@@ -5,12 +5,9 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, nullcontext, redirect_stdout
 
 from eval_pipeline.dag.processes.executor import spread
-from eval_pipeline.runs.dry_run import Estimate, estimate
 from eval_pipeline.runs.request import Request
 from eval_pipeline.runs.result import Result
-from eval_pipeline.runs.start import take_snapshot
 from eval_pipeline.runs.state import RunState, started
-from eval_pipeline.store.record import Record
 from eval_pipeline.store.rows import REFERENCE_TRIGGERS
 from eval_pipeline.suite.model import Suite
 
@@ -24,9 +21,7 @@ def launch(suite: Suite, request: Request) -> Result:
 def launched(suite: Suite, request: Request) -> Iterator[Result]:
     """Until the block ends, the run counts as in flight, and `prune` spares it."""
     # It starts before Dagster is imported, so that bad input is refused at once and leaves no run.
-    if (
-        request.trigger in REFERENCE_TRIGGERS
-    ):  # Its suite is not the file's, so no other process could load it.
+    if request.trigger in REFERENCE_TRIGGERS:  # No other process could load its altered suite.
         suite = suite.model_copy(update={"shards": 1})
     with ExitStack() as held:
         # What the user's own code prints must not end up among the results.
@@ -37,13 +32,6 @@ def launched(suite: Suite, request: Request) -> Iterator[Result]:
             else:
                 _materialize(suite, state, request)
         yield Result.stored(state.store, state.tables.run)
-
-
-def dry_run(suite: Suite, request: Request) -> Estimate:
-    dry = request.model_copy(update={"dry": True})
-    with redirect_stdout(sys.stderr):
-        snapshot, tables = take_snapshot(suite, dry, lambda: suite)
-        return estimate(snapshot, Record.of(tables))
 
 
 def _materialize(suite: Suite, state: RunState, request: Request) -> None:

@@ -16,7 +16,7 @@ from eval_pipeline.targets.reply import Asked
 
 class DryEvaluator(Evaluator):
     def ask_for_free(self, questions: Iterable[Question], cost_usd: float | None) -> list[Asked]:
-        """The results that cost nothing. A call of the user's code costs `cost_usd`."""
+        """Return the results that cost nothing. The user's code is priced at `cost_usd` a call."""
         ledger, model, results = self.meter.ledger, self._model, []
         if self.target.cost in (Cost.OWN_CODE, Cost.UNKNOWN):
             for case, sample in questions:

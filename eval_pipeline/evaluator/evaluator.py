@@ -52,7 +52,7 @@ class Evaluator(ExitStack):
     ) -> None:
         super().__init__()
         self.target, self.meter, self.setup = target, meter, setup
-        self._judge_choice, self._concurrency = judge, concurrency
+        self._judge_choice, self.concurrency = judge, concurrency
 
     def __exit__(self, *raised: Any) -> None:
         super().__exit__(*raised)
@@ -76,7 +76,7 @@ class Evaluator(ExitStack):
     def ask(
         self, questions: Sequence[Question], max_errors: int | None = None
     ) -> Iterator[tuple[Asked, bool]]:
-        """Each result as it arrives, without secrets, and whether the next one is already there.
+        """Yield each result, without secrets, and whether the next one has already arrived.
 
         With `max_errors`, a target that fails more often than that before it first answers is
         taken to be down. The target is opened by this call, even if there is nothing to ask.
@@ -84,7 +84,7 @@ class Evaluator(ExitStack):
         target, _ = self.target, self._reply
         limit = max_errors if target.live else None
         policy = Policy(
-            concurrency=target.most_at_once(self._concurrency),
+            concurrency=target.most_at_once(self.concurrency),
             timeout=target.timeout,
             retries=target.retries,
             give_up_after=None if limit is None else max(GIVE_UP_AFTER, limit + 1),
@@ -100,7 +100,7 @@ class Evaluator(ExitStack):
     def attempts(
         self, answers: list[Answer], retrievals: list[Retrieval], layout: Layout | None = None
     ) -> Attempts:
-        """Each answer, with all that a check may read."""
+        """Put each answer together with all that a check may read."""
         setup = self.setup
         texts = {document.id: document.text for document in setup.documents}
         return attempts_of(
@@ -110,7 +110,7 @@ class Evaluator(ExitStack):
     def score(
         self, checks: Sequence[Check], attempts: Attempts, *, batch: bool = False
     ) -> list[Score]:
-        return score_all(checks, attempts, self.judge, self._concurrency, batch=batch)
+        return score_all(checks, attempts, self.judge, self.concurrency, batch=batch)
 
     def sample(
         self, wanted: Wanted, known: dict[Key, Asked] | None = None, max_errors: int | None = None

@@ -22,13 +22,13 @@ SAMPLES = 3
 
 
 def may_vary(suite: Suite, record: Record) -> bool:
-    """Whether it is asked once, and a model or code of the user's has a part in its scores."""
+    """Scores may vary unseen if each case is asked once, and a model or own code has a part."""
     target, once = suite.target, not any(row.sample for row in record[SCORES])
     return once and target.live and bool(target.cost or suite.judge_in_use.cost)
 
 
 def probe(suite: Suite, record: Record) -> list[str]:
-    """What to tell the user. `suite` must be as it was for the run."""
+    """Return the lines to tell the user. `suite` must be as it was for the run."""
     scores = {(row.case_id, row.check_name): row.score for row in record[SCORES]}
     # A case that fails somewhere is more likely to be one that varies.
     failing = {row.case_id for row in record[SCORES] if row.passed is False}

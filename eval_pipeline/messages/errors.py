@@ -58,7 +58,7 @@ def choices(found: str, known: Sequence[str]) -> str:
 
 
 def some(names: Sequence[str], most: int = 5) -> str:
-    """`a, b, c and 4 more`."""
+    """List the first few, as in `a, b, c and 4 more`."""
     hidden = len(names) - most
     return ", ".join(names[:most]) + (f" and {hidden} more" if hidden > 0 else "")
 
@@ -77,7 +77,7 @@ def described(error: BaseException) -> str:
 
 
 def decimals(value: float, usual: int) -> int:
-    """More for an amount such as a cost, and fewer for one such as a latency."""
+    """An amount such as a cost gets more decimals, and one such as a latency fewer."""
     size = abs(value)
     if 1e-9 < size < 0.01:
         return max(usual, 1 - math.floor(math.log10(size)))

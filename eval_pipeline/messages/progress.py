@@ -8,7 +8,7 @@ from eval_pipeline.messages.notices import notice
 
 
 class Progress:
-    """Ignores everything. A display overrides what it shows."""
+    """This one ignores everything. A display overrides what it shows."""
 
     def begin(self, stage: str, total: int) -> None:
         """A stage starts on `total` items."""
@@ -17,7 +17,7 @@ class Progress:
         """More items of the current stage are done."""
 
     def tell(self, message: str) -> None:
-        """Something that cannot wait for the summary."""
+        """Say something that cannot wait for the summary."""
 
     def failed(self, case_id: str, reason: str) -> None:
         """A case failed a check."""

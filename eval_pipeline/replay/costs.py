@@ -1,4 +1,4 @@
-"""What replaying a check would take, and so who may ask for it."""
+"""What replaying a check may cost, which decides the commands that replay it."""
 
 from statistics import median
 
@@ -45,7 +45,7 @@ class Costs:
         return self._ends[-1].must_answer(only_ranks=self._pair.checks[check_name].only_ranks)
 
     def of(self, check_name: str) -> Cost | None:
-        """It is None if no replay could stand for the recorded score."""
+        """Return what replaying a check takes, or None if no replay could stand for its score."""
         check = self._pair.checks[check_name]
         if check.reads & {"usage", "index"} or (check.judged and self.judge is None):
             return None
@@ -58,7 +58,7 @@ class Costs:
         return own or self._pair.judging_cost(check_name) > Cost.FREE
 
     def estimate(self, moves: list[Movement]) -> str:
-        """As if each case took every mix of the changes that reach it, at the run's mean cost."""
+        """It assumes that each case takes every mix of its changes, at the run's mean cost."""
         pair, mixes = self._pair, self._mixes
 
         def calls(case_id: str) -> int:

@@ -1,4 +1,4 @@
-"""From two runs to the causes of what moved between them."""
+"""The inquiry into two runs, which finds the causes of what moved between them."""
 
 from contextlib import ExitStack
 from functools import cached_property
@@ -61,7 +61,7 @@ def explain(
 
 
 def changes_between(suite: Suite, record: Record, baseline: Record | None) -> list[Change]:
-    """As the store keeps them or, where it could not, worked out again."""
+    """Return the changes that the store keeps for the pair, or else work them out again."""
     if baseline is None or baseline.run.run_id == record.run.run_id:
         return []
     kept = Store(suite.store_path).changes(record.run, baseline.run.run_id)
@@ -69,7 +69,7 @@ def changes_between(suite: Suite, record: Record, baseline: Record | None) -> li
 
 
 class _Inquiry:
-    """The part that needs the system itself. It notes in `found` what it could not do."""
+    """This does the part that needs the system itself, and notes in `found` what it cannot."""
 
     def __init__(
         self, pair: Pair, store: Store, allowed: Cost, found: Explanation, stack: ExitStack

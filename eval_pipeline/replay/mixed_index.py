@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from eval_pipeline.targets.engine.embedder import Embedder
 
 Rankings = dict[str, list[Retrieval]]
-"""By case."""
+"""The chunks that each case retrieves, by the case's id."""
 
 
 class MixedIndex:

@@ -138,7 +138,7 @@ class Replayer:
 
 
 def _first_sample(pair: Pair) -> int:
-    """A number past any run's samples, and particular to the inputs compared.
+    """Replays number their samples from here, past any run's and apart for each pair of runs.
 
     The reply that made a case move would bias its replays. One cached for another comparison may
     be from before the model drifted, and the drift would be credited to a change.

@@ -72,7 +72,7 @@ def _evaluator(snapshot: Snapshot, tables: Record, meter: Meter) -> DryEvaluator
 
 
 def _answers(snapshot: Snapshot, tables: Record, meter: Meter, guessed: set[Key]) -> Tables:
-    """They are real where that is free. The others are stand-ins, and are added to `guessed`."""
+    """Answers are real where that is free. The others are stand-ins, and go into `guessed`."""
     runs = snapshot.store.records(snapshot.suite.name, ANSWERS, RETRIEVALS)
     earlier, questions = _Earlier(next(runs, snapshot.baseline)), questions_of(snapshot)
     known = journal_start(snapshot, tables).results(questions)

@@ -35,30 +35,31 @@ def setup_of(snapshot: Snapshot, tables: Record) -> Setup:
     )
 
 
-def meter_for(snapshot: Snapshot, tables: Record, role: Role | None, share: float = 1) -> Meter:
-    """It may spend `share` of what is left of the budget. Earlier calls of `role` do not count."""
-    ledger = Ledger(snapshot.suite.budget_usd, _other_calls(tables, role), share)
-    cache = snapshot.store.call_cache(snapshot.used_keys)
-    return Meter(cache, ledger, snapshot.suite.prices, snapshot.plan.fresh)
-
-
 def evaluator_for(
-    snapshot: Snapshot, tables: Record, meter: Meter, concurrency: int = 0, *, asks: bool
+    snapshot: Snapshot, tables: Record, role: Role | None, *, asks: bool, share: float = 1
 ) -> Evaluator:
-    """Only one that `asks` needs the target as the suite has it today, with its secrets."""
-    suite, setup = snapshot.suite, setup_of(snapshot, tables)
+    """It may spend `share` of what is left of the budget. Earlier calls of `role` do not count.
+
+    Only an evaluator that `asks` needs the target as the suite has it today, with its secrets.
+    """
+    suite, cache = snapshot.suite, snapshot.store.call_cache(snapshot.used_keys)
+    ledger = Ledger(suite.budget_usd, _other_calls(tables, role), share)
+    meter = Meter(cache, ledger, suite.prices, snapshot.plan.fresh)
     target = snapshot.target_with_secrets() if asks else suite.target
-    return Evaluator(target, suite.judge_in_use, meter, setup, concurrency or suite.concurrency)
+    return Evaluator(
+        target, suite.judge_in_use, meter, setup_of(snapshot, tables), suite.concurrency
+    )
 
 
-def account_of(meter: Meter, noticed: Sequence[str] = ()) -> Record:
-    """The calls and notices of one stage, or of one shard."""
-    told = [*[OUT_OF_BUDGET] * meter.ledger.stopped, *map(Notice, noticed)]
-    return Record.of({CALLS: meter.ledger.told(), NOTICES: told})
+def account_of(evaluator: Evaluator, noticed: Sequence[str] = ()) -> Record:
+    """Return the calls and notices of one stage, or of one shard."""
+    ledger = evaluator.meter.ledger
+    told = [*[OUT_OF_BUDGET] * ledger.stopped, *map(Notice, noticed)]
+    return Record.of({CALLS: ledger.told(), NOTICES: told})
 
 
 def booked(tables: Record, role: Role | None, *accounts: Record) -> Tables:
-    """The run's calls and notices with these added, in place of any earlier calls of `role`."""
+    """Add these accounts to the run's calls and notices, in place of earlier calls of `role`."""
     calls = sorted((call for each in accounts for call in each[CALLS]), key=lambda c: c.purpose)
     told = dict.fromkeys(row for each in (tables, *accounts) for row in each[NOTICES])
     return {CALLS: [*_other_calls(tables, role), *calls], NOTICES: list(told)}

@@ -11,14 +11,8 @@ _JUDGING = {
     "scores": ("answers", "retrievals", "cases", "corpus", "settings", "baseline"),
     "metrics": ("scores",),
     "confirmations": (
-        "metrics",
-        "scores",
-        "baseline",
-        "retrievals",
-        "cases",
-        "corpus",
-        "prompt",
-        "settings",
+        *("metrics", "scores", "baseline"),
+        *("retrievals", "cases", "corpus", "prompt", "settings"),
     ),
     "regressions": ("metrics", "scores", "confirmations", "baseline"),
     "attribution": ("regressions", "baseline"),
@@ -43,7 +37,7 @@ def graph(suite: Suite) -> dict[str, list[str]]:
 
 
 def steps(suite: Suite) -> list[list[str]]:
-    """The assets that each step gives. A step is named for its stage, which is the last of them."""
+    """Return the assets that each step gives. The last of them names the step's stage."""
     together = {name: [*stage.assets] for name, stage in suite.target.stages.items()}
     early = {name for names in together.values() for name in names[:-1]}
     return [together.get(name, [name]) for name in graph(suite) if name not in early]

@@ -1,4 +1,4 @@
-"""Naming each input of a suite with its content hash."""
+"""The inputs of a suite, each with its name and its content hash."""
 
 import glob
 import json
@@ -22,7 +22,7 @@ from eval_pipeline.suite.model import Suite
 
 
 def system_inputs(suite: Suite, documents: list[Document]) -> list[Input]:
-    """All that is known before the target is asked."""
+    """Return every input that is known before the target is asked."""
     prompt = suite.target.read_prompt()
     return [
         *([] if prompt is None else [_valued("prompt", prompt)]),
@@ -86,7 +86,7 @@ def _dependencies(suite: Suite, documents: list[Document]) -> Iterator[Input]:
 
 
 def watched_versions(suite: Suite, others: Iterable[str] = ()) -> dict[str, str]:
-    """Always as installed. A lock file only says which packages to look at."""
+    """Versions are always the installed ones. A lock file only says which packages to look at."""
     named = ("eval-pipeline", *suite.target.packages, *others, *suite.watch.packages)
     versions: dict[str, str] = {
         canonicalize_name(name): installed_version(name) or NOT_INSTALLED

@@ -53,7 +53,7 @@ class Inheritance:
 
     @classmethod
     def of(cls, request: Request, store: Store, suite: Suite) -> "Inheritance | None":
-        """None when no stage before the selected ones is skipped."""
+        """Return None if the run skips no stage before the selected ones."""
         selected = [at for at, stage in enumerate(STAGES) if stage in request.assets]
         if not selected:
             return None
@@ -143,7 +143,7 @@ class Inheritance:
         return taken
 
     def _confirmations(self, staged: Record) -> list[Confirmation]:
-        """Those that today's checks and labels would score alike. None can be taken anew."""
+        """Keep the parent's fresh samples that today's checks and labels would score alike."""
         shared = Shared.by(staged, self.parent)
         return [
             row

@@ -57,7 +57,7 @@ def require_judge(suite: Suite) -> None:
 
 
 def without_judged_checks(suite: Suite) -> tuple[Suite, list[str]]:
-    """The suite, and the names of the checks that it no longer has."""
+    """Return the suite without them, and the names of the checks that it lost."""
     kept = {check.label: rest for check in suite.checks if (rest := check.without_judge())}
     if suite.checks and not kept:
         raise InputError(f"--no-judge would leave none of the checks of {shown(suite.file)}.")

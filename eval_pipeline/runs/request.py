@@ -46,7 +46,7 @@ class Request(Flags):
 def request_for(
     suite: Suite, trigger: str, flags: Flags, rescore: str | None = None, **others: Any
 ) -> Request:
-    """It is for every asset of the suite, unless `rescore` or `others` say otherwise."""
+    """The request is for every asset of the suite, unless `rescore` or `others` say otherwise."""
     keys = [override.partition("=")[0].strip() for override in suite.overrides]
     assets = list(graph(suite))
     usual = {

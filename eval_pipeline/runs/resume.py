@@ -11,7 +11,7 @@ from eval_pipeline.targets.base import Target
 
 
 def asked_under(inputs: list[Input], cases: list[CaseRow], target: Target) -> dict[str, str]:
-    """All that decides the replies. Labels and checks do not, and may be edited in between."""
+    """Hash all that decides the replies. Labels and checks do not, so they may be edited."""
     questions = hash_value({case.case_id: case.question_hash for case in cases})
     return {row.input: row.hash for row in inputs} | {
         "the cases' questions": questions,

@@ -5,12 +5,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 from eval_pipeline.datasets.cases import Case
+from eval_pipeline.evaluator.evaluator import Evaluator
 from eval_pipeline.files.atomic import write_atomically
 from eval_pipeline.files.logs import append, whole_lines
 from eval_pipeline.llm.ledger import Call, Role
-from eval_pipeline.llm.model import Meter
 from eval_pipeline.messages import notices
-from eval_pipeline.runs.evaluation import account_of, booked, meter_for, noted
+from eval_pipeline.runs.evaluation import account_of, booked, evaluator_for, noted
 from eval_pipeline.runs.snapshot import Snapshot
 from eval_pipeline.store.record import Record
 from eval_pipeline.store.rows import CacheKey
@@ -29,11 +29,11 @@ class ShardedStage(NamedTuple):
 
     role: Role
     split: Callable[[Snapshot, Record], Tables]
-    work: Callable[[Snapshot, Record, Shard, Meter], Tables]
+    work: Callable[[Snapshot, Record, Shard, Evaluator], Tables]
     join: Callable[[Snapshot, Record, list[Record]], Tables]
 
     def shards(self, snapshot: Snapshot) -> list[Shard]:
-        """Each has a case, and may make a call, so there can be fewer than the suite asks for."""
+        """Each shard needs a case and room for a call, so there may be fewer than asked for."""
         cases, concurrency = snapshot.cases, snapshot.suite.concurrency
         count = min(snapshot.suite.shards, concurrency, len(cases))
         folder = snapshot.folder / "shards"
@@ -50,14 +50,18 @@ class ShardedStage(NamedTuple):
         log, done = shard.folder / "paid.jsonl", shard.folder / "done"
         if done.exists():  # A broker may deliver a step twice.
             return
-        meter = meter_for(snapshot, tables, self.role, len(shard.cases) / len(snapshot.cases))
+        share, asks = len(shard.cases) / len(snapshot.cases), self.role == "target"
+        evaluator = evaluator_for(snapshot, tables, self.role, asks=asks, share=share)
+        ledger = evaluator.meter.ledger
         for line in whole_lines(log.read_bytes() if log.exists() else b""):
-            meter.ledger.add(Call(*line))
-        paid = {call.purpose for call in meter.ledger.calls if call.error is None}
-        meter.ledger.on_payment = lambda call: append(log, call)
-        with notices.collecting() as noticed:
-            made = self.work(snapshot, tables, shard, meter._replace(paid=paid))
-        account = account_of(meter, noticed)
+            ledger.add(Call(*line))
+        paid = {call.purpose for call in ledger.calls if call.error is None}
+        ledger.on_payment = lambda call: append(log, call)
+        evaluator.meter = evaluator.meter._replace(paid=paid)
+        evaluator.concurrency = shard.concurrency
+        with notices.collecting() as noticed, evaluator:
+            made = self.work(snapshot, tables, shard, evaluator)
+        account = account_of(evaluator, noticed)
         made[CALLS] = [c for c in account[CALLS] if not (c.cached and c.purpose in paid)]
         made |= {NOTICES: account[NOTICES], CACHE_KEYS: [*map(CacheKey, snapshot.used_keys)]}
         for table, rows in made.items():

@@ -43,7 +43,7 @@ class Plan(Request):
 
 @dataclass(frozen=True)
 class Snapshot:
-    """Its larger parts are given as functions, so that a step reads only those it needs."""
+    """The larger parts are given as functions, so that a step reads only those it needs."""
 
     plan: Plan
     store: Store
@@ -72,7 +72,7 @@ class Snapshot:
 
     @cached_property
     def baseline(self) -> Record | None:
-        """What the run is gated against. A reference run is never compared, so it has none."""
+        """The run is gated against this. A reference run is never compared, so it has none."""
         if reference := self.plan.reference:
             if (record := self.store.find(reference.run_id)) is None:
                 raise UnfinishedError(

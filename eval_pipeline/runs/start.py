@@ -47,7 +47,7 @@ from eval_pipeline.suite.model import Suite
 def take_snapshot(
     suite: Suite, request: Request, current: Callable[[], Suite]
 ) -> tuple[Snapshot, Tables]:
-    """The snapshot, and the tables that the first stage finds. All mistakes are raised at once."""
+    """Return the snapshot and the first tables, or raise every mistake in the inputs at once."""
     started_at, store, used = datetime.now(UTC), Store(suite.store_path), set[str]()
     store.create()
     cache = store.cache(fresh=request.fresh, used=used)
@@ -86,6 +86,13 @@ def take_snapshot(
     )
     cases, baseline = read.cases, read.baseline
     return Snapshot(plan, store, lambda: cases, lambda: baseline, current, used), tables
+
+
+def preview(suite: Suite, request: Request) -> tuple[Snapshot, Record]:
+    """Read the inputs as that run would, without beginning it and without needing a key."""
+    dry = request.model_copy(update={"dry": True})
+    snapshot, tables = take_snapshot(suite, dry, lambda: suite)
+    return snapshot, Record.of(tables)
 
 
 class _Read(NamedTuple):

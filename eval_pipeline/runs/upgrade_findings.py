@@ -19,14 +19,14 @@ class Upgrade(NamedTuple):
 
 class Fault(NamedTuple):
     packages: list[str]
-    """Several only if they do no harm apart."""
+    """There are several only if none of them does harm alone."""
     brought: list[Upgrade]
     """Other packages, which these need to move with them."""
     evidence: Evidence
     verdict: Verdict
     detail: str
     run_id: str | None
-    """None if no run could be made."""
+    """It is None if no run could be made."""
 
 
 @dataclass
@@ -35,7 +35,7 @@ class Findings:
     upgrades: list[Upgrade]
     control_run_id: str | None = None
     result: Result | None = None
-    """Of the trial with every upgrade."""
+    """This is the result of the trial with every upgrade."""
     faults: list[Fault] = field(default_factory=list)
     harmless: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)

@@ -89,7 +89,7 @@ class _Attempt(Generic[Item]):
     item: Item
     number: int = 1
     failures: int = 0
-    """Those that count against `retries`."""
+    """These are the failures that count against `retries`."""
     not_before: float = 0.0
     successes_at_last_failure: int = 0
 
@@ -125,7 +125,7 @@ class _Workers(Generic[Item, Value]):
         self._closed = threading.Event()
         self._threads = self._lost = 0
         self._deadlines: dict[_Attempt[Item], float] = {}
-        """Of those that a thread has taken up. Whoever takes one out of here reports it."""
+        """Each attempt that a thread has taken up is here. Whoever takes it out reports it."""
         self.pending = 0
 
     @property
@@ -189,7 +189,7 @@ class _Workers(Generic[Item, Value]):
 def call_all(
     items: Sequence[Item], call: Callable[[Item], Value], policy: Policy
 ) -> Generator[Called[Item, Value], None, None]:
-    """One result per item, as each finishes. An InputError from a call ends them all."""
+    """Yield one result per item, as each finishes. An InputError from a call ends them all."""
     waiting = deque(map(_Attempt, items))
     workers, throttle = _Workers(call, policy), _Throttle(policy.concurrency)
     succeeded = failed = quick = 0

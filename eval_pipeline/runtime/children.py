@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 GRACE_SECONDS = 3.0
-"""For the user's exit handlers, such as one that sends traces."""
+"""The user's exit handlers, such as one that sends traces, get this long."""
 
 
 @contextmanager
@@ -30,7 +30,7 @@ def child(command: Sequence[str | Path], **options: Any) -> Iterator[subprocess.
 
 
 def stop_with_parent() -> None:
-    """For such a child. Its own standard input is then empty."""
+    """A child of ours calls this first. Its own standard input is then empty."""
     lifeline = os.dup(sys.stdin.fileno())
     with Path(os.devnull).open("rb") as empty:
         os.dup2(empty.fileno(), sys.stdin.fileno())
@@ -43,7 +43,7 @@ def stop_with_parent() -> None:
 
 
 def end_soon() -> None:
-    """For a process whose work is done. Python would wait for a thread of the user's for ever."""
+    """End a process whose work is done. Python would wait for a thread of the user's for ever."""
 
     def end() -> None:
         if pools := sys.modules.get("multiprocessing"):

@@ -65,7 +65,7 @@ def _in_environment() -> Iterator[tuple[str, str]]:
 
 
 class Redactor:
-    """Hides the given values, and the secrets of the environment, which an app may load late."""
+    """It hides the given values, and the secrets of the environment, which an app may load late."""
 
     def __init__(self, secrets: Iterable[str] = ()) -> None:
         self._given = list(secrets)
@@ -95,7 +95,7 @@ class Redactor:
         return _pattern(self._values).sub(HIDDEN, message)
 
     def may_hide(self, model: object) -> bool:
-        """False if `hide` would change nothing in its fields. This is much the quicker."""
+        """Return False if `hide` would change nothing in its fields. This is much quicker."""
         if len(os.environ) != self._variables:
             self._gather()
         if not (self._values and self._plain):  # JSON would write some of them otherwise.
@@ -144,7 +144,7 @@ def each_text(value: Any, change: Callable[[str], str]) -> Any:
 
 
 def without_parts_of(secrets: Collection[str], text: str) -> str:
-    """For what a check says of an answer, which may quote a secret cut short or split in words."""
+    """Clean what a check says of an answer, which may quote a secret cut short or split up."""
     whole, folded = _pattern(set(secrets)).sub(HIDDEN, text), "\n".join(secrets).casefold()
     return re.sub(
         rf"{re.escape(HIDDEN)}|[^\W_]{{{SHORTEST_PART},}}",
@@ -154,7 +154,7 @@ def without_parts_of(secrets: Collection[str], text: str) -> str:
 
 
 def _forms(value: str) -> list[str]:
-    """As it may come back: plain, escaped in JSON or by Python, or within a URL."""
+    """A secret may come back plain, escaped in JSON or by Python, or within a URL."""
     in_url = (encode(value, safe="", errors="replace") for encode in (quote, quote_plus))
     return [value, json.dumps(value)[1:-1], repr(value)[1:-1], *in_url]
 

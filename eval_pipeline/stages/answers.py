@@ -2,30 +2,24 @@
 
 from collections.abc import Iterable
 
+from pydantic import TypeAdapter
+
 from eval_pipeline.datasets.cases import Case
 from eval_pipeline.datasets.inputs import FILE
 from eval_pipeline.evaluator.evaluator import Evaluator, Key, Question
 from eval_pipeline.files.hashes import hash_text
 from eval_pipeline.llm.cost import Cost
-from eval_pipeline.llm.model import Meter
 from eval_pipeline.messages import notices
 from eval_pipeline.messages.errors import InputError, counted, some
 from eval_pipeline.messages.progress import warn, watcher
-from eval_pipeline.runs.evaluation import (
-    account_of,
-    booked,
-    evaluator_for,
-    meter_for,
-    noted,
-    setup_of,
-)
+from eval_pipeline.runs.evaluation import account_of, booked, evaluator_for, noted, setup_of
 from eval_pipeline.runs.resume import asked_under
 from eval_pipeline.runs.shards import Shard, ShardedStage
 from eval_pipeline.runs.snapshot import Snapshot
 from eval_pipeline.runtime.garbage import no_collection
 from eval_pipeline.store.journal import Contents, Journal
 from eval_pipeline.store.record import Record
-from eval_pipeline.store.rows import Input, Module, ShardReply
+from eval_pipeline.store.rows import Input, Module, Serialized
 from eval_pipeline.store.tables import (
     ANSWERS,
     CASES,
@@ -38,18 +32,17 @@ from eval_pipeline.store.tables import (
 )
 from eval_pipeline.targets.reply import Asked, Reply
 
+_JSON = TypeAdapter(Asked)
+
 
 def answers(snapshot: Snapshot, tables: Record) -> Tables:
-    """It gives the answers, and the retrievals behind each."""
-    meter = meter_for(snapshot, tables, "target")
+    """The stage gives the answers, and the retrievals behind each."""
     with notices.collecting() as noticed:
-        start = journal_start(snapshot, tables)
-        with evaluator_for(snapshot, tables, meter, asks=True) as evaluator:
-            found = _ask(
-                snapshot, evaluator, questions_of(snapshot), snapshot.journal, start, start
-            )
+        start, questions = journal_start(snapshot, tables), questions_of(snapshot)
+        with evaluator_for(snapshot, tables, "target", asks=True) as evaluator:
+            found = _ask(snapshot, evaluator, questions, snapshot.journal, start, start)
         made = _as_tables(snapshot, tables, *found)
-    return made | booked(tables, "target", account_of(meter, noticed))
+    return made | booked(tables, "target", account_of(evaluator, noticed))
 
 
 @no_collection()
@@ -59,7 +52,7 @@ def questions_of(snapshot: Snapshot, cases: list[Case] | None = None) -> dict[Ke
 
 
 def journal_start(snapshot: Snapshot, tables: Record) -> Contents:
-    """It holds all that a resumed run had written down, so that this one can be resumed too."""
+    """A journal starts with all that a resumed run wrote, so this one can be resumed too."""
     inputs = asked_under(tables[INPUTS], tables[CASES], snapshot.target_with_secrets())
     if snapshot.plan.resumed_journal is None:
         return Contents(inputs)
@@ -82,7 +75,7 @@ def _ask(
     start: Contents,
     known: Contents,
 ) -> tuple[list[Asked], dict[str, str]]:
-    """A result for each question, in order, and the hashes of the modules behind them.
+    """Return a result for each question, in order, and the hashes of the modules behind them.
 
     The journal begins with `start`. What `known` holds is not asked again.
     """
@@ -157,24 +150,18 @@ def _split(snapshot: Snapshot, tables: Record) -> Tables:
         return booked(tables, None, noted(noticed))
 
 
-def _work(snapshot: Snapshot, tables: Record, shard: Shard, meter: Meter) -> Tables:
+def _work(snapshot: Snapshot, tables: Record, shard: Shard, evaluator: Evaluator) -> Tables:
     questions, journal = questions_of(snapshot, shard.cases), snapshot.journal
-    with evaluator_for(snapshot, tables, meter, shard.concurrency, asks=True) as evaluator:
-        own = journal.part(shard.number)
-        results, modules = _ask(snapshot, evaluator, questions, own, Contents(), journal.read())
-    rows = [
-        ShardReply._make([id, n, reply and reply.model_dump_json(exclude_none=True), *rest])
-        for id, n, reply, *rest in results
-    ]
+    own = journal.part(shard.number)
+    results, modules = _ask(snapshot, evaluator, questions, own, Contents(), journal.read())
+    rows = [Serialized(_JSON.dump_json(result, exclude_none=True)) for result in results]
     return {SHARD_REPLIES: rows, MODULES: [*map(Module._make, modules.items())]}
 
 
 def _join(snapshot: Snapshot, tables: Record, parts: list[Record]) -> Tables:
-    rows = {row[:2]: row for part in parts for row in part[SHARD_REPLIES]}
-    results = [
-        Asked._make([id, sample, reply and Reply.model_validate_json(reply), *rest])
-        for id, sample, reply, *rest in (rows[key] for key in questions_of(snapshot))
-    ]
+    asked = (_JSON.validate_json(row.json) for part in parts for row in part[SHARD_REPLIES])
+    by_key = {result[:2]: result for result in asked}
+    results = [by_key[key] for key in questions_of(snapshot)]
     modules = {path: hash for part in parts for path, hash in part[MODULES]}
     with notices.collecting() as noticed:
         made = _as_tables(snapshot, tables, results, modules)

@@ -19,24 +19,16 @@ from eval_pipeline.judges.base import Judge
 from eval_pipeline.runs.snapshot import Snapshot
 from eval_pipeline.runtime.redaction import HIDDEN, Hidden
 from eval_pipeline.store.record import Record
-from eval_pipeline.store.tables import (
-    ANSWERS,
-    CASES,
-    CHECKS,
-    DOCUMENTS,
-    LAYOUT,
-    RETRIEVALS,
-    SCORES,
-)
+from eval_pipeline.store.tables import ANSWERS, CASES, CHECKS, DOCUMENTS, LAYOUT, RETRIEVALS, SCORES
 from eval_pipeline.store.texts import documents_of
 from eval_pipeline.targets.engine.options import EngineOptions
-from eval_pipeline.targets.rows import Answer, Piece, Retrieval, by_case
+from eval_pipeline.targets.rows import Answer, LayoutRow, Retrieval, by_case
 
 _ELSEWHERE = "and its run is not in this store"
 
 
 class BaselineRun:
-    """It is whole if the store has it, and else pieced together from the baseline file."""
+    """The run is whole if the store has it, and is else pieced together from the baseline file."""
 
     def __init__(self, snapshot: Snapshot, staged: Record, baseline: Record) -> None:
         self._snapshot, self._staged, self._baseline = snapshot, staged, baseline
@@ -67,7 +59,7 @@ class BaselineRun:
         return grouped(self._baseline[SCORES])
 
     def imperfect(self, check: Check, ids: set[str]) -> set[str]:
-        """Those of the cases that another label could score higher."""
+        """Return those of the cases that another label could score higher."""
         best = check.scale.low if check.scale.lower_is_better else check.scale.high
         own = self.scores[check.label] if ids else {}
         return {id for id in ids if any(row.score != best for row in own.get(id, []))}
@@ -92,7 +84,7 @@ class BaselineRun:
 
     @cached_property
     def answers(self) -> dict[str, str]:
-        """One of each case's, or nothing if its text is not kept."""
+        """This maps each case to one of its answers, which is empty if its text is not kept."""
         rows = map(self._answer, (self._stored or self._baseline)[ANSWERS])
         return {row.case_id: row.answer or "" for row in rows}
 
@@ -106,7 +98,7 @@ class BaselineRun:
         return {key: sources for hidden in listed for key, sources in hidden.items()}
 
     def attempts(self, check: Check, ids: set[str], revised: set[str], judge: Judge) -> Attempts:
-        """Those that were `revised` are scored by the labels that they had then."""
+        """The cases that were `revised` are scored by the labels that they had then."""
         record = self._stored or self._baseline
         undone = {new: old for old, new in self._staged.renamed_since(self._baseline).items()}
         cases = {c.id: c.relabelled(undone) for c in self._snapshot.cases}
@@ -165,7 +157,7 @@ class BaselineRun:
         }
 
     def _with_secrets(self, row: Answer, ids: set[str]) -> Answer:
-        """A text that today's run gave again held what it holds today."""
+        """If today's run gave the same text, the old answer held the same secrets as today's."""
         unknown = self._todays_secrets and row.case_id in ids and not row.hidden
         return row._replace(hidden=json.dumps(self._todays_secrets)) if unknown else row
 
@@ -173,21 +165,20 @@ class BaselineRun:
         if self._stored:
             return row
         if hash := self._baseline.withheld.get(row[:2]):
-            row = row._replace(answer=self._todays_answers.get(hash))
+            row = row._replace(answer=self._answers_by_hash.get(hash))
         if "sparse" in self._baseline.omitted.get(row[:2], ()):
             row = row._replace(sparse=True, retrieved=row.retrieved or None)
         return row if self._baseline[RETRIEVALS] else row._replace(retrieved=None)
 
     @cached_property
-    def _todays_answers(self) -> dict[str, str]:
-        """By hash."""
+    def _answers_by_hash(self) -> dict[str, str]:
         return {
             hash_text(r.answer): r.answer for r in self._staged[ANSWERS] if r.answer is not None
         }
 
     @cached_property
     def _pages(self) -> dict[str, str]:
-        """As they were, by id."""
+        """This maps each document's id to its text at the time of the baseline."""
         today = {document.hash: document.text for document in self._staged[DOCUMENTS]}
         hashes = self._baseline.document_hashes()
         changed = {id for id, hash in hashes.items() if hash not in today}
@@ -199,25 +190,24 @@ class BaselineRun:
         """Only text that has the recorded hash is taken."""
         if (wanted := self._baseline.passage_hashes().get(key)) is None:
             return hits
-        texts = self._todays_passages.get(wanted) or [self._chunks.get(h.chunk_id) for h in hits]
+        texts = self._passages_by_hash.get(wanted) or [self._chunks.get(h.chunk_id) for h in hits]
         if hash_value(texts) != wanted:
             return hits
         return [hit._replace(text=text) for hit, text in zip(hits, texts, strict=True)]
 
     @cached_property
-    def _todays_passages(self) -> dict[str, list[str | None]]:
-        """By hash."""
+    def _passages_by_hash(self) -> dict[str, list[str | None]]:
         lists = ([hit.text for hit in hits] for hits in by_case(self._staged[RETRIEVALS]).values())
         return {hash_value(texts): texts for texts in lists}
 
     @cached_property
     def _chunks(self) -> dict[str | None, str]:
-        """By id, of the pages that were retrieved."""
+        """This maps each chunk's id to its text, for the documents that were retrieved."""
         pieces = self._pieces({hit.source_id for hit in self._baseline[RETRIEVALS]})
         return {each.chunk_id: each.text for each in pieces or ()}
 
-    def _pieces(self, ids: Set[str | None] | None = None) -> list[Piece] | None:
-        """Of those pages or of all, if the baseline is of the built-in engine."""
+    def _pieces(self, ids: Set[str | None] | None = None) -> list[LayoutRow] | None:
+        """Split those documents, or all, as the built-in engine did. Another target gives None."""
         values = self._baseline.values()
         sizes = {key: values.get(SETTING + key) for key in EngineOptions.stages["chunks"].settings}
         if not all(sizes.values()):
@@ -227,4 +217,4 @@ class BaselineRun:
         pages = self._pages.items()
         documents = [Document.of(id, text) for id, text in pages if ids is None or id in ids]
         chunks = chunk(documents, EngineOptions.model_validate(sizes), self._snapshot.cache)[0]
-        return [Piece(each.source_id, each.chunk_id, each.text) for each in chunks]
+        return [LayoutRow(each.source_id, each.chunk_id, each.text) for each in chunks]

@@ -11,13 +11,7 @@ from eval_pipeline.gate.findings import Suspect
 from eval_pipeline.gate.suspects import fresh_samples, next_samples, tested
 from eval_pipeline.messages.errors import InputError, counted
 from eval_pipeline.messages.progress import watcher
-from eval_pipeline.runs.evaluation import (
-    account_of,
-    booked,
-    evaluator_for,
-    meter_for,
-    out_of_budget,
-)
+from eval_pipeline.runs.evaluation import account_of, booked, evaluator_for, out_of_budget
 from eval_pipeline.runs.snapshot import Snapshot
 from eval_pipeline.store.record import Record
 from eval_pipeline.store.rows import Confirmation
@@ -46,23 +40,24 @@ def confirmations(snapshot: Snapshot, tables: Record) -> Tables:
     first = max(suite.samples, max(row.sample for row in baseline[SCORES]) + 1)
     rows: list[Confirmation] = []
     stopped_by = "budget_usd was reached."
-    meter = meter_for(snapshot, tables, None)
+    accounts = []
     try:
-        with evaluator_for(snapshot, tables, meter, asks=True) as evaluator:
+        with evaluator_for(snapshot, tables, None, asks=True) as evaluator:
+            accounts.append(evaluator)
             for batch in rounds(suspects, suite.checks, evaluator.sample, first, suite.concurrency):
                 rows += batch
-                if meter.ledger.stopped:
+                if evaluator.meter.ledger.stopped:
                     break
     except InputError as error:
         stopped_by = str(error)
     rows += _cut_short(suspects, rows, first, stopped_by)
-    return booked(tables, None, account_of(meter)) | {CONFIRMATIONS: rows}
+    return booked(tables, None, *map(account_of, accounts)) | {CONFIRMATIONS: rows}
 
 
 def rounds(
     suspects: list[Suspect], checks: Sequence[Check], repeat: Repeat, first: int, at_once: int
 ) -> Iterator[list[Confirmation]]:
-    """A few cases at a time, the worst first, so that a short budget still settles some.
+    """Ask a few cases at a time, the worst first, so that a short budget still settles some.
 
     The suspects of one case share its answers, whose numbers start at `first`.
     """
@@ -102,7 +97,7 @@ def rounds(
 def _cut_short(
     suspects: list[Suspect], rows: list[Confirmation], first: int, reason: str
 ) -> list[Confirmation]:
-    """An error row for each suspect that is unsettled with none, so that the record says why."""
+    """Give each unsettled suspect an error row if it has none, so that the record says why."""
     fresh = fresh_samples(rows)
     return [
         Confirmation(each.case_id, first + len(own), each.check_name, "error", reason=reason)

@@ -9,13 +9,13 @@ from eval_pipeline.runs.snapshot import Plan, Snapshot
 from eval_pipeline.runtime.garbage import no_collection
 from eval_pipeline.store.journal import Journal
 from eval_pipeline.store.record import Record
-from eval_pipeline.store.rows import ComparisonRow, Run
+from eval_pipeline.store.rows import Run, Serialized
 from eval_pipeline.store.tables import COMPARISON, NOTICES, REGRESSIONS, RUNS, Tables
 
 
 @no_collection()
 def regressions(snapshot: Snapshot, tables: Record) -> Tables:
-    """It also gives the run's own row, upon which the run is committed."""
+    """The stage also gives the run's own row, upon which the run is committed."""
     plan, baseline, accepted = snapshot.plan, snapshot.baseline, snapshot.accepted
     rules = snapshot.rules(out_of_budget=out_of_budget(tables))
     comparison = compare(tables, baseline, rules)
@@ -42,7 +42,7 @@ def regressions(snapshot: Snapshot, tables: Record) -> Tables:
         rules.cluster_by,
         rules.against,
     )
-    whole = [ComparisonRow(comparison.to_json())]
+    whole = [Serialized(comparison.to_json())]
     return {RUNS: [run], REGRESSIONS: comparison.regressions, COMPARISON: whole}
 
 

@@ -13,7 +13,7 @@ def report(snapshot: Snapshot, tables: Record) -> Result:
 
 
 def result_of(snapshot: Snapshot, tables: Record) -> tuple[Record, Result]:
-    """It is of this run or, in a selection that starts after the commit, of its parent."""
+    """Return this run's or, in a selection that starts after the commit, its parent's."""
     store, plan = snapshot.store, snapshot.plan
     if "regressions" in plan.assets:
         return tables, Result.stored(store, tables.run)

@@ -23,7 +23,7 @@ from eval_pipeline.text.refusals import abstains
 
 
 def rescores(snapshot: Snapshot, staged: Record, evaluator: Evaluator) -> list[Rescore]:
-    """What the baseline holds too little for is an error row that says so."""
+    """Where the baseline holds too little to be scored again, an error row says so."""
     if (baseline := snapshot.baseline) is None:
         return []
     rows = []
@@ -49,7 +49,7 @@ def rescores(snapshot: Snapshot, staged: Record, evaluator: Evaluator) -> list[R
 def outdated(
     snapshot: Snapshot, staged: Record, judge: Judge
 ) -> Iterator[tuple[Check, set[str], Attempts | None]]:
-    """Each check with such cases, and what it is to score; None if their scores still hold."""
+    """Yield each check, its outdated cases, and their attempts, or None if the old scores hold."""
     if (baseline := snapshot.baseline) is None:
         return
     shared, past = Shared.by(staged, baseline), BaselineRun(snapshot, staged, baseline)

@@ -20,12 +20,8 @@ def retrievals(snapshot: Snapshot, tables: Record) -> Tables:
 
     built, modules = with_index(snapshot, tables), Modules(snapshot.suite.folder)
     modules.hashes.update(built[MODULES])
-    entries, cases, options, cache = (
-        built[INDEX],
-        snapshot.cases,
-        engine_of(snapshot),
-        snapshot.cache,
-    )
+    entries, cases = built[INDEX], snapshot.cases
+    options, cache = engine_of(snapshot), snapshot.cache
     with embedding.embedder(options, modules, tables[INPUTS], cache) as embedder:
         content = [[hash_value(e[:3]) for e in entries], [(c.id, c.question) for c in cases]]
 

@@ -6,9 +6,8 @@ from functools import partial
 from eval_pipeline.checks.attempts import Attempts
 from eval_pipeline.checks.layout import Layout
 from eval_pipeline.evaluator.evaluator import Evaluator
-from eval_pipeline.llm.model import Meter
 from eval_pipeline.messages.errors import InputError
-from eval_pipeline.runs.evaluation import account_of, booked, evaluator_for, meter_for
+from eval_pipeline.runs.evaluation import account_of, booked, evaluator_for
 from eval_pipeline.runs.shards import Shard, ShardedStage
 from eval_pipeline.runs.snapshot import Snapshot
 from eval_pipeline.stages.index import with_index
@@ -26,16 +25,15 @@ from eval_pipeline.store.tables import (
 )
 from eval_pipeline.targets.catalogue import recorded_type
 from eval_pipeline.targets.code import Modules
-from eval_pipeline.targets.rows import Piece
+from eval_pipeline.targets.rows import LayoutRow
 
 
 def scores(snapshot: Snapshot, tables: Record) -> Tables:
-    meter = meter_for(snapshot, tables, "judge")
-    with evaluator_for(snapshot, tables, meter, asks=False) as evaluator:
+    with evaluator_for(snapshot, tables, "judge", asks=False) as evaluator:
         attempts = to_score(snapshot, tables, evaluator)
         rows = evaluator.score(snapshot.suite.checks, attempts, batch=snapshot.plan.batch)
         made: Tables = {SCORES: rows, RESCORES: rescores(snapshot, tables, evaluator)}
-    return made | booked(tables, "judge", account_of(meter))
+    return made | booked(tables, "judge", account_of(evaluator))
 
 
 def to_score(snapshot: Snapshot, tables: Record, evaluator: Evaluator) -> Attempts:
@@ -51,33 +49,32 @@ def to_score(snapshot: Snapshot, tables: Record, evaluator: Evaluator) -> Attemp
     return found
 
 
-def _chunks(snapshot: Snapshot, tables: Record) -> list[Piece] | None:
+def _chunks(snapshot: Snapshot, tables: Record) -> list[LayoutRow] | None:
     """The index behind the answers, for the checks that read it, if the pipeline built it."""
     kinds = snapshot.suite.target, recorded_type(tables.values())
     if not all("index" in kind.stages for kind in kinds):
         return None
     return [
-        Piece(each.source_id, each.chunk_id, each.text, bool(each.terms or any(each.vector or b"")))
+        LayoutRow(
+            each.source_id, each.chunk_id, each.text, bool(each.terms or any(each.vector or b""))
+        )
         for each in with_index(snapshot, tables)[INDEX]
     ]
 
 
-def _work(snapshot: Snapshot, tables: Record, shard: Shard, meter: Meter) -> Tables:
-    ids = {case.id for case in shard.cases}
-    with evaluator_for(snapshot, tables, meter, shard.concurrency, asks=False) as evaluator:
-        # It reads all answers, since what the target reports at all decides what is skipped.
-        attempts = to_score(snapshot, tables, evaluator)
-        own = {key: attempt for key, attempt in attempts.items() if key[0] in ids}
-        return {SCORES: evaluator.score(snapshot.suite.checks, own, batch=snapshot.plan.batch)}
+def _work(snapshot: Snapshot, tables: Record, shard: Shard, evaluator: Evaluator) -> Tables:
+    """It reads all answers, since what the target reports at all decides what is skipped."""
+    ids, attempts = {case.id for case in shard.cases}, to_score(snapshot, tables, evaluator)
+    own = {key: attempt for key, attempt in attempts.items() if key[0] in ids}
+    return {SCORES: evaluator.score(snapshot.suite.checks, own, batch=snapshot.plan.batch)}
 
 
 def _join(snapshot: Snapshot, tables: Record, parts: list[Record]) -> Tables:
     places = {row[:2]: at for at, row in enumerate(tables[ANSWERS])}
     rows = sorted((row for part in parts for row in part[SCORES]), key=lambda r: places[r[:2]])
-    meter = meter_for(snapshot, tables, None)
-    with evaluator_for(snapshot, tables, meter, asks=False) as evaluator:
+    with evaluator_for(snapshot, tables, None, asks=False) as evaluator:
         made: Tables = {SCORES: rows, RESCORES: rescores(snapshot, tables, evaluator)}
-    return made | booked(tables, None, account_of(meter))
+    return made | booked(tables, None, account_of(evaluator))
 
 
 SHARDED = ShardedStage("judge", lambda snapshot, tables: {}, _work, _join)

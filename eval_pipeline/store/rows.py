@@ -156,19 +156,6 @@ class Attribution(NamedTuple):
     evidence: Evidence
 
 
-class ShardReply(NamedTuple):
-    """What came of one question, on its way from a shard to the step that gathers them."""
-
-    case_id: str
-    sample: int
-    reply: str | None
-    """As JSON."""
-    error: str | None
-    attempts: int
-    model: str | None
-    hidden: str | None
-
-
 class Notice(NamedTuple):
     """Something that a stage has to tell the user, among the notes of the run."""
 
@@ -189,7 +176,9 @@ class Computed(NamedTuple):
     documents: int
 
 
-class ComparisonRow(NamedTuple):
+class Serialized(NamedTuple):
+    """An object on its way from one step to another."""
+
     json: bytes
 
 

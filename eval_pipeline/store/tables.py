@@ -22,7 +22,6 @@ from eval_pipeline.store.rows import (
     CacheKey,
     CaseRow,
     Change,
-    ComparisonRow,
     Computed,
     Confirmation,
     Input,
@@ -31,10 +30,10 @@ from eval_pipeline.store.rows import (
     Regression,
     Rescore,
     Run,
-    ShardReply,
+    Serialized,
 )
 from eval_pipeline.targets.engine.pieces import Chunk, IndexEntry
-from eval_pipeline.targets.rows import Answer, Piece, Retrieval
+from eval_pipeline.targets.rows import Answer, LayoutRow, Retrieval
 
 Row = TypeVar("Row", bound=tuple[Any, ...])
 
@@ -144,7 +143,7 @@ METRICS = Table("metrics", Metric)
 CALLS = Table("calls", Call)
 CONFIRMATIONS = Table("confirmations", Confirmation, optional=True)
 RESCORES = Table("rescores", Rescore, optional=True)
-LAYOUT = Table("layout", Piece, optional=True)
+LAYOUT = Table("layout", LayoutRow, optional=True)
 CACHE_KEYS = Table("cache_keys", CacheKey, optional=True)
 REGRESSIONS = Table("regressions", Regression)
 CHANGES = Table("changes", Change)
@@ -152,13 +151,13 @@ ATTRIBUTIONS = Table("attributions", Attribution)
 
 # These exist only while a run is in flight.
 DOCUMENTS = Table("documents", Document)
-SHARD_REPLIES = Table("replies", ShardReply)
+SHARD_REPLIES = Table("replies", Serialized)
 CHUNKS = Table("chunks", Chunk, optional=True)
 INDEX = Table("index", IndexEntry, optional=True, batch=2048)
 COMPUTED = Table("computed", Computed)
 NOTICES = Table("notices", Notice)
 MODULES = Table("modules", Module, optional=True)
-COMPARISON = Table("comparison", ComparisonRow)
+COMPARISON = Table("comparison", Serialized)
 
 Tables = dict[Table[Any], list[Any]]
 """What a stage returns: the rows of each table that it makes or replaces."""

@@ -17,7 +17,7 @@ from eval_pipeline.options import Integer, Number, Options, OutputPaths
 from eval_pipeline.targets.code import Modules
 from eval_pipeline.targets.reply import Asked, Reply
 from eval_pipeline.targets.reply_rows import reported_rows
-from eval_pipeline.targets.rows import Answer, Piece, Retrieval
+from eval_pipeline.targets.rows import Answer, LayoutRow, Retrieval
 from eval_pipeline.targets.setup import Setup
 
 Ask = Callable[[Case], Reply]
@@ -77,7 +77,7 @@ class Target(Options):
 
     def must_answer(self, *, only_ranks: bool) -> bool:
         """Whether it has to be asked before a check can be scored."""
-        return True
+        return not (only_ranks and "retrievals" in self.stages)
 
     def with_free_retrieval(self) -> Self:
         """The target that a dry run retrieves with."""
@@ -90,7 +90,7 @@ class Target(Options):
         """Files that decide its answers, besides `files` and the modules that it imports."""
         return []
 
-    def layout(self, case_file: Path) -> list[Piece]:
+    def layout(self, case_file: Path) -> list[LayoutRow]:
         """Its own pages and chunks, if it shows them."""
         return []
 
@@ -153,4 +153,4 @@ class Target(Options):
 
     @property
     def needs_corpus(self) -> bool:
-        return False
+        return "chunks" in self.stages

@@ -21,7 +21,7 @@ from eval_pipeline.options import InputPath, Text, problem_at
 from eval_pipeline.runtime.calls import CallError
 from eval_pipeline.targets.base import Ask, Target
 from eval_pipeline.targets.reply import Reply, paired
-from eval_pipeline.targets.rows import Piece
+from eval_pipeline.targets.rows import LayoutRow
 from eval_pipeline.targets.setup import Setup
 
 Replies = dict[str, Reply | CallError]
@@ -46,7 +46,7 @@ class RecordedTarget(Target):
     def source_files(self, case_file: Path) -> list[Path]:
         return [self.file or case_file]
 
-    def layout(self, case_file: Path) -> list[Piece]:
+    def layout(self, case_file: Path) -> list[LayoutRow]:
         path = self.file or case_file
         if (data := DataFile.read(path)) is None:
             return []
@@ -56,12 +56,12 @@ class RecordedTarget(Target):
         indexed |= {id: True for id in listed or () if id in vectors}
         chunks = data.named_chunks(shown(path))
         return [
-            *(Piece(bare(id), None, text) for id, text in data.pages.items()),
+            *(LayoutRow(bare(id), None, text) for id, text in data.pages.items()),
             *(
-                Piece(bare(data.page_of(chunk)), bare(id), chunk.text or "", indexed.get(id))
+                LayoutRow(bare(data.page_of(chunk)), bare(id), chunk.text or "", indexed.get(id))
                 for id, chunk in chunks.items()
             ),
-            *(Piece("", id, "", found) for id, found in indexed.items() if id not in chunks),
+            *(LayoutRow("", id, "", found) for id, found in indexed.items() if id not in chunks),
         ]
 
     def most_at_once(self, concurrency: int) -> int:

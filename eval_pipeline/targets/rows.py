@@ -53,7 +53,7 @@ DETAILS = (
 """The fields of an answer that few targets fill in, and that a baseline does not hold."""
 
 
-class Piece(NamedTuple):
+class LayoutRow(NamedTuple):
     """A chunk of an index or, with no `chunk_id`, a whole page."""
 
     page: str

@@ -19,7 +19,7 @@ class Setup(NamedTuple):
     documents: list[Document]
     prompt: str | None
     retrievals: list[Retrieval]
-    """Those of the earlier stage, for a target whose retrieval the pipeline runs."""
+    """They come from the earlier stage, for a target whose retrieval the pipeline runs."""
     modules: Modules
     suspended: Collection[str] = ()
     """The ids of the cases that are not asked."""
@@ -28,8 +28,8 @@ class Setup(NamedTuple):
     renamed: Mapping[str, str] = {}
     """The documents renamed since the baseline, which a target may still know by their old ids."""
     cache: Cache | None = None
-    """For what is pure. A run has one, and a replay has none."""
+    """It keeps pure results. A run has one, and a replay has none."""
     secrets: Sequence[str] = ()
-    """The target's own, with which what was hidden in its replies is restored."""
+    """With the target's secrets, what was hidden in its replies is restored."""
     corpus: Path | None = None
     """The corpus's folder, since a reply may name a document by its path."""

@@ -9,7 +9,7 @@ from eval_pipeline.lineage.changes import system_changes
 from eval_pipeline.runs.inputs import watched_versions
 from eval_pipeline.runs.request import Flags, request_for
 from eval_pipeline.runs.snapshot import Snapshot
-from eval_pipeline.runs.start import take_snapshot
+from eval_pipeline.runs.start import preview
 from eval_pipeline.store.lookup import baseline_of
 from eval_pipeline.store.record import Record
 from eval_pipeline.store.store import Store
@@ -42,10 +42,7 @@ def edited_locks(suite: Suite, last: Record) -> list[Path]:
 
 
 def read_today(suite: Suite) -> tuple[Snapshot, Record]:
-    """The inputs, read as a run would read them."""
-    request = request_for(suite, "", Flags(), dry=True)
-    snapshot, tables = take_snapshot(suite, request, lambda: suite)
-    return snapshot, Record.of(tables)
+    return preview(suite, request_for(suite, "", Flags()))
 
 
 def edits(snapshot: Snapshot, today: Record, last: Record) -> list[str]:

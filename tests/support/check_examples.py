@@ -1,7 +1,7 @@
 """For each check, an answer that passes and one that fails."""
 
 from eval_pipeline.checks.layout import Layout
-from eval_pipeline.targets.rows import Piece
+from eval_pipeline.targets.rows import LayoutRow
 
 PAGE = "Buses leave at nine. A pass costs five pounds. Dogs ride free."
 PAGES = {"fares": PAGE, "hours": "We open at ten."}
@@ -40,7 +40,7 @@ def citing(answer):
 
 
 def chunked(*texts, indexed=True):
-    chunks = [Piece("fares", str(at), text, indexed or at > 0) for at, text in enumerate(texts)]
+    chunks = [LayoutRow("fares", str(at), text, indexed or at > 0) for at, text in enumerate(texts)]
     layout = Layout({"fares": PAGE}, lambda: chunks)
     return {"layout": layout, "expected_evidence": ["pass costs five"]}
 

@@ -64,14 +64,9 @@ def prompt(snapshot: Snapshot, staged: Record) -> AssetResult:
 
 def settings(snapshot: Snapshot, staged: Record) -> AssetResult:
     """The target's settings and code, and the checks."""
-    rows, checks = (
-        _inputs(staged, SETTING, FILE, "embedding"),
-        staged[tables.CHECKS],
-    )
-    listed = describe(tables.CHECKS, checks)["preview"]
-    return AssetResult(
-        content_version([rows, checks]), describe(tables.INPUTS, rows) | {"checks": listed}
-    )
+    rows, checks = _inputs(staged, SETTING, FILE, "embedding"), staged[tables.CHECKS]
+    listed = {"checks": describe(tables.CHECKS, checks)["preview"]}
+    return AssetResult(content_version([rows, checks]), describe(tables.INPUTS, rows) | listed)
 
 
 def dependencies(snapshot: Snapshot, staged: Record) -> AssetResult:
@@ -114,11 +109,9 @@ def retrievals(snapshot: Snapshot, staged: Record) -> AssetResult:
 def answers(snapshot: Snapshot, staged: Record) -> AssetResult:
     """The answer to each case, or its error."""
     rows = staged[tables.ANSWERS]
-    errors = sum(row.error is not None for row in rows)
+    facts = {"errors": sum(row.error is not None for row in rows)} | _spend(staged, "target")
     version = content_version([*map(_UNTIMED, rows)])
-    return AssetResult(
-        version, describe(tables.ANSWERS, rows) | {"errors": errors} | _spend(staged, "target")
-    )
+    return AssetResult(version, describe(tables.ANSWERS, rows) | facts)
 
 
 def scores(snapshot: Snapshot, staged: Record) -> AssetResult:

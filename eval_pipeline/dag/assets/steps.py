@@ -27,7 +27,7 @@ TRIGGER_TAG = "eval_pipeline/trigger"
 RETRIES = 2
 UNATTENDED = ("dependency_sensor", "input_sensor", "schedule")
 AND = "_and_"
-"""Between the assets in the name of a step that gives several."""
+"""It stands between the assets in the name of a step that gives several."""
 
 Context = dg.AssetExecutionContext | dg.OpExecutionContext
 
@@ -36,9 +36,9 @@ class RunSource(NamedTuple):
     """Where a step gets its suite and its run."""
 
     defined: Suite
-    """It gave the graph its shape."""
+    """This is the suite that gave the graph its shape."""
     current: Callable[[], Suite]
-    """Gives the suite as it is when a run starts."""
+    """It gives the suite as it is when a run starts."""
     state: RunState | None = None
     """The run, if it was begun before Dagster was, as the CLI's and the API's are."""
 
@@ -87,8 +87,7 @@ def joined_run(
 
 
 def _without_secrets(error: Exception, redactor: Redactor) -> Exception:
-    """The same exception, changed in place. Dagster logs its causes too, so one that tells a
-    secret is cut off."""
+    """Change the exception in place. Dagster logs its causes too, so cut off any with a secret."""
     for link, behind in pairwise([*causes(error)]):
         if redactor.error(str(behind)) != str(behind):
             link.__cause__ = link.__context__ = None
@@ -100,7 +99,7 @@ def _without_secrets(error: Exception, redactor: Redactor) -> Exception:
 
 
 def _tell(context: Context, suite: Suite, error: str) -> None:
-    """Nobody is looking at a run that a sensor or schedule started."""
+    """Tell the webhook, since nobody is looking at a run that a sensor or schedule started."""
     unattended = context.run.tags.get(TRIGGER_TAG) in UNATTENDED
     if unattended and (told := alert_broken(suite, Redactor(suite.target.secrets()).error(error))):
         context.log.info(told)
@@ -152,11 +151,8 @@ def _join(context: Context, source: RunSource, *, may_begin: bool) -> RunState:
                 parent_run_id=run.parent_run_id and run_id(run.parent_run_id),
             )
             state.begin(suite, request)
-    if (
-        defined.shards > 1
-        and state.snapshot.plan.host != socket.gethostname()
-        and not has_local_caches()
-    ):
+    elsewhere = defined.shards > 1 and state.snapshot.plan.host != socket.gethostname()
+    if elsewhere and not has_local_caches():
         raise InputError(
             f"This run spans several machines, which cannot share SQLite. On each, set "
             f"{CACHE_VARIABLE} to a folder on its own disk."

@@ -68,7 +68,7 @@ def ordered() -> tuple[Suite, RunState]:
 
 
 def job() -> "dg.JobDefinition":
-    """For each step's process, which inherits it ready built. Dagster wants a plain function."""
+    """Each step's process inherits the job ready built. Dagster wants a plain function."""
     return _job()
 
 

@@ -1,9 +1,9 @@
 """The engine's embedding, whichever kind it is, with all that its cached vectors are keyed on."""
 
-import functools
 import json
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from functools import lru_cache, partial
 from importlib import metadata
 from typing import TYPE_CHECKING, Any
 
@@ -49,15 +49,13 @@ def embedder(
             yield Embedder(lambda: model, known, modules.placed, modules.noting_data)
     elif choice == "hash":
         identity = [options.min_word_length, HASH.fingerprint()]
-        yield Embedder(
-            functools.partial(_hash, options.min_word_length), lambda: identity, modules.placed
-        )
+        yield Embedder(partial(_hash, options.min_word_length), lambda: identity, modules.placed)
     else:
         from eval_pipeline.targets.engine.model_files import ModelFiles
 
         settings = choice.model_dump(exclude={"model", "revision"})
         identity = [ModelFiles.of(choice).hash, settings, ONNX.fingerprint()]
-        yield Embedder(functools.partial(_onnx, choice), lambda: identity, modules.placed)
+        yield Embedder(partial(_onnx, choice), lambda: identity, modules.placed)
 
 
 def _with_modules(own: object, modules: Modules, cache: Cache) -> Callable[[], object]:
@@ -91,6 +89,6 @@ def _onnx(options: OnnxOptions) -> "BaseEmbedding":
     return OnnxEmbedding(encoder=Encoder(options))
 
 
-@functools.cache
+@lru_cache
 def _packages_of(module: str) -> dict[str, str]:
     return with_requirements(metadata.packages_distributions().get(module.partition(".")[0], []))

@@ -110,10 +110,6 @@ class EngineOptions(Target):
     def takes_prompt(self) -> bool:
         return True
 
-    @property
-    def needs_corpus(self) -> bool:
-        return True
-
     def read_prompt(self) -> str:
         if self.prompt is None:
             return DEFAULT_PROMPT
@@ -137,9 +133,6 @@ class EngineOptions(Target):
     def most_at_once(self, concurrency: int) -> int:
         """The extractive model waits for nothing, so threads would only inflate its latencies."""
         return 1 if self.llm == "extractive" else concurrency
-
-    def must_answer(self, *, only_ranks: bool) -> bool:
-        return not only_ranks
 
     def with_free_retrieval(self) -> Self:
         if not self.retrieval_cost:
