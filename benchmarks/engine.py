@@ -25,10 +25,10 @@ from eval_pipeline.dag.instance import project_instance
 from eval_pipeline.datasets.cases import Case
 from eval_pipeline.files.cache import Cache
 from eval_pipeline.store.store import Store
-from eval_pipeline.targets.engine.embedder import Embedder
 from eval_pipeline.targets.engine.options import EngineOptions
 from eval_pipeline.targets.engine.pieces import IndexEntry
 from eval_pipeline.targets.engine.retrieval import retrieve
+from eval_pipeline.targets.engine.vectors import Embedder
 
 CHUNKS, QUESTIONS, DIMENSIONS, TOP_K = 10_000, 1_000, 384, 10
 MODEL = "Xenova/all-MiniLM-L6-v2"

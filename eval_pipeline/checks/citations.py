@@ -14,7 +14,7 @@ from eval_pipeline.checks.attempts import Attempt, UnreadableError
 from eval_pipeline.checks.base import Check, Outcome, PassOrFail, Reading
 from eval_pipeline.checks.strings import Pattern
 from eval_pipeline.datasets.cases import Case
-from eval_pipeline.datasets.labels import document_id
+from eval_pipeline.datasets.source_names import document_id
 from eval_pipeline.messages.errors import some
 from eval_pipeline.options import Number
 from eval_pipeline.text.citations import cited

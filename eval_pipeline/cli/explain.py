@@ -7,7 +7,7 @@ import typer
 from eval_pipeline.cli.arguments import Against, AsJson, RunName, SuiteFile
 from eval_pipeline.cli.display import progress_display
 from eval_pipeline.gate.promotion import require_suite
-from eval_pipeline.llm.cost import Cost
+from eval_pipeline.llm.cost_kinds import Cost
 from eval_pipeline.messages.errors import InputError
 from eval_pipeline.replay import inquiry
 from eval_pipeline.reports.explanation import explanation_as_json, print_explanation

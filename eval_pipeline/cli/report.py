@@ -10,7 +10,7 @@ from eval_pipeline.cli.arguments import Against, RunName, SuiteFile
 from eval_pipeline.cli.display import progress_display
 from eval_pipeline.files.text import shown
 from eval_pipeline.gate.promotion import require_suite
-from eval_pipeline.llm.cost import Cost
+from eval_pipeline.llm.cost_kinds import Cost
 from eval_pipeline.messages.errors import InputError
 from eval_pipeline.replay.inquiry import changes_between, explain
 from eval_pipeline.reports.files import FORMATS, rendered, suffix, write_report

@@ -18,7 +18,7 @@ from eval_pipeline.reports.report import Report
 from eval_pipeline.reports.terminal import console, say, stdout
 from eval_pipeline.runs.dry_run import estimate
 from eval_pipeline.runs.request import Flags, Request, request_for
-from eval_pipeline.runs.start import preview
+from eval_pipeline.runs.snapshot_reader import preview
 from eval_pipeline.store.export import export_run
 from eval_pipeline.store.lookup import find_run, no_baseline, reference_of
 from eval_pipeline.store.store import Store

@@ -12,8 +12,8 @@ from eval_pipeline.reports import upgrade
 from eval_pipeline.reports.findings import print_findings
 from eval_pipeline.reports.terminal import VERDICT_STYLES, console, say
 from eval_pipeline.suite.loading import load_suite
-from eval_pipeline.trials.resolving import resolve, wanted
-from eval_pipeline.trials.upgrading import try_upgrade
+from eval_pipeline.trials.upgrades import try_upgrade
+from eval_pipeline.trials.versions import resolve, wanted
 
 
 def command(

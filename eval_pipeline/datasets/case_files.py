@@ -12,7 +12,7 @@ from eval_pipeline.datasets import trec
 from eval_pipeline.datasets.cases import Case
 from eval_pipeline.datasets.columns import BEIR, CASE_FIELDS, PLAIN
 from eval_pipeline.datasets.entries import Entries, Entry, Source, read_entries
-from eval_pipeline.datasets.labels import bare, document_id
+from eval_pipeline.datasets.source_names import bare, document_id
 from eval_pipeline.files.text import shown
 from eval_pipeline.messages.errors import MOST_PROBLEMS_SHOWN, InputError, counted, some, suggestion
 from eval_pipeline.messages.notices import notice

@@ -7,7 +7,7 @@ from collections.abc import Collection
 from contextlib import suppress
 from typing import Any
 
-from eval_pipeline.datasets.labels import document_id
+from eval_pipeline.datasets.source_names import document_id
 from eval_pipeline.files.json import parse_json
 
 # With TRUE and FALSE as spreadsheets in other languages write them.

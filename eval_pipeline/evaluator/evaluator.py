@@ -13,7 +13,7 @@ from eval_pipeline.checks.rows import Score
 from eval_pipeline.checks.scoring import score_all
 from eval_pipeline.datasets.cases import Case
 from eval_pipeline.judges.base import Judge, JudgeChoice
-from eval_pipeline.llm.cost import Cost
+from eval_pipeline.llm.cost_kinds import Cost
 from eval_pipeline.llm.ledger import Call, Purpose
 from eval_pipeline.llm.model import Meter, Model, serving
 from eval_pipeline.messages import notices

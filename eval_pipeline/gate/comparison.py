@@ -8,7 +8,7 @@ from eval_pipeline.checks.rows import CheckDefinition, Metric, Score
 from eval_pipeline.gate import inherited, means, rules, suspects
 from eval_pipeline.gate.alignment import Shared, comparable_scores
 from eval_pipeline.gate.findings import CheckSummary, Comparison
-from eval_pipeline.gate.pages import Pages
+from eval_pipeline.gate.lost_pages import Pages
 from eval_pipeline.gate.pairing import Paired, pair
 from eval_pipeline.gate.rows import CaseScores, grouped
 from eval_pipeline.gate.rules import Rules

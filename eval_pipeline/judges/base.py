@@ -7,7 +7,7 @@ from typing import Any, ClassVar, TypeVar
 from pydantic import SerializationInfo
 
 from eval_pipeline.judges.claims import Claim
-from eval_pipeline.llm.cost import Cost
+from eval_pipeline.llm.cost_kinds import Cost
 from eval_pipeline.llm.ledger import Purpose
 from eval_pipeline.llm.model import Meter, Model
 from eval_pipeline.llm.options import ModelOptions

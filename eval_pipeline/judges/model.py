@@ -11,7 +11,7 @@ from eval_pipeline.judges import prompts
 from eval_pipeline.judges.base import Judge, JudgeChoice, Tasks, Value
 from eval_pipeline.judges.claims import Claim
 from eval_pipeline.judges.replies import Parts, Rating, Shape, Verdict
-from eval_pipeline.llm.cost import Cost
+from eval_pipeline.llm.cost_kinds import Cost
 from eval_pipeline.llm.ledger import Purpose
 from eval_pipeline.llm.model import DeferredError, Meter, Model, serving
 from eval_pipeline.llm.options import ModelOptions

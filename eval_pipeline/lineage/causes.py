@@ -6,11 +6,11 @@ from collections.abc import Mapping
 
 from eval_pipeline.datasets.inputs import DOCUMENT
 from eval_pipeline.gate.findings import Comparison, Movement
-from eval_pipeline.lineage.attributing import MANY_DOCUMENTS, Share
 from eval_pipeline.lineage.changes import document_ids
 from eval_pipeline.lineage.diffs import edit_in_words
 from eval_pipeline.lineage.explanation import UNEXPLAINED, Cause, Explained
 from eval_pipeline.lineage.pair import Pair
+from eval_pipeline.lineage.shares import MANY_DOCUMENTS, Share
 from eval_pipeline.messages.errors import counted, some
 from eval_pipeline.store.rows import Attribution, Evidence
 from eval_pipeline.text.words import terms

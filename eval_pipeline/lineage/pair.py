@@ -18,7 +18,7 @@ from eval_pipeline.gate.labels import OF_ITS_TIME
 from eval_pipeline.judges.catalogue import judge_type
 from eval_pipeline.lineage.changes import document_ids, evaluation_changes, system_changes
 from eval_pipeline.lineage.diffs import diff
-from eval_pipeline.llm.cost import Cost
+from eval_pipeline.llm.cost_kinds import Cost
 from eval_pipeline.store.record import Record
 from eval_pipeline.store.rows import Change
 from eval_pipeline.store.store import Store

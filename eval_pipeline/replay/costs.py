@@ -7,8 +7,8 @@ from eval_pipeline.gate.findings import Movement
 from eval_pipeline.judges.offline.choice import OFFLINE
 from eval_pipeline.lineage.mixes import Mixes
 from eval_pipeline.lineage.pair import Pair
-from eval_pipeline.llm.cost import Cost
-from eval_pipeline.llm.spend import dollars
+from eval_pipeline.llm.cost_kinds import Cost
+from eval_pipeline.llm.spend_lines import dollars
 from eval_pipeline.messages.errors import counted
 from eval_pipeline.store.record import Record
 from eval_pipeline.store.tables import ANSWERS, CALLS

@@ -7,13 +7,13 @@ from eval_pipeline.datasets.cases import Case
 from eval_pipeline.datasets.inputs import DOCUMENT
 from eval_pipeline.gate.findings import Comparison, Movement
 from eval_pipeline.lineage import causes
-from eval_pipeline.lineage.attributing import Sharing, play
 from eval_pipeline.lineage.diagnosis import Look, diagnose
 from eval_pipeline.lineage.explanation import Explanation
 from eval_pipeline.lineage.mixes import Mixes
 from eval_pipeline.lineage.pair import Pair
 from eval_pipeline.lineage.shapley import Game
-from eval_pipeline.llm.cost import Cost
+from eval_pipeline.lineage.shares import Sharing, play
+from eval_pipeline.llm.cost_kinds import Cost
 from eval_pipeline.llm.ledger import Ledger, spend_by_role
 from eval_pipeline.llm.model import Meter
 from eval_pipeline.messages import notices

@@ -19,7 +19,7 @@ from eval_pipeline.targets.engine.pieces import IndexEntry
 from eval_pipeline.targets.rows import Retrieval
 
 if TYPE_CHECKING:
-    from eval_pipeline.targets.engine.embedder import Embedder
+    from eval_pipeline.targets.engine.vectors import Embedder
 
 Rankings = dict[str, list[Retrieval]]
 """The chunks that each case retrieves, by the case's id."""

@@ -4,7 +4,7 @@ import json
 
 from rich.console import Console
 
-from eval_pipeline.llm.spend import dollars, spend_fields, spend_lines
+from eval_pipeline.llm.spend_lines import dollars, spend_fields, spend_lines
 from eval_pipeline.reports.findings import print_section
 from eval_pipeline.reports.terminal import say
 from eval_pipeline.reports.wording import Line, Section

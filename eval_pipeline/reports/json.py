@@ -4,7 +4,7 @@ import json
 from dataclasses import asdict
 from typing import Any
 
-from eval_pipeline.llm.spend import spend_fields
+from eval_pipeline.llm.spend_lines import spend_fields
 from eval_pipeline.runs.result import Result
 
 _CHANGE_KEYS = ("input", "change", "before", "after")

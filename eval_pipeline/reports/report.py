@@ -5,8 +5,8 @@ from itertools import islice
 from typing import NamedTuple
 
 from eval_pipeline.lineage.changes import evaluation_changes, system_changes
-from eval_pipeline.reports.redacting import Redaction
 from eval_pipeline.reports.sheets import Sheet, sheets
+from eval_pipeline.reports.without_text import Redaction
 from eval_pipeline.runs.result import Result
 from eval_pipeline.store.record import Record
 from eval_pipeline.store.rows import Change, Run

@@ -7,7 +7,7 @@ from typing import NamedTuple, TypeVar
 
 from eval_pipeline.gate.findings import Comparison, Movement, Suspect, TagSummary
 from eval_pipeline.lineage.explanation import UNEXPLAINED, Cause
-from eval_pipeline.llm.spend import spend_lines
+from eval_pipeline.llm.spend_lines import spend_lines
 from eval_pipeline.messages.errors import clipped, counted, decimals, figure, some
 from eval_pipeline.runs.result import Result
 from eval_pipeline.store.rows import Change, Regression

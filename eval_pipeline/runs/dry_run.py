@@ -5,14 +5,14 @@ from typing import NamedTuple
 
 from eval_pipeline.checks.metrics import mean
 from eval_pipeline.datasets.cases import Case
-from eval_pipeline.evaluator.dry import DryEvaluator
+from eval_pipeline.evaluator.call_counter import CallCounter
 from eval_pipeline.evaluator.evaluator import Key
 from eval_pipeline.llm.ledger import Ledger, Role, Spend, spend_by_role
 from eval_pipeline.llm.model import Meter
 from eval_pipeline.llm.prices import BATCH_SHARE
 from eval_pipeline.messages import notices
-from eval_pipeline.runs.evaluation import setup_of
 from eval_pipeline.runs.snapshot import Snapshot
+from eval_pipeline.runs.stage_evaluator import setup_of
 from eval_pipeline.stages.answers import journal_start, questions_of
 from eval_pipeline.stages.rescores import outdated
 from eval_pipeline.stages.retrievals import retrievals
@@ -66,9 +66,9 @@ def estimate(snapshot: Snapshot, tables: Record) -> Estimate:
     return Estimate(suite.name, spend_by_role(ledger.calls), suite.budget_usd, notes)
 
 
-def _evaluator(snapshot: Snapshot, tables: Record, meter: Meter) -> DryEvaluator:
+def _evaluator(snapshot: Snapshot, tables: Record, meter: Meter) -> CallCounter:
     suite = snapshot.suite
-    return DryEvaluator(suite.target, suite.judge_in_use, meter, setup_of(snapshot, tables), 1)
+    return CallCounter(suite.target, suite.judge_in_use, meter, setup_of(snapshot, tables), 1)
 
 
 def _answers(snapshot: Snapshot, tables: Record, meter: Meter, guessed: set[Key]) -> Tables:

@@ -10,8 +10,8 @@ from eval_pipeline.files.atomic import write_atomically
 from eval_pipeline.files.logs import append, whole_lines
 from eval_pipeline.llm.ledger import Call, Role
 from eval_pipeline.messages import notices
-from eval_pipeline.runs.evaluation import account_of, booked, evaluator_for, noted
 from eval_pipeline.runs.snapshot import Snapshot
+from eval_pipeline.runs.stage_evaluator import account_of, booked, evaluator_for, noted
 from eval_pipeline.store.record import Record
 from eval_pipeline.store.rows import CacheKey
 from eval_pipeline.store.tables import CACHE_KEYS, CALLS, NOTICES, Tables

@@ -7,10 +7,10 @@ from functools import cached_property
 from eval_pipeline.files.atomic import write_atomically
 from eval_pipeline.files.text import read_bytes
 from eval_pipeline.messages.errors import InputError
-from eval_pipeline.runs.evaluation import out_of_budget
 from eval_pipeline.runs.request import Request
 from eval_pipeline.runs.snapshot import Plan, Snapshot
-from eval_pipeline.runs.start import take_snapshot
+from eval_pipeline.runs.snapshot_reader import take_snapshot
+from eval_pipeline.runs.stage_evaluator import out_of_budget
 from eval_pipeline.store.baseline import read_baseline
 from eval_pipeline.store.journal import tidy
 from eval_pipeline.store.record import Record

@@ -8,14 +8,14 @@ from eval_pipeline.datasets.cases import Case
 from eval_pipeline.datasets.inputs import FILE
 from eval_pipeline.evaluator.evaluator import Evaluator, Key, Question
 from eval_pipeline.files.hashes import hash_text
-from eval_pipeline.llm.cost import Cost
+from eval_pipeline.llm.cost_kinds import Cost
 from eval_pipeline.messages import notices
 from eval_pipeline.messages.errors import InputError, counted, some
 from eval_pipeline.messages.progress import warn, watcher
-from eval_pipeline.runs.evaluation import account_of, booked, evaluator_for, noted, setup_of
 from eval_pipeline.runs.resume import asked_under
 from eval_pipeline.runs.shards import Shard, ShardedStage
 from eval_pipeline.runs.snapshot import Snapshot
+from eval_pipeline.runs.stage_evaluator import account_of, booked, evaluator_for, noted, setup_of
 from eval_pipeline.runtime.garbage import no_collection
 from eval_pipeline.store.journal import Contents, Journal
 from eval_pipeline.store.record import Record

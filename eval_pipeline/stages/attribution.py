@@ -2,7 +2,7 @@
 
 from gc import collect
 
-from eval_pipeline.llm.cost import Cost
+from eval_pipeline.llm.cost_kinds import Cost
 from eval_pipeline.replay.inquiry import explain
 from eval_pipeline.runs.snapshot import Snapshot
 from eval_pipeline.stages.report import result_of

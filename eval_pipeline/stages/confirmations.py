@@ -11,8 +11,8 @@ from eval_pipeline.gate.findings import Suspect
 from eval_pipeline.gate.suspects import fresh_samples, next_samples, tested
 from eval_pipeline.messages.errors import InputError, counted
 from eval_pipeline.messages.progress import watcher
-from eval_pipeline.runs.evaluation import account_of, booked, evaluator_for, out_of_budget
 from eval_pipeline.runs.snapshot import Snapshot
+from eval_pipeline.runs.stage_evaluator import account_of, booked, evaluator_for, out_of_budget
 from eval_pipeline.store.record import Record
 from eval_pipeline.store.rows import Confirmation
 from eval_pipeline.store.tables import CONFIRMATIONS, SCORES, Tables

@@ -4,8 +4,8 @@ from eval_pipeline.gate import inherited
 from eval_pipeline.gate.comparison import compare
 from eval_pipeline.gate.findings import Comparison
 from eval_pipeline.messages.errors import some
-from eval_pipeline.runs.evaluation import out_of_budget
 from eval_pipeline.runs.snapshot import Plan, Snapshot
+from eval_pipeline.runs.stage_evaluator import out_of_budget
 from eval_pipeline.runtime.garbage import no_collection
 from eval_pipeline.store.journal import Journal
 from eval_pipeline.store.record import Record

@@ -15,7 +15,7 @@ from eval_pipeline.gate.rows import grouped, values
 from eval_pipeline.judges.base import Judge
 from eval_pipeline.messages.progress import Progress, watcher, watching
 from eval_pipeline.runs.snapshot import Snapshot
-from eval_pipeline.stages.baseline_run import BaselineRun
+from eval_pipeline.stages.baseline_answers import BaselineAnswers
 from eval_pipeline.store.record import Record
 from eval_pipeline.store.rows import Rescore
 from eval_pipeline.store.tables import SCORES
@@ -41,7 +41,7 @@ def rescores(snapshot: Snapshot, staged: Record, evaluator: Evaluator) -> list[R
     failed = {(r.case_id, r.check_name) for r in rows if r.status == "error"}
     spared = {key for key in failed if shared.as_before(*key)}
     rows = [row for row in rows if (row.case_id, row.check_name) not in spared]
-    rows = [*_fair(rows, snapshot, shared, BaselineRun(snapshot, staged, baseline))]
+    rows = [*_fair(rows, snapshot, shared, BaselineAnswers(snapshot, staged, baseline))]
     rows += _recombined(snapshot, shared, baseline, rows)
     return [Rescore.of(baseline.run.run_id, row) for row in rows]
 
@@ -52,7 +52,7 @@ def outdated(
     """Yield each check, its outdated cases, and their attempts, or None if the old scores hold."""
     if (baseline := snapshot.baseline) is None:
         return
-    shared, past = Shared.by(staged, baseline), BaselineRun(snapshot, staged, baseline)
+    shared, past = Shared.by(staged, baseline), BaselineAnswers(snapshot, staged, baseline)
     for check in snapshot.suite.checks:
         wanted = check.label in shared.checks and not _has_parts_in(shared, check)
         if not wanted:
@@ -69,7 +69,7 @@ def outdated(
 
 
 def _fair(
-    rows: list[Score], snapshot: Snapshot, shared: Shared, past: BaselineRun
+    rows: list[Score], snapshot: Snapshot, shared: Shared, past: BaselineAnswers
 ) -> Iterator[Score]:
     """Where a definition changed with the pages, either may be the right one for an old answer.
 

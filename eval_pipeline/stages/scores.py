@@ -7,9 +7,9 @@ from eval_pipeline.checks.attempts import Attempts
 from eval_pipeline.checks.layout import Layout
 from eval_pipeline.evaluator.evaluator import Evaluator
 from eval_pipeline.messages.errors import InputError
-from eval_pipeline.runs.evaluation import account_of, booked, evaluator_for
 from eval_pipeline.runs.shards import Shard, ShardedStage
 from eval_pipeline.runs.snapshot import Snapshot
+from eval_pipeline.runs.stage_evaluator import account_of, booked, evaluator_for
 from eval_pipeline.stages.index import with_index
 from eval_pipeline.stages.rescores import rescores
 from eval_pipeline.store.record import Record

@@ -10,7 +10,7 @@ from pydantic import Field
 
 from eval_pipeline.datasets.cases import Case
 from eval_pipeline.datasets.inputs import SETTING
-from eval_pipeline.llm.cost import Cost
+from eval_pipeline.llm.cost_kinds import Cost
 from eval_pipeline.llm.options import ModelOptions
 from eval_pipeline.llm.provider import key_variable
 from eval_pipeline.options import Integer, Number, Options, OutputPaths

@@ -11,7 +11,7 @@ from eval_pipeline.datasets import trec
 from eval_pipeline.datasets.cases import Case
 from eval_pipeline.datasets.columns import REPLY_FIELDS, TITAN, Columns
 from eval_pipeline.datasets.entries import Entry, Source, read_entries
-from eval_pipeline.datasets.labels import bare
+from eval_pipeline.datasets.source_names import bare
 from eval_pipeline.datasets.titan import DataFile
 from eval_pipeline.files.text import shown
 from eval_pipeline.files.written import as_text

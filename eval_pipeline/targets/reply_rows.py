@@ -4,7 +4,7 @@ import json
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 
-from eval_pipeline.datasets.labels import SourceMatcher
+from eval_pipeline.datasets.source_names import SourceMatcher
 from eval_pipeline.messages.errors import counted, some
 from eval_pipeline.messages.notices import notice
 from eval_pipeline.options import Options

@@ -14,8 +14,8 @@ from eval_pipeline.store.record import Record
 from eval_pipeline.store.rows import REF
 from eval_pipeline.store.store import Store
 from eval_pipeline.suite.model import Suite
-from eval_pipeline.trials import stand_in
-from eval_pipeline.trials.apart import BrokenRunError, Job, run_apart
+from eval_pipeline.trials import ref_soundness
+from eval_pipeline.trials.separate_run import BrokenRunError, Job, run_apart
 
 _NAMES_PACKAGES = re.compile(
     r"(.*requirements.*|constraints.*)\.txt|(uv|poetry|pdm|Pipfile)\.lock|py(project|lock.*)\.toml"
@@ -40,7 +40,7 @@ def against_ref(suite: Suite, request: Request, ref: str) -> Request:
         _require_comparable(suite, root, commit)
         watcher().tell(f"Evaluating {ref} ({commit[:8]}) first.")
         record = _evaluate(suite, request, root, commit)
-        if fault := stand_in.fault(suite, root, record, baseline):
+        if fault := ref_soundness.fault(suite, root, record, baseline):
             raise _UnfitError(fault)
     except _UnfitError as reason:
         if baseline is None:

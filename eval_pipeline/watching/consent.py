@@ -1,6 +1,6 @@
 """Whether a sensor may start a run that nobody asked for."""
 
-from eval_pipeline.llm.cost import Cost
+from eval_pipeline.llm.cost_kinds import Cost
 from eval_pipeline.replay.costs import as_measured
 from eval_pipeline.store.record import Record
 from eval_pipeline.suite.model import Suite

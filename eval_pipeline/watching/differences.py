@@ -9,7 +9,7 @@ from eval_pipeline.lineage.changes import system_changes
 from eval_pipeline.runs.inputs import watched_versions
 from eval_pipeline.runs.request import Flags, request_for
 from eval_pipeline.runs.snapshot import Snapshot
-from eval_pipeline.runs.start import preview
+from eval_pipeline.runs.snapshot_reader import preview
 from eval_pipeline.store.lookup import baseline_of
 from eval_pipeline.store.record import Record
 from eval_pipeline.store.store import Store

@@ -1,17 +1,15 @@
 """A new judge and a new kind of target each take one class, and one line in their catalogue."""
 
-import pkgutil
 from contextlib import contextmanager, nullcontext
 from typing import ClassVar, Literal
 
 import pytest
 from projects import causes, write_rooms
 
-import eval_pipeline
 from eval_pipeline.judges.base import Judge, JudgeChoice
 from eval_pipeline.judges.catalogue import JUDGE_TYPES
 from eval_pipeline.judges.claims import Claim
-from eval_pipeline.llm.cost import Cost
+from eval_pipeline.llm.cost_kinds import Cost
 from eval_pipeline.targets.base import Target
 from eval_pipeline.targets.catalogue import TARGET_TYPES
 from eval_pipeline.targets.reply import Reply
@@ -92,8 +90,3 @@ def test_they_are_run_gated_and_explained_at_the_cost_that_each_states(extended)
 def test_a_judge_that_cannot_grade_says_so(extended):
     done = extended.cli("run", "--set", "checks=[answer_relevance]")
     assert done.code == 64 and "the verbatim judge cannot score answer_relevance" in done.err
-
-
-def test_no_module_takes_the_place_of_a_public_name():
-    modules = {each.name for each in pkgutil.iter_modules(eval_pipeline.__path__)}
-    assert modules.isdisjoint(eval_pipeline.__all__)

@@ -72,7 +72,7 @@ def test_the_recipe_of_a_documents_text_names_the_files_that_run():
     assert {file for file in ran if not file.startswith(CARRIERS)} <= {*formats.SOURCES}
 
 
-@pytest.mark.parametrize(("edited", "paid"), [("text/words.py", 0), ("engine/embedder.py", 3)])
+@pytest.mark.parametrize(("edited", "paid"), [("text/words.py", 0), ("engine/vectors.py", 3)])
 def test_a_release_costs_vectors_only_if_it_changes_how_they_are_made(
     empty, monkeypatch, edited, paid
 ):

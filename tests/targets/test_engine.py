@@ -18,11 +18,11 @@ from eval_pipeline.files.cache import Cache
 from eval_pipeline.llm.extractive import complete
 from eval_pipeline.runtime import packages
 from eval_pipeline.targets.engine.chunking import chunk
-from eval_pipeline.targets.engine.embedder import Embedder
 from eval_pipeline.targets.engine.hash_embedding import HashEmbedding
 from eval_pipeline.targets.engine.indexing import index
 from eval_pipeline.targets.engine.options import DEFAULT_PROMPT, EngineOptions
 from eval_pipeline.targets.engine.retrieval import retrieve
+from eval_pipeline.targets.engine.vectors import Embedder
 from eval_pipeline.targets.setup import Setup
 from eval_pipeline.text.refusals import REFUSAL
 

@@ -6,7 +6,7 @@ import pytest
 
 from eval_pipeline import InputError, build_definitions
 from eval_pipeline.datasets.cases import Case
-from eval_pipeline.datasets.labels import SourceMatcher
+from eval_pipeline.datasets.source_names import SourceMatcher
 from eval_pipeline.runtime.calls import CallError
 from eval_pipeline.suite.loading import load_suite
 from eval_pipeline.targets.code import Modules

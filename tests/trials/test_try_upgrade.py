@@ -11,8 +11,8 @@ from wheels import SHOUTS, SIGNS, WHISPERS, write_project
 
 from eval_pipeline import build_definitions
 from eval_pipeline.suite.loading import load_suite
-from eval_pipeline.trials.faults import faults
-from eval_pipeline.trials.resolving import resolve, wanted
+from eval_pipeline.trials.harmful_upgrades import faults
+from eval_pipeline.trials.versions import resolve, wanted
 from eval_pipeline.watching.differences import last_run
 
 NAMES = "abcde"

@@ -8,7 +8,7 @@ from eval_pipeline.messages.errors import InputError, described
 from eval_pipeline.runs.request import request_for
 from eval_pipeline.runtime.children import end_soon, stop_with_parent
 from eval_pipeline.suite.loading import load_suite
-from eval_pipeline.trials.apart import Job, JobResult
+from eval_pipeline.trials.separate_run import Job, JobResult
 
 
 def work(job: Job) -> JobResult:

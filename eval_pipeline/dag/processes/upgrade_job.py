@@ -11,8 +11,8 @@ from eval_pipeline.messages.errors import InputError
 from eval_pipeline.messages.progress import Progress, watching
 from eval_pipeline.reports import chat, markdown, upgrade
 from eval_pipeline.suite.loading import load_suite
-from eval_pipeline.trials.resolving import resolve, wanted
-from eval_pipeline.trials.upgrading import try_upgrade
+from eval_pipeline.trials.upgrades import try_upgrade
+from eval_pipeline.trials.versions import resolve, wanted
 from eval_pipeline.watching.alerts import post_once
 
 

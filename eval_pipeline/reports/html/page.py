@@ -7,7 +7,7 @@ from importlib.resources import files
 from typing import Any, NamedTuple
 
 from eval_pipeline.lineage.explanation import UNEXPLAINED, Cause, Explained
-from eval_pipeline.llm.spend import spend_lines
+from eval_pipeline.llm.spend_lines import spend_lines
 from eval_pipeline.messages.errors import clipped
 from eval_pipeline.reports import wording
 from eval_pipeline.reports.html import charts

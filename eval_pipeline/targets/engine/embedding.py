@@ -14,9 +14,9 @@ from eval_pipeline.messages.errors import InputError
 from eval_pipeline.runtime.packages import with_requirements
 from eval_pipeline.targets.code import Code, Modules
 from eval_pipeline.targets.engine.choices import OnnxOptions
-from eval_pipeline.targets.engine.embedder import Embedder
 from eval_pipeline.targets.engine.options import EngineOptions
 from eval_pipeline.targets.engine.recipes import HASH, ONNX
+from eval_pipeline.targets.engine.vectors import Embedder
 
 if TYPE_CHECKING:
     from llama_index.core.embeddings import BaseEmbedding

@@ -3,9 +3,9 @@
 import numpy as np
 
 from eval_pipeline.files.cache import Cache
-from eval_pipeline.targets.engine.embedder import Embedder
 from eval_pipeline.targets.engine.options import EngineOptions
 from eval_pipeline.targets.engine.pieces import Chunk, IndexEntry, per_document, require_one_size
+from eval_pipeline.targets.engine.vectors import Embedder
 from eval_pipeline.text.words import terms
 
 

@@ -12,11 +12,11 @@ from llama_index.core.schema import NodeWithScore, QueryBundle
 from eval_pipeline.datasets.cases import Case
 from eval_pipeline.files.cache import Cache
 from eval_pipeline.messages.progress import watcher
-from eval_pipeline.targets.engine.embedder import Embedder
 from eval_pipeline.targets.engine.nodes import best_nodes
 from eval_pipeline.targets.engine.options import EngineOptions
 from eval_pipeline.targets.engine.pieces import IndexEntry, per_document, require_one_size
 from eval_pipeline.targets.engine.vector_store import QUERIES_PER_BATCH, MatrixVectorStore
+from eval_pipeline.targets.engine.vectors import Embedder
 from eval_pipeline.targets.rows import Retrieval
 from eval_pipeline.text.words import terms
 

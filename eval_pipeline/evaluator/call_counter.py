@@ -7,14 +7,14 @@ from eval_pipeline.checks.attempts import Attempts
 from eval_pipeline.checks.base import Check
 from eval_pipeline.checks.scoring import judge_tasks
 from eval_pipeline.evaluator.evaluator import Evaluator, Question
-from eval_pipeline.llm.cost import Cost
+from eval_pipeline.llm.cost_kinds import Cost
 from eval_pipeline.llm.ledger import Call
 from eval_pipeline.llm.model import DeferredError, serving
 from eval_pipeline.runtime.calls import CallError
 from eval_pipeline.targets.reply import Asked
 
 
-class DryEvaluator(Evaluator):
+class CallCounter(Evaluator):
     def ask_for_free(self, questions: Iterable[Question], cost_usd: float | None) -> list[Asked]:
         """Return the results that cost nothing. The user's code is priced at `cost_usd` a call."""
         ledger, model, results = self.meter.ledger, self._model, []

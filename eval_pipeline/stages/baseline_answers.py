@@ -27,7 +27,7 @@ from eval_pipeline.targets.rows import Answer, LayoutRow, Retrieval, by_case
 _ELSEWHERE = "and its run is not in this store"
 
 
-class BaselineRun:
+class BaselineAnswers:
     """The run is whole if the store has it, and is else pieced together from the baseline file."""
 
     def __init__(self, snapshot: Snapshot, staged: Record, baseline: Record) -> None:

@@ -8,7 +8,7 @@ from eval_pipeline.datasets.inputs import DEPENDENCY, DOCUMENT, FILE, SETTING, T
 from eval_pipeline.gate.findings import Movement
 from eval_pipeline.lineage.pair import Pair
 from eval_pipeline.lineage.shapley import differ
-from eval_pipeline.llm.cost import Cost
+from eval_pipeline.llm.cost_kinds import Cost
 
 _FOLLOWS_FROM = {"model": f"{SETTING}llm", "embedding": f"{SETTING}embedding"}
 

@@ -11,10 +11,10 @@ from eval_pipeline.checks.rows import EPSILON
 from eval_pipeline.datasets.inputs import DOCUMENT
 from eval_pipeline.gate.findings import Movement
 from eval_pipeline.lineage.explanation import UNEXPLAINED
+from eval_pipeline.lineage.leads import Leads, looks_like_noise
 from eval_pipeline.lineage.mixes import Mixes
 from eval_pipeline.lineage.pair import Pair
 from eval_pipeline.lineage.shapley import Game, Mix, Samples, members
-from eval_pipeline.lineage.tracing import Leads, looks_like_noise
 from eval_pipeline.store.rows import Evidence
 
 MANY_DOCUMENTS = f"{DOCUMENT}*"

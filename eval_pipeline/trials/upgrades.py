@@ -20,11 +20,11 @@ from eval_pipeline.store.rows import TRIAL, Evidence, Verdict
 from eval_pipeline.store.store import Store
 from eval_pipeline.store.tables import METRICS
 from eval_pipeline.suite.model import Suite
-from eval_pipeline.trials.apart import BrokenRunError, Job, run_apart
-from eval_pipeline.trials.crediting import credit
 from eval_pipeline.trials.environment import UvError, environment
-from eval_pipeline.trials.faults import Group, faults
-from eval_pipeline.trials.resolving import Versions, conflicts, resolve
+from eval_pipeline.trials.harmful_upgrades import Group, faults
+from eval_pipeline.trials.separate_run import BrokenRunError, Job, run_apart
+from eval_pipeline.trials.upgrade_causes import credit
+from eval_pipeline.trials.versions import Versions, conflicts, resolve
 
 CONTROL = "the control run"
 

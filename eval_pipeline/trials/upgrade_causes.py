@@ -7,15 +7,15 @@ from eval_pipeline.checks.rows import EPSILON
 from eval_pipeline.datasets.inputs import DEPENDENCY
 from eval_pipeline.gate.findings import Movement
 from eval_pipeline.lineage import causes
-from eval_pipeline.lineage.attributing import Share, Sharing
 from eval_pipeline.lineage.explanation import UNEXPLAINED
 from eval_pipeline.lineage.pair import Pair
+from eval_pipeline.lineage.shares import Share, Sharing
 from eval_pipeline.reports.files import keep_reports
 from eval_pipeline.runs.result import Result
 from eval_pipeline.store.record import Record
 from eval_pipeline.store.store import Store
 from eval_pipeline.suite.model import Suite
-from eval_pipeline.trials.faults import Group
+from eval_pipeline.trials.harmful_upgrades import Group
 
 
 def credit(suite: Suite, control: Record, whole: Result, faults: Mapping[Group, Result]) -> Result:
