@@ -1,7 +1,8 @@
 """What a comparison finds."""
 
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from functools import cache
+from typing import Literal, NamedTuple, cast
 
 from pydantic import TypeAdapter
 
@@ -10,6 +11,7 @@ from eval_pipeline.store.rows import Regression, Verdict
 from eval_pipeline.suite.model import DEFAULT_ALPHA
 
 EXIT_CODES: dict[Verdict, int] = {"pass": 0, "regressed": 1, "unjudged": 2}
+_adapter = cache(TypeAdapter)
 
 
 class Movement(NamedTuple):
@@ -122,11 +124,8 @@ class Comparison:
         return "regressed" if self.regressions else "unjudged" if self.unjudged else "pass"
 
     def to_json(self) -> bytes:
-        return _JSON.dump_json(self)
+        return _adapter(Comparison).dump_json(self)
 
     @classmethod
     def from_json(cls, data: bytes) -> "Comparison":
-        return _JSON.validate_json(data)
-
-
-_JSON = TypeAdapter(Comparison)
+        return cast(Comparison, _adapter(Comparison).validate_json(data))

@@ -1,6 +1,7 @@
 """What an explanation finds, and how it is kept."""
 
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Literal, NamedTuple
 
 from pydantic import TypeAdapter
@@ -16,6 +17,7 @@ UNEXPLAINED = "unexplained"
 """Stands for the input, where none is to blame."""
 
 Stage = Literal["stale_index", "corpus", "chunking", "retrieval", "answer", "judge"]
+_adapter = cache(TypeAdapter)
 
 
 class Cause(NamedTuple):
@@ -80,16 +82,13 @@ class Explanation:
         keys = {"run_id": run.run_id, "suite": run.suite, "baseline_run_id": self.baseline_run_id}
         CHANGES.write(folder, changes, **keys)
         ATTRIBUTIONS.write(folder, rows, **keys)
-        write_atomically(folder / "explanation.json", _JSON.dump_json(self))
+        write_atomically(folder / "explanation.json", _adapter(Explanation).dump_json(self))
 
     @classmethod
     def kept(cls, store: Store, run: Run, baseline_run_id: str | None) -> "Explanation | None":
         """A damaged one counts as none, since it can be worked out again."""
         path = store.pair_folder(run, baseline_run_id or "") / "explanation.json"
         try:
-            return _JSON.validate_json(read_bytes(path)) if path.exists() else None
+            return _adapter(Explanation).validate_json(read_bytes(path)) if path.exists() else None
         except ValueError:
             return None
-
-
-_JSON = TypeAdapter(Explanation)
