@@ -18,6 +18,7 @@ from eval_pipeline.messages.progress import warn
 from eval_pipeline.store.staging import sweep_killed
 from eval_pipeline.store.store import Store
 
+SUITES_VARIABLE = "EVAL_PIPELINE_SUITES"
 RUN_TAG = "eval_pipeline/run_id"
 """It holds our id of a sharded run, since Dagster gives such a run an id of its own."""
 _SETTINGS = b"telemetry:\n  enabled: false\nnux:\n  enabled: false\n"

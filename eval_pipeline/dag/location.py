@@ -7,7 +7,7 @@ from pathlib import Path
 import dagster as dg
 
 from eval_pipeline.dag.definitions import build_definitions
-from eval_pipeline.dag.ui import SUITES_VARIABLE
+from eval_pipeline.dag.instance import SUITES_VARIABLE
 from eval_pipeline.suite.loading import load_suite
 
 _files = json.loads(os.environ[SUITES_VARIABLE])

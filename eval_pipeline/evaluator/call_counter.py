@@ -7,7 +7,6 @@ from eval_pipeline.checks.attempts import Attempts
 from eval_pipeline.checks.base import Check
 from eval_pipeline.checks.scoring import judge_tasks
 from eval_pipeline.evaluator.evaluator import Evaluator, Question
-from eval_pipeline.llm.cost_kinds import Cost
 from eval_pipeline.llm.ledger import Call
 from eval_pipeline.llm.model import DeferredError, serving
 from eval_pipeline.runtime.calls import CallError
@@ -18,7 +17,7 @@ class CallCounter(Evaluator):
     def ask_for_free(self, questions: Iterable[Question], cost_usd: float | None) -> list[Asked]:
         """Return the results that cost nothing. The user's code is priced at `cost_usd` a call."""
         ledger, model, results = self.meter.ledger, self._model, []
-        if self.target.cost in (Cost.OWN_CODE, Cost.UNKNOWN):
+        if self.target.cost.is_unseen:
             for case, sample in questions:
                 ledger.add(Call("target", case.id, sample, None, cost_usd=cost_usd))
             return []

@@ -13,7 +13,6 @@ from eval_pipeline.checks.rows import Score
 from eval_pipeline.checks.scoring import score_all
 from eval_pipeline.datasets.cases import Case
 from eval_pipeline.judges.base import Judge, JudgeChoice
-from eval_pipeline.llm.cost_kinds import Cost
 from eval_pipeline.llm.ledger import Call, Purpose
 from eval_pipeline.llm.model import Meter, Model, serving
 from eval_pipeline.messages import notices
@@ -139,7 +138,7 @@ class Evaluator(ExitStack):
 
     def _put(self, question: Question) -> Asked:
         (case, sample), ledger = question, self.meter.ledger
-        if self.target.cost == Cost.OWN_CODE:
+        if self.target.cost.is_unseen:
             ledger.admit()
             reply = self._reply(case)
             told = reply.input_tokens, reply.output_tokens, reply.cost_usd
@@ -168,6 +167,6 @@ class Evaluator(ExitStack):
         if redactor.may_hide(reply):
             fields, hidden = redactor.hide(reply.model_dump(exclude_none=True))
             reply, sources = Reply.model_validate(fields), json.dumps(hidden) if hidden else None
-        if self.target.cost == Cost.OWN_CODE:  # Any other tells the time of its real call.
+        if self.target.cost.is_unseen:  # Any other tells the time of its real call.
             reply.latency_ms = called.milliseconds
         return Asked(case.id, sample, reply, None, called.attempts, asked.model, sources)

@@ -12,3 +12,8 @@ class Cost(IntEnum):
     """It may cost money, and nothing says whether it does."""
     PAID = 3
     """It is a hosted model, whose calls the pipeline makes and counts."""
+
+    @property
+    def is_unseen(self) -> bool:
+        """Whether it may spend money that the pipeline knows of only if a reply says so."""
+        return self in (Cost.OWN_CODE, Cost.UNKNOWN)

@@ -1,11 +1,7 @@
 """The assets of a suite, in order, and what each reads."""
 
 from eval_pipeline.suite.model import Suite
-
-STAGES = (
-    *("chunks", "index", "retrievals", "answers"),
-    *("scores", "metrics", "confirmations", "regressions", "attribution", "report"),
-)
+from eval_pipeline.targets.engine.options import EngineOptions
 
 _JUDGING = {
     "scores": ("answers", "retrievals", "cases", "corpus", "settings", "baseline"),
@@ -18,6 +14,8 @@ _JUDGING = {
     "attribution": ("regressions", "baseline"),
     "report": ("attribution", "regressions"),
 }
+STAGES = (*EngineOptions.stages, *_JUDGING)
+"""Every stage that any suite can have, in order."""
 
 
 def graph(suite: Suite) -> dict[str, list[str]]:

@@ -79,10 +79,9 @@ def require_models(suite: Suite, request: Request, store: Store) -> None:
     """A missing key stops the run here, before anything is paid for."""
     if request.batch:
         suite.judge.require_batches()
-    judging = "scores" in request.assets and any(check.judged for check in suite.checks)
     used = {
         "target.llm": suite.target.hosted if "answers" in request.assets else None,
-        "judge": suite.judge.hosted if judging else None,
+        "judge": suite.judge_in_use.hosted if "scores" in request.assets else None,
     }
     meter = Meter(store.call_cache(), Ledger(suite.budget_usd), suite.prices)
     for setting, options in used.items():

@@ -1,6 +1,6 @@
 """All that is fixed when a run begins. Each stage reads it, whatever is edited meanwhile."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -36,9 +36,9 @@ class Plan(Request):
     host: str
     own_checks: bool
     """Whether any case has checks of its own."""
-    outdated: list[str]
+    outdated: Sequence[str] = ()
     """The inputs that it inherits from its parent, and that have changed since."""
-    parent_is_named: bool
+    parent_is_named: bool = False
 
 
 @dataclass(frozen=True)

@@ -138,9 +138,6 @@ def runs_in_use(store: Store) -> set[str]:
     ids: set[str | None] = set()
     for plan, staging in plans_in_flight(store):
         if staging.in_use or not staging.is_owned:
-            ids |= {
-                plan.run_id,
-                plan.parent_run_id,
-                plan.reference.run_id if plan.reference else None,
-            }
+            stand_in = plan.reference.run_id if plan.reference else None
+            ids |= {plan.run_id, plan.parent_run_id, stand_in}
     return set(filter(None, ids))

@@ -8,7 +8,6 @@ from eval_pipeline.datasets.cases import Case
 from eval_pipeline.datasets.inputs import FILE
 from eval_pipeline.evaluator.evaluator import Evaluator, Key, Question
 from eval_pipeline.files.hashes import hash_text
-from eval_pipeline.llm.cost_kinds import Cost
 from eval_pipeline.messages import notices
 from eval_pipeline.messages.errors import InputError, counted, some
 from eval_pipeline.messages.progress import warn, watcher
@@ -83,7 +82,7 @@ def _ask(
     versions = _versions(results.values())
     missing = [question for key, question in questions.items() if key not in results]
     suite, progress = snapshot.suite, watcher()
-    watch_spend = suite.target.cost == Cost.OWN_CODE and suite.budget_usd is not None
+    watch_spend = suite.target.cost.is_unseen and suite.budget_usd is not None
     progress.begin("answers", len(missing))
     arriving = evaluator.ask(missing, None if results else suite.gate.max_errors)
     with journal.writing(start) as writer:
