@@ -19,7 +19,8 @@ ROOT = Path(eval_pipeline.__file__).parent
 CARRIERS = (
     *("runs/", "store/", "suite/", "messages/", "runtime/", "evaluator/", "options.py"),
     *("files/cache.py", "files/hashes.py", "files/logs.py", "datasets/renames.py", "checks/"),
-    *("stages/chunks.py", "stages/index.py", "stages/answers.py", "llm/ledger.py", "llm/model.py"),
+    *("stages/chunks.py", "stages/index.py", "stages/answers.py"),
+    *("llm/ledger.py", "llm/model.py", "llm/cost_kinds.py"),
     *(f"targets/{name}.py" for name in ("base", "code", "rows", "reply", "reply_rows")),
     *(f"targets/engine/{name}.py" for name in ("options", "choices", "pieces", "embedding")),
 )
