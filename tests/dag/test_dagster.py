@@ -69,6 +69,7 @@ def test_a_suite_with_samples_has_confirmations_before_its_verdict(starter):
     assert starter.column("SELECT case_id FROM regressions") == ["return-window"] * 2
 
 
+@pytest.mark.integration
 def test_data_versions_follow_content_in_a_long_lived_process(starter):
     definitions = build_definitions(SUITE)
     first = materialize(definitions=definitions)
@@ -133,6 +134,7 @@ def test_from_retrievals_down_searches_the_parents_index(starter):
     assert starter.column(f"SELECT verdict FROM runs WHERE run_id = '{child}'") == ["unjudged"]
 
 
+@pytest.mark.integration
 def test_a_run_with_set_is_a_parent_only_when_it_is_named(starter):
     starter.cli("run", "--set", "target.top_k=1")
     with pytest.raises(dg.Failure, match="no runs yet without --set"):
@@ -145,6 +147,7 @@ def test_a_run_with_set_is_a_parent_only_when_it_is_named(starter):
     assert "--set" in starter.cli("promote").err
 
 
+@pytest.mark.integration
 def test_answers_that_no_run_holds_are_not_passed_over_for_older_ones(starter, monkeypatch):
     starter.use_model("return os.environ.get('SAYS') or extract(prompt)")
     starter.accept()

@@ -2,8 +2,6 @@
 
 import pytest
 
-pytestmark = pytest.mark.dagster
-
 STRING_CHECKS = {"cites_or_declines", "no_prompt_echo", "length"}
 
 

@@ -60,7 +60,7 @@ def test_another_secret_is_not_put_in_its_place():
     [[], ["samples=3"], pytest.param(["shards=2"], marks=pytest.mark.integration)],
     ids=str,
 )
-@pytest.mark.own_instance
+@pytest.mark.integration
 def test_a_leaked_key_fails_its_check_and_is_kept_nowhere(leaky, settings):
     if settings == ["samples=3"]:
         leaky.edit("suite.yaml", '"name": "s"', '"name": "s", "samples": 3')
@@ -131,7 +131,7 @@ def test_a_hosted_model_that_leaks_fails_from_the_cache_too(empty, models, monke
     assert_nowhere(empty, runs)
 
 
-@pytest.mark.own_instance
+@pytest.mark.integration
 @pytest.mark.parametrize("key", ["embedding", "llm"])
 def test_a_key_in_an_error_of_the_users_code_is_not_in_dagsters_log(starter, monkeypatch, key):
     monkeypatch.setenv("VENDOR_API_KEY", KEY)

@@ -152,7 +152,7 @@ def test_a_server_that_is_silent_or_gone(server):
     assert "ConnectError" in ask(server, retries=0).error
 
 
-@pytest.mark.own_instance
+@pytest.mark.integration
 def test_secrets_reach_the_server_and_nothing_else(empty, server, monkeypatch, caplog):
     caplog.set_level("DEBUG")
     secrets = ["env/s3cr3t+value", "literal-bearer", "literal-query", "literal-body", "odd-header"]

@@ -35,6 +35,7 @@ def run(project, *failing, flags=()):
     return project.cli("run", *flags)
 
 
+@pytest.mark.integration
 def test_each_distinct_regression_is_posted_once(watched, server):
     posts = []
     for failing in ["a", "a", "ab", "b", "", "a"]:
@@ -54,7 +55,7 @@ def test_users_text_mentions_nobody(watched, server):
     assert "&lt;!channel&gt; @\u2060here &lt;@\u2060U1&gt; &amp; co" in text and "<" not in text
 
 
-@pytest.mark.own_instance
+@pytest.mark.integration
 def test_a_failed_post_is_tried_again_and_shows_no_secret(watched, server, caplog, monkeypatch):
     caplog.set_level(logging.INFO)
     server.reply = lambda request: (500, {}, {})
