@@ -8,8 +8,7 @@ from typing import ClassVar, Literal
 from pydantic import Field
 
 from eval_pipeline.checks.attempts import Attempt, Reported, UnreadableError
-from eval_pipeline.checks.base import Check, Outcome, PassOrFail, Reading, Scale
-from eval_pipeline.checks.context import CONTEXT
+from eval_pipeline.checks.base import CONTEXT, Check, Outcome, PassOrFail, Reading, Scale
 from eval_pipeline.checks.rows import NO_CLAIM
 from eval_pipeline.checks.strings import Pattern, comparable
 from eval_pipeline.datasets.cases import Case

@@ -32,6 +32,7 @@ Reading = Literal[
 """What a check may read beyond the question and the retrieved ids. `usage` is cost and latency,
 `index` is every chunk, and those after it are fields of a reply."""
 CHECK_TYPES: dict[str, type["Check"]] = {}
+CONTEXT: Set[Reading] = {"passages", "reranked", "prompt_context"}
 
 Import = Callable[[Code], tuple[Any, str]]
 """Gives the named object, and the hash of the project's source that importing it read."""
@@ -141,7 +142,7 @@ class Check(Options):
     @property
     def only_ranks(self) -> bool:
         """Whether it looks at what was retrieved, and at nothing after that."""
-        return self.reads <= {"labels", "pages", "index", "passages", "reranked", "prompt_context"}
+        return self.reads <= {"labels", "pages", "index", *CONTEXT}
 
     @property
     def judged(self) -> bool:

@@ -10,15 +10,13 @@ from typing import ClassVar, Literal
 from pydantic import Field
 
 from eval_pipeline.checks.attempts import Attempt, Reported, UnreadableError
-from eval_pipeline.checks.base import Check, Outcome, PassOrFail, Reading, Scale
+from eval_pipeline.checks.base import CONTEXT, Check, Outcome, PassOrFail, Reading, Scale
 from eval_pipeline.checks.evidence import EvidenceCheck
 from eval_pipeline.checks.layout import Overlap
 from eval_pipeline.messages.errors import counted
 from eval_pipeline.options import Integer, Number
 from eval_pipeline.targets.rows import Retrieval
 from eval_pipeline.text.words import words
-
-CONTEXT: Set[Reading] = {"passages", "reranked", "prompt_context"}
 
 
 class OfContext(Check):

@@ -1,14 +1,13 @@
 """An evaluator that makes no call which could cost money, and enters each in its ledger."""
 
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
 
 from eval_pipeline.checks.attempts import Attempts
 from eval_pipeline.checks.base import Check
 from eval_pipeline.checks.scoring import judge_tasks
 from eval_pipeline.evaluator.evaluator import Evaluator, Question
 from eval_pipeline.llm.ledger import Call
-from eval_pipeline.llm.model import DeferredError, serving
+from eval_pipeline.llm.model import DeferredError
 from eval_pipeline.runtime.calls import CallError
 from eval_pipeline.targets.reply import Asked
 
@@ -39,10 +38,7 @@ class CallCounter(Evaluator):
         if (model := self.judge.model) is None:
             calls = [Call(*purpose) for purpose, _ in tasks]
         else:
-            with model.deferring() as requests:
-                for purpose, task in tasks:
-                    with suppress(DeferredError), serving(purpose):
-                        task()
+            _, requests = model.from_cache(tasks)
             calls = [model.likely_call(request, share) for request in requests.values()]
         for call in calls:
             self.meter.ledger.add(call)

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, contextmanager
 from typing import Any, ClassVar, Self, TypeVar
 
 from pydantic import Field, SerializationInfo
@@ -13,7 +13,7 @@ from eval_pipeline.judges.claims import Claim
 from eval_pipeline.judges.replies import Parts, Rating, Shape, Verdict
 from eval_pipeline.llm.cost_kinds import Cost
 from eval_pipeline.llm.ledger import Purpose
-from eval_pipeline.llm.model import DeferredError, Meter, Model, serving
+from eval_pipeline.llm.model import Meter, Model, serving
 from eval_pipeline.llm.options import ModelOptions
 from eval_pipeline.llm.provider import Prompt
 from eval_pipeline.options import Integer, Number, short_form
@@ -74,11 +74,7 @@ class ModelJudge(Judge):
             with serving(purpose):
                 return tasks[purpose]()
 
-        done = {}
-        with self.model.deferring() as requests:
-            for purpose in tasks:
-                with suppress(DeferredError):
-                    done[purpose] = perform(purpose)
+        done, requests = self.model.from_cache(tasks.items())
         yield from (Called(*result) for result in done.items())
         policy = Policy(concurrency, self._options.timeout, self._options.retries)
         if batch:

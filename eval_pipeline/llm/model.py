@@ -3,7 +3,7 @@
 import json
 import threading
 import time
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from typing import NamedTuple, TypeVar
@@ -141,6 +141,17 @@ class Model:
             yield self._deferred
         finally:
             self._deferred = None
+
+    def from_cache(
+        self, tasks: Iterable[tuple[Purpose, Callable[[], Value]]]
+    ) -> tuple[dict[Purpose, Value], dict[str, ModelRequest]]:
+        """Return the results that need no call, and the requests that the others would send."""
+        done = {}
+        with self.deferring() as requests:
+            for purpose, task in tasks:
+                with suppress(DeferredError), serving(purpose):
+                    done[purpose] = task()
+        return done, requests
 
     def accept(self, request: ModelRequest, completion: Completion) -> Completion:
         """Enter a reply that was paid for, and keep it if it can be used."""

@@ -30,8 +30,7 @@ from eval_pipeline.store.tables import (
     Tables,
 )
 from eval_pipeline.targets.reply import Asked, Reply
-
-_JSON = TypeAdapter(Asked)
+from eval_pipeline.targets.setup import Setup
 
 
 def answers(snapshot: Snapshot, tables: Record) -> Tables:
@@ -40,7 +39,7 @@ def answers(snapshot: Snapshot, tables: Record) -> Tables:
         start, questions = journal_start(snapshot, tables), questions_of(snapshot)
         with evaluator_for(snapshot, tables, "target", asks=True) as evaluator:
             found = _ask(snapshot, evaluator, questions, snapshot.journal, start, start)
-        made = _as_tables(snapshot, tables, *found)
+        made = _as_tables(snapshot, tables, evaluator.setup, *found)
     return made | booked(tables, "target", account_of(evaluator, noticed))
 
 
@@ -107,10 +106,10 @@ def _ask(
 
 
 def _as_tables(
-    snapshot: Snapshot, tables: Record, results: list[Asked], modules: dict[str, str]
+    snapshot: Snapshot, tables: Record, setup: Setup, results: list[Asked], modules: dict[str, str]
 ) -> Tables:
     target = snapshot.suite.target
-    rows, hits = target.tables(results, setup_of(snapshot, tables))
+    rows, hits = target.tables(results, setup)
     layout = target.layout(snapshot.suite.cases)
     inputs = {row.input: row for row in (*tables[INPUTS], *_discovered(results, modules))}
     return {ANSWERS: rows, RETRIEVALS: hits, LAYOUT: layout, INPUTS: list(inputs.values())}
@@ -153,17 +152,19 @@ def _work(snapshot: Snapshot, tables: Record, shard: Shard, evaluator: Evaluator
     questions, journal = questions_of(snapshot, shard.cases), snapshot.journal
     own = journal.part(shard.number)
     results, modules = _ask(snapshot, evaluator, questions, own, Contents(), journal.read())
-    rows = [Serialized(_JSON.dump_json(result, exclude_none=True)) for result in results]
+    adapter = TypeAdapter(Asked)
+    rows = [Serialized(adapter.dump_json(result, exclude_none=True)) for result in results]
     return {SHARD_REPLIES: rows, MODULES: [*map(Module._make, modules.items())]}
 
 
 def _join(snapshot: Snapshot, tables: Record, parts: list[Record]) -> Tables:
-    asked = (_JSON.validate_json(row.json) for part in parts for row in part[SHARD_REPLIES])
+    adapter = TypeAdapter(Asked)
+    asked = (adapter.validate_json(row.json) for part in parts for row in part[SHARD_REPLIES])
     by_key = {result[:2]: result for result in asked}
     results = [by_key[key] for key in questions_of(snapshot)]
     modules = {path: hash for part in parts for path, hash in part[MODULES]}
     with notices.collecting() as noticed:
-        made = _as_tables(snapshot, tables, results, modules)
+        made = _as_tables(snapshot, tables, setup_of(snapshot, tables), results, modules)
     return made | booked(tables, None, noted(noticed))
 
 
