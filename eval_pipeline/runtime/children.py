@@ -8,6 +8,7 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -15,6 +16,8 @@ from typing import Any
 
 GRACE_SECONDS = 3.0
 """The user's exit handlers, such as one that sends traces, get this long."""
+SECONDS_TO_STOP = 10.0
+"""A child that was told to stop gets this long to do so by itself."""
 
 
 @contextmanager
@@ -38,19 +41,22 @@ def stop_with_parent() -> None:
     def watch() -> None:
         os.read(lifeline, 1)
         os.kill(os.getpid(), signal.SIGTERM)
+        # Dagster's executor turns the signal into a request, which a step may never get or heed.
+        time.sleep(SECONDS_TO_STOP)
+        _end(128 + signal.SIGTERM)
 
     threading.Thread(target=watch, name="eval-pipeline-parent", daemon=True).start()
 
 
 def end_soon() -> None:
     """End a process whose work is done. Python would wait for a thread of the user's for ever."""
-
-    def end() -> None:
-        if pools := sys.modules.get("multiprocessing"):
-            for worker in pools.active_children():
-                worker.kill()
-        os._exit(0)
-
-    timer = threading.Timer(GRACE_SECONDS, end)
+    timer = threading.Timer(GRACE_SECONDS, _end, [0])
     timer.daemon = True
     timer.start()
+
+
+def _end(code: int) -> None:
+    if pools := sys.modules.get("multiprocessing"):
+        for worker in pools.active_children():
+            worker.kill()
+    os._exit(code)
