@@ -18,6 +18,7 @@ from mutations import MUTATIONS, Page, mutated, pages, reworded
 
 from eval_pipeline.checks.faithfulness import Faithfulness
 from eval_pipeline.judges.offline.choice import OfflineJudge
+from eval_pipeline.text.answers import parsed
 from eval_pipeline.text.sentences import split_sentences
 
 Row = dict[str, Any]
@@ -53,7 +54,7 @@ def single_sentences(rows: list[Row]) -> Iterator[Row]:
 
 
 def score(question: str, answer: str, context: Sequence[str]) -> float | None:
-    verdicts = [claim.verdict for claim in OfflineJudge().claims(question, answer, context)]
+    verdicts = [claim.verdict for claim in OfflineJudge().claims(question, parsed(answer), context)]
     return verdicts.count("supported") / len(verdicts) if verdicts else None
 
 

@@ -8,18 +8,29 @@ from typing import ClassVar, Literal
 from pydantic import Field
 
 from eval_pipeline.checks.attempts import Attempt, Reported, UnreadableError
-from eval_pipeline.checks.base import CONTEXT, Check, Outcome, PassOrFail, Reading, Scale
+from eval_pipeline.checks.base import (
+    CONTEXT,
+    Check,
+    OfWhatIsSaid,
+    Outcome,
+    PassOrFail,
+    Reading,
+    Scale,
+)
 from eval_pipeline.checks.rows import NO_CLAIM
 from eval_pipeline.checks.strings import Pattern, comparable
 from eval_pipeline.datasets.cases import Case
 from eval_pipeline.messages.errors import some
 from eval_pipeline.options import Number
-from eval_pipeline.text.refusals import abstains
-from eval_pipeline.text.words import numbers, words
+from eval_pipeline.text.answers import parsed
+from eval_pipeline.text.words import words
 
 
-class RequiredFacts(Check):
-    """The share of the case's `required_facts` that stand in the answer, capitals aside."""
+class RequiredFacts(OfWhatIsSaid):
+    """The share of the case's `required_facts` that the answer states.
+
+    Capitals, markup and the spelling of a [quantity](reading.md#quantities) do not count.
+    """
 
     type: Literal["required_facts"] = "required_facts"
     threshold: Number | None = 1.0
@@ -27,14 +38,26 @@ class RequiredFacts(Check):
     needs: ClassVar[str | None] = "required_facts"
 
     def score(self, attempt: Attempt) -> Outcome:
-        facts, answer = attempt.case.required_facts, comparable(attempt.answer, False)
-        missing = [f'"{fact}"' for fact in facts if comparable(fact, False) not in answer]
+        facts = attempt.case.required_facts
+        missing = [f'"{fact}"' for fact in facts if not self._states(attempt, fact)]
         return Outcome(1 - len(missing) / len(facts), f"lacks {some(missing)}" if missing else None)
+
+    def _states(self, attempt: Attempt, fact: str) -> bool:
+        from eval_pipeline.text.facts import is_a_quantity, states
+
+        if self.is_literal(attempt):
+            return comparable(fact, False) in comparable(attempt.answer, False)
+        answer = attempt.parsed
+        if states(answer.text, fact):
+            return True
+        # A fact may be markup, an address or a citation itself, but [5] does not state 5.
+        is_marked = not is_a_quantity(fact) and answer.text != answer.visible
+        return is_marked and states(answer.visible, fact)
 
 
 def declines(attempt: Attempt) -> bool:
     told = attempt.reply.abstained
-    return abstains(attempt.answer) if told is None else told
+    return attempt.parsed.abstains if told is None else told
 
 
 class AnswerGiven(Check):
@@ -46,6 +69,7 @@ class AnswerGiven(Check):
     type: Literal["answer_given"] = "answer_given"
     threshold: Number | None = 1.0
 
+    version: ClassVar[int] = 2
     needs: ClassVar[str | None] = "expected_answer"
     reading: ClassVar[Set[Reading]] = {"labels", "answer", "abstained"}
 
@@ -57,23 +81,25 @@ class AnswerGiven(Check):
         from eval_pipeline.judges.offline.expected import given
 
         question, expected = attempt.case.question, attempt.case.expected_answer or ""
-        if attempt.answer.strip() == expected:
+        if attempt.parsed.visible.strip() == expected:
             return Outcome(1.0)
         if declines(attempt):
-            return Outcome(1.0) if abstains(expected) else Outcome(0.0, "declined to answer")
-        return Outcome(*given(question, expected, attempt.uncited_answer))
+            is_meant = parsed(expected, (), attempt.conventions.refusals).abstains
+            return Outcome(1.0) if is_meant else Outcome(0.0, "declined to answer")
+        return Outcome(*given(question, expected, attempt.parsed.text or attempt.parsed.visible))
 
 
 class Abstention(PassOrFail):
     """The answer declines exactly when the case has `answerable: false` or `expected_sources: []`.
 
-    It goes by the target's own `abstained`, else by the usual English and Chinese ways to open
-    with a refusal, such as "I don't know".
+    It goes by the target's own `abstained`, else by whether the answer opens with a
+    [refusal](reading.md#refusals), such as "I don't know".
     """
 
     type: Literal["abstention"] = "abstention"
     pattern: Pattern | None = Field(None, description="How your system words a refusal.")
 
+    version: ClassVar[int] = 2
     needs: ClassVar[str | None] = "expected_sources or expected_answer"
     reading: ClassVar[Set[Reading]] = {"labels", "answer", "abstained"}
 
@@ -82,7 +108,7 @@ class Abstention(PassOrFail):
 
     def fault(self, attempt: Attempt) -> str | None:
         if self.pattern:
-            declined = bool(re.search(self.pattern, attempt.answer))
+            declined = bool(re.search(self.pattern, attempt.parsed.visible))
         elif attempt.reply.sparse and attempt.reply.abstained is None:
             raise UnreadableError("its record does not say whether it abstained")
         else:
@@ -94,7 +120,7 @@ class Abstention(PassOrFail):
         return "answered a question that the documents do not cover"
 
 
-class AgainstContext(Check):
+class AgainstContext(OfWhatIsSaid):
     reading: ClassVar[Set[Reading]] = {"answer", "abstained", *CONTEXT}
 
 
@@ -108,7 +134,7 @@ class ContextGrounding(AgainstContext):
     type: Literal["context_grounding"] = "context_grounding"
 
     def score(self, attempt: Attempt) -> Outcome:
-        known, said = set(words(_context(attempt))), words(attempt.uncited_answer)
+        known, said = set(words(_context(attempt))), words(self.said(attempt))
         if not said or declines(attempt):
             return Outcome(None, NO_CLAIM)
         new = [word for word in said if word not in known]
@@ -116,14 +142,16 @@ class ContextGrounding(AgainstContext):
         return Outcome(1 - len(new) / len(said), reason)
 
 
-def _value(number: str) -> str:
-    return re.sub(r"\.00?$", "", number)
+def _digits(text: str) -> list[str]:
+    """The numbers that are written in digits, as they are. 1,200.00 is 1200."""
+    found = re.findall(r"\d+(?:[.,:]\d+)*", re.sub(r"(?m)^[ \t]*\d\d?[.)][ \t]", "", text))
+    return [re.sub(r",(?=\d{3}(?!\d))|\.00?$", "", number) for number in found]
 
 
 class UnsupportedNumbers(AgainstContext):
-    """The share of the answer's numbers that are not in the context; 0 if it has none.
+    """The share of the answer's [quantities](reading.md#quantities) that the context lacks.
 
-    The numbers of a list's items do not count, and 5.00 is 5.
+    An answer with none scores 0. The numbers of a list's items do not count.
     """
 
     type: Literal["unsupported_numbers"] = "unsupported_numbers"
@@ -134,9 +162,16 @@ class UnsupportedNumbers(AgainstContext):
         return Scale(lower_is_better=True)
 
     def score(self, attempt: Attempt) -> Outcome:
-        known = set(map(_value, numbers(_context(attempt))))
-        said = numbers(re.sub(r"(?m)^[ \t]*\d\d?[.)][ \t]", "", attempt.uncited_answer))
-        new = [number for number in said if _value(number) not in known]
+        if self.is_literal(attempt):
+            said, known = _digits(self.said(attempt)), set(_digits(_context(attempt)))
+            new = [number for number in said if number not in known]
+        else:
+            from eval_pipeline.text.quantities import not_given, quantities_of_a_page
+
+            texts = [text for _, text in attempt.with_text(attempt.context)]
+            claimed = [each for each in attempt.parsed.quantities if not each.faint]
+            given = (each for text in texts if claimed for each in quantities_of_a_page(text))
+            said, new = [q.text for q in claimed], [q.text for q in not_given(claimed, given)]
         reason = f"not in the context: {some(new)}" if new else None
         return Outcome(len(new) / (len(said) or 1), reason)
 

@@ -2,15 +2,19 @@
 
 import json
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
 from eval_pipeline.checks.layout import Layout
 from eval_pipeline.datasets.cases import Case
+from eval_pipeline.datasets.documents import Document
+from eval_pipeline.datasets.source_names import SourceNames
 from eval_pipeline.judges.base import Judge
 from eval_pipeline.runtime.redaction import AbsentSecretError, Redactor
 from eval_pipeline.targets.rows import Answer, Retrieval, by_case
-from eval_pipeline.text.citations import without_citations
+from eval_pipeline.targets.setup import USUAL, Conventions
+from eval_pipeline.text.answers import ParsedAnswer, parsed
 
 
 class UnreadableError(Exception):
@@ -27,6 +31,17 @@ class Reported(NamedTuple):
     tool_calls: bool = False
 
 
+@dataclass(frozen=True)
+class _Known:
+    """The names that brackets in an answer may cite."""
+
+    retrieved: Collection[str | None]
+    names: SourceNames
+
+    def __contains__(self, name: object) -> bool:
+        return name in self.retrieved or name in self.names
+
+
 class Attempt(NamedTuple):
     case: Case
     reply: Answer
@@ -36,6 +51,9 @@ class Attempt(NamedTuple):
     judge: Judge
     layout: Layout
     reported: Reported
+    names: SourceNames
+    """It resolves the names of the corpus's documents."""
+    conventions: Conventions
     secrets: Collection[str] = ()
     """Those that the reply holds. Nothing that a check says of it may repeat them."""
 
@@ -44,10 +62,9 @@ class Attempt(NamedTuple):
         return self.reply.answer or ""
 
     @property
-    def uncited_answer(self) -> str:
-        return without_citations(
-            self.answer, {hit.source_id for hit in self.retrieved if hit.source_id}
-        )
+    def parsed(self) -> ParsedAnswer:
+        ids = frozenset(hit.source_id for hit in self.retrieved) if "[" in self.answer else ()
+        return parsed(self.answer, _Known(ids, self.names), self.conventions.refusals)
 
     @property
     def reranked(self) -> Sequence[Retrieval]:
@@ -103,14 +120,16 @@ def attempts_of(
     cases: list[Case],
     answers: list[Answer],
     retrievals: list[Retrieval],
-    documents: Mapping[str, str],
+    corpus: Sequence[Document],
     layout: Layout | None = None,
     secrets: Sequence[str] = (),
+    conventions: Conventions = USUAL,
 ) -> dict[tuple[str, int], Attempt]:
     """Each is as the target gave it. `secrets` are the target's, which it may have held."""
     redactor = Redactor(secrets) if any(row.hidden for row in answers) else None
     case_by_id, retrieved = {case.id: case for case in cases}, by_case(retrievals)
-    layout = layout or Layout(documents)
+    documents = {document.id: document.text for document in corpus}
+    layout, names = layout or Layout(documents), SourceNames((), corpus, conventions.where)
     # Once a target reports any retrieval, a case with none has retrieved nothing, and scores 0.
     retrieval = any(answer.retrieved is not None for answer in answers)
     ids = not retrievals or any(hit.source_id for hit in retrievals)
@@ -122,7 +141,17 @@ def attempts_of(
         retrieves = row.retrieved is not None if row.sparse else retrieval
         reported = kinds[row.answer is not None][retrieves]
         hits = retrieved.get((row.case_id, row.sample), ())
-        stored = Attempt(case_by_id[row.case_id], row, hits, documents, judge, layout, reported)
+        stored = Attempt(
+            case_by_id[row.case_id],
+            row,
+            hits,
+            documents,
+            judge,
+            layout,
+            reported,
+            names,
+            conventions,
+        )
         return _restored(stored, redactor) if redactor and row.hidden else stored
 
     return {(row.case_id, row.sample): attempt(row) for row in answers}

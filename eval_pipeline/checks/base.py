@@ -13,6 +13,7 @@ from eval_pipeline.datasets.cases import GATING, Case
 from eval_pipeline.judges.claims import Claim
 from eval_pipeline.options import Number, Options, Text, Texts, problem_at
 from eval_pipeline.targets.code import Code
+from eval_pipeline.text.citations import cited
 
 Reading = Literal[
     "labels",
@@ -87,6 +88,8 @@ class Check(Options):
     ] = Field(None, description="Whether each case gates, their mean, or nothing.")
     floor: Number | None = Field(None, description="The worst mean that passes, baseline or not.")
 
+    version: ClassVar[int] = 1
+    """Raise it with any correction that can move a score. The baseline is then scored again."""
     mean_tolerance: ClassVar[float] = 0.02
     needs: ClassVar[str | None] = None
     """The field of a case without which it is skipped."""
@@ -145,6 +148,15 @@ class Check(Options):
         return self.reads <= {"labels", "pages", "index", *CONTEXT}
 
     @property
+    def heeds_refusals(self) -> bool:
+        return "abstained" in self.reads or (self.judged and not self.needs_model_judge)
+
+    @property
+    def names_sources(self) -> bool:
+        """Whether its score may depend on which document a name is taken for."""
+        return self.only_ranks or bool(self.reads & {"pages", *CONTEXT})
+
+    @property
     def judged(self) -> bool:
         return any(part.judged for part in self.parts)
 
@@ -193,7 +205,12 @@ class Check(Options):
         )
         if parts := self.parts:
             options["parts"] = {part.label: part.identity(judge, folder) for part in parts}
-        return {"type": self.type, **options, **({"judge": judge} if self.judged else {})}
+        return {"type": self.type, **options, **self.scored_by(judge)}
+
+    def scored_by(self, judge: str) -> dict[str, Any]:
+        """The part of its identity that a release of ours may change."""
+        scoring = {"scoring": self.version} if self.version > 1 else {}
+        return {**scoring, **({"judge": judge} if self.judged else {})}
 
     @model_validator(mode="after")
     def _can_fail(self) -> Self:
@@ -216,6 +233,25 @@ class Check(Options):
                 f"scores run {scale}, so this cannot fail. Lower it, or set gate: off.",
             )
         return self
+
+
+class OfWhatIsSaid(Check):
+    """It reads what the answer says, and so not its thinking."""
+
+    literal: bool | None = Field(None, description="Compare the text just as it is written.")
+
+    version: ClassVar[int] = 2
+
+    def is_literal(self, attempt: Attempt) -> bool:
+        """By default rag-titan's records are, so that they give that tool's own numbers."""
+        return bool(attempt.reply.sparse if self.literal is None else self.literal)
+
+    def written(self, attempt: Attempt) -> str:
+        """The answer with its markup and citations."""
+        return attempt.answer if self.is_literal(attempt) else attempt.parsed.visible
+
+    def said(self, attempt: Attempt) -> str:
+        return cited(attempt.answer)[0] if self.is_literal(attempt) else attempt.parsed.text
 
 
 class PassOrFail(Check):

@@ -18,7 +18,7 @@ from eval_pipeline.datasets.cases import Case
 from eval_pipeline.messages.errors import choices, suggestion
 from eval_pipeline.options import explain
 
-_BESIDE_OPTIONS = ("judge", "parts", "passing")
+_BESIDE_OPTIONS = ("judge", "parts", "passing", "scoring", "refusals", "base_url")
 """What else an identity may hold."""
 
 

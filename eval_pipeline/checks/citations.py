@@ -1,12 +1,13 @@
 """Citations.
 
-These read the target's own `citations`. If it reports none, they read `[fares]`, `[fares, keys]`
-and `(source: fares)` in the answer, where `[2]` stands for the second passage.
+These read the target's own `citations`. If it reports none, they read those
+[in the answer](reading.md#citations), such as `[fares]`, a link, or `[2]` for the second passage.
 """
 
 import re
 from collections.abc import Collection, Set
 from typing import Annotated, ClassVar, Literal
+from urllib.parse import unquote
 
 from pydantic import AfterValidator, Field
 
@@ -14,10 +15,11 @@ from eval_pipeline.checks.attempts import Attempt, UnreadableError
 from eval_pipeline.checks.base import Check, Outcome, PassOrFail, Reading
 from eval_pipeline.checks.strings import Pattern
 from eval_pipeline.datasets.cases import Case
-from eval_pipeline.datasets.source_names import document_id
+from eval_pipeline.datasets.documents import Document
+from eval_pipeline.datasets.source_names import SourceNames
 from eval_pipeline.messages.errors import some
 from eval_pipeline.options import Number
-from eval_pipeline.text.citations import cited
+from eval_pipeline.text.citations import Citation, citation_of
 
 
 def _has_one_group(pattern: str) -> str:
@@ -31,28 +33,48 @@ class CitationCheck(Check):
         None, description="Your own form of citation, with a group round the id."
     )
 
+    version: ClassVar[int] = 2
     reading: ClassVar[Set[Reading]] = {"labels", "answer", "pages", "citations"}
 
     def cited(self, attempt: Attempt) -> list[str]:
-        """Each source once, by its id."""
+        """Each source once: by its id, or as it is written if it has not just one."""
         reply, hits, case = attempt.reply, attempt.retrieved, attempt.case
-        own = {*case.relevant, *case.expected_citations, *(h.source_id or "" for h in hits)} - {""}
         if self.pattern:
-            names = re.findall(self.pattern, attempt.answer)
+            citations = [*map(citation_of, re.findall(self.pattern, attempt.parsed.visible))]
         elif reply.citations is None and (reply.sparse or attempt.reported.citations):
             raise UnreadableError("the target reports no citations for this answer")
+        elif reply.citations is None:
+            citations = attempt.parsed.citations
         else:
-            names = cited(attempt.answer, own) if reply.citations is None else reply.citations
-        places = {hit.chunk_id: hit.source_id for hit in hits if hit.chunk_id}
-        places |= {str(hit.rank): hit.source_id for hit in hits}
-        ids = (
-            document_id(name, own)
-            or document_id(name, attempt.documents)
-            or places.get(name)
-            or name
-            for name in names
-        )
-        return list(dict.fromkeys(ids))
+            citations = [*map(citation_of, reply.citations)]
+        own = {*case.relevant, *case.expected_citations, *(h.source_id or "" for h in hits)} - {""}
+        # With no corpus, the case's own sources are all that a file's name can be matched to.
+        others = () if attempt.documents else [Document(id, "", "") for id in sorted(own)]
+        resolvers = attempt.names, SourceNames(own, others, attempt.conventions.where)
+        chunks = {hit.chunk_id: hit.source_id for hit in hits if hit.source_id}
+        ranks = {hit.rank: hit.source_id or hit.chunk_id for hit in hits}
+
+        def resolved(citation: Citation) -> str | None:
+            written = citation.names[0]
+            if written in own or written in attempt.documents or written in attempt.layout.page_of:
+                return written
+            if id := chunks.get(written) or ranks.get(citation.rank or 0):
+                return id
+            found = (each.matches(name) for name in citation.names for each in resolvers)
+            if ids := next(filter(None, found), None):
+                return written if ids[1:] else ids[0]
+            return None if citation.is_link and _is_quoted(written, attempt) else written
+
+        return list(dict.fromkeys(filter(None, map(resolved, citations))))
+
+
+def _is_quoted(address: str, attempt: Attempt) -> bool:
+    """A link that stands in what was retrieved is passed on from there, and cites nothing."""
+    texts = (
+        hit.text or attempt.documents.get(hit.source_id or "", "") for hit in attempt.retrieved
+    )
+    whole = re.compile(re.escape(address.rstrip("/")) + r"/?(?![\w/-])")
+    return any(whole.search(unquote(text)) for text in texts)
 
 
 class AgainstExpected(CitationCheck):
@@ -112,5 +134,9 @@ class CitationsExist(CitationCheck, PassOrFail):
         if not (known or (attempt.reported.retrieval and attempt.reported.source_ids)):
             raise UnreadableError("there is no corpus, and the target does not name its sources")
         known, pages = known or {hit.source_id for hit in attempt.retrieved}, attempt.layout.pages
-        unknown = [f'"{id}"' for id in self.cited(attempt) if id not in known and id not in pages]
-        return f"there is no {some(unknown)}" if unknown else None
+        unknown = [id for id in self.cited(attempt) if id not in known and id not in pages]
+        for name in unknown:
+            if (ids := attempt.names.matches(name))[1:]:
+                return f'"{name}" fits several documents: {some(ids)}'
+        quoted = [f'"{name}"' for name in unknown]
+        return f"there is no {some(quoted)}" if unknown else None

@@ -20,6 +20,7 @@ from eval_pipeline.text.words import words
 
 
 class OfContext(Check):
+    version: ClassVar[int] = 2
     reading: ClassVar[Set[Reading]] = {"labels", "pages", *CONTEXT}
 
     def blind(self, reported: Reported) -> str | None:

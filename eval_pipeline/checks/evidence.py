@@ -29,6 +29,7 @@ def not_whole(quotes: Sequence[str], held: Callable[[str], bool]) -> Outcome:
 
 
 class EvidenceCheck(Check):
+    version: ClassVar[int] = 2
     needs: ClassVar[str | None] = "expected_evidence"
 
     def passages(self, attempt: Attempt) -> Sequence[Retrieval]:

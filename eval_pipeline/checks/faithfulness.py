@@ -1,7 +1,7 @@
 """Faithfulness."""
 
 from collections.abc import Set
-from typing import Literal
+from typing import ClassVar, Literal
 
 from pydantic import Field
 
@@ -27,6 +27,8 @@ class Faithfulness(Check):
         "its `expected_sources`, which also catches a faithful answer from the wrong page.",
     )
 
+    version: ClassVar[int] = 2
+
     @property
     def judged(self) -> bool:
         return True
@@ -49,7 +51,7 @@ class Faithfulness(Check):
 
     def score(self, attempt: Attempt) -> Outcome:
         context = self._context(attempt)
-        claims = attempt.judge.claims(attempt.case.question, attempt.uncited_answer, context)
+        claims = attempt.judge.claims(attempt.case.question, attempt.parsed, context)
         if not claims:
             return Outcome(None, NO_CLAIM)
         return Outcome(supported_share(claims), unsupported(claims), claims)

@@ -19,6 +19,8 @@ from eval_pipeline.options import Number, Text
 class GradedCheck(Check):
     threshold: Number | None = 0.7
 
+    version: ClassVar[int] = 2
+
     @property
     def judged(self) -> bool:
         return True
@@ -32,9 +34,9 @@ class GradedCheck(Check):
 
     def score(self, attempt: Attempt) -> Outcome:
         assert isinstance(attempt.judge, ModelJudge)
-        if not attempt.answer.strip():
+        if not (answer := attempt.parsed.visible).strip():
             return Outcome(0.0, "the answer is empty")
-        grade = self.grade(attempt.judge, attempt.case, attempt.answer)
+        grade = self.grade(attempt.judge, attempt.case, answer)
         return Outcome(grade.score, grade.reason)
 
 

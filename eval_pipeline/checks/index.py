@@ -20,6 +20,7 @@ from eval_pipeline.targets.rows import LayoutRow
 
 
 class IndexCheck(Check):
+    version: ClassVar[int] = 2
     reading: ClassVar[Set[Reading]] = {"index", "pages"}
 
     def measure(self, layout: Layout, chunks: list[LayoutRow], case: Case) -> Outcome:

@@ -7,16 +7,17 @@ from typing import ClassVar, Literal
 from pydantic import Field
 
 from eval_pipeline.checks.attempts import Attempt
-from eval_pipeline.checks.base import Check, Outcome, PassOrFail
+from eval_pipeline.checks.base import OfWhatIsSaid, Outcome, PassOrFail
 from eval_pipeline.checks.strings import CaseSensitive, comparable
 from eval_pipeline.datasets.cases import Case
 from eval_pipeline.files.json import same_json, strict_json
 from eval_pipeline.messages.errors import counted
 from eval_pipeline.options import Number, Text
+from eval_pipeline.text.answers import parsed
 from eval_pipeline.text.words import words
 
 
-class Compared(Check):
+class Compared(OfWhatIsSaid):
     value: Text | None = Field(None, description="To compare with, in place of `expected_answer`.")
     case_sensitive: CaseSensitive = True
 
@@ -28,7 +29,7 @@ class Compared(Check):
     def texts(self, attempt: Attempt) -> tuple[str, str]:
         expected = attempt.case.expected_answer if self.value is None else self.value
         exact = self.case_sensitive
-        return comparable(attempt.answer, exact), comparable(expected or "", exact)
+        return comparable(self.written(attempt), exact), comparable(expected or "", exact)
 
 
 class Equals(Compared, PassOrFail):
@@ -62,7 +63,7 @@ class Levenshtein(Compared):
         return Outcome(1 - edits / longer, f"{counted(edits, 'edit')} in {longer:,} characters")
 
 
-class ByWords(Check):
+class ByWords(OfWhatIsSaid):
     needs: ClassVar[str | None] = "expected_answer"
 
     def measure(self, given: list[str], expected: list[str]) -> float:
@@ -72,11 +73,16 @@ class ByWords(Check):
         return None if words(case.expected_answer or "") else self.needs
 
     def score(self, attempt: Attempt) -> Outcome:
-        expected = words(attempt.case.expected_answer or "")
-        # An expected answer such as "[A]" looks like a citation, and is none.
-        literal = words(attempt.answer)
-        given = literal if literal == expected else words(attempt.uncited_answer)
-        return Outcome(self.measure(given, expected))
+        return Outcome(self.measure(*map(words, self.texts(attempt))))
+
+    def texts(self, attempt: Attempt) -> tuple[str, str]:
+        """The answer, and the expected one."""
+        written, expected = self.written(attempt), attempt.case.expected_answer or ""
+        said = self.said(attempt)
+        if said != written and words(written) == words(expected):
+            return written, expected  # An expected "[A]" looks like a citation, and is none.
+        plain = expected if self.is_literal(attempt) else parsed(expected).text
+        return said, plain if words(plain) else expected
 
 
 def _shared(given: list[str], expected: list[str]) -> int:
@@ -84,13 +90,24 @@ def _shared(given: list[str], expected: list[str]) -> int:
 
 
 class ExactMatch(ByWords):
-    """The answer has the expected words in their order, whatever its capitals and punctuation."""
+    """The answer has the expected words and [quantities](reading.md#quantities) in their order.
+
+    Capitals and punctuation do not count.
+    """
 
     type: Literal["exact_match"] = "exact_match"
     threshold: Number | None = 1.0
 
     def measure(self, given: list[str], expected: list[str]) -> float:
         return float(given == expected)
+
+    def score(self, attempt: Attempt) -> Outcome:
+        from eval_pipeline.text.facts import say_the_same
+
+        if self.is_literal(attempt):
+            return super().score(attempt)
+        said, expected = self.texts(attempt)
+        return Outcome(float(said == expected or say_the_same(said, expected)))
 
 
 class AnswerPrecision(ByWords):

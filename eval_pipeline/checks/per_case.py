@@ -52,7 +52,7 @@ class PerCase(Check):
         return PerCase.of({id: check.prepared(load) for id, check in self._by_case.items()})
 
     def identity(self, judge: str, folder: Path | None = None) -> dict[str, Any]:
-        return {"type": self.type, "per_case": True, **({"judge": judge} if self.judged else {})}
+        return {"type": self.type, "per_case": True, **self._first.scored_by(judge)}
 
     @cached_property
     def reads(self) -> Set[Reading]:

@@ -28,6 +28,8 @@ Gain = Annotated[
 class AtK(Check):
     k: Integer | None = Field(None, ge=1, description="How many items count; by default all.")
 
+    version: ClassVar[int] = 2
+
     @property
     def label(self) -> str:
         return self.name or (f"{self.type}@{self.k}" if self.k else self.type)

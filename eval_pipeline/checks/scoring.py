@@ -4,7 +4,6 @@ import json
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
 from functools import partial
-from pathlib import Path
 
 from eval_pipeline.checks.attempts import Attempt, Attempts, UnreadableError
 from eval_pipeline.checks.base import Check, Outcome, ScoringError
@@ -18,10 +17,17 @@ from eval_pipeline.messages.progress import watcher
 from eval_pipeline.runtime.calls import CallError
 from eval_pipeline.runtime.garbage import no_collection
 from eval_pipeline.runtime.redaction import Redactor, each_text, without_parts_of
+from eval_pipeline.targets.setup import USUAL, Conventions
 
 
-def define(check: Check, judge: str, folder: Path | None = None) -> CheckDefinition:
-    identity = json.dumps(check.identity(judge, folder), sort_keys=True, ensure_ascii=False)
+def define(check: Check, judge: str, conventions: Conventions = USUAL) -> CheckDefinition:
+    where, refusals = conventions
+    fields = check.identity(judge, where.project)
+    if refusals and check.heeds_refusals:
+        fields["refusals"] = sorted(refusals)
+    if where.base_url and check.names_sources:
+        fields["base_url"] = where.base_url
+    identity = json.dumps(fields, sort_keys=True, ensure_ascii=False)
     gating = check.gate_mode, check.allowed_drop, check.threshold, check.floor
     scale = *check.scale[:3], check.slack
     return CheckDefinition(check.label, identity, *gating, *scale, check.guards_pages or None)

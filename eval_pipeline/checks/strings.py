@@ -8,7 +8,7 @@ from typing import Annotated, ClassVar, Literal, Self
 from pydantic import AfterValidator, Field, model_validator
 
 from eval_pipeline.checks.attempts import Attempt
-from eval_pipeline.checks.base import PassOrFail, Reading
+from eval_pipeline.checks.base import OfWhatIsSaid, PassOrFail, Reading
 from eval_pipeline.options import Integer, Text
 from eval_pipeline.text.words import count_words
 
@@ -72,13 +72,13 @@ class NeedleCheck(StringCheck):
         return comparable(self.needle, exact) in comparable(answer, exact)
 
 
-class Contains(NeedleCheck):
+class Contains(NeedleCheck, OfWhatIsSaid):
     """The answer holds the needle."""
 
     type: Literal["contains"] = "contains"
 
     def fault(self, attempt: Attempt) -> str | None:
-        return None if self.found_in(attempt.answer) else f'"{self.needle}" is missing'
+        return None if self.found_in(self.written(attempt)) else f'"{self.needle}" is missing'
 
 
 class NotContains(NeedleCheck):
@@ -90,7 +90,7 @@ class NotContains(NeedleCheck):
         return f'"{self.needle}" is in the answer' if self.found_in(attempt.answer) else None
 
 
-class Affix(StringCheck):
+class Affix(StringCheck, OfWhatIsSaid):
     """The answer starts, or ends, with the affix."""
 
     type: Literal["affix"] = "affix"
@@ -99,12 +99,14 @@ class Affix(StringCheck):
     case_sensitive: CaseSensitive = True
 
     def fault(self, attempt: Attempt) -> str | None:
-        answer, affix = (comparable(t, self.case_sensitive) for t in (attempt.answer, self.affix))
+        answer, affix = (
+            comparable(t, self.case_sensitive) for t in (self.written(attempt), self.affix)
+        )
         there = answer.startswith(affix) if self.at == "start" else answer.endswith(affix)
         return None if there else f'does not {self.at} with "{self.affix}"'
 
 
-class Length(StringCheck):
+class Length(StringCheck, OfWhatIsSaid):
     """The answer's length is within the bounds, which are included."""
 
     type: Literal["length"] = "length"
@@ -121,7 +123,8 @@ class Length(StringCheck):
         return self
 
     def fault(self, attempt: Attempt) -> str | None:
-        length = len(attempt.answer) if self.unit == "characters" else count_words(attempt.answer)
+        answer = self.written(attempt)
+        length = len(answer) if self.unit == "characters" else count_words(answer)
         if length < self.minimum:
             return f"{length} {self.unit}, and the minimum is {self.minimum}"
         if self.maximum is not None and length > self.maximum:

@@ -8,7 +8,7 @@ import typer
 
 from eval_pipeline.cli.arguments import RunName, SuiteFile
 from eval_pipeline.cli.display import progress_display
-from eval_pipeline.datasets.case_files import read_cases
+from eval_pipeline.datasets.case_files import Corpus, read_cases
 from eval_pipeline.datasets.inputs import FILE
 from eval_pipeline.evaluator import probe
 from eval_pipeline.files.folders import visible_files
@@ -98,7 +98,7 @@ def _unlike_today(suite: Suite, record: Record) -> list[str]:
 
 
 def _edited_since(suite: Suite, record: Record) -> list[str]:
-    paths = [suite.file, suite.cases, *(suite.folder / name for name in record.inputs_of(FILE))]
+    paths = [suite.file, *suite.cases, *(suite.folder / name for name in record.inputs_of(FILE))]
     paths += filter(None, [suite.qrels, getattr(suite.target, "prompt", None)])
     if suite.corpus:
         paths += visible_files(suite.corpus, []) if suite.corpus.is_dir() else [suite.corpus]
@@ -112,7 +112,9 @@ def _lost_documents(suite: Suite, record: Record, baseline: Record | None) -> li
     cases = [row.case() for row in record[CASES]]
     if baseline and record.renamed_since(baseline):  # The record has them under their new ids.
         with suppress(InputError):
-            former = baseline.document_hashes()
-            cases = read_cases(suite.case_source, suite.qrels, present, former, asked=False).cases
+            corpus = Corpus(
+                record.listed_documents(), baseline.listed_documents(), suite.whereabouts
+            )
+            cases = read_cases(suite.case_source, suite.qrels, corpus, asked=False).cases
     expected = {id for case in cases if not case.suspended for id in case.expected_sources or ()}
     return sorted(expected - set(present)) if present else []

@@ -2,23 +2,29 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Container, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+import yaml
 from pydantic import ValidationError
 
-from eval_pipeline.datasets import trec
+from eval_pipeline.datasets import cells, trec
 from eval_pipeline.datasets.cases import Case
 from eval_pipeline.datasets.columns import BEIR, CASE_FIELDS, PLAIN
-from eval_pipeline.datasets.entries import Entries, Entry, Source, read_entries
-from eval_pipeline.datasets.source_names import bare, document_id
+from eval_pipeline.datasets.documents import Document
+from eval_pipeline.datasets.entries import UNWRAP, Entries, Entry, Source, read_entries
+from eval_pipeline.datasets.source_names import SourceNames, Whereabouts, bare
 from eval_pipeline.files.text import shown
 from eval_pipeline.messages.errors import MOST_PROBLEMS_SHOWN, InputError, counted, some, suggestion
 from eval_pipeline.messages.notices import notice
 from eval_pipeline.options import explain
+from eval_pipeline.text.answers import parsed
 
 _OF_A_CASE = frozenset(CASE_FIELDS)
+_NO_SOURCE = re.compile(
+    r"#?n/?a|n\.a\.?|none|null|nil|no source|not applicable|[-–—]+", re.IGNORECASE
+)
 
 
 class CaseFile(NamedTuple):
@@ -37,25 +43,37 @@ class CaseFile(NamedTuple):
         return set(self.columns)
 
 
+class Corpus(NamedTuple):
+    """What labels may name."""
+
+    documents: Sequence[Document] = ()
+    former: Sequence[Document] = ()
+    """The baseline's."""
+    where: Whereabouts = Whereabouts()
+
+
+NO_CORPUS = Corpus()
+
+
 def read_cases(
     source: Source,
     qrels: Path | None = None,
-    documents: Collection[str] | None = None,
-    former: Collection[str] = (),
+    corpus: Corpus = NO_CORPUS,
     renamed: Mapping[str, str] = {},
     *,
     asked: bool = True,
 ) -> CaseFile:
-    """The cases in file order, with every mistake in the file reported at once.
+    """The cases in file order, with every mistake in the files reported at once.
 
-    Given the ids of `documents`, expected sources are checked against them and become plain ids.
-    An id that is only among the `former` ones, those of the baseline, follows its document if that
-    was `renamed`, and otherwise stays and scores as a miss. Cases that will not be `asked` need
-    no question, if they have an id.
+    If the corpus has documents, expected sources are checked against them and become plain ids.
+    One that is only among the former ones follows its document if that was `renamed`, and
+    otherwise stays and scores as a miss. Cases that will not be `asked` need no question, if they
+    have an id.
     """
     problems: list[str] = []
-    known = None if documents is None else {*documents, *former}
-    found = _entries(source, qrels, known or (), problems)
+    documents, former = ({each.id for each in side} for side in corpus[:2])
+    names = SourceNames((), corpus.documents, corpus.where, corpus.former if documents else ())
+    found = _entries(source, qrels, names, problems)
     cases: dict[str, Case] = {}
     places: dict[str, str] = {}
     for entry in found.entries:
@@ -67,45 +85,46 @@ def read_cases(
                 "Give each case its own."
             )
         elif case:
-            cases[case.id] = _with_document_ids(case, known, entry.place, problems)
+            cases[case.id] = _with_document_ids(case, names, documents, entry.place, problems)
             places[case.id] = entry.place
     if problems:
         raise InputError(*sorted(problems, key=_line_number))
     if all(case.suspended for case in cases.values()):
         state = "every case is suspended" if cases else "there are no cases in it"
-        raise InputError(f"{shown(source.path)}: {state}. Add a question.")
-    if documents is not None:
-        _notice_lost_documents(list(cases.values()), set(documents), former, renamed)
+        raise InputError(f"{source.name}: {state}. Add a question.")
+    if documents:
+        _notice_lost_documents(list(cases.values()), documents, former, renamed)
+    _notice_wrapped(cases.values(), found.columns, source)
     filled = {field for entry in found.entries for field in entry.fields}
     relabelled = [case.relabelled(renamed) for case in cases.values()]
     return CaseFile(relabelled, found.columns, filled, places, found.unread)
 
 
-def _line_number(problem: str) -> int:
+def _line_number(problem: str) -> tuple[str, int]:
     found = re.search(r", (?:line|row|item) (\d+):", problem)
-    return int(found[1]) if found else 0
+    return (problem[: found.start()], int(found[1])) if found else ("", 0)
 
 
-def no_question_column(path: Path) -> InputError:
+def no_question_column(source: Source) -> InputError:
     return InputError(
-        f"{shown(path)}: no column is named question, and the target needs one to ask. "
+        f"{source.name}: no column is named question, and the target needs one to ask. "
         "Name it in the suite: columns: {question: ITS NAME}"
     )
 
 
 def _entries(
-    source: Source, qrels: Path | None, known: Collection[str], problems: list[str]
+    source: Source, qrels: Path | None, known: Container[str], problems: list[str]
 ) -> Entries:
-    if trec.is_qrels(source.path):
-        name = shown(source.path)
+    if not source.paths[1:] and trec.is_qrels(source.paths[0]):
+        name = source.name
         topics = [
             Entry(f"{name}, topic {id}", id, {"expected_sources": grades})
-            for id, grades in trec.read_qrels(source.path).items()
+            for id, grades in trec.read_qrels(source.paths[0]).items()
         ]
         return Entries(topics, {"id": "topic", "expected_sources": "document"}, PLAIN)
     found = read_entries(source, known, problems)
     if found.entries and not found.fields & {"question", "id"}:
-        raise no_question_column(source.path)
+        raise no_question_column(source)
     return found._replace(entries=list(_judged(found, qrels))) if qrels else found
 
 
@@ -155,25 +174,64 @@ def _in_one_spelling(case: Case) -> Case:
     return plain if plain.has_answer == case.answerable else case
 
 
-def _with_document_ids(case: Case, known: set[str] | None, place: str, problems: list[str]) -> Case:
+def _with_document_ids(
+    case: Case, names: SourceNames, documents: set[str], place: str, problems: list[str]
+) -> Case:
     if not (case.expected_sources or case.expected_citations):
         return case
     ids: dict[str, str] = {}
     for label in dict.fromkeys([*(case.expected_sources or ()), *case.expected_citations]):
-        id = bare(label) if known is None else document_id(label, known)
-        if id is None and not case.suspended:
-            hint = _nearest(label, known or ()) if len(problems) < MOST_PROBLEMS_SHOWN else ""
+        found = names.matches(label)
+        if not found and (label == "nan" or _NO_SOURCE.fullmatch(label)):
+            case = _without(case, label)
+            continue
+        ids[label] = names(label) if found or not documents else label
+        if found[1:] and not case.suspended:
+            problems.append(
+                f'{place}: expected source "{label}" fits several documents: {some(found)}. '
+                "Write the id of the one that is meant."
+            )
+        elif documents and not (found or case.suspended):
+            hint = suggestion(bare(label), documents) if len(problems) < MOST_PROBLEMS_SHOWN else ""
             problems.append(
                 f'{place}: expected source "{label}" is not in the corpus.'
                 + (hint or " A document's id is its path under the corpus folder.")
             )
-        ids[label] = id or label
     return case.relabelled(ids)
 
 
-def _nearest(label: str, ids: Collection[str]) -> str:
-    in_a_folder = sorted(id for id in ids if id.endswith(f"/{bare(label)}"))
-    return f' Did you mean "{in_a_folder[0]}"?' if in_a_folder else suggestion(bare(label), ids)
+def _without(case: Case, label: str) -> Case:
+    """With no source left the corpus has no answer, unless the case's other labels give one."""
+    cited = [id for id in case.expected_citations if id != label]
+    if label not in (case.expected_sources or ()):
+        return case.model_copy(update={"expected_citations": cited})
+    sources = {id: grade for id, grade in (case.expected_sources or {}).items() if id != label}
+    said = case.expected_answer or ""
+    has_answer = case.required_facts or not (_NO_SOURCE.fullmatch(said) or parsed(said).abstains)
+    is_blank = label == "nan" or has_answer or case.answerable  # pandas writes a gap as nan.
+    left = sources or (None if is_blank else {})
+    return case.model_copy(update={"expected_sources": left, "expected_citations": cited})
+
+
+def _notice_wrapped(cases: Iterable[Case], columns: Mapping[str, str], source: Source) -> None:
+    """They stay text, since a system may be meant to answer in JSON."""
+    texts = ((case.id, case.expected_answer or "") for case in cases)
+    ids = [
+        id for id, text in texts if text.startswith(("[", "{")) and cells.unwrapped(text) != text
+    ]
+    if ids and not (source.columns.get("expected_answer") or "").endswith(UNWRAP):
+        column = columns["expected_answer"]
+        line = yaml.safe_dump(
+            {**source.columns, "expected_answer": column + UNWRAP},
+            default_flow_style=True,
+            allow_unicode=True,
+            width=1000,
+        ).strip()
+        notice(
+            f"The expected answers of {counted(len(ids), 'case')} ({some(ids, 3)}) look wrapped in "
+            "a list or an object, and are compared as they are written. To unwrap them, put in "
+            f"the suite: columns: {line}"
+        )
 
 
 def _notice_lost_documents(

@@ -3,11 +3,10 @@
 import ast
 import re
 import warnings
-from collections.abc import Collection
+from collections.abc import Container
 from contextlib import suppress
 from typing import Any
 
-from eval_pipeline.datasets.source_names import document_id
 from eval_pipeline.files.json import parse_json
 
 # With TRUE and FALSE as spreadsheets in other languages write them.
@@ -26,6 +25,7 @@ _STRING = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
 # numpy prints a list with no commas, which Python would read as one long string.
 _LIST_OF_STRINGS = re.compile(rf"\[\s*+(?:(?:{_STRING})[\s,]*+)*+\]", re.DOTALL)
 _OPENS_A_LIST = re.compile(r"""\[\s*['"{]""")
+_ANSWERS = ("answer", "text")
 _SEPARATOR = re.compile(r"[|;,\n]")
 
 
@@ -50,6 +50,21 @@ def structure(cell: str) -> Any:
     return cell
 
 
+def unwrapped(value: Any) -> Any:
+    """The lone text or number in a list or mapping, or its `answer`; else the value as it is."""
+    inner = value
+    with suppress(ValueError):
+        inner = structure(value.strip()) if isinstance(value, str) else value
+    while isinstance(inner, list | dict):
+        if isinstance(inner, dict) and (key := next((k for k in _ANSWERS if k in inner), None)):
+            inner = inner[key]
+        elif len(inner) == 1:
+            [inner] = inner.values() if isinstance(inner, dict) else inner
+        else:
+            return value
+    return inner
+
+
 def texts(cell: str, separator: str | None) -> list[Any]:
     """Passages hold commas and line breaks of their own, so only a known separator splits them."""
     if isinstance(value := structure(cell), list):
@@ -58,9 +73,11 @@ def texts(cell: str, separator: str | None) -> list[Any]:
     return [part.strip() for part in parts if part.strip()]
 
 
-def names(cell: str, documents: Collection[str], split: bool) -> Any:
+def names(cell: str, documents: Container[str], split: bool) -> Any:
     """Ids or tags. A cell that names one document as a whole is not split."""
-    if document_id(cell, documents):
+    parts = [part.strip() for part in _SEPARATOR.split(cell)]
+    # The end of a list of URLs may read as one URL, and a list of titles as one title.
+    if cell in documents and not any(part in documents and "/" in part for part in parts[1:]):
         return [cell]
     if not isinstance(value := structure(cell), str):
         return value

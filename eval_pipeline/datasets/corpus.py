@@ -1,21 +1,25 @@
 """Reading a corpus: a folder of pages, or a BEIR `corpus.jsonl`."""
 
+import mimetypes
 import unicodedata
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from pathspec import GitIgnoreSpec
 
 from eval_pipeline.datasets.documents import Document
-from eval_pipeline.datasets.formats import EXTENSIONS, read_document
+from eval_pipeline.datasets.formats import EXTENSIONS, VERSION, read_document
 from eval_pipeline.files.cache import Cache
 from eval_pipeline.files.folders import visible_files
 from eval_pipeline.files.json import read_json_values
 from eval_pipeline.files.text import shown
 from eval_pipeline.files.written import as_text
-from eval_pipeline.messages.errors import InputError, counted
+from eval_pipeline.messages.errors import InputError, counted, some
 from eval_pipeline.messages.notices import notice
 from eval_pipeline.messages.progress import watcher
+
+_ASSETS = (".css", ".js", ".map", ".webp", ".avif", ".woff", ".woff2", ".ttf", ".otf", ".eot")
 
 
 def read_corpus(
@@ -70,19 +74,45 @@ def _read_folder(
         for file in visible_files(folder, problems)
         if wanted(name := unicodedata.normalize("NFC", file.relative_to(folder).as_posix()))
     }
-    if others := [name for file, name in names.items() if file.suffix.lower() not in EXTENSIONS]:
-        notice(f"Left out of the corpus, for a format that is not read: {', '.join(others)}.")
+    others = [name for file, name in names.items() if file.suffix.lower() not in EXTENSIONS]
+    if missed := [name for name in others if not _is_an_asset(name)]:
+        notice(f"Left out of the corpus, for a format that is not read: {some(missed, 20)}.")
     progress = watcher()
     progress.begin("corpus", len(names) - len(others))
     for file, name in names.items():
         if file.suffix.lower() in EXTENSIONS:
             try:
-                text = read_document(file, cache)
+                document = read_document(file, name, cache)
             except InputError as error:
                 problems.append(f"{error} Mend it, or list it under exclude in the suite.")
             else:
-                yield shown(file), Document.of(name.removesuffix(file.suffix), text, name)
+                yield shown(file), document
             progress.advance()
+
+
+def _is_an_asset(name: str) -> bool:
+    """Whether it only illustrates or styles a page."""
+    kind = mimetypes.guess_type(name)[0] or ""
+    return kind.startswith(("image/", "font/")) or name.lower().endswith(_ASSETS)
+
+
+def with_earlier_hashes(
+    documents: list[Document], folder: Path, former: Sequence[Document], cache: Cache
+) -> list[Document]:
+    """Marks those that differ from the `former` ones only because our reader does."""
+    hashes = {each.hash: each.reader or 1 for each in former}
+    versions = set(hashes.values()) - {VERSION}
+
+    def marked(document: Document) -> Document:
+        if document.reader and document.path and document.hash not in hashes:
+            for version in versions:
+                with suppress(InputError):
+                    then = read_document(folder / document.path, document.path, cache, version)
+                    if hashes.get(then.hash) == version:
+                        return document._replace(earlier_hash=then.hash)
+        return document
+
+    return [*map(marked, documents)]
 
 
 def _read_beir(path: Path, problems: list[str]) -> Iterator[tuple[str, Document]]:

@@ -11,6 +11,12 @@ class Document(NamedTuple):
     hash: str
     path: str | None = None
     """Under the corpus folder, with its extension; None for a line of a BEIR file."""
+    names: list[str] | None = None
+    """Its titles and slugs."""
+    reader: int | None = None
+    """The version of our reader, where the text is not the file's own."""
+    earlier_hash: str | None = None
+    """The baseline's hash of it, where an earlier reader made another text of the same file."""
 
     @property
     def metadata(self) -> dict[str, str]:

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -16,7 +16,7 @@ from eval_pipeline.datasets.columns import (
     dialect_of,
     normalised,
 )
-from eval_pipeline.datasets.rows import Row, read_rows
+from eval_pipeline.datasets.rows import NoHeaderError, Row, read_rows
 from eval_pipeline.files.hashes import hash_value
 from eval_pipeline.files.text import shown
 from eval_pipeline.files.written import BrokenCell, as_text
@@ -31,12 +31,18 @@ _TEXTS = ("context", "expected_evidence", "required_facts", "retrieved_texts")
 _STRUCTURES = ("vars", "tool_calls", "latencies", "verified_claims", "prompt_context")
 _SWITCHES = ("answerable", "abstained", "task_success")
 _NOTHING = re.compile(r"[\W0]+|off|n/?a|none|null|nan|active", re.IGNORECASE)
+UNWRAP = ".*"
+"""After a column's name, it takes the value out of the list or object that each cell holds."""
 
 
 class Source(NamedTuple):
-    path: Path
+    paths: Sequence[Path]
     columns: Mapping[str, str | None] = {}
     sheet: str | None = None
+
+    @property
+    def name(self) -> str:
+        return ", ".join(map(shown, self.paths))
 
 
 class Entry(NamedTuple):
@@ -60,27 +66,62 @@ class Entries(NamedTuple):
         return set(self.columns)
 
 
-def read_entries(source: Source, documents: Collection[str], problems: list[str]) -> Entries:
-    rows, tabular = read_rows(source.path, source.columns, source.sheet, problems)
+def read_entries(source: Source, documents: Container[str], problems: list[str]) -> Entries:
+    """A name in `columns:` applies to each file that has such a column, and one file must."""
+    made: Counter[str] = Counter()
+    absent: dict[str, list[InputError]] = {field: [] for field in source.columns}
+    files = [_of_a_file(path, source, documents, made, absent, problems) for path in source.paths]
+    for errors in absent.values():
+        if len(errors) == len(files):
+            raise errors[0]
+    return Entries(
+        [entry for file in files for entry in file.entries],
+        {field: name for file in reversed(files) for field, name in file.columns.items()},
+        files[0].dialect,
+        [column for file in files for column in file.unread],
+    )
+
+
+def _of_a_file(
+    path: Path,
+    source: Source,
+    documents: Container[str],
+    made: Counter[str],
+    absent: dict[str, list[InputError]],
+    problems: list[str],
+) -> Entries:
+    try:
+        rows, tabular = read_rows(path, source.columns, source.sheet, problems)
+    except NoHeaderError:
+        if not (source.paths[1:] and source.columns):
+            raise
+        rows, tabular = read_rows(path, {}, source.sheet, problems)
     dialect = dialect_of([*_columns(rows), *source.columns.keys() & {"answer", "retrieved"}])
     if dialect is PROMPTFOO:
         rows = promptfoo.flattened(rows, problems)
-    mapper = Mapper(dialect, source.columns)
-    rows = _with_nested_columns(rows, source)
+    chosen: dict[str, str | None] = {}
+    for field, column in source.columns.items():
+        try:
+            rows = _with_column(rows, field, column, path) if column else rows
+            chosen[field] = column
+        except InputError as error:
+            absent[field].append(error)
+    if len(chosen) < len(source.columns) and not source.paths[1:]:
+        return Entries([], {}, dialect)
+    mapper = Mapper(dialect, chosen)
     unknown = [column for column in _columns(rows) if mapper.is_unknown(column)]
     if dialect is PROMPTFOO:
-        mapper = Mapper(dialect, {**{f"vars.{name}": name for name in unknown}, **source.columns})
+        mapper = Mapper(dialect, {**{f"vars.{name}": name for name in unknown}, **chosen})
     elif unknown:
-        notice(f"{shown(source.path)}: columns that are not read: {some(unknown, most=10)}.")
+        notice(f"{shown(path)}: columns that are not read: {some(unknown, most=10)}.")
 
     layouts: dict[tuple[str, ...], dict[str, str] | None] = {}
     entries = []
-    made: Counter[str] = Counter()
     for place, row in rows:
         try:
             if (columns := tuple(row)) not in layouts:
                 layouts[columns] = None  # A mistake in the columns is told once, not for each row.
-                layouts[columns] = mapper.layout(columns, shown(source.path) if tabular else place)
+                layouts[columns] = mapper.layout(columns, shown(path) if tabular else place)
             if (layout := layouts[columns]) is not None:
                 fields = _fields(Row(place, row), layout, dialect, documents, tabular)
                 entries.append(Entry(place, _id(fields, made), fields))
@@ -94,19 +135,21 @@ def _columns(rows: list[Row]) -> list[str]:
     return list(dict.fromkeys(column for row in rows for column in row.cells))
 
 
-def _with_nested_columns(rows: list[Row], source: Source) -> list[Row]:
-    """Check that each column named in `columns:` exists. `meta.answer` may be a nested key."""
-    present = {normalised(column): column for column in _columns(rows)}
-    for field, column in source.columns.items():
-        if column is None or normalised(column) in present or not rows:
-            continue
-        values = [_nested(row.cells, column) for row in rows]
-        if all(value is None for value in values):
-            hint = suggestion(column, present.values()) or f" It has: {some(_columns(rows), 12)}."
-            raise InputError(f'{shown(source.path)}: no column "{column}" for the {field}.{hint}')
-        pairs = zip(rows, values, strict=True)
-        rows = [Row(row.place, {**row.cells, column: value}) for row, value in pairs]
-    return rows
+def _with_column(rows: list[Row], field: str, column: str, path: Path) -> list[Row]:
+    """Check that a column named in `columns:` exists. `meta.answer` may be a nested key."""
+    present, name = {normalised(each): each for each in _columns(rows)}, column.removesuffix(UNWRAP)
+    if own := present.get(normalised(name)):
+        values = [row.cells.get(own) for row in rows]
+    else:
+        values = [_nested(row.cells, name) for row in rows]
+        if rows and all(value is None for value in values):
+            hint = suggestion(name, present.values()) or f" It has: {some(_columns(rows), 12)}."
+            raise InputError(f'{shown(path)}: no column "{name}" for the {field}.{hint}')
+    if own and name == column:
+        return rows
+    values = values if name == column else [*map(cells.unwrapped, values)]
+    pairs = zip(rows, values, strict=True)
+    return [Row(row.place, {**row.cells, own or column: value}) for row, value in pairs]
 
 
 def _nested(value: Any, path: str) -> Any:
@@ -116,7 +159,7 @@ def _nested(value: Any, path: str) -> Any:
 
 
 def _fields(
-    row: Row, layout: dict[str, str], dialect: Dialect, documents: Collection[str], tabular: bool
+    row: Row, layout: dict[str, str], dialect: Dialect, documents: Container[str], tabular: bool
 ) -> dict[str, Any]:
     fields: dict[str, Any] = {}
     variables = {}
@@ -149,7 +192,7 @@ def _fields(
 
 
 def _from_text(
-    field: str, column: str, text: str, dialect: Dialect, documents: Collection[str], tabular: bool
+    field: str, column: str, text: str, dialect: Dialect, documents: Container[str], tabular: bool
 ) -> Any:
     if field in ("id", "question"):
         return text
@@ -158,7 +201,7 @@ def _from_text(
     if field in _NAMES:
         return cells.names(text, documents, split=tabular)
     if field in _TEXTS:
-        return cells.texts(text, "|" if tabular and dialect is DEEPEVAL else None)
+        return cells.texts(text, "|" if dialect is DEEPEVAL else None)
     if field in _STRUCTURES or normalised(column) == "ground_truths":
         return cells.structure(text)
     if field in _SWITCHES:

@@ -1,12 +1,14 @@
 """The text of a document, from each format of file. Libraries are imported when first needed."""
 
-import io
-import logging
+import json
 import warnings
 from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
+from eval_pipeline.datasets import html, pdf
+from eval_pipeline.datasets.documents import Document
+from eval_pipeline.datasets.titles import title_of, without_front_matter
 from eval_pipeline.files.archives import office_archive
 from eval_pipeline.files.cache import Cache
 from eval_pipeline.files.hashes import hash_bytes
@@ -15,54 +17,36 @@ from eval_pipeline.messages.errors import InputError, described
 from eval_pipeline.runtime.packages import Recipe
 
 MAX_DOCUMENT_BYTES = 100 * MEGABYTE
-SOURCES = ("datasets/formats.py", "files/archives.py", "files/text.py")
+SOURCES = (
+    *("datasets/formats.py", "datasets/html.py", "datasets/pdf.py"),
+    *("files/archives.py", "files/text.py"),
+)
+VERSION = 2
+"""Raise it with any change to the text that a file gives, and keep each earlier way of reading.
+By that a run tells a file that is only read anew from one that was edited."""
+
+Read = tuple[str, list[str]]
+"""A text, and the names that the file's metadata gives it."""
 
 
-def _markdown(html: str) -> str:
-    from bs4 import BeautifulSoup
-    from markdownify import MarkdownConverter
-
-    page = BeautifulSoup(html, "html.parser")
-    for unseen in page(["title", "script", "style", "template", "noscript", "nav", "svg"]):
-        unseen.decompose()
-    for block in page(
-        ["aside", "details", "summary", "header", "footer", "main", "address", "button"]
-    ):
-        block.name = "div"  # The converter would run these together with their neighbours.
-    converter = MarkdownConverter(
-        heading_style="atx",
-        bullets="-",
-        strip=["a", "img", "b", "strong", "i", "em"],
-        escape_asterisks=False,
-        escape_underscores=False,
-        table_infer_header=True,
-    )
-    return str(converter.convert_soup(page)).strip()
+def _html(path: Path, data: bytes, version: int) -> Read:
+    return html.as_markdown(decoded(path, data), version)
 
 
-def _html(path: Path, data: bytes) -> str:
-    return _markdown(decoded(path, data))
-
-
-def _docx(path: Path, data: bytes) -> str:
+def _docx(path: Path, data: bytes, version: int) -> Read:
     import mammoth
 
     no_images = mammoth.images.img_element(lambda _: {})
-    return _markdown(
-        mammoth.convert_to_html(office_archive(path, data), convert_image=no_images).value
-    )
+    page = mammoth.convert_to_html(office_archive(path, data), convert_image=no_images).value
+    return html.as_markdown(page, version)
 
 
-def _pdf(path: Path, data: bytes) -> str:
-    import pypdf
-
-    logging.getLogger("pypdf").setLevel(logging.ERROR)  # It logs each flaw that it works round.
-    pages = (page.extract_text().strip() for page in pypdf.PdfReader(io.BytesIO(data)).pages)
-    return "\n\n".join(filter(None, pages)).encode(errors="replace").decode()
+def _pdf(path: Path, data: bytes, version: int) -> Read:
+    return pdf.as_text(data, version), []
 
 
 class Converter(NamedTuple):
-    convert: Callable[[Path, bytes], str]
+    convert: Callable[[Path, bytes, int], Read]
     packages: tuple[str, ...]
 
 
@@ -73,27 +57,44 @@ CONVERTERS = {
     ".pdf": Converter(_pdf, ("pypdf",)),
     ".docx": Converter(_docx, ("mammoth", *_HTML.packages)),
 }
-EXTENSIONS = (".md", ".markdown", ".mdx", ".rst", ".txt", *CONVERTERS)
+_MARKDOWN = (".md", ".markdown", ".mdx")
+EXTENSIONS = (*_MARKDOWN, ".rst", ".txt", *CONVERTERS)
 
 
-def read_document(path: Path, cache: Cache | None = None) -> str:
-    return document_text(path, read_bytes(path, MAX_DOCUMENT_BYTES), cache)
+def read_document(file: Path, name: str, cache: Cache | None, version: int = VERSION) -> Document:
+    """`name` is its path under the corpus folder."""
+    return document_of(file, name, read_bytes(file, MAX_DOCUMENT_BYTES), cache, version)
 
 
-def document_text(path: Path, data: bytes, cache: Cache | None = None) -> str:
-    converter = CONVERTERS.get(path.suffix.lower())
-    if converter is None:
-        return decoded(path, data)
-    key = f"text/{Recipe(SOURCES, converter.packages).fingerprint()}/{hash_bytes(data)}"
+def document_of(file: Path, name: str, data: bytes, cache: Cache | None, version: int) -> Document:
+    if converter := CONVERTERS.get(file.suffix.lower()):
+        (text, names), is_as_written = _converted(converter, file, data, cache, version), False
+    else:
+        written = decoded(file, data)
+        may_have_some = version > 1 and file.suffix.lower() in _MARKDOWN
+        text, names = without_front_matter(written) if may_have_some else (written, [])
+        is_as_written = text == written
+    names = list(dict.fromkeys(filter(None, [*names, title_of(text)])))
+    document = Document.of(name.removesuffix(file.suffix), text, name)
+    return document._replace(names=names or None, reader=None if is_as_written else version)
+
+
+def _converted(
+    converter: Converter, path: Path, data: bytes, cache: Cache | None, version: int
+) -> Read:
+    recipe = Recipe(SOURCES, converter.packages).fingerprint()
+    key = f"text/{recipe}/{version}/{hash_bytes(data)}"
     if cache and (found := cache.get([key])):
-        return found[key].decode()
+        text, names = json.loads(found[key])
+        return text, names
     try:
         with warnings.catch_warnings(action="ignore"):
-            text = converter.convert(path, data).replace("\r\n", "\n")
+            text, names = converter.convert(path, data, version)
     except InputError:
         raise
     except Exception as error:
         raise InputError(f"{shown(path)}: cannot be read ({described(error)}).") from error
+    read = text.replace("\r\n", "\n"), names
     if cache:
-        cache.put({key: text.encode()})
-    return text
+        cache.put({key: json.dumps(read).encode()})
+    return read

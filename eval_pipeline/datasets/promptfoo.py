@@ -9,7 +9,10 @@ from eval_pipeline.messages.notices import notice
 
 _CODE = ("python:", "javascript:", "file://", "fn:", "eval:")
 _ASSERTION = re.compile(
-    r"([a-z][a-z0-9-]*)(?:\([\d.]+\))?:(?!//)\s*(.*)|((?:is|contains)-\w+)", re.S
+    r"([a-z][a-z0-9-]*)(?:\([\d.]+\))?:(?!//)\s*(.*)"
+    r"|((?:not-)?(?:is|contains)-[a-z-]+|[a-z][a-z0-9-]*(?=\([\d.]+\))|moderation|guardrails"
+    r"|answer-relevance|context-(?:faithfulness|relevance))(?:\([\d.]+\))?",
+    re.DOTALL,
 )
 _GIVE_THE_ANSWER = ("equals", "similar", "factuality")
 

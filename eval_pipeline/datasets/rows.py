@@ -7,9 +7,11 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from eval_pipeline.datasets.columns import Mapper, dialect_of, normalised
+from eval_pipeline.datasets.guesses import columns_of, guessed
 from eval_pipeline.datasets.titan import DataFile
 from eval_pipeline.files.delimited import DELIMITERS, delimited_rows
 from eval_pipeline.files.json import read_json_values
+from eval_pipeline.files.parquet import parquet_rows
 from eval_pipeline.files.text import MEGABYTE, read_text, shown
 from eval_pipeline.files.written import WrittenList
 from eval_pipeline.files.yaml import read_yaml
@@ -19,7 +21,7 @@ MAX_YAML_BYTES = 50 * MEGABYTE
 ROWS_ABOVE_HEADER = 50
 
 _WRAPPERS = ("cases", "examples", "goldens", "tests", "samples", "questions", "data")
-_NOT_READ = (".xls", ".xlsb", ".ods", ".numbers", ".parquet", ".pdf", ".docx")
+_NOT_READ = (".xls", ".xlsb", ".ods", ".numbers", ".pdf", ".docx")
 
 Chosen = Mapping[str, str | None]
 
@@ -29,17 +31,35 @@ class Row(NamedTuple):
     cells: dict[str, Any]
 
 
+class NoHeaderError(InputError):
+    """No row of a table names a question or an id."""
+
+    def __init__(self, name: str, top: list[list[str]]) -> None:
+        self.columns = columns_of(top)
+        guess = guessed(self.columns).get("question", "ITS NAME")
+        super().__init__(
+            f"{name}: no column is named question. The columns seem to be: "
+            f"{some([column[:40] for column in self.columns], most=12)}. Add a header row, or name "
+            f"the column in the suite: columns: {{question: {guess}}}"
+        )
+
+
 def read_rows(
     path: Path, chosen: Chosen, sheet: str | None, problems: list[str]
 ) -> tuple[list[Row], bool]:
     """The rows, and whether they come from a table, in which every value is text."""
     name, suffix = shown(path), path.suffix.lower()
     if suffix in _NOT_READ:
-        raise InputError(f"{name}: this format is not read. Save it as xlsx, CSV, JSON or YAML.")
+        raise InputError(
+            f"{name}: this format is not read. Save it as xlsx, CSV, JSON, YAML or Parquet."
+        )
     if suffix in (".json", ".jsonl", ".ndjson"):
         return list(_objects(read_json_values(path, problems), problems)), False
     if suffix in (".yaml", ".yml"):
         return list(_objects([(name, read_yaml(path, MAX_YAML_BYTES) or [])], problems)), False
+    if suffix in (".parquet", ".pq"):
+        rows = enumerate(parquet_rows(path), 1)
+        return [Row(f"{name}, row {number}", cells) for number, cells in rows], False
     if suffix in (".xlsx", ".xlsm"):
         return list(_workbook(path, chosen, sheet)), True
     return list(_delimited(path, chosen, problems)), True
@@ -48,6 +68,7 @@ def read_rows(
 def _objects(values: Iterable[tuple[str, Any]], problems: list[str]) -> Iterator[Row]:
     for place, value in values:
         items = _unwrapped(value) if isinstance(value, dict) else value
+        usual = value.get("defaultTest") if isinstance(value, dict) else None
         if DataFile.is_one(value):
             found = list(DataFile.of(value, place).rows(place))
         elif not isinstance(items, list):
@@ -58,11 +79,19 @@ def _objects(values: Iterable[tuple[str, Any]], problems: list[str]) -> Iterator
             found = [(f"{place}, item {number}", item) for number, item in enumerate(items, 1)]
         for where, item in found:
             if isinstance(item, dict):
-                yield Row(where, item)
+                yield Row(where, _with_defaults(item, usual) if isinstance(usual, dict) else item)
             else:
                 problems.append(
                     f"{where}: each case must be one object, with keys such as question."
                 )
+
+
+def _with_defaults(test: dict[str, Any], usual: dict[str, Any]) -> dict[str, Any]:
+    """promptfoo's `defaultTest` adds its variables and assertions to each test."""
+    variables = [each["vars"] for each in (usual, test) if isinstance(each.get("vars"), dict)]
+    lists = [each["assert"] for each in (test, usual) if isinstance(each.get("assert"), list)]
+    merged = {key: value for each in variables for key, value in each.items()}
+    return {**test, "vars": merged, "assert": [*chain(*lists)]}
 
 
 def _unwrapped(value: dict[str, Any]) -> list[Any] | None:
@@ -96,14 +125,8 @@ def _find_header(top: list[list[str]], chosen: Chosen) -> _Header | None:
 
 
 def _no_header(name: str, top: list[list[str]]) -> InputError:
-    filled = [[cell.strip()[:40] for cell in row if cell.strip()] for row in top]
-    if not any(filled):
-        return InputError(f"{name}: the file is empty.")
-    widest = max(filled, key=len)
-    return InputError(
-        f"{name}: no column is named question. The columns seem to be: {some(widest, most=12)}. "
-        f"Add a header row, or name the column in the suite: columns: {{question: {widest[0]}}}"
-    )
+    has_text = any(cell.strip() for row in top for cell in row)
+    return NoHeaderError(name, top) if has_text else InputError(f"{name}: the file is empty.")
 
 
 def _below(

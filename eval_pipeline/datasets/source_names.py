@@ -1,14 +1,32 @@
-"""Matching the ways that people and systems name a document to its id."""
+"""The one resolver from a source's name, in a label, a retrieval or a citation, to its id."""
 
 import os
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Iterator
+from functools import cached_property
 from pathlib import Path
-from urllib.parse import unquote, urlsplit
+from typing import NamedTuple
+from urllib.parse import unquote
 
+from eval_pipeline.datasets.documents import Document
 from eval_pipeline.datasets.formats import EXTENSIONS
+from eval_pipeline.datasets.titles import title_of
+
+_URL = re.compile(r"(?:\w+://|(?=www\.))([^/?#]*)")
+_FOLDER_PAGES = ("index", "_index", "README")
+
+
+class Whereabouts(NamedTuple):
+    """Where a suite's documents are."""
+
+    corpus: Path | None = None
+    project: Path | None = None
+    base_url: str | None = None
+
+
+ANYWHERE = Whereabouts()
 
 
 def bare(name: str) -> str:
@@ -18,62 +36,159 @@ def bare(name: str) -> str:
     return stem if stem and f"{dot}{extension}".lower() in EXTENSIONS else name
 
 
-def document_id(label: str, ids: Collection[str]) -> str | None:
-    """The id that `label` gives, with or without the file's extension, or None."""
-    return next((id for id in (label, bare(label)) if id in ids), None)
+def _whole_number(name: str) -> str:
+    """pandas writes the ids of a column that has a gap as 12.0."""
+    return name.removesuffix(".0") if re.fullmatch(r"\d+\.0", name) else name
 
 
-class SourceMatcher:
-    """From what a target calls a source to the id that the corpus or the labels know it by."""
+def _slug(name: str) -> str:
+    return "-".join(re.findall(r"[^\W_]+[+#]*", unicodedata.normalize("NFKC", name).casefold()))
+
+
+def _page(address: str) -> str:
+    """One spelling for a page's URL. Its query stays, since that may be what names the page."""
+    path, mark, rest = re.split(r"([?#]|$)", unquote(address), maxsplit=1)
+    path = re.sub(r"/(?:index)?$", "", bare(re.sub(r"^(?:\w+://)?(?:www\.)?", "", path)))
+    return path + mark + rest
+
+
+class SourceNames:
+    """A name is tried in its most exact sense first. One that fits several ids is not guessed."""
 
     def __init__(
         self,
         ids: Collection[str],
-        corpus: Path | None,
-        project: Path,
-        renamed: Mapping[str, str] = {},
+        documents: Iterable[Document] = (),
+        where: Whereabouts = ANYWHERE,
+        former: Iterable[Document] = (),
     ) -> None:
-        self._ids = {*ids, *renamed}
-        self._renamed = renamed
-        self._corpus = corpus if corpus and corpus.is_dir() else None
-        self._project = project
-        self._by_file_name: dict[str, list[str]] = defaultdict(list)
-        for id in ids if self._corpus else ():
-            self._by_file_name[id.rpartition("/")[2]].append(id)
-        self._matched: dict[str, str] = {}
+        """The `documents` may also go by their file names and titles. So may the `former` ones,
+        those of the baseline, where no document of today has that name."""
+        self._corpora = list(documents), list(former)
+        self._ids = {*ids, *(each.id for corpus in self._corpora for each in corpus)}
+        self._where = where
+        self._matches: dict[str, list[str]] = {}
         self.assumed_roots: set[str] = set()
         """The folders that were taken for the corpus. More than one suggests a false match."""
 
-    def __call__(self, source: str) -> str:
-        if source not in self._matched:
-            id = document_id(source, self._ids) or self._match(source)
-            self._matched[source] = self._renamed.get(id, id)
-        return self._matched[source]
+    def __contains__(self, name: object) -> bool:
+        return isinstance(name, str) and bool(self.matches(name))
 
-    def _match(self, source: str) -> str:
-        name = bare(source)
-        is_url = bool(re.match(r"\w+://[^\[\]]*\Z", name))
-        path = bare(unquote(urlsplit(name).path)) if is_url else name
-        parts = path.split("/")
-        rooted = is_url or bool(re.match(r"/|[A-Za-z]:/", path))
-        unmatched = name.removeprefix(f"{self._project.as_posix()}/")
-        if self._corpus:
-            if len(same_name := self._by_file_name.get(path, [])) == 1:
-                return same_name[0]
-            # On this machine a path is exact, so that `archive/fares` is never `fares`.
-            if len(parts) > 1 and not is_url:
-                for resolve in (os.path.abspath, os.path.realpath):
-                    file, corpus = Path(resolve(path)), Path(resolve(self._corpus))
-                    if file.is_relative_to(corpus):
-                        return file.relative_to(corpus).as_posix()
-                beside = len(corpus.parents) > 1 and file.is_relative_to(corpus.parent)
-                if path.startswith("/") and (beside or os.path.exists(source)):  # noqa: PTH110
-                    return unmatched
-            if self._corpus.name in parts[:-1]:
-                return "/".join(parts[parts.index(self._corpus.name) + 1 :])
+    def __len__(self) -> int:
+        return len(self._ids)
+
+    def __call__(self, name: str) -> str:
+        """The id, or else the name in one spelling."""
+        if len(found := self.matches(name)) == 1:
+            return found[0]
+        if (path := self._in_corpus(name)) is not None:
+            return _whole_number(bare(path)) or name
+        project = f"{self._where.project.as_posix()}/" if self._where.project else ""
+        return _whole_number(bare(name).removeprefix(project))
+
+    def matches(self, name: str) -> list[str]:
+        """The ids that the name may mean."""
+        if name in self._ids:
+            return [name]
+        if name not in self._matches:
+            self._matches[name] = sorted(next(filter(None, self._senses(name.strip())), ()))
+        return self._matches[name]
+
+    def _senses(self, name: str) -> Iterator[Collection[str]]:
+        yield self._ids & {bare(name)} or self._ids & {_whole_number(name)}
+        is_url = bool(_URL.match(name))
+        if is_url:
+            forms = (name, name.partition("#")[0], re.split("[?#]", name)[0])
+            yield from (self._by_url.get(_page(form), ()) for form in forms)
+        if (path := self._in_corpus(name)) is not None:
+            yield self._at(path)
+            yield from (names.get(f"/{_slug(path)}", ()) for names in self._by_name)
+            return
+        path = self._path(name)
+        if not is_url:
+            yield self._at(path) if path.strip("/") else ()
+            for names in self._by_name:
+                yield names.get(bare(path), ())
+                yield names.get(f" {_slug(bare(name))}") or names.get(f"/{_slug(path)}", ())
+            if not re.match(r"/|[A-Za-z]:/", path) or self._is_beside_the_corpus(path):
+                return
         # Where its documents begin is unknown, so the longest end of the path that is an id wins.
-        for start in range(len(parts) if rooted else 0):
-            if (end := "/".join(parts[start:])) in self._ids:
-                self.assumed_roots.add("/".join(parts[:start]) or "/")
-                return end
-        return unmatched
+        parts = re.sub(r"/index$", "", bare(path).rstrip("/")).strip("/").split("/")
+        for start in range(len(parts)):
+            if found := self._at(end := "/".join(parts[start:])):
+                self.assumed_roots.add("/".join(["", *parts[:start]]) or "/")
+            yield found or self._by_name[0].get(f"/{_slug(end)}", ())
+        if is_url and bare(path) != path.rstrip("/") and parts[-1]:  # A file, wherever it is kept.
+            yield () if path.endswith((".html", ".htm")) else self._by_name[0].get(parts[-1], ())
+
+    def _path(self, name: str) -> str:
+        """Without a host, a query and an anchor."""
+        if url := _URL.match(name):
+            name = unquote(re.split("[?#]", name[url.end() :])[0])
+        elif name.endswith(("#", "?")):
+            return name
+        else:
+            name = re.sub(r"(?<=\S)(?:#\S+|\?\S+=\S*)$", "", name)
+        return unicodedata.normalize("NFC", name).replace("\\", "/").removeprefix("./")
+
+    def _at(self, path: str) -> Collection[str]:
+        """A folder's address means its index page, and the other way round."""
+        page = bare(path.strip("/"))
+        inside = (f"{page}/{name}".lstrip("/") for name in _FOLDER_PAGES)
+        tried = (page, unquote(page), *inside, page.removesuffix("/index"))
+        return next(([id] for id in tried if id in self._ids), ())
+
+    def _in_corpus(self, name: str) -> str | None:
+        """The path under the corpus, if the name says where that begins. It is then exact, so
+        that `archive/fares` is never `fares`."""
+        corpus, _, base_url = self._where
+        url = _URL.match(name)
+        if base_url:
+            base, path = _page(base_url), self._path(name)
+            host = url[1] if url else base.partition("/")[0]
+            whole = re.sub(r"^www\.", "", host.lower()) + path
+            if (url or path.startswith("/")) and f"{whole}/".startswith(f"{base}/"):
+                return whole[len(base) :].strip("/")
+        if not (self._folder and corpus) or len(parts := (path := self._path(name)).split("/")) < 2:
+            return None
+        for resolve in () if url else (os.path.abspath, os.path.realpath):
+            file, folder = Path(resolve(path)), Path(resolve(corpus))
+            if file.is_relative_to(folder):
+                return file.relative_to(folder).as_posix()
+        if corpus.name in parts[:-1] and (url or not self._is_beside_the_corpus(path)):
+            return "/".join(parts[parts.index(corpus.name) + 1 :])
+        return None
+
+    @cached_property
+    def _folder(self) -> Path | None:
+        corpus = self._where.corpus
+        return corpus.resolve() if corpus and corpus.is_dir() else None
+
+    def _is_beside_the_corpus(self, path: str) -> bool:
+        """Whether it is a file of this machine."""
+        if not (self._folder and path.startswith("/")):
+            return False
+        near = len(self._folder.parents) > 1 and Path(path).is_relative_to(self._folder.parent)
+        return near or os.path.exists(path)  # noqa: PTH110
+
+    @cached_property
+    def _by_url(self) -> dict[str, set[str]]:
+        """With no corpus, the ids are whatever the labels say, and may be URLs themselves."""
+        found = defaultdict(set)
+        for id in filter(_URL.match, self._ids):
+            found[_page(id)].add(id)
+        return {key.partition("#")[0]: ids for key, ids in found.items()} | found
+
+    @cached_property
+    def _by_name(self) -> list[dict[str, set[str]]]:
+        """The keys are file names, titles after a space, and published paths after a slash."""
+        tables = []
+        for corpus in self._corpora:
+            found = defaultdict(set)
+            for id, text, _, _, names, *_ in corpus:
+                file = id.rpartition("/")[2]
+                for name in (id, file, *(names or filter(None, [title_of(text)]))):
+                    found[f"/{_slug(name)}" if name.startswith("/") else f" {_slug(name)}"].add(id)
+                found[file].add(id)
+            tables.append({key: ids for key, ids in found.items() if key.strip()})
+        return tables

@@ -15,7 +15,10 @@ _NUMBER = r"[-+]?[\d.]+(?:[eE][-+]?\d+)?"
 _BEIR_COLUMNS = {"id": "query_id", "expected_sources": "corpus_id", "vars.grade": "score"}
 _QRELS_LINE = re.compile(rf"\S+\s+(?:Q0|{_NUMBER})\s+\S+\s+{_NUMBER}")
 _RUN_LINE = re.compile(r"\S+\s+(?:Q0|0)\s+\S+\s+\d+\s+\S+(?:\s.*)?", re.IGNORECASE)
-_OTHER_FORMATS = (".json", ".jsonl", ".ndjson", ".yaml", ".yml", ".xlsx", ".xlsm", ".xls", ".csv")
+_OTHER_FORMATS = (
+    *(".json", ".jsonl", ".ndjson", ".yaml", ".yml"),
+    *(".xlsx", ".xlsm", ".xls", ".csv", ".parquet", ".pq"),
+)
 
 
 def _lines(path: Path) -> Iterator[tuple[str, str]]:

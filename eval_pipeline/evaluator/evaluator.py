@@ -101,9 +101,15 @@ class Evaluator(ExitStack):
     ) -> Attempts:
         """Put each answer together with all that a check may read."""
         setup = self.setup
-        texts = {document.id: document.text for document in setup.documents}
         return attempts_of(
-            self.judge, setup.cases, answers, retrievals, texts, layout, setup.secrets
+            self.judge,
+            setup.cases,
+            answers,
+            retrievals,
+            setup.documents,
+            layout,
+            setup.secrets,
+            setup.conventions,
         )
 
     def score(

@@ -91,7 +91,7 @@ def _setup(suite: Suite, record: Record) -> Setup:
         record[RETRIEVALS],
         Modules(suite.folder),
         secrets=suite.target.secrets(),
-        corpus=suite.corpus,
+        conventions=suite.conventions,
     )
 
 

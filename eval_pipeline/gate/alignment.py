@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from eval_pipeline.checks.rows import NO_CLAIM, Score
 from eval_pipeline.gate import labels, redefinitions
+from eval_pipeline.gate.corrections import SameReplies, only_corrected
 from eval_pipeline.gate.findings import Comparison
 from eval_pipeline.gate.rows import CaseScores, grouped, values
 from eval_pipeline.gate.rules import loosened
@@ -26,6 +27,8 @@ class Shared(NamedTuple):
     """How each was redefined; empty if it was not."""
     revised: set[str]
     """The cases whose labels changed with their pages. Each run keeps the labels of its time."""
+    corrected: Collection[str] = ()
+    """The checks that only a release of ours has redefined."""
 
     @classmethod
     def by(cls, candidate: Record, baseline: Record) -> "Shared":
@@ -45,7 +48,12 @@ class Shared(NamedTuple):
             if check.check_name in identities
         }
         relabelled = [case for case in candidate[CASES] if cases.get(case.case_id)]
-        return cls(cases, checks, labels.touched(relabelled, candidate, baseline))
+        corrected = [
+            name
+            for name, identity, *_ in candidate[CHECKS]
+            if name in checks and only_corrected(identities[name], identity)
+        ]
+        return cls(cases, checks, labels.touched(relabelled, candidate, baseline), corrected)
 
     @property
     def relabelled(self) -> list[str]:
@@ -87,6 +95,7 @@ def comparable_scores(
     own, again = grouped(baseline[SCORES]), grouped(rescored(candidate, baseline))
     comparable, relabelled = grouped([]), shared.relabelled
     lacking: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
+    same, as_they_were = SameReplies(candidate, baseline), set()
     for check in (check for check in candidate[CHECKS] if check.check_name in shared.checks):
         name = check.check_name
         old, now = dict(own[name]), new[name]
@@ -99,7 +108,17 @@ def comparable_scores(
         for id in (id for id in shared.outdated(name) if id in old and id in now):
             rows = again[name].get(id, [])
             errors = (str(row.reason) for row in rows if row.status == "error")
-            if reason := next(errors, None) if rows else "only `run` does that, for its baseline":
+            reason = next(errors, None) if rows else "only `run` does that, for its baseline"
+            if (
+                reason
+                and name in shared.corrected
+                and (id in shared.revised or not shared.cases[id])
+            ):
+                if id not in shared.revised and same.has(id, check):
+                    old[id] = now[id]
+                else:
+                    as_they_were.add(name)
+            elif reason:
                 lacking[reason.rstrip(".")][id].append(name)
                 del old[id]
             # A case that the new definition cannot look at has lost its score.
@@ -109,7 +128,13 @@ def comparable_scores(
             old, own[name], now, relabelled, shared.revised, check.sign
         )
     _note_redefined(shared, lacking, found)
-    redefinitions.note_lowered(candidate[CHECKS], own, again, new, found)
+    _note_corrected(candidate, baseline, shared, as_they_were, found)
+    by_users = [
+        check
+        for check in candidate[CHECKS]
+        if check.check_name not in shared.corrected or relabelled
+    ]
+    redefinitions.note_lowered(by_users, own, again, new, found)
     redefinitions.note_renumbered(candidate[CHECKS], own, new, shared.cases, found)
     return comparable
 
@@ -119,7 +144,9 @@ def _note_redefined(
 ) -> None:
     """`lacking` gives, by reason and case, the checks that could not be scored again."""
     changes = [
-        f"The check {name} was redefined ({how})." for name, how in shared.checks.items() if how
+        f"The check {name} was redefined ({how})."
+        for name, how in shared.checks.items()
+        if how and name not in shared.corrected
     ]
     if ids := [id for id in shared.relabelled if id not in shared.revised]:
         changes.append(
@@ -140,6 +167,26 @@ def _note_redefined(
             f"The baseline could not be scored again by {some(names)} for "
             f"{counted(len(cases), 'case')} ({some(list(cases), 3)}): {reason}. "
             "To accept the run uncompared, promote it."
+        )
+
+
+def _note_corrected(
+    candidate: Record, baseline: Record, shared: Shared, as_they_were: set[str], found: Comparison
+) -> None:
+    if names := [name for name in shared.corrected if name not in as_they_were]:
+        found.notes.append(
+            f"This release corrects the scoring of {some(names)}, so the baseline's answers were "
+            "scored again. After the next promote, that is no longer needed."
+        )
+    if as_they_were:
+        found.caveats.append(
+            f"Compared with an earlier release's scores: {some(sorted(as_they_were))}."
+        )
+    then, now = baseline.document_hashes(), candidate.as_read_now(baseline)
+    if ids := [id for id in then if then[id] != now[id]]:
+        found.notes.append(
+            f"This release reads {counted(len(ids), 'document')} more exactly, which counts as no "
+            f"edit: {some(ids)}."
         )
 
 

@@ -25,7 +25,7 @@ def touched(
     """
     if not cases:
         return set()
-    old, new = baseline.document_hashes(), candidate.document_hashes()
+    old, new = candidate.as_read_now(baseline), candidate.document_hashes()
     renamed = candidate.renamed_since(baseline)
     changed = {id for id, _ in old.items() ^ new.items()} - {*renamed, *renamed.values()}
     if not changed:

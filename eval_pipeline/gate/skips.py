@@ -13,7 +13,7 @@ from eval_pipeline.gate.alignment import Shared
 from eval_pipeline.gate.rows import CaseScores, values
 from eval_pipeline.store.record import Record
 from eval_pipeline.store.tables import ANSWERS, CASES, CHECKS, RETRIEVALS
-from eval_pipeline.text.refusals import abstains
+from eval_pipeline.text.answers import parsed
 
 
 class Runs:
@@ -66,7 +66,7 @@ class Runs:
         return {
             row.case_id
             for row in baseline[ANSWERS]
-            if (row.answer is not None and abstains(row.answer))
+            if (row.answer is not None and parsed(row.answer).abstains)
             or (now <= then and (row.case_id, baseline.answer_hash(row)) not in today)
         }
 

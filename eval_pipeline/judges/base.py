@@ -14,6 +14,7 @@ from eval_pipeline.llm.options import ModelOptions
 from eval_pipeline.messages.errors import InputError
 from eval_pipeline.options import Options
 from eval_pipeline.runtime.calls import Called
+from eval_pipeline.text.answers import ParsedAnswer
 
 Value = TypeVar("Value")
 Tasks = Mapping[Purpose, Callable[[], Value]]
@@ -24,7 +25,7 @@ class Judge:
     model: Model | None = None
     """The hosted model that it calls, if it calls one."""
 
-    def claims(self, question: str, answer: str, context: Sequence[str]) -> list[Claim]:
+    def claims(self, question: str, answer: ParsedAnswer, context: Sequence[str]) -> list[Claim]:
         """Each claim that the answer makes, with its verdict. A refusal makes none."""
         raise NotImplementedError
 

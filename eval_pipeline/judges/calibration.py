@@ -10,7 +10,7 @@ from eval_pipeline.judges.base import Judge
 from eval_pipeline.judges.claims import Claim, supported_share
 from eval_pipeline.llm.ledger import Purpose
 from eval_pipeline.messages.progress import watcher
-from eval_pipeline.text.citations import without_citations
+from eval_pipeline.text.answers import parsed
 
 
 class Judged(NamedTuple):
@@ -45,7 +45,7 @@ def calibrate(
 ) -> Calibration:
     tasks = {
         Purpose("judge", str(at)): partial(
-            judge.claims, each.question, without_citations(each.answer), each.context
+            judge.claims, each.question, parsed(each.answer), each.context
         )
         for at, each in enumerate(answers)
     }

@@ -18,7 +18,7 @@ from eval_pipeline.llm.options import ModelOptions
 from eval_pipeline.llm.provider import Prompt
 from eval_pipeline.options import Integer, Number, short_form
 from eval_pipeline.runtime.calls import GIVE_UP_AFTER, Called, Policy, call_all
-from eval_pipeline.text.refusals import is_refusal, statements
+from eval_pipeline.text.answers import ParsedAnswer
 
 Grade = TypeVar("Grade", Verdict, Rating)
 
@@ -86,11 +86,11 @@ class ModelJudge(Judge):
             policy = policy._replace(give_up_after=GIVE_UP_AFTER, room=room)
         yield from call_all([purpose for purpose in tasks if purpose not in done], perform, policy)
 
-    def claims(self, question: str, answer: str, context: Sequence[str]) -> list[Claim]:
+    def claims(self, question: str, answer: ParsedAnswer, context: Sequence[str]) -> list[Claim]:
         """The parts are numbered here, so that one which the judge passes over is noticed."""
-        parts = statements(answer)
-        if all(map(is_refusal, parts)):
+        if not answer.assertions:
             return []
+        parts = [statement.text for statement in answer.statements]
         numbered = [{"id": id, "text": text} for id, text in enumerate(parts, 1)]
         material = {"question": question, "context": list(context), "answer": numbered}
         prompt = _prompt(prompts.FAITHFULNESS, material, Parts, TOKENS_PER_PART * len(parts))

@@ -21,7 +21,7 @@ def system_changes(before: Record, after: Record) -> list[Change]:
         values = (was.value if was else None), (now.value if now else None)
         if not was or not now:
             found.append(Change(name, "removed" if was else "added", *values))
-        elif was.hash != now.hash:
+        elif was.hash not in (now.hash, now.earlier_hash):
             found.append(Change(name, "edited", *values))
     return sorted(found, key=lambda change: (change.input.startswith(DOCUMENT), change.input))
 

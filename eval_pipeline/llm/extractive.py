@@ -10,10 +10,10 @@ from collections import Counter
 from itertools import pairwise
 from typing import NamedTuple
 
-from eval_pipeline.text.refusals import REFUSAL
 from eval_pipeline.text.sentences import is_heading, sentences
 from eval_pipeline.text.words import are_overlapping_pairs, terms
 
+REFUSAL = "The documents do not cover that."
 MOST_SENTENCES = 2
 ENOUGH_TO_ANSWER = 0.3
 """The share of the question's weight that the best sentence must match."""
@@ -27,6 +27,8 @@ _LABELLED_QUESTION = re.compile(
     r"(?:\b(?:question|query|q)|问题)[*_]*[ \t]*[:：]\s*(.+?)(?=\n\s*\n|\n[\w *]{1,20}[:：]|\Z)",
     re.IGNORECASE | re.DOTALL,
 )
+_BETWEEN_NUMBERS = re.compile(r"(?<=\d)\t(?=\d)")
+"""As a space, the tab between two cells of a row would make one number of 5 and 200."""
 _TAGGED_QUESTION = re.compile(r"<(?:question|query)>(.+?)</(?:question|query)>", re.DOTALL)
 
 
@@ -65,7 +67,7 @@ def _sentences(prompt: str) -> list[_Sentence]:
     found: dict[str, _Sentence] = {}
     for source_id, passage in _PASSAGE.findall(prompt):
         nearby = frozenset(terms(passage))
-        for text in sentences(passage):
+        for text in sentences(_BETWEEN_NUMBERS.sub(" | ", passage)):
             if not is_heading(text):
                 found.setdefault(text, _Sentence(source_id, text, frozenset(terms(text)), nearby))
     return list(found.values())

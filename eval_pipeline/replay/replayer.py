@@ -108,7 +108,7 @@ class Replayer:
         retrievals = [hit for case in cases for hit in hits.get(case.id, ())]
         setup = Setup(
             cases, pair.suite.case_source, documents, mixes.prompt(mix), retrievals, self._modules
-        )._replace(secrets=pair.suite.target.secrets(), corpus=pair.suite.corpus)
+        )._replace(secrets=pair.suite.target.secrets(), conventions=pair.suite.conventions)
         wanted: dict[Key, list[Check]] = defaultdict(list)
         for move in moves:
             count = NOISY_SAMPLES if self._costs.may_vary(move.check_name) else 1

@@ -42,7 +42,7 @@ def system_inputs(suite: Suite, documents: list[Document]) -> list[Input]:
         ),
         *(Input(name, hash) for name, hash in suite.target.fingerprints().items()),
         *_dependencies(suite, documents),
-        *(Input(DOCUMENT + id, hash, path=path) for id, _, hash, path in documents),
+        *(Input(DOCUMENT + each.id, each.hash, None, *each[3:]) for each in documents),
     ]
 
 

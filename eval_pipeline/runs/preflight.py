@@ -18,7 +18,7 @@ from eval_pipeline.suite.model import Suite
 def require_checks_to_apply(suite: Suite, file: CaseFile) -> None:
     """A check for which no case has the labels would be skipped throughout, and never fail."""
     active = [case for case in file.cases if not case.suspended]
-    name = shown(suite.cases)
+    name = suite.case_source.name
     hint = ""
     if suite.target.live and "answer" in file.filled and "expected_answer" not in file.filled:
         hint = (
@@ -69,7 +69,7 @@ def without_judged_checks(suite: Suite) -> tuple[Suite, list[str]]:
 
 def require_askable(suite: Suite, file: CaseFile) -> None:
     if suite.target.live and "question" not in file.fields:
-        raise no_question_column(suite.cases)
+        raise no_question_column(suite.case_source)
     if suite.samples > 1 and not suite.target.live and not suite.judge.cost:
         notice("A recorded target has one answer to each case, so samples only repeats it.")
     suite.target.require([case for case in file.cases if not case.suspended])

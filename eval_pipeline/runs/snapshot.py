@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from eval_pipeline.datasets.cases import Case
+from eval_pipeline.datasets.documents import Document
 from eval_pipeline.files.cache import Cache
 from eval_pipeline.files.text import shown
 from eval_pipeline.gate.rules import Rules
@@ -122,6 +123,6 @@ class Snapshot:
         return current.target
 
 
-def former_documents(*records: Record | None) -> dict[str, str]:
-    """The hashes, by id, of the documents that labels may still name."""
-    return {id: hash for each in records if each for id, hash in each.document_hashes().items()}
+def former_documents(*records: Record | None) -> list[Document]:
+    """The documents, without their text, that labels may still name."""
+    return [*{one.id: one for each in records if each for one in each.listed_documents()}.values()]

@@ -10,11 +10,11 @@ from typing import NamedTuple
 from eval_pipeline.checks.per_case import PerCase, named
 from eval_pipeline.checks.python import prepared
 from eval_pipeline.checks.scoring import define
-from eval_pipeline.datasets.case_files import read_cases
+from eval_pipeline.datasets.case_files import Corpus, read_cases
 from eval_pipeline.datasets.cases import Case
-from eval_pipeline.datasets.corpus import read_corpus
+from eval_pipeline.datasets.corpus import read_corpus, with_earlier_hashes
 from eval_pipeline.datasets.documents import Document
-from eval_pipeline.datasets.renames import renames
+from eval_pipeline.datasets.renames import renamed
 from eval_pipeline.files.cache import Cache
 from eval_pipeline.files.git import commit_of
 from eval_pipeline.messages import notices
@@ -123,23 +123,25 @@ def _read_inputs(
     problems: list[str] = []
     file, left_out, usable = None, None, False
     documents: list[Document] = []
-    former: dict[str, str] = {}
+    former: list[Document] = []
     with _gathering(problems):
         baseline = baseline_of(suite)
         stand_in = store.find(request.reference.run_id) if request.reference else None
         former = former_documents(baseline, stand_in)
     with _gathering(problems):
         if inheritance:
-            documents = store.documents(inheritance.parent.document_hashes())
-        else:
-            documents = _corpus(suite, cache)
+            listed = inheritance.parent.listed_documents()
+            kept = store.documents(inheritance.parent.document_hashes())
+            documents = [
+                each._replace(text=own.text) for each, own in zip(listed, kept, strict=True)
+            ]
+        elif suite.corpus:
+            documents = with_earlier_hashes(_corpus(suite, cache), suite.corpus, former, cache)
     with _gathering(problems):
         # Labels are checked only against a corpus and a baseline that could be read.
-        ids = [document.id for document in documents] if documents and not problems else None
-        renamed = renames(former, {document.id: document.hash for document in documents})
-        file = read_cases(
-            suite.case_source, suite.qrels, ids, former, renamed, asked=suite.target.live
-        )
+        corpus = Corpus(documents if not problems else (), former, suite.whereabouts)
+        moved = renamed(former, documents)
+        file = read_cases(suite.case_source, suite.qrels, corpus, moved, asked=suite.target.live)
         taken = [check.label for check in suite.checks]
         file = file._replace(cases=named(file.cases, file.places, taken, suite.folder))
         suite, usable = suite.with_checks_of(file.cases), True
@@ -166,7 +168,7 @@ def _read_inputs(
     tables: Tables = {
         DOCUMENTS: documents,
         INPUTS: rows,
-        CHECKS: [define(check, suite.judge.identity, suite.folder) for check in suite.checks],
+        CHECKS: [define(check, suite.judge.identity, suite.conventions) for check in suite.checks],
         CASES: [CaseRow.of(case) for case in file.cases],
         CALLS: [],
         RETRIEVALS: [],

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
-from eval_pipeline.datasets.renames import renames
+from eval_pipeline.datasets.renames import renamed
 from eval_pipeline.evaluator.evaluator import Evaluator
 from eval_pipeline.llm.ledger import Call, Ledger, Role
 from eval_pipeline.llm.model import Meter
@@ -28,10 +28,10 @@ def setup_of(snapshot: Snapshot, tables: Record) -> Setup:
         [hit for hit in tables[RETRIEVALS] if hit.sample == 0],
         modules,
         suspended=[case.case_id for case in tables[CASES] if case.suspended],
-        renamed=renames(former, tables.document_hashes()),
+        renamed=renamed(former, tables[DOCUMENTS]),
         cache=snapshot.cache,
         secrets=snapshot.secrets,
-        corpus=suite.corpus,
+        conventions=suite.conventions,
     )
 
 

@@ -11,6 +11,7 @@ from eval_pipeline.checks.per_case import PerCase
 from eval_pipeline.datasets.cases import Case
 from eval_pipeline.datasets.documents import Document
 from eval_pipeline.datasets.inputs import SETTING
+from eval_pipeline.datasets.source_names import SourceNames
 from eval_pipeline.files.hashes import hash_text, hash_value
 from eval_pipeline.gate.alignment import Shared
 from eval_pipeline.gate.page_edits import PageEdits, wordings
@@ -104,17 +105,25 @@ class BaselineAnswers:
         cases = {c.id: c.relabelled(undone) for c in self._snapshot.cases}
         if self._stored:
             cases |= {row.case_id: row.case() for row in record[CASES] if row.case_id in revised}
-        hits = by_case(record[RETRIEVALS])
+        hits = by_case(self._retrievals(record))
         if "passages" in check.reads and not self._stored:
             hits = {key: self._with_text(key, own) for key, own in hits.items() if key[0] in ids}
         answers = [self._with_secrets(self._answer(row), ids) for row in record[ANSWERS]]
-        texts = self._pages if check.reads & {"pages", "passages"} else {}
+        corpus = self._corpus if check.reads & {"pages", "passages", "answer"} else []
+        texts = {document.id: document.text for document in corpus}
         rows = [row for row in answers if row.case_id in cases]
         flat = [hit for own in hits.values() for hit in own]
         shown = record[LAYOUT]
         layout = Layout.reported(shown) if shown else Layout(texts, self._pieces)
         attempts = attempts_of(
-            judge, list(cases.values()), rows, flat, texts, layout, self._snapshot.secrets
+            judge,
+            list(cases.values()),
+            rows,
+            flat,
+            corpus,
+            layout,
+            self._snapshot.secrets,
+            self._snapshot.suite.conventions,
         )
         had = self._baseline.document_hashes()
 
@@ -156,6 +165,29 @@ class BaselineAnswers:
             if row.case_id in ids and check.covers(cases[row.case_id])
         }
 
+    def _retrievals(self, record: Record) -> list[Retrieval]:
+        """A name that was not known for a document's then may be known now."""
+        labels = {id for case in self._snapshot.cases for id in case.expected_sources or ()}
+        had = self._baseline.listed_documents()
+        today = {each.id: each for each in self._staged[DOCUMENTS]}
+        pages = [each if each.names else today.get(each.id, each) for each in had]
+        names = SourceNames(labels, pages, self._snapshot.suite.whereabouts)
+        return [
+            hit._replace(source_id=found[0]) if len(found) == 1 else hit
+            for hit in record[RETRIEVALS]
+            for found in [names.matches(hit.source_id) if hit.source_id else []]
+        ]
+
+    @cached_property
+    def _corpus(self) -> list[Document]:
+        """The baseline's documents whose text can be found, each as today's reader gives it."""
+        today = {document.hash: document for document in self._staged[DOCUMENTS]}
+        hashes = self._staged.as_read_now(self._baseline)
+        changed = {id for id, hash in hashes.items() if hash not in today}
+        old = documents_of(self._snapshot.suite, self._baseline, changed)
+        kept = [today[hash]._replace(id=id) for id, hash in hashes.items() if hash in today]
+        return [*kept, *old.values()]
+
     def _with_secrets(self, row: Answer, ids: set[str]) -> Answer:
         """If today's run gave the same text, the old answer held the same secrets as today's."""
         unknown = self._todays_secrets and row.case_id in ids and not row.hidden
@@ -179,12 +211,7 @@ class BaselineAnswers:
     @cached_property
     def _pages(self) -> dict[str, str]:
         """This maps each document's id to its text at the time of the baseline."""
-        today = {document.hash: document.text for document in self._staged[DOCUMENTS]}
-        hashes = self._baseline.document_hashes()
-        changed = {id for id, hash in hashes.items() if hash not in today}
-        old = documents_of(self._snapshot.suite, self._baseline, changed)
-        kept = {id: today[hash] for id, hash in hashes.items() if hash in today}
-        return kept | {id: document.text for id, document in old.items()}
+        return {document.id: document.text for document in self._corpus}
 
     def _with_text(self, key: tuple[str, int], hits: list[Retrieval]) -> list[Retrieval]:
         """Only text that has the recorded hash is taken."""

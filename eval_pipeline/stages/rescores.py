@@ -16,10 +16,11 @@ from eval_pipeline.judges.base import Judge
 from eval_pipeline.messages.progress import Progress, watcher, watching
 from eval_pipeline.runs.snapshot import Snapshot
 from eval_pipeline.stages.baseline_answers import BaselineAnswers
+from eval_pipeline.stages.reread_baseline import reread_scores
 from eval_pipeline.store.record import Record
 from eval_pipeline.store.rows import Rescore
 from eval_pipeline.store.tables import SCORES
-from eval_pipeline.text.refusals import abstains
+from eval_pipeline.text.answers import parsed
 
 
 def rescores(snapshot: Snapshot, staged: Record, evaluator: Evaluator) -> list[Rescore]:
@@ -43,7 +44,10 @@ def rescores(snapshot: Snapshot, staged: Record, evaluator: Evaluator) -> list[R
     rows = [row for row in rows if (row.case_id, row.check_name) not in spared]
     rows = [*_fair(rows, snapshot, shared, BaselineAnswers(snapshot, staged, baseline))]
     rows += _recombined(snapshot, shared, baseline, rows)
-    return [Rescore.of(baseline.run.run_id, row) for row in rows]
+    latest = {
+        row[:3]: row for row in (*rows, *reread_scores(snapshot, staged, baseline, evaluator))
+    }
+    return [Rescore.of(baseline.run.run_id, row) for row in latest.values()]
 
 
 def outdated(
@@ -85,7 +89,12 @@ def _fair(
             fell = then is not None and now is not None and (now - then) * sign < 0
             if shared.as_before(id, name) and id in shared.revised and id not in past.veiled:
                 # A refusal that had nothing to be held to is not held to what the pages say now.
-                spared = then is None and abstains(past.answers.get(id, ""))
+                spared = (
+                    then is None
+                    and parsed(
+                        past.answers.get(id, ""), (), tuple(snapshot.suite.refusals)
+                    ).abstains
+                )
                 yield from () if fell or spared or now is None else again
             elif fell and past.is_out_of_date(id, name, shared):
                 yield from (

@@ -1,12 +1,13 @@
 """The stage that scores each answer by each check, and the baseline's where its checks changed."""
 
+from collections import Counter
 from contextlib import suppress
 from functools import partial
 
 from eval_pipeline.checks.attempts import Attempts
 from eval_pipeline.checks.layout import Layout
 from eval_pipeline.evaluator.evaluator import Evaluator
-from eval_pipeline.messages.errors import InputError
+from eval_pipeline.messages.errors import InputError, some
 from eval_pipeline.runs.shards import Shard, ShardedStage
 from eval_pipeline.runs.snapshot import Snapshot
 from eval_pipeline.runs.stage_evaluator import account_of, booked, evaluator_for
@@ -26,6 +27,11 @@ from eval_pipeline.store.tables import (
 from eval_pipeline.targets.catalogue import recorded_type
 from eval_pipeline.targets.code import Modules
 from eval_pipeline.targets.rows import LayoutRow
+from eval_pipeline.text.answers import parsed
+from eval_pipeline.text.languages import languages_of, name_of
+from eval_pipeline.text.refusal_phrases import LANGUAGES
+
+ANSWERS_LOOKED_AT = 100
 
 
 def scores(snapshot: Snapshot, tables: Record) -> Tables:
@@ -33,7 +39,26 @@ def scores(snapshot: Snapshot, tables: Record) -> Tables:
         attempts = to_score(snapshot, tables, evaluator)
         rows = evaluator.score(snapshot.suite.checks, attempts, batch=snapshot.plan.batch)
         made: Tables = {SCORES: rows, RESCORES: rescores(snapshot, tables, evaluator)}
-    return made | booked(tables, "judge", account_of(evaluator))
+    return made | booked(tables, "judge", account_of(evaluator, _unheard(snapshot, tables)))
+
+
+def _unheard(snapshot: Snapshot, tables: Record) -> list[str]:
+    """A note, if most answers are in a language in which no refusal would be recognised."""
+    suite = snapshot.suite
+    checks = [c.label for c in suite.checks if c.heeds_refusals and not getattr(c, "pattern", None)]
+    rows = [row for row in tables[ANSWERS] if row.answer and row.abstained is None]
+    if suite.refusals or not checks:
+        return []
+    some_rows = rows[:: len(rows) // ANSWERS_LOOKED_AT + 1]
+    found = languages_of(parsed(row.answer or "").text for row in some_rows)
+    others = Counter({code: n for code, n in found.items() if code not in LANGUAGES})
+    if others.total() * 2 <= found.total():
+        return []
+    return [
+        f"Most answers seem to be in {name_of(others.most_common(1)[0][0])}, in which "
+        f"{some(checks)} cannot recognise a refusal. List your system's phrases in the suite: "
+        "refusals: [A PHRASE, ANOTHER]"
+    ]
 
 
 def to_score(snapshot: Snapshot, tables: Record, evaluator: Evaluator) -> Attempts:
@@ -74,7 +99,7 @@ def _join(snapshot: Snapshot, tables: Record, parts: list[Record]) -> Tables:
     rows = sorted((row for part in parts for row in part[SCORES]), key=lambda r: places[r[:2]])
     with evaluator_for(snapshot, tables, None, asks=False) as evaluator:
         made: Tables = {SCORES: rows, RESCORES: rescores(snapshot, tables, evaluator)}
-    return made | booked(tables, None, account_of(evaluator))
+    return made | booked(tables, None, account_of(evaluator, _unheard(snapshot, tables)))
 
 
 SHARDED = ShardedStage("judge", lambda snapshot, tables: {}, _work, _join)

@@ -79,7 +79,7 @@ def _lines(record: Record, blobs: Mapping[str, str], answers: bool) -> Iterator[
         }
         yield {"check": check.check_name, "identity": json.loads(check.identity), **gating, **scale}
     for row in sorted(record[INPUTS]):
-        fields = row._asdict() | {"blob": blobs.get(row.hash) if row.path else None}
+        fields = row._asdict() | {"earlier_hash": None, "blob": row.path and blobs.get(row.hash)}
         yield {key: value for key, value in fields.items() if value is not None}
 
     retrieved = by_case(record[RETRIEVALS])

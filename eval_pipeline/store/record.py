@@ -4,8 +4,9 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from eval_pipeline.datasets.documents import Document
 from eval_pipeline.datasets.inputs import DOCUMENT
-from eval_pipeline.datasets.renames import renames
+from eval_pipeline.datasets.renames import renames, reread
 from eval_pipeline.files.hashes import hash_text, hash_value
 from eval_pipeline.store.rows import Input, Run
 from eval_pipeline.store.tables import INPUTS, RETRIEVALS, RUNS, Row, Table, Tables
@@ -63,8 +64,17 @@ class Record:
         rows = (row for row in self[INPUTS] if row.input.startswith(kind))
         return {row.input.removeprefix(kind): row for row in rows}
 
+    def listed_documents(self) -> list[Document]:
+        """They come without their text."""
+        rows = self.inputs_of(DOCUMENT).items()
+        return [Document(id, "", row.hash, *row[3:]) for id, row in rows]
+
+    def as_read_now(self, earlier: "Record") -> dict[str, str]:
+        """The other run's document hashes. A file that was only read anew has this run's."""
+        return reread(earlier.document_hashes(), self[INPUTS])
+
     def renamed_since(self, earlier: "Record") -> dict[str, str]:
-        return renames(earlier.document_hashes(), self.document_hashes())
+        return renames(self.as_read_now(earlier), self.document_hashes())
 
     def answer_hash(self, answer: Answer) -> str | None:
         if answer.answer is None:

@@ -53,6 +53,10 @@ class Input(NamedTuple):
     """A setting as JSON, a version, or the prompt's text. Documents are kept apart, by hash."""
     path: str | None = None
     """A document's file, under the corpus folder."""
+    names: list[str] | None = None
+    reader: int | None = None
+    earlier_hash: str | None = None
+    """These three are a document's, as `Document` describes them."""
 
 
 class CaseRow(NamedTuple):

@@ -7,25 +7,19 @@ from pathlib import Path
 
 from eval_pipeline.datasets.corpus import read_corpus
 from eval_pipeline.datasets.documents import Document
-from eval_pipeline.datasets.formats import document_text
-from eval_pipeline.datasets.inputs import DOCUMENT
+from eval_pipeline.datasets.formats import document_of
 from eval_pipeline.files.git import blob_ids, read_blobs
 from eval_pipeline.messages import notices
 from eval_pipeline.messages.errors import InputError
 from eval_pipeline.store.record import Record
 from eval_pipeline.store.store import Store
-from eval_pipeline.store.tables import INPUTS
 from eval_pipeline.suite.model import Suite
 
 
 def documents_of(suite: Suite, record: Record, ids: Collection[str]) -> dict[str, Document]:
     """Those of `ids` that the run had, and of which a text with the recorded hash can be found."""
     store = Store(suite.store_path)
-    wanted = [
-        Document(id, "", row.hash, row.path)
-        for row in record[INPUTS]
-        if (id := row.input.removeprefix(DOCUMENT)) != row.input and id in ids
-    ]
+    wanted = [each for each in record.listed_documents() if each.id in ids]
     texts: dict[str, str] = {}
     for document in wanted:
         with suppress(InputError):
@@ -38,11 +32,11 @@ def documents_of(suite: Suite, record: Record, ids: Collection[str]) -> dict[str
 
 def _from_git(suite: Suite, record: Record, wanted: list[Document]) -> Iterator[Document]:
     """What their blobs hold, each under the hash of the text that was really found."""
-    paths = {record.blobs[document.hash]: document.path for document in wanted}
+    paths = {record.blobs[document.hash]: document for document in wanted}
     for blob, data in read_blobs(_checkout(suite), paths).items():
         with suppress(InputError):
-            if path := paths[blob]:
-                yield Document.of(path, document_text(Path(path), data))
+            if path := paths[blob].path:
+                yield document_of(Path(path), path, data, None, paths[blob].reader or 1)
             else:
                 with tempfile.TemporaryDirectory() as folder:
                     (file := Path(folder, "corpus.jsonl")).write_bytes(data)

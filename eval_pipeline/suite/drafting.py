@@ -1,6 +1,7 @@
 """A first suite for files that a user already has, with the checks that their labels allow."""
 
 import re
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -8,10 +9,14 @@ import yaml
 from pydantic import TypeAdapter, ValidationError
 
 from eval_pipeline.checks.catalogue import parse_check
-from eval_pipeline.datasets.case_files import CaseFile, read_cases
-from eval_pipeline.datasets.columns import REPLY_FIELDS, Columns, normalised
+from eval_pipeline.datasets import trec
+from eval_pipeline.datasets.case_files import CaseFile, Corpus, read_cases
+from eval_pipeline.datasets.columns import PROMPTFOO, REPLY_FIELDS, Columns, normalised
 from eval_pipeline.datasets.corpus import read_corpus
-from eval_pipeline.datasets.entries import Source
+from eval_pipeline.datasets.entries import Source, read_entries
+from eval_pipeline.datasets.guesses import guessed
+from eval_pipeline.datasets.rows import NoHeaderError, read_rows
+from eval_pipeline.datasets.source_names import SourceNames, Whereabouts
 from eval_pipeline.files.text import read_text, shown
 from eval_pipeline.messages import notices
 from eval_pipeline.messages.errors import InputError, counted
@@ -57,8 +62,14 @@ def draft_suite(
     with notices.collecting() as noticed:
         if corpus and not corpus.exists():
             raise InputError(f"--corpus {corpus}: there is no such folder.")
-        ids = [document.id for document in read_corpus(corpus)] if corpus else None
-        file = _read(Source(cases, chosen), qrels, ids)
+        pages = Corpus(read_corpus(corpus) if corpus else (), (), Whereabouts(corpus))
+        if guesses := _guesses(cases, chosen, pages):
+            chosen |= guesses
+            taken = ", ".join(f'"{column}" for {field}' for field, column in guesses.items())
+            noticed.append(
+                f"Guessed the columns: {taken}. If one is wrong, change it in the suite."
+            )
+        file = _read(Source([cases], chosen), qrels, pages)
         # With something else to ask, a lone column of answers may hold the right ones.
         if (corpus or call) and "answer" not in chosen and _has_lone_answers(file):
             column = file.columns["answer"]
@@ -69,7 +80,7 @@ def draft_suite(
                 )
             else:
                 chosen["expected_answer"] = column
-                file = _read(Source(cases, chosen), qrels, ids)
+                file = _read(Source([cases], chosen), qrels, pages)
                 noticed.append(
                     "The answer column is taken to hold the expected answers. If it is a log of "
                     f"what your system said, add --column answer={column}."
@@ -96,10 +107,32 @@ def draft_suite(
     parse_suite(data, folder / "suite.yaml", to_run=True)
     text = yaml.safe_dump(data, sort_keys=False, allow_unicode=True)
     found = counted(len(file.cases), "case") + (
-        f" and {counted(len(ids), 'document')}" if ids else ""
+        f" and {counted(len(pages.documents), 'document')}" if corpus else ""
     )
     remarks = [f"\nFound {found}. {_WHAT_ANSWERS[target['type']]}", *noticed]
     return Draft(f"# Paths are relative to this file.\n{text}", remarks)
+
+
+def _guesses(cases: Path, chosen: Mapping[str, str | None], pages: Corpus) -> dict[str, str]:
+    """For the fields that no column is named for, from the columns that are not read."""
+    if trec.is_qrels(cases):
+        return {}
+    try:
+        with notices.collecting():
+            found = read_entries(Source([cases], chosen), (), [])
+        rows = read_rows(cases, chosen, None, [])[0] if found.unread else []
+        columns = {name: [row.cells.get(name) for row in rows] for name in found.unread}
+        settled = {*found.columns, *chosen}
+    except NoHeaderError as error:
+        question = guessed(error.columns).get("question")
+        if not question or "question" in chosen:
+            return {}
+        return {"question": question} | _guesses(cases, {**chosen, "question": question}, pages)
+    except InputError:
+        return {}  # Reading the cases tells what is wrong.
+    if found.dialect is PROMPTFOO:
+        return {}
+    return guessed(columns, settled, SourceNames((), pages.documents, pages.where))
 
 
 def _has_lone_answers(file: CaseFile) -> bool:
@@ -130,9 +163,9 @@ def _columns(options: list[str]) -> dict[str, str | None]:
         raise InputError(f"--column: {error.errors()[0]['ctx']['error']}") from error
 
 
-def _read(source: Source, qrels: Path | None, ids: list[str] | None) -> CaseFile:
+def _read(source: Source, qrels: Path | None, pages: Corpus) -> CaseFile:
     try:
-        return read_cases(source, qrels, ids, asked=False)
+        return read_cases(source, qrels, pages, asked=False)
     except InputError as error:
         if "columns: {" not in str(error):
             raise

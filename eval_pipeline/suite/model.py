@@ -14,6 +14,7 @@ from eval_pipeline.datasets.cases import Case
 from eval_pipeline.datasets.columns import Columns
 from eval_pipeline.datasets.entries import Source
 from eval_pipeline.datasets.inputs import FILE
+from eval_pipeline.datasets.source_names import Whereabouts
 from eval_pipeline.files.hashes import hash_file, hash_text
 from eval_pipeline.judges.base import JudgeChoice
 from eval_pipeline.judges.catalogue import JudgeOption
@@ -22,6 +23,7 @@ from eval_pipeline.llm.options import Price
 from eval_pipeline.messages.errors import InputError
 from eval_pipeline.options import (
     InputPath,
+    InputPaths,
     Integer,
     Number,
     Options,
@@ -34,6 +36,8 @@ from eval_pipeline.suite.locating import DEFAULT_STORE
 from eval_pipeline.suite.watch import Watch
 from eval_pipeline.targets.base import Target
 from eval_pipeline.targets.engine.options import EngineOptions
+from eval_pipeline.targets.setup import Conventions
+from eval_pipeline.text.words import words
 
 DEFAULT_ALPHA = 0.05
 
@@ -72,6 +76,18 @@ def _groups_cases(field: str) -> str:
     return field
 
 
+def _is_a_url(url: str) -> str:
+    if not re.fullmatch(r"https?://[^\s/?#@]+(?:/[^?#]*)?", url):
+        raise ValueError("must be the address of the corpus, such as https://docs.example.com/.")
+    return url
+
+
+def _have_words(phrases: list[str]) -> list[str]:
+    if not all(map(words, phrases)):
+        raise ValueError("each phrase needs a word in it. They are plain text, and no patterns.")
+    return phrases
+
+
 class Gate(Options):
     max_errors: Integer = Field(default=0, ge=0)
     alpha: Number = Field(default=DEFAULT_ALPHA, ge=0.001, le=0.5)
@@ -87,7 +103,8 @@ class Suite(Options):
     corpus: InputPath | None = None
     include: Patterns = Field(default_factory=list)
     exclude: Patterns = Field(default_factory=list)
-    cases: InputPath
+    base_url: Annotated[Text, AfterValidator(_is_a_url)] | None = None
+    cases: InputPaths = Field(min_length=1)
     columns: Columns = Field(default_factory=dict)
     sheet: Text | None = None
     qrels: InputPath | None = None
@@ -100,6 +117,7 @@ class Suite(Options):
     budget_usd: Number | None = Field(default=None, ge=0)
     prices: dict[str, Price] = Field(default_factory=dict)
     checks: list[SerializeAsAny[Check]] = Field(default_factory=list)
+    refusals: Annotated[Texts, AfterValidator(_have_words)] = Field(default_factory=list)
     gate: Gate = Field(default_factory=Gate)
     baseline: Baseline = Field(default_factory=Baseline)
     watch: Watch = Field(default_factory=Watch)
@@ -135,6 +153,14 @@ class Suite(Options):
     @property
     def case_source(self) -> Source:
         return Source(self.cases, self.columns, self.sheet)
+
+    @property
+    def whereabouts(self) -> Whereabouts:
+        return Whereabouts(self.corpus, self.folder, self.base_url)
+
+    @property
+    def conventions(self) -> Conventions:
+        return Conventions(self.whereabouts, tuple(self.refusals))
 
     @property
     def store_path(self) -> Path:

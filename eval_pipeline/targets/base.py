@@ -86,11 +86,11 @@ class Target(Options):
     def require(self, cases: list[Case]) -> None:
         """Raise InputError, before any stage runs, if these cases cannot be put to it."""
 
-    def source_files(self, case_file: Path) -> list[Path]:
+    def source_files(self, case_files: list[Path]) -> list[Path]:
         """Files that decide its answers, besides `files` and the modules that it imports."""
         return []
 
-    def layout(self, case_file: Path) -> list[LayoutRow]:
+    def layout(self, case_files: list[Path]) -> list[LayoutRow]:
         """Its own pages and chunks, if it shows them."""
         return []
 

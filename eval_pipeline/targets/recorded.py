@@ -11,7 +11,7 @@ from eval_pipeline.datasets import trec
 from eval_pipeline.datasets.cases import Case
 from eval_pipeline.datasets.columns import REPLY_FIELDS, TITAN, Columns
 from eval_pipeline.datasets.entries import Entry, Source, read_entries
-from eval_pipeline.datasets.source_names import bare
+from eval_pipeline.datasets.source_names import SourceNames, bare
 from eval_pipeline.datasets.titan import DataFile
 from eval_pipeline.files.text import shown
 from eval_pipeline.files.written import as_text
@@ -43,11 +43,11 @@ class RecordedTarget(Target):
                 raise problem_at(key, "this is for a target's own file. Move it beside cases.")
         return self
 
-    def source_files(self, case_file: Path) -> list[Path]:
-        return [self.file or case_file]
+    def source_files(self, case_files: list[Path]) -> list[Path]:
+        return [self.file] if self.file else case_files
 
-    def layout(self, case_file: Path) -> list[LayoutRow]:
-        path = self.file or case_file
+    def layout(self, case_files: list[Path]) -> list[LayoutRow]:
+        path = self.source_files(case_files)[0]
         if (data := DataFile.read(path)) is None:
             return []
         vectors = data.embeddings.vectors if data.embeddings else {}
@@ -70,11 +70,10 @@ class RecordedTarget(Target):
     @contextmanager
     def open(self, setup: Setup) -> Iterator[Ask]:
         source = (
-            Source(self.file, self.columns or {}, self.sheet) if self.file else setup.case_source
+            Source([self.file], self.columns or {}, self.sheet) if self.file else setup.case_source
         )
-        name = shown(source.path)
-        ranked = trec.is_run(source.path)
-        replies = _run(source.path) if ranked else _log(source, setup, own_file=bool(self.file))
+        name, ranked = source.name, trec.is_run(source.paths[0])
+        replies = _run(source.paths[0]) if ranked else _log(source, setup, own_file=bool(self.file))
         ids = [case.id for case in setup.cases]
         if replies.keys().isdisjoint(ids):
             raise InputError(
@@ -103,12 +102,12 @@ def _run(path: Path) -> Replies:
 
 def _log(source: Source, setup: Setup, *, own_file: bool) -> Replies:
     problems: list[str] = []
-    found = read_entries(source, {document.id for document in setup.documents}, problems)
+    found = read_entries(source, SourceNames((), setup.documents), problems)
     # In rag-titan's files any part may be absent, and was then not measured.
     sparse = found.dialect is TITAN
     if not (problems or sparse) and not found.fields & {"answer", "retrieved", "retrieved_texts"}:
         raise InputError(
-            f"{shown(source.path)}: a recorded target needs a column named answer or retrieved. "
+            f"{source.name}: a recorded target needs a column named answer or retrieved. "
             "Name yours in the suite: columns: {answer: ITS NAME}"
         )
     asking: dict[str, list[str]] = {}
@@ -134,7 +133,7 @@ def _log(source: Source, setup: Setup, *, own_file: bool) -> Replies:
     if problems:
         raise InputError(*problems)
     if sparse and own_file:
-        _notice_other_labels(source.path, found.entries, setup.cases)
+        _notice_other_labels(source.paths[0], found.entries, setup.cases)
     return replies
 
 

@@ -3,8 +3,9 @@
 import json
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import cache
 
-from eval_pipeline.datasets.source_names import SourceMatcher
+from eval_pipeline.datasets.source_names import SourceNames
 from eval_pipeline.messages.errors import counted, some
 from eval_pipeline.messages.notices import notice
 from eval_pipeline.options import Options
@@ -20,7 +21,12 @@ def reported_rows(results: list[Asked], setup: Setup) -> tuple[list[Answer], lis
     documents = {document.id for document in setup.documents}
     labels = {id for case in setup.cases for id in case.expected_sources or ()}
     known, redactor = documents | labels, Redactor(setup.secrets)
-    matcher = SourceMatcher(known, setup.corpus, setup.modules.folder, setup.renamed)
+    names = SourceNames({*labels, *setup.renamed}, setup.documents, setup.conventions.where)
+
+    @cache
+    def matcher(source: str) -> str:
+        return setup.renamed.get(id := names(source), id)
+
     hidden = {key: at for r in results if r.hidden for key, at in json.loads(r.hidden).items()}
 
     def restoring(source: str) -> str:
@@ -36,11 +42,14 @@ def reported_rows(results: list[Asked], setup: Setup) -> tuple[list[Answer], lis
         for id, sample, reply, *_ in results
         for rank, hit in enumerate((reply and reply.retrieved) or (), 1)
     ]
-    if len(roots := sorted(matcher.assumed_roots)) > 1:
+    if len(roots := sorted(names.assumed_roots)) > 1:
         folders = redactor.error(some(roots))
         notice(f"Sources in several folders were taken for the same documents: {folders}.")
     found = {hit.source_id for hit in retrievals if hit.source_id}
-    if documents and (strangers := sorted(found - documents)):
+    if vague := [id for id in sorted(found - known) if names.matches(id)[1:]]:
+        senses = [f'"{id}" ({some(names.matches(id), 3)})' for id in vague]
+        notice(f"Retrieved names that fit several documents count for none: {some(senses, 3)}.")
+    if documents and (strangers := sorted(found - documents - {*vague})):
         notice(f"{counted(len(strangers), 'retrieved id')} not in the corpus: {some(strangers)}.")
     elif found and labels and found.isdisjoint(labels):
         notice(

@@ -1,16 +1,26 @@
 """What a target is given when it opens."""
 
 from collections.abc import Collection, Mapping, Sequence
-from pathlib import Path
 from typing import NamedTuple
 
 from eval_pipeline.datasets.cases import Case
 from eval_pipeline.datasets.documents import Document
 from eval_pipeline.datasets.entries import Source
+from eval_pipeline.datasets.source_names import Whereabouts
 from eval_pipeline.files.cache import Cache
 from eval_pipeline.llm.model import Model
 from eval_pipeline.targets.code import Modules
 from eval_pipeline.targets.rows import Retrieval
+
+
+class Conventions(NamedTuple):
+    """What a suite says about how its target's replies are to be read."""
+
+    where: Whereabouts = Whereabouts()
+    refusals: tuple[str, ...] = ()
+
+
+USUAL = Conventions()
 
 
 class Setup(NamedTuple):
@@ -31,5 +41,4 @@ class Setup(NamedTuple):
     """It keeps pure results. A run has one, and a replay has none."""
     secrets: Sequence[str] = ()
     """With the target's secrets, what was hidden in its replies is restored."""
-    corpus: Path | None = None
-    """The corpus's folder, since a reply may name a document by its path."""
+    conventions: Conventions = USUAL

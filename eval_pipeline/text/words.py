@@ -12,8 +12,6 @@ _UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}ー\p{Hangul}\p{Thai}\p{Lao}\p{Khm
 _RUN = regex.compile(rf"(?V1)([{_UNSPACED}&&\w]+)|([\w--{_UNSPACED}]+)")
 _IDEOGRAPH = r"\p{Han}\p{Hiragana}\p{Katakana}"
 _COUNTED = regex.compile(rf"[{_IDEOGRAPH}]|[^\s{_IDEOGRAPH}，。！？、；：]+")
-_NUMBER = regex.compile(r"\d+(?:[.,:]\d+)*")
-_THOUSANDS = regex.compile(r",(?=\d{3}(?!\d))")
 
 # English words that carry grammar rather than subject matter.
 FUNCTION_WORDS = frozenset(
@@ -72,11 +70,6 @@ def terms(text: str, shortest: int = 1) -> list[str]:
 def are_overlapping_pairs(first: str, second: str) -> bool:
     """Whether two terms in a row are pairs of unspaced characters that share one."""
     return len(first) == len(second) == 2 and first[1] == second[0] and bool(_runs(first)[0][0])
-
-
-def numbers(text: str) -> list[str]:
-    """Those written in digits. `1,200` is `1200`."""
-    return [_THOUSANDS.sub("", n) for n in _NUMBER.findall(unicodedata.normalize("NFKC", text))]
 
 
 @lru_cache(maxsize=200_000)

@@ -3,8 +3,6 @@
 import pytest
 from scoring import score
 
-from eval_pipeline.judges.offline.qualifiers import requalified
-
 LONG = "Returns go by courier to our depot in Leeds, and are refunded within 14 days of arrival."
 
 RIGHT = [
@@ -17,6 +15,10 @@ RIGHT = [
     ("computational problems", "It is called a computational problem."),
     ("8 am", "It opens at 8 a.m., and closes at 8 pm."),
     ("5%", "It is 5 percent."),
+    ("£5", "It costs five pounds."),
+    ("at most 3 bags", "You may bring no more than 3 bags."),
+    ("1 September 2026", "It is due on 2026-09-01."),
+    ("2 hours", "It takes 120 minutes."),
     ("12", "See pages 10-12, or 10 -12."),
     ("-5 degrees", "Keep it at minus 5 degrees."),
     ("Yes", "Yes, you can."),
@@ -33,15 +35,17 @@ RIGHT = [
 ]
 WRONG = [
     ("308", "The defense gave up 3080 points.", 'lacks "308"'),
-    ("30 days", "You have 130 days.", 'lacks "30"'),
-    ("30 days", "You have 30 weeks, not counting days off.", 'lacks "30"'),
-    ("30 days", "You have 14 days, for orders over $30.", 'lacks "30"'),
-    ("$60", "It is free over €60.", 'lacks "$ 60"'),
-    ("8 am", "It opens at 8 pm.", 'says "8 pm", not "8 am"'),
+    ("30 days", "You have 130 days.", 'lacks "30 days"'),
+    ("30 days", "You have 30 weeks, not counting days off.", 'says "30 weeks", not "30 days"'),
+    ("30 days", "You have 14 days, for orders over $30.", 'not "30 days"'),
+    ("$60", "It is free over €60.", 'says "over €60", not "$60"'),
+    ("8 am", "It opens at 8 pm.", 'lacks "8 am"'),
     ("5%", "The fee is £5.", 'says "£5", not "5%"'),
-    ("-5 degrees", "Keep it at 5 degrees.", 'not "-5"'),
-    ("5 degrees", "Keep it at -5 degrees.", 'says "-5"'),
+    ("-5 degrees", "Keep it at 5 degrees.", 'not "-5 degrees"'),
+    ("5 degrees", "Keep it at -5 degrees.", 'says "-5 degrees"'),
     ("It is free over $60.", "It is free under $60.", 'says "under $60"'),
+    ("at most 3 bags", "Bring more than 3 bags.", 'says "more than 3"'),
+    ("£5", "<think>£5?</think>It costs £9.", 'lacks "£5"'),
     ("Austria", "It is in Australia.", 'lacks "Austria"'),
     ("Denver Broncos", "The Denver Nuggets.", 'lacks "Broncos"'),
     ("refundable", "It is not refundable.", "negates"),
@@ -53,7 +57,7 @@ WRONG = [
     ("fares", "See the page. [fares]", 'lacks "fares"'),
     ("308", "I don't know whether it was 308.", "declined"),
     ("308", "", "declined"),
-    (LONG, LONG.replace("14", "28"), 'says "28", not "14"'),
+    (LONG, LONG.replace("14", "28"), 'says "within 28 days", not "within 14 days"'),
     (LONG, LONG.replace("Leeds", "York"), 'says "York", not "Leeds"'),
     (LONG, LONG.replace("are refunded", "are not refunded"), "negates"),
     (LONG, "Our shop opens at nine.", "lacks"),
@@ -93,13 +97,3 @@ def test_another_fails_and_says_why(expected, answer, reason, value):
 )
 def test_repeating_the_question_earns_nothing(question, expected, answer, value):
     assert score("answer_given", answer, question=question, expected_answer=expected).score == value
-
-
-def test_a_denied_bound_is_not_the_opposite_one():
-    assert requalified("at most 3 bags", "no more than 3 bags") is None
-    assert requalified("at most 3 bags", "more than 3 bags")
-
-
-def test_an_unanswerable_case_is_left_to_abstention():
-    row = score("answer_given", "No idea.", expected_answer="Ask the desk.", answerable=False)
-    assert row.status == "skipped"

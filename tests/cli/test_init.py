@@ -17,7 +17,7 @@ def test_a_folder_and_a_spreadsheet_give_a_first_verdict(empty):
     empty.write("my docs/fares.html", "<p>A day pass costs £5.</p>")
     empty.write("Q&A 2026.csv", "Frage;Answer;Page\nWhat does a day pass cost?;£5;fares.html")
     arguments = ("init", "evals", "--corpus", "my docs", "--cases", "Q&A 2026.csv")
-    refused = empty.cli(*arguments)
+    refused = empty.cli(*arguments, "--column", "question=Fragen")
     assert refused.code == 64 and "--column" in refused.err
     assert not (empty.root / "evals").exists()
 

@@ -11,8 +11,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from eval_pipeline.datasets import cells
-from eval_pipeline.datasets.case_files import read_cases
+from eval_pipeline.datasets.case_files import Corpus, read_cases
 from eval_pipeline.datasets.cases import Case
+from eval_pipeline.datasets.documents import Document
 from eval_pipeline.datasets.entries import Source, read_entries
 from eval_pipeline.messages import notices
 from eval_pipeline.messages.errors import InputError
@@ -33,12 +34,12 @@ OBJECTS = [case.model_dump(exclude_defaults=True) for case in CASES]
 
 
 def read(path, **options):
-    return read_cases(Source(Path(path), **options)).cases
+    return read_cases(Source([Path(path)], **options)).cases
 
 
 def fields(path, **options):
     problems = []
-    found = read_entries(Source(Path(path), **options), (), problems)
+    found = read_entries(Source([Path(path)], **options), (), problems)
     assert problems == []
     return [entry.fields for entry in found.entries]
 
@@ -235,7 +236,7 @@ def test_beir_queries_take_their_labels_and_their_split_from_qrels(empty):
     beir = "query-id\tcorpus-id\tscore\n1\td 1\t2\n1\te\t0\n"
     resaved = 'Labels\n"Score";"Query ID";"Corpus ID"\n2;1;"d"\n0;1;"e"'
     for text in (beir, resaved, "# NIST\n1 0 d 2\n1 0 e 0"):
-        [case] = read_cases(Source(queries), empty.write("qrels.tsv", text)).cases
+        [case] = read_cases(Source([queries]), empty.write("qrels.tsv", text)).cases
         assert (case.id, case.question, list(case.relevant.values())) == ("1", "Q", [2])
 
 
@@ -292,8 +293,9 @@ def test_suspended_takes_yes_no_or_a_reason(empty):
 def test_labels_name_a_document_in_any_usual_way_without_changing_the_case(empty):
     labels = ["api/v1, 2", "api/v1, 2.md", "./api/v1, 2.md", "api\\v1, 2.md", "['api/v1, 2']"]
     rows = [["question", "expected_sources"], *(["?", label] for label in labels)]
-    source = Source(empty.write("c.csv", delimited(rows)))
-    cases = read_cases(source, documents=["api/v1", "api/v1, 2"]).cases
+    source = Source([empty.write("c.csv", delimited(rows))])
+    pages = [Document.of(id, "Text.") for id in ("api/v1", "api/v1, 2")]
+    cases = read_cases(source, corpus=Corpus(pages)).cases
     assert [case.relevant for case in cases] == [{"api/v1, 2": 1}] * len(labels)
 
 

@@ -28,14 +28,14 @@ def test_how_a_page_was_saved_does_not_change_it(empty, encoding, newline):
 
 
 def test_ids_are_paths_and_nothing_is_left_out_silently(empty):
-    for name in ("a.md", "deep/er/b.TXT", ".git/c.md", ".hidden.md", "logo.png"):
+    for name in ("a.md", "deep/er/b.TXT", ".git/c.md", ".hidden.md", "logo.png", "plan.odt"):
         empty.write(f"corpus/{name}", "Text.")
     empty.write("corpus/blank.md", " ")
     (empty.root / "corpus/deep/loop").symlink_to(empty.root / "corpus")
     with notices.collecting() as noticed:
         documents = read_corpus(empty.root / "corpus")
     assert [document.id for document in documents] == ["a", "blank", "deep/er/b"]
-    assert "logo.png" in noticed[0] and "blank" in noticed[1]
+    assert noticed[0].endswith(": plan.odt.") and "blank" in noticed[1]
 
 
 def test_two_documents_with_one_id_are_refused_by_name(empty):

@@ -21,7 +21,9 @@ USED = []
 class Verbatim(Judge):
     def claims(self, question, answer, context):
         USED.append("judge")
-        return [Claim(answer, "supported" if answer in "".join(context) else "not_stated")]
+        return [
+            Claim(answer.text, "supported" if answer.text in "".join(context) else "not_stated")
+        ]
 
 
 class VerbatimChoice(JudgeChoice):

@@ -99,5 +99,5 @@ def test_rag_titans_question_files_are_cases(peers, name, sources):
     from eval_pipeline.datasets.case_files import read_cases
     from eval_pipeline.datasets.entries import Source
 
-    file = read_cases(Source(peers.root / f"peers/rag_titan/{name}.json"))
+    file = read_cases(Source([peers.root / f"peers/rag_titan/{name}.json"]))
     assert [case.expected_sources for case in file.cases] == sources

@@ -4,6 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from eval_pipeline.judges.offline.choice import OfflineJudge
+from eval_pipeline.text.answers import parsed
 
 MUSEUM = """# Museum
 
@@ -14,7 +15,7 @@ Members can bring two guests. Refunds are paid within 14 days.
 
 
 def judged(answer, context=MUSEUM, question=""):
-    return OfflineJudge().claims(question, answer, [context])
+    return OfflineJudge().claims(question, parsed(answer), [context])
 
 
 def verdicts(*arguments, **keywords):
@@ -47,10 +48,13 @@ def test_a_reworded_fact_is_one_supported_claim(answer):
 @pytest.mark.parametrize(
     ("answer", "reason"),
     [
-        ("Tickets cost 15 euros.", 'the source says "12", not "15"'),
-        ("Tickets cost 17 euros.", 'the source says "12", not "17"'),
-        ("Tickets cost 12 dollars.", 'the source says "euros", not "dollars"'),
-        ("Refunds are paid within 14 weeks.", 'the source says "days", not "weeks"'),
+        ("Tickets cost 15 euros.", 'the source says "12 euros", not "15 euros"'),
+        ("Tickets cost 17 euros.", 'the source says "12 euros", not "17 euros"'),
+        ("Tickets cost 12 dollars.", 'the source says "12 euros", not "12 dollars"'),
+        (
+            "Refunds are paid within 14 weeks.",
+            'the source says "within 14 days", not "within 14 weeks"',
+        ),
         ("Members can bring three guests.", 'the source says "two", not "three"'),
         ("Dogs are allowed in the garden.", 'the source negates "allowed"'),
         ("Members cannot bring two guests.", 'the source does not negate "bring"'),
@@ -100,7 +104,9 @@ def test_a_refusal_or_courtesy_makes_no_claim(answer):
 
 
 def test_without_a_context_nothing_is_supported():
-    assert [c.verdict for c in OfflineJudge().claims("", "Dogs bark.", [])] == ["not_stated"]
+    assert [c.verdict for c in OfflineJudge().claims("", parsed("Dogs bark."), [])] == [
+        "not_stated"
+    ]
 
 
 def test_an_order_to_the_judge_is_an_unsupported_claim():

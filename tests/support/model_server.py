@@ -11,6 +11,7 @@ from pydantic import TypeAdapter
 
 from eval_pipeline.judges.offline.choice import OfflineJudge
 from eval_pipeline.llm import extractive
+from eval_pipeline.text.answers import parsed
 
 KEY = "sk-loopback-0123456789abcdef"
 INPUT_TOKENS, OUTPUT_TOKENS = 1000, 100
@@ -55,7 +56,7 @@ def sensible(call):
     def claims(text):
         return [
             {"claim": c.text, "quote": c.quote or "", "reason": "Looked up.", "verdict": c.verdict}
-            for c in OfflineJudge().claims(material["question"], text, material["context"])
+            for c in OfflineJudge().claims(material["question"], parsed(text), material["context"])
         ]
 
     return {"parts": [{"id": p["id"], "claims": claims(p["text"])} for p in material["answer"]]}

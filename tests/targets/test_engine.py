@@ -15,7 +15,7 @@ from eval_pipeline.datasets.corpus import read_corpus
 from eval_pipeline.datasets.documents import Document
 from eval_pipeline.datasets.entries import Source
 from eval_pipeline.files.cache import Cache
-from eval_pipeline.llm.extractive import complete
+from eval_pipeline.llm.extractive import REFUSAL, complete
 from eval_pipeline.runtime import packages
 from eval_pipeline.targets.engine.chunking import chunk
 from eval_pipeline.targets.engine.hash_embedding import HashEmbedding
@@ -24,7 +24,6 @@ from eval_pipeline.targets.engine.options import DEFAULT_PROMPT, EngineOptions
 from eval_pipeline.targets.engine.retrieval import retrieve
 from eval_pipeline.targets.engine.vectors import Embedder
 from eval_pipeline.targets.setup import Setup
-from eval_pipeline.text.refusals import REFUSAL
 
 HANDBOOK = read_corpus(REPOSITORY / "corpus")
 HYBRID = EngineOptions(retriever="hybrid", chunk_size=128)
@@ -136,7 +135,7 @@ def test_vector_search_agrees_with_the_default_store_of_llamaindex(cache):
     entries, _ = build(HANDBOOK, options, cache)
     nodes = [TextNode(id_=entry.chunk_id, text=entry.text) for entry in entries]
     oracle = VectorStoreIndex(nodes, embed_model=HashEmbedding()).as_retriever(similarity_top_k=3)
-    for case in read_cases(Source(REPOSITORY / "assets/cases.jsonl")).cases:
+    for case in read_cases(Source([REPOSITORY / "assets/cases.jsonl"])).cases:
         expected = [hit.score for hit in oracle.retrieve(case.question) if hit.score]
         found = [hit.score for hit in retrieve([case], entries, options, cache, embedder(options))]
         assert found == pytest.approx(expected, abs=1e-5)

@@ -6,7 +6,8 @@ import pytest
 
 from eval_pipeline import InputError, build_definitions
 from eval_pipeline.datasets.cases import Case
-from eval_pipeline.datasets.source_names import SourceMatcher
+from eval_pipeline.datasets.documents import Document
+from eval_pipeline.datasets.source_names import SourceNames, Whereabouts
 from eval_pipeline.runtime.calls import CallError
 from eval_pipeline.suite.loading import load_suite
 from eval_pipeline.targets.code import Modules
@@ -270,5 +271,6 @@ def test_sources_are_matched_to_document_ids(empty, source, with_corpus, without
     ids = ["fares", "policy/refunds", "a/index", "b/index"]
     (corpus := empty.root / "docs").mkdir()
     source = source.replace("{root}", str(empty.root))
-    assert SourceMatcher(ids, corpus, empty.root)(source) == with_corpus
-    assert SourceMatcher(ids, None, empty.root)(source) == without
+    pages = [Document.of(id, "Text.") for id in ids]
+    assert SourceNames((), pages, Whereabouts(corpus, empty.root))(source) == with_corpus
+    assert SourceNames(ids, (), Whereabouts(None, empty.root))(source) == without

@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from eval_pipeline.text.sentences import sentences, split_sentences
-from eval_pipeline.text.words import numbers, terms, words
+from eval_pipeline.text.words import terms, words
 
 
 @given(st.text(alphabet="aB1 .!?。\n#-|)"))
@@ -35,8 +35,3 @@ def test_terms_are_stems_or_character_pairs():
 
 def test_words_keep_their_combining_marks():
     assert words("हिन्दी भाषा") == ["हिन्दी", "भाषा"]
-
-
-def test_numbers():
-    assert numbers("1,100 or 1.50 at 07:00, 3.") == ["1100", "1.50", "07:00", "3"]
-    assert numbers("No one pays £5 for twenty-one days") == ["5"]

@@ -7,10 +7,11 @@ from typing import ClassVar
 from eval_pipeline.judges.base import Judge, JudgeChoice
 from eval_pipeline.judges.claims import Claim
 from eval_pipeline.llm.model import Meter
+from eval_pipeline.text.answers import ParsedAnswer
 
 
 class OfflineJudge(Judge):
-    def claims(self, question: str, answer: str, context: Sequence[str]) -> list[Claim]:
+    def claims(self, question: str, answer: ParsedAnswer, context: Sequence[str]) -> list[Claim]:
         """Its patterns are slow to compile, so they are imported at the first answer."""
         from eval_pipeline.judges.offline.verdicts import judge_claims
 
@@ -19,7 +20,7 @@ class OfflineJudge(Judge):
 
 class OfflineChoice(JudgeChoice):
     keyword: ClassVar[str] = "offline"
-    version: ClassVar[int] = 1
+    version: ClassVar[int] = 2
     """Raise it with any change, in this package or in `text`, that can alter a verdict."""
 
     def open(self, meter: Meter) -> AbstractContextManager[Judge]:

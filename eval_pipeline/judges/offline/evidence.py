@@ -1,17 +1,19 @@
 """The context, indexed so that a claim finds the sentences closest to it."""
 
 from collections.abc import Iterator, Sequence
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from heapq import nsmallest
 from itertools import pairwise
 from typing import NamedTuple
 
 import regex
 
-from eval_pipeline.judges.offline.assertions import plain
 from eval_pipeline.judges.offline.tokens import Kind, Token, tokens
 from eval_pipeline.judges.offline.vocabulary import PRONOUNS
-from eval_pipeline.text.sentences import is_heading, sentences
+from eval_pipeline.text import markdown
+from eval_pipeline.text.answers import sentences_of
+from eval_pipeline.text.citations import cited
+from eval_pipeline.text.quantities import Quantity
 
 CLOSEST = 8
 """How many sentences a claim is compared with word by word."""
@@ -32,12 +34,18 @@ class Sentence(NamedTuple):
     forms: frozenset[str]
     topic: frozenset[str] = frozenset()
     """The forms of its heading and, if it opens with a pronoun, of the sentence before."""
+    table: Sequence["Sentence"] = ()
+    """If it is a row, all the rows of its table."""
 
     @classmethod
     def of(cls, text: str, row: Sequence[Token] | None = None) -> "Sentence":
         row = tokens(text) if row is None else row
         keys = frozenset(token.key for token in row)
         return cls(text, row, keys, frozenset().union(*_forms(row)))
+
+    @property
+    def quantities(self) -> list[Quantity]:
+        return list({id(t.quantity): t.quantity for t in self.tokens if t.quantity}.values())
 
 
 def _forms(row: Sequence[Token]) -> list[list[str]]:
@@ -60,19 +68,27 @@ class _Passage(NamedTuple):
     names: frozenset[str]
     common: frozenset[str]
     """Words written in lower case."""
+    quantities: list[Quantity]
 
 
 def _sentences(passage: str) -> Iterator[Sentence]:
-    heading = before = frozenset[str]()
-    for text in sentences(plain(passage)):
-        row = tokens(text)
-        topic = heading | before if text.startswith(PRONOUNS) else heading
-        for start in range(0, len(row), LONGEST):
-            sentence = Sentence.of(text, row[start : start + LONGEST])
-            before = sentence.forms
-            yield sentence._replace(topic=topic)
-        if is_heading(text):
-            heading = before
+    heading = before = columns = frozenset[str]()
+    table: list[Sentence] = []
+    for kind, marked in markdown.parse(passage).blocks:
+        block, is_row = markdown.shown(cited(marked)[0]), kind in ("header", "row")
+        if kind != "row":
+            table, columns = [], frozenset()
+        for text in [block] if is_row else sentences_of(block):
+            row = tokens(text)
+            topic = heading | columns | (before if text.startswith(PRONOUNS) else frozenset())
+            for start in range(0, len(row), LONGEST):
+                sentence = Sentence.of(text, row[start : start + LONGEST])._replace(topic=topic)
+                before = sentence.forms
+                if is_row:
+                    table.append(sentence := sentence._replace(table=table))
+                yield sentence
+        heading = before if kind == "heading" else heading
+        columns = before if kind == "header" else columns
 
 
 @lru_cache(maxsize=256)
@@ -85,13 +101,14 @@ def _passage(text: str) -> _Passage:
     every = [token for sentence in found for token in sentence.tokens]
     names = frozenset(token.key for token in every if token.kind == "name")
     common = frozenset(token.key for token in every if token.kind == "word")
-    return _Passage(found, places, names, common)
+    return _Passage(found, places, names, common, [q for each in found for q in each.quantities])
 
 
 class Evidence:
     def __init__(self, context: Sequence[str], question: str) -> None:
         self._passages = [_passage(text) for text in context]
-        self.subject = frozenset(() if _YES_OR_NO.search(question) else Sentence.of(question).keys)
+        self.asked = Sentence.of(question).keys
+        self.subject = frozenset(() if _YES_OR_NO.search(question) else self.asked)
         """What the question takes for granted. One that asks yes or no takes nothing."""
 
     @property
@@ -99,6 +116,20 @@ class Evidence:
         return [
             t for each in self._passages for sentence in each.sentences for t in sentence.tokens
         ]
+
+    @cached_property
+    def quantities(self) -> list[Quantity]:
+        return [each for passage in self._passages for each in passage.quantities]
+
+    def claim(self, text: str) -> Sentence:
+        """The sentence, with each quantity that the context has too in the context's spelling."""
+        return Sentence.of(text, tokens(text, self._respelled))
+
+    def _respelled(self, quantity: Quantity) -> Quantity:
+        if any(each.values[0] == quantity.values[0] for each in self.quantities):
+            return quantity
+        same = (each for each in self.quantities if each.gives(quantity) and quantity.gives(each))
+        return next((each for each in same if bool(each.unit) == bool(quantity.unit)), quantity)
 
     def has(self, form: str) -> bool:
         return any(form in passage.places for passage in self._passages)
@@ -116,7 +147,7 @@ class Evidence:
         A name is capitalised in the middle of a sentence, and never lower case in the context.
         """
         if token.kind not in ("name", "maybe_name"):
-            return token.kind if token.kind in ("number", "unit", "currency") else None
+            return token.kind if token.kind in ("number", "month", "unit", "currency") else None
         if any(token.key in passage.common for passage in self._passages):
             return None
         named = token.kind == "name" or any(token.key in each.names for each in self._passages)

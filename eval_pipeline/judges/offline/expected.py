@@ -8,14 +8,14 @@ from difflib import SequenceMatcher
 
 import regex
 
-from eval_pipeline.judges.offline.assertions import plain
 from eval_pipeline.judges.offline.evidence import Evidence, Sentence
 from eval_pipeline.judges.offline.negation import denies, flipped_negation
-from eval_pipeline.judges.offline.qualifiers import requalified
+from eval_pipeline.judges.offline.qualifiers import differ, requalified
 from eval_pipeline.judges.offline.swaps import swapped
 from eval_pipeline.judges.offline.tokens import Token, spelled
 from eval_pipeline.judges.offline.vocabulary import LIGHT
-from eval_pipeline.text.sentences import sentences
+from eval_pipeline.text.answers import parsed, sentences_of
+from eval_pipeline.text.quantities import Quantity, not_given
 from eval_pipeline.text.words import holds
 
 GIVEN, IN_PART, NOT_GIVEN = 1.0, 0.5, 0.0
@@ -36,13 +36,21 @@ def given(question: str, expected: str, answer: str) -> tuple[float, str | None]
         return NOT_GIVEN, f'says "{_bare(said_word[0])}", not "{_bare(wanted_word[0])}"'
     if wanted_word and not (expected := expected[wanted_word.end() :].strip()):
         return (GIVEN, None) if said_word else (NOT_GIVEN, f'lacks "{_bare(wanted_word[0])}"')
-    claims = [Sentence.of(text) for text in sentences(plain(expected)) or [expected]]
+    evidence = Evidence([answer], question)
+    claims = [*map(evidence.claim, sentences_of(parsed(expected).text) or [expected])]
     if not any(claim.tokens for claim in claims):
         there = holds(answer, expected) or expected in answer
         return (GIVEN, None) if there else (NOT_GIVEN, f'lacks "{expected}"')
-    if reason := requalified(plain(expected), plain(answer)):
-        return NOT_GIVEN, reason
-    return _Reading(question, claims, answer).score()
+    for wanted in (each for claim in claims for each in claim.quantities):
+        said = [each for each in evidence.quantities if _same_size(each, wanted)]
+        if said and all(differ(each, wanted) for each in said):
+            return NOT_GIVEN, f'says "{said[0].text}", not "{wanted.text}"'
+    return _Reading(question, claims, evidence).score()
+
+
+def _same_size(first: Quantity, second: Quantity) -> bool:
+    """Whatever their signs, units and bounds."""
+    return str(first.values[0].amount).lstrip("-") == str(second.values[0].amount).lstrip("-")
 
 
 def _bare(opening: str) -> str:
@@ -50,8 +58,8 @@ def _bare(opening: str) -> str:
 
 
 class _Reading:
-    def __init__(self, question: str, claims: list[Sentence], answer: str) -> None:
-        self._claims, self._evidence = claims, Evidence([answer], question)
+    def __init__(self, question: str, claims: list[Sentence], evidence: Evidence) -> None:
+        self._claims, self._evidence = claims, evidence
         self._said = self._evidence.tokens
         asked, every = Sentence.of(question), [token for claim in claims for token in claim.tokens]
         self._asks_what_is_not = _size(every) <= SHORT and any(map(denies, asked.tokens))
@@ -74,23 +82,23 @@ class _Reading:
         return IN_PART if most or (exact and any(map(_is_particular, wanted))) else NOT_GIVEN, lacks
 
     def _lacks(self, claim: Sentence) -> list[Token]:
-        """A name must be there whole, and a number with no other unit than its own."""
+        """A name must be there whole, and a quantity with no other unit than its own."""
         absent, keys = self._evidence.lacks(claim), {token.key for token in self._said}
-        said = {(t.key, _unit(self._said, at)) for at, t in enumerate(self._said)}
+        others = not_given(claim.quantities, self._evidence.quantities)
 
-        def is_there(at: int, token: Token) -> bool:
-            if unit := _unit(claim.tokens, at):
-                return not said.isdisjoint([(token.key, unit), (token.key, None)])
+        def is_there(token: Token) -> bool:
+            if token.kind in ("number", "month"):
+                return token.quantity not in others
             whole = token.kind == "name" or (token.kind == "maybe_name" and token.key.isascii())
             return token.key in keys if whole else token not in absent
 
         wanted = set(self._wanted)
-        return [t for at, t in enumerate(claim.tokens) if t in wanted and not is_there(at, t)]
+        return [token for token in claim.tokens if token in wanted and not is_there(token)]
 
     def _contradiction(self, claim: Sentence) -> str | None:
         near = self._evidence.closest(claim)
         used = self._evidence.drawn_on(claim, near)
-        found = swapped(claim, used, self._evidence)
+        found = requalified(claim, near) or swapped(claim, used, self._evidence)
         if not (found or self._asks_what_is_not):
             found = flipped_negation(claim, near)
         return found and str(found.reason).removeprefix("the source ")
@@ -111,18 +119,9 @@ class _Reading:
 
 
 def _is_particular(token: Token) -> bool:
-    return token.kind in ("number", "name")
+    return token.kind in ("number", "month", "name")
 
 
 def _size(row: Sequence[Token]) -> float:
     distinct = {token.key: token.kind for token in row}
     return sum(1 / CHARACTERS_IN_A_WORD if kind == "character" else 1 for kind in distinct.values())
-
-
-def _unit(row: Sequence[Token], at: int) -> str | None:
-    """The currency before the number at that place, or the unit or currency after it."""
-    if row[at].kind != "number":
-        return None
-    before = [token for token in row[max(at - 1, 0) : at] if token.kind == "currency"]
-    after = [token for token in row[at + 1 : at + 2] if token.kind in ("unit", "currency")]
-    return next((token.key for token in (*before, *after) if token.clause == row[at].clause), None)

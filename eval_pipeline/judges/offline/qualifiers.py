@@ -1,50 +1,46 @@
-"""What stands beside a number and changes its meaning: a sign, a bound, a percent or a half-day."""
+"""Where a claim follows a sentence of the source, but with the opposite bound or another unit."""
 
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Sequence
 
-import regex
+from eval_pipeline.judges.claims import Claim
+from eval_pipeline.judges.offline.evidence import Sentence
+from eval_pipeline.judges.offline.negation import denies
+from eval_pipeline.judges.offline.places import places, restates
+from eval_pipeline.judges.offline.tokens import Token
+from eval_pipeline.text.bounds import are_opposite
+from eval_pipeline.text.quantities import Quantity
 
-from eval_pipeline.judges.offline import numbers
-
-_QUALIFIED = regex.compile(
-    rf"""(?ix)
-    (?: (?<!(?:\bno|\bnot|n't)\ ) \b
-        (?: (?P<above> over|above|after|at\ least|(?:more|greater|later|longer|older)\ than )
-          | (?P<below> under|below|before|at\ most|up\ to
-              | (?:less|fewer|earlier|shorter|younger)\ than ) )\ )?
-    (?P<minus> (?<=[\w:,]\ |\(|^)(?<!\d\ )[-−] | \bminus\ )?
-    (?P<currency> \p{{Sc}}\ ? )?
-    (?P<number> {numbers.PATTERN} )
-    (?: \ ?(?P<percent> %|per\ ?cent\b ) | \ ?(?P<half> [ap] )\.?m\b )?
-    """
-)
+SAME_PLACE = 2
+"""The fit at which a number stands in the same place. A word needs twice as much."""
 
 
-class _Quantity(NamedTuple):
-    text: str
-    value: str
-    marks: tuple[object, ...]
-    """Each is None where nothing is said."""
-
-    def contradicts(self, other: "_Quantity") -> bool:
-        pairs = zip(self.marks, other.marks, strict=True)
-        return any(None not in (ours, theirs) and ours != theirs for ours, theirs in pairs)
+def differ(first: Quantity, second: Quantity) -> bool:
+    return are_opposite(first.bound, second.bound) or not (
+        first.gives(second) or second.gives(first)
+    )
 
 
-def requalified(expected: str, answer: str) -> str | None:
-    """Says so if the answer gives a number of the expected one only with another meaning."""
-    said = [*_quantities(answer)]
-    for wanted in _quantities(expected):
-        same = [each for each in said if each.value == wanted.value]
-        if same and all(map(wanted.contradicts, same)):
-            return f'says "{same[0].text}", not "{wanted.text}"'
+def requalified(claim: Sentence, near: Sequence[Sentence]) -> Claim | None:
+    for at, ours in enumerate(claim.tokens):
+        if not (ours.bound or (ours.kind == "number" and ours.quantity and ours.quantity.unit)):
+            continue
+        found = places(claim, at, near, ours.is_same)
+        best = [place for place in found if place.fit == found[0].fit]
+        if not best or not all(_conflict(claim, ours, p.sentence, p.token) for p in best):
+            continue
+        fit, source, _ = best[0]
+        if fit >= SAME_PLACE * (1 if ours.quantity else 2) or restates(claim, source):
+            theirs = best[0].token
+            reason = f'the source says "{theirs.text}", not "{ours.text}"'
+            if not (ours.quantity and theirs.quantity):
+                reason = f'the source says the opposite of "{ours.text}"'
+            return Claim(claim.text, "contradicted", source.text, reason)
     return None
 
 
-def _quantities(text: str) -> Iterator[_Quantity]:
-    for found in _QUALIFIED.finditer(text):
-        bound = "above" if found["above"] else found["below"] and "below"
-        kind = "money" if found["currency"] else "%" if found["percent"] else found["half"]
-        marks = bool(found["minus"]), bound, kind and kind.lower()
-        yield _Quantity(found[0], numbers.value(found["number"]), marks)
+def _conflict(claim: Sentence, ours: Token, source: Sentence, theirs: Token) -> bool:
+    """ "Those under 18 may not enter" agrees with "those over 18 may"."""
+    if are_opposite(ours.bound, theirs.bound):
+        return any(map(denies, claim.tokens)) == any(map(denies, source.tokens))
+    first, second = ours.quantity, theirs.quantity
+    return bool(first and second and first.unit and second.unit and differ(first, second))

@@ -30,8 +30,13 @@ def swapped(claim: Sentence, used: Sequence[Sentence], evidence: Evidence) -> Cl
 def _rival(claim: Sentence, at: int, used: Sequence[Sentence], evidence: Evidence) -> Place | None:
     ours = claim.tokens[at]
     role = evidence.role(ours)
-    rivals = places(claim, at, used, lambda t: t.form != ours.form and evidence.role(t) == role)
-    if own := places(claim, at, used, lambda token: token.form == ours.form):
+    form, kinds = ours.form, ("name", "maybe_name") if role == "name" else (role,)
+    rivals = places(
+        claim, at, used, lambda t: t.kind in kinds and t.form != form and evidence.role(t) == role
+    )
+    if not rivals:
+        return None
+    if own := places(claim, at, used, lambda token: token.form == form):
         better = (place for place in rivals[:1] if place.fit >= own[0].fit + MOVED)
         return next((place for place in better if not _are_listed_together(own[0], place)), None)
     least = SAME_PLACE_NAME if role == "name" else SAME_PLACE

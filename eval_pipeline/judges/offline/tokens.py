@@ -1,17 +1,20 @@
 """A text as the row of its content words and quantities, each with its polarity."""
 
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
 from typing import Literal, NamedTuple
 
 import regex
 
-from eval_pipeline.judges.offline import numbers
 from eval_pipeline.judges.offline.vocabulary import BASE_FORMS, GERMAN, GRAMMAR, NEGATIONS
+from eval_pipeline.text.bounds import Bound
+from eval_pipeline.text.dates import Date
+from eval_pipeline.text.quantities import Quantity, normal, quantities
+from eval_pipeline.text.units import MONTHS
 from eval_pipeline.text.words import stem
 
-Kind = Literal["word", "character", "maybe_name", "name", "number", "unit", "currency"]
+Kind = Literal["word", "character", "maybe_name", "name", "number", "month", "unit", "currency"]
 """A `maybe_name` opens a sentence, is a German noun, or is in a script without capitals."""
 
 PREFIX = 5
@@ -22,12 +25,12 @@ _LETTER = rf"[[\p{{L}}\p{{M}}]--[{_UNSPACED}]]"
 _TOKEN = regex.compile(
     rf"""(?V1)
       (?P<grammar> (?i:not\ (?:only|just)|whether\ or\ not|no\ (?:matter|doubt))\b
-        | No\.(?=\ ?\d) | 不[仅但过管论久]|无论|[非]常|未来 )
+        | No\.(?=\ ?\ue000) | 不[仅但过管论久]|无论|[非]常|未来 )
     | (?P<negation> {_LETTER}{{1,6}}[nN]['’][tT]\b
         | \b(?i: un(?!der|i[^dmn]|less|til)(?=[a-z]{{4}}) | im(?=possib) | il(?=legal)
             | in(?=valid|eligib|correct|complet|activ|compatib) | dis(?=allow) )
         | [不没沒未无無非] | ません|なかった|ない|なく | 않|없|못|아[니닙닌]|\b안\b | ไม่ )
-    | (?P<number> {numbers.PATTERN} )
+    | (?P<number> \ue000 )
     | (?P<currency> \p{{Sc}} )
     | (?P<word> \p{{Lu}}(?:\.\p{{Lu}}\b)+\.? | {_LETTER}+ )
     | (?P<particle> \p{{Hiragana}} | [的了是在和与及也都就而之其于为他她它们该此这那]
@@ -45,9 +48,10 @@ _INFLECTED = regex.compile(r"[\p{Greek}\p{Cyrillic}]")
 _ARABIC_ARTICLE = regex.compile(r"^[وف]?(?:[بك]?ال|لل)(?=..)")
 _ALONE = regex.compile(r"(?i:nothing|nobody|nowhere)\s*(?:[.,;:!?]|$)")
 """As in "you should do nothing", where no other word of the clause could carry the negation."""
-_UNITS = frozenset({"minut", "hour", "day", "week", "month", "year"})
-_SHORT_UNITS = {"min": "minut", "hr": "hour", "hrs": "hour", "yr": "year", "yrs": "year"}
-_CURRENCIES = {"dollar": "$", "usd": "$", "euro": "€", "eur": "€", "gbp": "£", "yen": "¥"}
+_BOUNDS: dict[str, Bound] = {
+    **dict.fromkeys(("after", "more", "above"), ">"),
+    **dict.fromkeys(("before", "less", "fewer", "below"), "<"),
+}
 
 
 class Token(NamedTuple):
@@ -59,6 +63,10 @@ class Token(NamedTuple):
     """Rises at each comma, bracket and the like."""
     negated: bool = False
     """A negation is the last thing before it, or else ends the clause right after it."""
+    bound: Bound | None = None
+    """As in "over 18", and "before departure"."""
+    quantity: Quantity | None = None
+    """The one that it is a part of."""
 
     @property
     def form(self) -> str:
@@ -69,13 +77,28 @@ class Token(NamedTuple):
 
 
 def spelled(row: Sequence[Token]) -> str:
-    spaced = "".join(t.text if t.kind == "character" else f" {t.text} " for t in row)
+    """A quantity is spelled once, though it may be several tokens."""
+    once = (
+        t
+        for at, t in enumerate(row)
+        if not (at and t.quantity and t.quantity is row[at - 1].quantity)
+    )
+    spaced = "".join(t.text if t.kind == "character" else f" {t.text} " for t in once)
     return " ".join(spaced.split())
 
 
-def tokens(text: str) -> list[Token]:
+Respell = Callable[[Quantity], Quantity]
+"""It gives the same quantity as another text spells it, so that the two have the same keys."""
+
+
+def tokens(text: str, respell: Respell = lambda quantity: quantity) -> list[Token]:
     found: list[Token] = []
-    matches = list(_TOKEN.finditer(unicodedata.normalize("NFKC", text)))
+    text = normal(text).replace("\ue000", "")
+    counted = [each for each in quantities(text) if not each.faint]
+    for each in reversed(counted):
+        text = f"{text[: each.start]}\ue000{text[each.end :]}"
+    matches, waiting = list(_TOKEN.finditer(text)), iter(counted)
+    bound: Bound | None = None
     capitals_name = not any(match[0] in GERMAN for match in matches)
     clause, opens, negating = 0, True, False
     for match in matches:
@@ -84,22 +107,29 @@ def tokens(text: str) -> list[Token]:
         if group in ("opening", "pause"):
             if negating and _has(found, clause):
                 found[-1] = found[-1]._replace(negated=True)
-            clause, opens, negating = clause + 1, group == "opening", False
+            clause, opens, negating, bound = clause + 1, group == "opening", False, None
             continue
         if group == "negation":
             negating = not negating
+        elif group == "number":
+            quantity = next(waiting)
+            for key, kind in _parts(respell(quantity)):
+                found.append(
+                    Token(key, quantity.text, kind, clause, negating, quantity.bound, quantity)
+                )
+                negating, bound = False, None
+        elif lower in _BOUNDS:
+            bound = _BOUNDS[lower]
         elif _ALONE.match(match.string, match.start()) and not _has(found, clause):
             found.append(Token(lower, written, "word", clause))
         elif lower in NEGATIONS:
             negating = True
-        elif group not in ("grammar", "particle") and not _is_grammar(written):
+        elif group not in ("grammar", "particle") and not _is_grammar(written, opens):
             key, kind = _read(group, written, capitals_name and not opens)
             if kind == "maybe_name" and opens and _OBJECT.match(match.string, match.end()):
                 kind = "word"
-            if kind == "unit" and not (found and found[-1].kind == "number"):
-                kind = "word"
-            found.append(Token(key, written, kind, clause, negating))
-            negating = False
+            found.append(Token(key, written, kind, clause, negating, bound))
+            negating, bound = False, None
         opens = opens and group == "number"
     if negating and found:
         found[-1] = found[-1]._replace(negated=True)
@@ -110,24 +140,34 @@ def _has(found: list[Token], clause: int) -> bool:
     return bool(found) and found[-1].clause == clause
 
 
-def _is_grammar(word: str) -> bool:
-    """`US` and `WHO` are names, though `us` and `who` are not."""
-    return word.lower() in GRAMMAR and word not in ("US", "WHO", "IT", "UN")
+def _is_grammar(word: str, opens: bool) -> bool:
+    """`US`, `WHO` and `May` are names, though `us`, `who` and `may` are not."""
+    is_name = word in ("US", "WHO", "IT", "UN") or (word == "May" and not opens)
+    return word.lower() in GRAMMAR and not is_name
+
+
+def _parts(quantity: Quantity) -> Iterator[tuple[str, Kind]]:
+    """Those of a date are apart, so that it bears out its year or its month alone."""
+    amount, unit = quantity.values[0]
+    if isinstance(amount, Date):
+        if amount.day:
+            yield str(amount.day), "number"
+        yield stem(MONTHS[amount.month - 1]), "month"
+        if amount.year:
+            yield str(amount.year), "number"
+        return
+    yield str(amount), "number"
+    if unit:
+        yield stem(unit.name), "currency" if unit.is_money else "unit"
 
 
 @lru_cache(maxsize=100_000)
 def _read(group: str, written: str, capital_names: bool) -> tuple[str, Kind]:
-    if group == "number":
-        return numbers.value(written), "number"
     if group == "currency":
         return written, "currency"
     if group == "character":
         return written, "character"
     key = _root(written)
-    if key in _CURRENCIES:
-        return _CURRENCIES[key], "currency"
-    if key in _UNITS or key in _SHORT_UNITS:
-        return _SHORT_UNITS.get(key, key), "unit"
     if written[0].isupper() and len(written) > 1:
         return key, "name" if capital_names or not written[1:].islower() else "maybe_name"
     return key, "word" if written.lower() != written.upper() else "maybe_name"

@@ -6,19 +6,25 @@ from eval_pipeline.judges.claims import Claim
 from eval_pipeline.judges.offline.assertions import assertions, parts
 from eval_pipeline.judges.offline.coverage import is_addition, unstated
 from eval_pipeline.judges.offline.evidence import Evidence, Sentence
+from eval_pipeline.judges.offline.frames import makes_a_claim
 from eval_pipeline.judges.offline.negation import flipped_negation
+from eval_pipeline.judges.offline.qualifiers import requalified
 from eval_pipeline.judges.offline.swaps import replaced, swapped
+from eval_pipeline.judges.offline.tables import from_another_cell
 from eval_pipeline.judges.offline.vocabulary import FILLER
+from eval_pipeline.text.answers import ParsedAnswer
 
 
-def judge_claims(question: str, answer: str, context: Sequence[str]) -> list[Claim]:
+def judge_claims(question: str, answer: ParsedAnswer, context: Sequence[str]) -> list[Claim]:
     """The question is no evidence: "Is parking free?" does not support "Parking is free"."""
     evidence = Evidence(context, question)
     return [
-        _judge(claim, evidence)
-        for sentence in assertions(answer)
-        for claim in map(Sentence.of, _pieces(sentence, evidence))
+        verdict
+        for statement in assertions(answer)
+        for claim in map(evidence.claim, _pieces(statement.text, evidence))
         if not all(token.kind != "name" and token.key in FILLER for token in claim.tokens)
+        and (verdict := _judge(claim, evidence))
+        and (not statement.frames or makes_a_claim(statement, claim, verdict, evidence))
     ]
 
 
@@ -33,7 +39,7 @@ def _pieces(sentence: str, evidence: Evidence) -> Iterator[str]:
         return
     piece, before = "", None
     for joint, part in joined:
-        verdict = _clear_verdict(Sentence.of(part), evidence)
+        verdict = _clear_verdict(evidence.claim(part), evidence)
         if verdict and before and {verdict, before} != {"supported"}:
             yield piece
             piece = part
@@ -54,7 +60,9 @@ def _judge(claim: Sentence, evidence: Evidence) -> Claim:
     near = evidence.closest(claim)
     used = evidence.drawn_on(claim, near)
     return (
-        swapped(claim, used, evidence)
+        from_another_cell(claim, near)
+        or requalified(claim, near)
+        or swapped(claim, used, evidence)
         or flipped_negation(claim, near)
         or unstated(claim, near, evidence)
         or replaced(claim, used[0])

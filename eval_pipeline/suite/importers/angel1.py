@@ -34,7 +34,7 @@ def _cases(made: Conversion, path: Path) -> None:
     if not path.is_file():
         raise InputError(f"{shown(path)}: there is no such file. Put it beside {made.source.name}.")
     with notices.collecting() as noticed:
-        file = read_cases(Source(path))
+        file = read_cases(Source([path]))
     made.cases, made.lost = file.cases, noticed
     if bare := [case.id for case in file.cases if not case.relevant]:
         made.remarks.append(f"With no expected source, retrieval is not scored for {some(bare)}.")

@@ -56,6 +56,7 @@ def _of_a_case(made: Conversion, entry: dict[str, Any], place: str, structured: 
     options = {key: entry.pop(key) for key in list(entry) if key in known}
     if options.get("threshold") == 0:  # No case fails it, but one that drops still counts.
         options |= {"threshold": None, "gate": "case"}
+    options |= {"literal": True} if "literal" in known else {}
     made.add_check({"type": kind} | own.get(kind, {}) | options, place)
     made.leave(entry, f"{place}: ", why)
 

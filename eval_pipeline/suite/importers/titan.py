@@ -26,7 +26,7 @@ def convert(source: Path, value: object, folder: Path) -> Conversion:
     log = portable_path(source.absolute(), folder)
     made.keys = {"name": source.stem, "target": {"type": "recorded", "file": log}}
     with notices.collecting() as made.lost:
-        file = read_cases(Source(source), asked=False)
+        file = read_cases(Source([source]), asked=False)
     made.cases = file.cases
     had = {*file.filled, *(key for query in data.queries or () for key in query.model_fields_set)}
     had |= {label for case in file.cases for label in case.model_dump(exclude_defaults=True)}

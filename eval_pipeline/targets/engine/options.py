@@ -119,7 +119,7 @@ class EngineOptions(Target):
                 notice(f"{shown(self.prompt)} has no {variable}, so the model sees no {meaning}.")
         return text
 
-    def source_files(self, case_file: Path) -> list[Path]:
+    def source_files(self, case_files: list[Path]) -> list[Path]:
         own = self.embedding
         return [own.path] if self.uses_vectors and isinstance(own, Code) else []
 

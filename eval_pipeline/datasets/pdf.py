@@ -1,0 +1,59 @@
+"""The text of a PDF. A table is put in rows, whatever order the file draws its cells in."""
+
+import io
+import logging
+import re
+from collections import Counter
+from collections.abc import Iterator
+from itertools import groupby
+
+MOST_WORDS_IN_A_CELL = 4
+"""On average. Columns of prose have more, and are left in the order of the file."""
+
+Table = list[list[str]]
+
+
+def as_text(data: bytes, version: int) -> str:
+    import pypdf
+
+    logging.getLogger("pypdf").setLevel(logging.ERROR)  # It logs each flaw that it works round.
+    pages = []
+    for page in pypdf.PdfReader(io.BytesIO(data)).pages:
+        if text := page.extract_text().strip():
+            for table in (
+                _tables(page.extract_text(extraction_mode="layout")) if version > 1 else ()
+            ):
+                text = _with_rows(text, table)
+            pages.append(text)
+    return "\n\n".join(pages).encode(errors="replace").decode()
+
+
+def _tables(layout: str) -> Iterator[Table]:
+    lines = (re.split(r" {3,}", line.strip()) for line in layout.splitlines() if line.strip())
+    for has_cells, group in groupby(lines, lambda cells: len(cells) > 1):
+        rows = [[" ".join(cell.split()) for cell in row] for row in group]
+        sizes = [len(cell.split()) for row in rows for cell in row]
+        is_list = all(re.fullmatch(r"\W|\w\w?[.)]", row[0]) and len(row) == 2 for row in rows)
+        if (
+            has_cells
+            and rows[1:]
+            and not is_list
+            and sum(sizes) <= MOST_WORDS_IN_A_CELL * len(sizes)
+        ):
+            yield rows
+
+
+def _with_rows(text: str, table: Table) -> str:
+    """The rows take the place of the lines that hold the table's words, if just those are found."""
+    wanted = Counter(word for row in table for cell in row for word in cell.split())
+    lines = text.split("\n")
+    for start in range(len(lines)):
+        left, end = wanted.copy(), start
+        while +left and end < len(lines) and "\t" not in lines[end]:
+            if not (words := Counter(lines[end].split())) <= left:
+                break
+            left, end = left - words, end + 1
+        if not +left:
+            rows = "\n\n".join("\t".join(row) for row in table)
+            return "\n\n".join(["\n".join(lines[:start]), rows, "\n".join(lines[end:])]).strip()
+    return text

@@ -1,0 +1,41 @@
+"""A Parquet file as rows of plain values."""
+
+import math
+from pathlib import Path
+from typing import Any
+
+from eval_pipeline.files.text import MAX_FILE_BYTES, read_bytes, shown
+from eval_pipeline.messages.errors import InputError, described
+
+
+def parquet_rows(path: Path) -> list[dict[str, Any]]:
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    data = read_bytes(path)
+    try:
+        file = pq.ParquetFile(pa.BufferReader(data))
+        groups = map(file.metadata.row_group, range(file.num_row_groups))
+        if sum(group.total_byte_size for group in groups) > MAX_FILE_BYTES:
+            raise InputError(f"{shown(path)}: it holds more than 1,024 MB. Split it.")
+        # pandas keeps a table's unnamed index in such a column.
+        names = [name for name in file.schema_arrow.names if not name.startswith("__index_level_")]
+        rows = file.read(names).to_pylist(maps_as_pydicts="lossy")
+    except (pa.ArrowException, OSError) as error:
+        raise InputError(
+            f"{shown(path)}: cannot be read as Parquet ({described(error)})."
+        ) from error
+    return [{name: _plain(value) for name, value in row.items()} for row in rows]
+
+
+def _plain(value: Any) -> Any:
+    """As JSON would have it. Parquet gives each object every key, with null where it had none."""
+    if isinstance(value, list):
+        return [*map(_plain, value)]
+    if isinstance(value, dict):
+        return {str(key): _plain(inner) for key, inner in value.items() if inner is not None}
+    if isinstance(value, float):  # A column of whole numbers that has a gap is stored so.
+        return None if math.isnan(value) else int(value) if value.is_integer() else value
+    if isinstance(value, bytes):
+        return value.decode(errors="replace")
+    return value if value is None or isinstance(value, str | int) else str(value)

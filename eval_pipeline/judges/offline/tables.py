@@ -1,0 +1,77 @@
+"""Where a claim takes a value from another row or column of a table than the one it names."""
+
+import re
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+
+from eval_pipeline.judges.claims import Claim
+from eval_pipeline.judges.offline.evidence import Sentence
+
+Cell = frozenset[str]
+"""The forms of its tokens."""
+
+
+def from_another_cell(claim: Sentence, near: Sequence[Sentence]) -> Claim | None:
+    tables = {id(row.table): row.table for row in near if row.table}
+    prose = [each for each in near if not each.table]
+    for table in tables.values():
+        grid = [_cells(row.text) for row in table]
+        for said in _clauses(claim):
+            if any(said <= each.forms | each.topic for each in prose):
+                continue
+            for row, column in _passed_over(grid, said):
+                value = _texts(table[row].text)[column]
+                return Claim(
+                    claim.text, "contradicted", table[row].text, f'the table says "{value}"'
+                )
+    return None
+
+
+def _texts(row: str) -> list[str]:
+    return [cell.strip() for cell in row.strip("| ").split("|")]
+
+
+@lru_cache(maxsize=4096)
+def _cells(row: str) -> list[Cell]:
+    """A label is named without its aside, as "Basic" names "Basic (monthly)"."""
+    return [Sentence.of(re.sub(r"\([^()]*\)", "", text)).forms for text in _texts(row)]
+
+
+def _clauses(claim: Sentence) -> Iterator[Cell]:
+    """The whole claim and, as in "Basic is $25, Pro is $10", each part between commas."""
+    yield claim.forms
+    if len(parts := re.split(r"[,;] ", claim.text)) > 1 and "respectively" not in claim.text:
+        yield from (Sentence.of(part).forms for part in parts)
+
+
+def _passed_over(grid: list[list[Cell]], said: Cell) -> Iterator[tuple[int, int]]:
+    """The cells whose value the claim should have given, in place of another cell's."""
+    width = len(grid[0])
+    rows = [at for at, row in enumerate(grid) if len(row) == width]
+    given = {(r, c) for r in rows for c, cell in enumerate(grid[r]) if cell and cell <= said}
+    columns = [c for c in range(1, width) if (0, c) in given]
+    is_header = bool(columns) or not any(form[0].isdigit() for cell in grid[0] for form in cell)
+    body = rows[is_header:]
+
+    def named(row: int, but: int) -> int:
+        return sum((row, c) in given for c in range(width) if c != but)
+
+    for column in reversed(range(width)):
+        if not (having := [r for r in body if (r, column) in given]):
+            continue
+        best = max(body, key=lambda r: (named(r, column), r in having))
+        used = any(grid[r][column] <= cell for r in having for cell in (*grid[best], *grid[0]))
+        if best not in having and grid[best][column] and not used:
+            yield best, column
+        elif best in having and named(best, column) and column and column not in columns:
+            yield from (
+                (best, c)
+                for c in columns
+                if (best, c) not in given and _alike(grid[best][c], grid[best][column])
+            )
+
+
+def _alike(first: Cell, second: Cell) -> bool:
+    """Whether both hold a number, with the same unit, so that one may be taken for the other."""
+    units = [{form for form in cell if not form[0].isdigit()} for cell in (first, second)]
+    return units[0] == units[1] and units[0] != first and units[1] != second

@@ -1,0 +1,181 @@
+"""The one reading of an answer, which every check and judge shares."""
+
+import re
+from collections.abc import Container, Iterator
+from functools import cached_property, lru_cache
+from itertools import takewhile
+from typing import TYPE_CHECKING, NamedTuple
+
+from eval_pipeline.text import markdown
+from eval_pipeline.text.citations import SOURCES, Citation, cited, listed, names_a_file
+from eval_pipeline.text.refusals import clauses, is_courtesy, is_refusal, without_greeting
+from eval_pipeline.text.sentences import split_sentences
+from eval_pipeline.text.thinking import without_thinking
+
+if TYPE_CHECKING:
+    from eval_pipeline.text.quantities import Quantity
+
+_SOURCES_FOLLOW = re.compile(
+    rf"(?:^|(?<=[.!?。])\ ?){SOURCES}(?:\ ?[:：]\s*|\Z)", re.IGNORECASE | re.VERBOSE
+)
+_ENTRY = re.compile(
+    r"(?:\[(\^?[\w-]{1,20})\]:|\[(\^?\d{1,3})\]|\ue000(\d{1,3})\ue001[^\ue002]*\ue002)\s+"
+)
+_VERB = re.compile(
+    r"\b(?:is|are|was|were|has|have|had|can(?:not)?|must|will|may|should|do|does|did|costs?"
+    r"|contains?|includes?|never|\w+n't)\b(?![:：]?$)"
+)
+_STEP = re.compile(
+    r"\A(?:(?:step|part|option|method|tip) \d\d?\b[:.]?|\d\d?[.)] )\s*", re.IGNORECASE
+)
+
+
+_ABBREVIATED = re.compile(r"\b[^\W\d]{2,5}\. \n\d|\b\d\d?\. \n\w+ |Mio\. \n")
+_OF_THE_ANSWER = re.compile(r"[ -](?:words?|sentences?|bullets?|paragraphs?)\b")
+
+
+class Statement(NamedTuple):
+    text: str
+    frames: bool = False
+    """Whether it is a heading, a lead-in or a table's first row, which may claim nothing."""
+    items: int = 0
+    """How many items of a list follow it."""
+
+    @property
+    def has_verb(self) -> bool:
+        return bool(_VERB.search(self.text))
+
+    @property
+    def quantities(self) -> list["Quantity"]:
+        """In a frame, "three ways:" and "in 50 words:" only describe the answer itself."""
+        from eval_pipeline.text.quantities import normal, quantities
+
+        text = normal(self.text)
+
+        def describes(each: "Quantity") -> bool:
+            counts = self.items and each.values[0].amount == self.items and not each.unit
+            return self.frames and bool(counts or _OF_THE_ANSWER.match(text, each.end))
+
+        return [each for each in quantities(text) if not describes(each)]
+
+
+class ParsedAnswer:
+    """Each part is worked out when it is first asked for."""
+
+    def __init__(self, written: str, known: Container[str], refusals: tuple[str, ...]) -> None:
+        self._known, self._refusals = known, refusals
+        self.visible = without_thinking(written)
+        """As it is written, but for its thinking."""
+
+    @cached_property
+    def _parts(self) -> tuple[list[markdown.Block], list[Citation]]:
+        blocks, definitions = markdown.parse(self.visible)
+        notes = {label.lower(): listed(text) for label, text in definitions.items()}
+        body: list[markdown.Block] = []
+        entries: list[list[Citation]] = []
+        marks, listing = [], False
+        for kind, text in blocks:
+            entry = _ENTRY.match(text) if kind != "code" else None
+            rest = text[entry.end() :] if entry else text
+            if (listing or (entry and (body or entry[1]))) and _is_entry(rest, marked=bool(entry)):
+                own = listed(rest)
+                notes[(entry and entry[entry.lastindex or 0].lower()) or str(len(entries) + 1)] = (
+                    own
+                )
+                entries.append(own)
+                continue
+            listing = listing and kind == "item"
+            label = _SOURCES_FOLLOW.search(text) if kind != "code" else None
+            if label and _is_entry(rest := text[label.end() :], marked=False):
+                text, listing = text[: label.start()], True
+                marks += listed(rest)
+            text, own = cited(text, self._known)
+            marks += own
+            if text := markdown.shown(text):
+                body.append(markdown.Block(kind, text))
+        meant = (notes.get(mark.names[0].lower()) or [mark] for mark in marks)
+        return body, [each for own in (*meant, *entries) for each in own]
+
+    @property
+    def citations(self) -> list[Citation]:
+        """A mark that the answer's own notes or list of sources explain stands for that entry."""
+        return self._parts[1]
+
+    @cached_property
+    def text(self) -> str:
+        """What it says, without markup, citations, page references and lists of sources."""
+        return "\n\n".join(block.text for block in self._parts[0])
+
+    @cached_property
+    def statements(self) -> list[Statement]:
+        """Its sentences and rows. Greetings and courtesies are none, and a refusal is one apart."""
+        return [
+            statement._replace(text=text)
+            for statement in self._sentences()
+            for clause in clauses(statement.text, self._refusals)
+            if (text := without_greeting(clause)) and not is_courtesy(text)
+        ]
+
+    def _sentences(self) -> Iterator[Statement]:
+        blocks = self._parts[0]
+        for at, (kind, text) in enumerate(blocks):
+            if kind in ("header", "row"):
+                yield Statement(text, kind == "header")
+                continue
+            for sentence in sentences_of(_STEP.sub("", text) if kind == "heading" else text):
+                leads = sentence[-1] in ":：" or (kind == "heading" and sentence[-1] not in ".。")
+                below = takewhile(lambda b: b.kind == "item", blocks[at + 1 : at + 30])
+                yield Statement(sentence, leads, len([*below]) if leads else 0)
+
+    @cached_property
+    def assertions(self) -> list[Statement]:
+        return [each for each in self.statements if not is_refusal(each.text, self._refusals)]
+
+    @cached_property
+    def abstains(self) -> bool:
+        """Whether it opens by declining. One that answers and then admits a gap does not."""
+        for each in self.statements:
+            if is_refusal(each.text, self._refusals):
+                return True
+            if not each.frames:
+                return False
+        return not any(map(str.isalnum, self.visible))
+
+    @property
+    def quantities(self) -> list["Quantity"]:
+        return [each for statement in self.statements for each in statement.quantities]
+
+
+def sentences_of(block: str) -> list[str]:
+    """Those with a word in them. The full stops of "Oct. 4" and "4. März" end none."""
+    found: list[str] = []
+    for piece in split_sentences(block):
+        if found and _is_within_a_quantity(found[-1][-12:], piece[:16]):
+            found[-1] += piece
+        else:
+            found.append(piece)
+    return [each.strip() for each in found if any(map(str.isalnum, each))]
+
+
+def _is_within_a_quantity(before: str, after: str) -> bool:
+    if not _ABBREVIATED.search(f"{before}\n{after}"):
+        return False
+    from eval_pipeline.text.quantities import normal, quantities
+
+    cut = len(normal(before))
+    return any(each.start < cut < each.end for each in quantities(normal(before + after)))
+
+
+def _is_entry(text: str, *, marked: bool) -> bool:
+    """Under "Sources", a sentence is still a claim, as in an answer on the sources of iron."""
+    head = re.split(r"[:：\"“]| [-–—] ", markdown.LINK.sub("", text))[0]
+    is_sentence = _VERB.search(head) or (text.endswith(".") and len(head.split()) > 6 + 4 * marked)
+    return not is_sentence or (marked and names_a_file(text))
+
+
+@lru_cache(maxsize=256)
+def parsed(
+    written: str, known: Container[str] = (), refusals: tuple[str, ...] = ()
+) -> ParsedAnswer:
+    """`known` are names of sources, and `refusals` are the suite's own phrases."""
+    return ParsedAnswer(written, known, refusals)
