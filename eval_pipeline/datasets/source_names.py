@@ -100,6 +100,7 @@ class SourceNames:
         if is_url:
             forms = (name, name.partition("#")[0], re.split("[?#]", name)[0])
             yield from (self._by_url.get(_page(form), ()) for form in forms)
+            yield self._by_url.get(f"{_page(name)}#", ())
         if (path := self._in_corpus(name)) is not None:
             yield self._at(path)
             yield from (names.get(f"/{_slug(path)}", ()) for names in self._by_name)
@@ -177,7 +178,9 @@ class SourceNames:
         found = defaultdict(set)
         for id in filter(_URL.match, self._ids):
             found[_page(id)].add(id)
-        return {key.partition("#")[0]: ids for key, ids in found.items()} | found
+            if "#" in id:
+                found[_page(id).partition("#")[0] + "#"].add(id)
+        return found
 
     @cached_property
     def _by_name(self) -> list[dict[str, set[str]]]:

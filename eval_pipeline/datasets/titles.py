@@ -48,4 +48,5 @@ def without_front_matter(text: str) -> tuple[str, list[str]]:
 def title_of(text: str) -> str | None:
     """Its first top heading, or a short first line that stands alone."""
     found = _TITLE.search(text[:_TOP].partition("```")[0])
-    return found[found.lastindex or 0].strip() if found else None
+    title = found[found.lastindex or 0].strip() if found else ""
+    return title if any(map(str.isalnum, title)) else None

@@ -1,7 +1,7 @@
 """The one reading of an answer, which every check and judge shares."""
 
 import re
-from collections.abc import Container, Iterator
+from collections.abc import Collection, Container, Iterator
 from functools import cached_property, lru_cache
 from itertools import takewhile
 from typing import TYPE_CHECKING, NamedTuple
@@ -16,7 +16,8 @@ if TYPE_CHECKING:
     from eval_pipeline.text.quantities import Quantity
 
 _SOURCES_FOLLOW = re.compile(
-    rf"(?:^|(?<=[.!?。])\ ?){SOURCES}(?:\ ?[:：]\s*|\Z)", re.IGNORECASE | re.VERBOSE
+    rf"(?:^[^\w\ue000]{{0,4}}|(?<=[.!?。])\ ?){SOURCES}(?:\ ?[:：]\s*|\Z)",
+    re.IGNORECASE | re.VERBOSE,
 )
 _ENTRY = re.compile(
     r"(?:\[(\^?[\w-]{1,20})\]:|\[(\^?\d{1,3})\]|\ue000(\d{1,3})\ue001[^\ue002]*\ue002)\s+"
@@ -30,6 +31,7 @@ _STEP = re.compile(
 )
 
 
+_LONG_LINE = re.compile(r"(?!(?:How|Wh\w+|Steps|Tips|Ways)\b)\S+(?: [^\sA-Z]+){5}")
 _ABBREVIATED = re.compile(r"\b[^\W\d]{2,5}\. \n\d|\b\d\d?\. \n\w+ |Mio\. \n")
 _OF_THE_ANSWER = re.compile(r"[ -](?:words?|sentences?|bullets?|paragraphs?)\b")
 
@@ -40,10 +42,16 @@ class Statement(NamedTuple):
     """Whether it is a heading, a lead-in or a table's first row, which may claim nothing."""
     items: int = 0
     """How many items of a list follow it."""
+    under: str = ""
+    """The heading or lead-in above it."""
 
     @property
-    def has_verb(self) -> bool:
-        return bool(_VERB.search(self.text))
+    def is_a_sentence(self) -> bool:
+        """Whether it has a common verb, or is too long for a title and not written as one."""
+        is_long = (
+            self.text[-1] not in ":：" and _LONG_LINE.match(self.text) and " | " not in self.text
+        )
+        return bool(is_long or _VERB.search(self.text))
 
     @property
     def quantities(self) -> list["Quantity"]:
@@ -73,28 +81,30 @@ class ParsedAnswer:
         notes = {label.lower(): listed(text) for label, text in definitions.items()}
         body: list[markdown.Block] = []
         entries: list[list[Citation]] = []
-        marks, listing = [], False
+        marks: list[Citation] = []
+        listed_as: Collection[str] = ()
         for kind, text in blocks:
             entry = _ENTRY.match(text) if kind != "code" else None
             rest = text[entry.end() :] if entry else text
-            if (listing or (entry and (body or entry[1]))) and _is_entry(rest, marked=bool(entry)):
-                own = listed(rest)
-                notes[(entry and entry[entry.lastindex or 0].lower()) or str(len(entries) + 1)] = (
-                    own
-                )
-                entries.append(own)
+            is_marked = entry and (body or listed_as or entry[1])
+            goes_on = kind in listed_as and (kind == "item" or not entries or names_a_file(text))
+            if (is_marked or goes_on) and _is_entry(rest, marked=bool(entry)):
+                label = entry[entry.lastindex or 0].lower() if entry else str(len(entries) + 1)
+                entries.append(listed(rest))
+                notes[label], listed_as = entries[-1], (kind,)
                 continue
-            listing = listing and kind == "item"
-            label = _SOURCES_FOLLOW.search(text) if kind != "code" else None
-            if label and _is_entry(rest := text[label.end() :], marked=False):
-                text, listing = text[: label.start()], True
+            listed_as = listed_as if kind == "item" else ()
+            follows = _SOURCES_FOLLOW.search(text) if kind != "code" else None
+            if follows and _is_entry(rest := text[follows.end() :], marked=False):
+                text, listed_as = text[: follows.start()], () if rest else ("item", "paragraph")
                 marks += listed(rest)
             text, own = cited(text, self._known)
             marks += own
             if text := markdown.shown(text):
                 body.append(markdown.Block(kind, text))
         meant = (notes.get(mark.names[0].lower()) or [mark] for mark in marks)
-        return body, [each for own in (*meant, *entries) for each in own]
+        found = (each for own in (*meant, *entries) for each in own)
+        return body, [each._replace(names=(*map(markdown.shown, each.names),)) for each in found]
 
     @property
     def citations(self) -> list[Citation]:
@@ -117,15 +127,18 @@ class ParsedAnswer:
         ]
 
     def _sentences(self) -> Iterator[Statement]:
-        blocks = self._parts[0]
+        blocks, under = self._parts[0], ""
         for at, (kind, text) in enumerate(blocks):
             if kind in ("header", "row"):
                 yield Statement(text, kind == "header")
                 continue
             for sentence in sentences_of(_STEP.sub("", text) if kind == "heading" else text):
-                leads = sentence[-1] in ":：" or (kind == "heading" and sentence[-1] not in ".。")
-                below = takewhile(lambda b: b.kind == "item", blocks[at + 1 : at + 30])
-                yield Statement(sentence, leads, len([*below]) if leads else 0)
+                is_a_title = kind == "heading" and sentence[-1] not in ".。!" and blocks[at + 1 :]
+                if sentence[-1] in ":：" or is_a_title:
+                    below = takewhile(lambda b: b.kind == "item", blocks[at + 1 : at + 30])
+                    yield Statement(under := sentence, True, len([*below]))
+                else:
+                    yield Statement(sentence, under=under)
 
     @cached_property
     def assertions(self) -> list[Statement]:
@@ -137,7 +150,7 @@ class ParsedAnswer:
         for each in self.statements:
             if is_refusal(each.text, self._refusals):
                 return True
-            if not each.frames:
+            if not each.frames or (each.text[-1] not in ":：" and each.quantities):
                 return False
         return not any(map(str.isalnum, self.visible))
 

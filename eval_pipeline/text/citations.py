@@ -54,6 +54,7 @@ _MARK = _pattern(
         | (?:source|doc(?:ument)?|passage)s?\ ?\d\d?(?:(?:,|\ and)\ \d\d?){{0,9}}
         | (?:see\ )?[^\s()]{{1,200}}{_FILE}(?:\#[\w=-]+|,?\ (?:{_PLACE}))? )[)）] )"""
 )
+_IN_PROSE = _pattern(rf"\b(?:according\ to|as\ \w+ed\ in)\ ([\w/.-]+{_FILE})")
 _NO_SOURCE = _pattern(r"sic|x|0|hidden|redacted|\W*|!\w+")
 _POINTER = _pattern(rf"{SOURCES}|link|here|more|read\ more|learn\ more")
 _SEPARATOR = re.compile(r"[,;，；]| and (?=\D{0,9}\d)")
@@ -100,7 +101,10 @@ def cited(text: str, known: Container[str] = ()) -> tuple[str, list[Citation]]:
         if "\ue000" in text
         else text
     )
-    return _PAGE_REFERENCE.sub("", _MARK.sub(mark, text)).strip(), found
+    text = _MARK.sub(mark, text)
+    found += (Citation((unquote(address),), is_link=True) for address in _URL.findall(text))
+    found += map(citation_of, _IN_PROSE.findall(text))
+    return _PAGE_REFERENCE.sub("", text).strip(), found
 
 
 def _only_points(label: str, address: str, before: str, after: str) -> bool:

@@ -44,6 +44,7 @@ _CLOCK = _pattern(
                 | (?P<vague>o['’]clock)(?:\ in\ the\ (?P<part>morning|afternoon|evening))? )
         | :(?P<minute>[0-5]\d)(?::(?P<second>[0-5]\d))?(?![\d:]) (?P<vague>)
         | (?:h|\ h\ )(?P<minute>[0-5]\d)\b(?!\ ?m)
+        | (?<=\b(?:à|às|dès|vers|avant|après|las)\ \d+)\ ?h\b | (?<=\bde\ \d+)\ ?h(?=\ à\ )
         | [点時时](?:(?P<minute>[0-5]?\d)分)? (?P<vague>) )"""
 )
 _AFTERNOON = ("p", "afternoon", "evening", "下午", "晚上", "午後")

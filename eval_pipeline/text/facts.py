@@ -12,6 +12,7 @@ _FIRST_MARK = 0xF0000
 # "valid" is not in "invalid", but "Gebühr" is in "Servicegebühr". An ending may always follow.
 _CASED = r"[a-z\u00df-\u024f\u0370-\u052f]"
 _START = rf"(?<!\bnon-)(?:(?<!{_CASED})|(?<={_CASED}{{4}})(?={_CASED}{{5}}))"
+_RANGES = ("-", "–", " - ", " to ", " and ")
 
 
 def _tidy(text: str) -> str:
@@ -45,6 +46,8 @@ def states(text: str, fact: str) -> bool:
     marked = "".join(_folded(p) if isinstance(p, str) else next(marks) for p in _pieces(text))
 
     def pattern(piece: str | Quantity) -> str:
+        if piece in _RANGES and wanted[1:]:
+            return f"(?:{'|'.join(_RANGES)})"
         if isinstance(piece, str):
             return re.escape(_folded(piece)).replace(r"\ ", " ?")
         # "Costs over £5" does not state "costs £5".
@@ -55,6 +58,7 @@ def states(text: str, fact: str) -> bool:
         )
         return f"(?:{'|'.join(chr(_FIRST_MARK + at) for at in fits) or '(?!)'})"
 
+    start += r"(?<!\bnot )" * (wanted[0].start == 0)  # As in "30 days, not 14".
     if re.search(start + "".join(map(pattern, _pieces(fact))), marked):
         return True
     # A fact may hold only a part of a quantity, as "18 or" does of "18 or older".
@@ -69,10 +73,15 @@ def states(text: str, fact: str) -> bool:
     )
 
 
+def _words(text: str) -> list[str]:
+    """C++ is not C#."""
+    return words(re.sub(r"(?<=[^\W\d])[+#]+(?!\w)", lambda signs: signs[0].encode().hex(), text))
+
+
 def say_the_same(first: str, second: str) -> bool:
     """Whether they have the same words and quantities in the same order."""
     ours, theirs = (
-        [each for p in _pieces(_tidy(text)) for each in (words(p) if isinstance(p, str) else [p])]
+        [each for p in _pieces(_tidy(text)) for each in (_words(p) if isinstance(p, str) else [p])]
         for text in (first, second)
     )
     return len(ours) == len(theirs) and all(

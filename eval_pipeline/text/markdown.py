@@ -16,9 +16,9 @@ LINK = re.compile("\ue000([^\ue000-\ue002]*)\ue001([^\ue000-\ue002]*)\ue002")
 """How a link stands in a block: its text and its address, between characters that no text has."""
 _HIDDEN, _SHOWN = (
     str.maketrans(*pair)
-    for pair in [("[]()", "\ue003\ue004\ue005\ue006")[::way] for way in (1, -1)]
+    for pair in [("[]():", "\ue003\ue004\ue005\ue006\ue007")[::way] for way in (1, -1)]
 )
-_RESERVED = re.compile("[\ue000-\ue006]")
+_RESERVED = re.compile("[\ue000-\ue007]")
 
 _MARKUP = re.compile(r"[\n\r\t*_`<\\&~|]|\]\(|\A\s*(?:[-+#>]|\d+[.)](?:\s|\Z)|\[[^\]]*\]:)")
 _BULLET = re.compile(
@@ -61,7 +61,7 @@ def _parser() -> "MarkdownIt":
 
 
 def parse(text: str) -> Markdown:
-    """The brackets of code are hidden until `shown`, so that `items[0]` cites nothing."""
+    """The brackets and colons of code are hidden until `shown`, so that code cites nothing."""
     text = _BULLET.sub("- ", _RESERVED.sub("", text))
     if "\t" in text:
         text = _CELLS.sub(lambda line: "| {} |".format(line[0].replace("\t", " | ")), text)
@@ -138,7 +138,17 @@ def _inline(inline: "Token") -> str:
             parts.append(token.markup * (len(between) == 2 and between.isdecimal()))
         elif token.type != "image":
             parts.append(token.content)
-    return "".join(parts)
+    return _whole_links("".join(parts))
+
+
+def _whole_links(text: str) -> str:
+    """HTML may leave a link open, close one twice, or break a line within one."""
+    if text.isascii():
+        return text
+    pieces = re.split("(\ue000[^\ue000-\ue002]*\ue001[^\ue000-\ue002]*\ue002)", text)
+    pieces[::2] = [re.sub("\ue000|\ue001[^\ue002]*\ue002", "", piece) for piece in pieces[::2]]
+    pieces[1::2] = [piece.replace("\n", " ") for piece in pieces[1::2]]
+    return "".join(pieces)
 
 
 def _next_text(tokens: Sequence["Token"], at: int) -> str:

@@ -16,6 +16,9 @@ _WORDS = {
     **{word: at * 10 for at, word in enumerate(_TENS, 2)},
     **{word: at for at, word in enumerate(ORDINALS, 1)},
     "a": 1,
+    "once": 1,
+    "twice": 2,
+    "thrice": 3,
 }
 _HAN_DIGITS = {digit: at for at, digit in enumerate("零一二三四五六七八九")} | {"两": 2, "兩": 2}
 _SCALES = {
@@ -50,14 +53,15 @@ PATTERN = rf"""(?i:
         | (?<![\w.)\]%])\.\d{{1,30}} )
     | (?P<words> \b(?:{_UNDER_100}|a(?=\ {_SCALE})) (?:\ {_SCALE}
         (?:\ (?:and\ )?{_UNDER_100})?){{0,6}}
-        | \b(?:{"|".join(ORDINALS)})\b
+        | \b(?:{"|".join(ORDINALS)}|twice|thrice|once(?=\ (?:a|per|every|daily|\w+kly)\b))\b
         | (?:[二两兩三四五六七八九十]|一(?=[十百千万亿年天周]))
             [零一二两三四五六七八九十百千万萬亿億]{{0,15}} )
 )"""
 """To be compiled with `regex.VERBOSE`."""
 
 OPENING = rf"""\.?\d | [一二两兩三四五六七八九十]
-    | \b(?=[a-z])(?:{"|".join([*_SMALL, *_TENS, *ORDINALS])}|a\ {_SCALE}|noon|midday|midnight)\b"""
+    | \b(?=[a-z])(?:{"|".join([*_SMALL, *_TENS, *ORDINALS])}|a\ {_SCALE}
+        |once|twice|thrice|noon|midday|midnight)\b"""
 """Where `PATTERN` may match. It is many times quicker to search for, with `re`, in lower case."""
 
 _PART = re.compile(r"[\d.]+|[a-z]+|\S")

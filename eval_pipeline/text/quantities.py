@@ -105,6 +105,8 @@ _POWER = regex.compile(
 _NAME = regex.compile(r"(?<=\b(?:(?P<word>\p{Lu}[\w.+#]*|version|release|python) |[vV])|[=<>~]=)")
 _RANGE = regex.compile(r" ?[-–] ?| (?:to|and|or) ")
 _OF = regex.compile(r"\.(?= (?:Euro|€))| d[ei](?= )| d'")
+_PLUS = regex.compile(r"(?<=(?<![\w+]|\d )\+)")
+_ZONE = regex.compile(r" \(?(UTC|GMT|[ECMP][SD]?T|[CEW]ES?T|[BIJKH]ST|AE[SD]T)\b\)?")
 _BELOW_ZERO = regex.compile(r" below zero\b")
 
 
@@ -168,7 +170,11 @@ def _moment(text: str, numeral: regex.Match[str], style: Style) -> Quantity | No
     if date := date_at(text, start, english=style == "english"):
         return Quantity("", *date[1:], "date", tuple(map(Value, date[0])))
     if clock := time_at(text, start):
-        return Quantity("", start, clock[1], "time", tuple(map(Value, clock[0])))
+        (times, end), zone = clock, None
+        if found := _ZONE.match(text, end):
+            name = regex.sub(r"(?<=^(?:[ECMP]|CE|EE))[SD]T$", "T", found[1]).replace("GMT", "UTC")
+            zone, end = Unit(name, name.lower(), Fraction(1)), found.end()
+        return Quantity("", start, end, "time", tuple(Value(each, zone) for each in times))
     return None
 
 
@@ -188,6 +194,8 @@ def _number(text: str, numeral: regex.Match[str], style: Style, earliest: int) -
     minus = lead["minus"] and (units or not lead["currency"] or lead.end("minus") == start)
     if minus := minus and lead.start("minus") >= earliest:
         opening = min(opening, lead.start("minus"))
+    elif _PLUS.match(text, opening) and opening > earliest:
+        opening -= 1
 
     power = _POWER.match(text, end) if numeral["digits"] else None
     end = power.end() if power else end

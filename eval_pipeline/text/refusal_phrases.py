@@ -28,6 +28,7 @@ LATIN = {
         | (?:contains?|has|have|provides?|gives?|makes?|says?)\ (?:no\ (?:mention|{_FACTS})
         |nothing)\b
         | (?:is|are)\ (?:insufficient|not\ (?:enough|sufficient))\b | lacks?\ {_FACTS}\b)
+    | \b(?:it|they)\ (?:do|does){_NOT}\ (?:\w+ly\ )?(?:say|mention|specify|state|indicate)\b
     | \bnone\ of\ the\ (?:\w+\ )?{_SOURCE}{_GIVEN}\ {_TELL}
     | \bI(?:\ \w+ly)?\ (?:do{_NOT}(?:\ \w+ly)?\ (?:know|have(?!\ to\b)|see\ {_FACTS})|(?:have
         |found)\ no\ {_FACTS}
@@ -67,16 +68,21 @@ LATIN = {
         (?:informaci[oó]n|datos|respuesta|detalles)\b
     | \bno\ (?:lo\ s[eé]|sé)\b | \bno\ (?:puedo|pude)\ (?:responder|contestar|encontrar|ayudar)
     | \b(?:documentos?|documentación|contexto|textos?|fuentes|información)
-        (?:\ \w+)?\ no\ (?:mencion|contien|
+        (?:\ [\w']+){0,4}\ no\ (?:mencion|contien|
         inclu|especific|proporcion|indic|dice|cubre)
+    | \bno\ (?:aparece|figura|consta|está|se\ encuentra)\b[^.]{0,40}\ en\ (?:\w+\ )
+        (?:documenta?[oc]|contexto|textos?\b|información|fuentes)
     | \bno\ se\ (?:menciona|especifica|indica)\ [^.]{0,60}\b(?:documento|contexto|texto)
     """,
     "pt": r"""
       \bn[aã]o\ (?:tenho|possuo|encontrei|há|disponho\ de)\ (?:\w+\ ){0,2}(?:informaç|dados
         |resposta)
+    | \bn[aã]o\ (?:consta|aparece|está|é\ mencionad|foi\ encontrad)[^.]{0,40}\ n[oa]s?
+        \ (?:documenta?[oç]|contexto|textos?\b|informaç|fontes|materia)
     | \bn[aã]o\ sei\b | \bn[aã]o\ (?:posso|consigo|consegui|foi\ possível)\ (?:responder|encontrar
         |ajudar)
-    | \b(?:documentos?|documentação|contexto|textos?)(?:\ \w+)?\ n[aã]o\ (?:mencion|cont[éê]m|inclu|
+    | \b(?:documentos?|documentação|contexto|textos?)(?:\ [\w']+){0,4}\ n[aã]o\ (?:mencion
+        |cont[éê]m|inclu|
         especific|fornec|inform|diz|abord)
     """,
     "fr": r"""
@@ -85,9 +91,12 @@ LATIN = {
         aider|trouver)
     | \bje\ n(?:'ai|e\ dispose|e\ trouve)\ (?:\w+ment\ )?(?:pas|aucune)\ [\w\ ']{0,25}
         (?:information|réponse)
-    | \b(?:documents?|documentation|contexte|textes?|sources)(?:\ \w+)?\ n(?:e\ |')(?:mentionn
+    | \b(?:documents?|documentation|contexte|textes?|sources)(?:\ [\w']+){0,4}\ n(?:e\ |')
+        (?:mentionn
         |contien|
         précis|indiqu|fourni|di[st]|couvr|abord)\w*\ (?:pas|aucun|rien)
+    | \b(?:ne\ figure|n'appara[iî]t|n'est)\ pas\ (?:\w+\ )?dans\ l\w+\ (?:document|contexte|texte
+        |sources)
     | ^aucune\ information\b | \bil\ n'y\ a\ (?:pas\ d'|aucune\ )information
     """,
     "de": r"""
@@ -103,9 +112,11 @@ LATIN = {
     """,
     "it": r"""
       \bnon\ (?:ho|dispongo\ di|trovo|ci\ sono)\ (?:\w+\ ){0,2}(?:informazion|dati\b|risposta)
+    | \bnon\ (?:è|viene|sono|compare|risulta)\ (?:\w+\ )?ne[il]\w*\ (?:document|contesto|test[oi])
     | \bnon\ (?:lo\ )?so\b | \bnon\ (?:posso|sono\ in\ grado\ di|riesco\ a)\ (?:rispondere|trovare
         |aiutar)
-    | \b(?:document[oi]|documentazione|contesto|test[oi])(?:\ \w+)?\ non\ (?:menzion|cont(?:ien
+    | \b(?:document[oi]|documentazione|contesto|test[oi])(?:\ [\w']+){0,4}\ non\ (?:menzion|cont
+        (?:ien
         |eng)|
         specific|fornisc|indic|dic|riport)
     """,
@@ -134,13 +145,15 @@ OTHER_SCRIPTS = {
         |не\ найден\w*)\ (?:\w+\ ){0,2}
         (?:информаци|сведений|данных|ответа)
     | \bинформаци\w\ [^.]{0,50}(?:отсутствует|не\ найден|нет\b)
-    | \b(?:документ|контекст|текст)\w*\ (?:\w+\ )?не\ (?:указ|упомина|говорится|сказано)
+    | \b(?:документ|контекст|текст|материал|источник)\w*
+        \ (?:\w+\ )?не\ (?:указ|упомина|говорится|сказано)
     """,
     "zh": r"""
       [无無]法(?:\w{0,14}回答|(?:找到|提供|确定|確定)\w{0,12}(?:信息|資訊|资料|資料|答案))
         | 我也?不(?:知道|清楚)
     | (?:[没沒]有|未能?|找不到)(?:找到)?\w{0,14}(?:相[关關]的?|足[够夠]的?|[这這]方面的)(?:信息
         |資訊|资料|資料|内容)
+    | 我[们們]?(?:目前|暂时)?[无無]法(?:确[定认]|確[定認]|判[断斷]|得知|找到|提供)
     | (?:文[档檔件]|[资資]料|手[册冊]|上下文|信息|知识库)[中里裡]?[并並]?(?:[没沒]有|未|不)
         (?:提[到及供]|[说說]明|涵[盖蓋]|包含)
     """,

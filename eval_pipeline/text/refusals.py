@@ -39,13 +39,19 @@ _COURTESY = re.compile(
     | ^(?:thanks|thank\ you)(?:\ (?:so\ much\ )?for\ [\w\ ']{1,50})?\W*$
     | ^(?:that['’]s\ an?\ |what\ an?\ )?(?:great|good|excellent|interesting)\ question\W*$
     | ^(?:I(?:['’]d|\ would|['’]m|\ am)\ (?:be\ )?)?(?:happy|glad)\ to\ (?:help|assist)\b[\w\ ]*\W*$
-    | ^(?:enjoy|good\ luck|that['’]s\ it|you['’]re\ welcome|have\ a\ \w+\ day|(?:best
+    | ^(?:enjoy|good\ luck|that['’]s\ it|you['’]re\ welcome|have\ an?\ (?:great|good|nice|safe
+        |lovely|wonderful|pleasant)\ \w+
+        |enjoy\ (?:your|the)\ \w+|safe\ travels|(?:best
         |kind)\ regards)\W*$
     | ^I\ can\ (?:\w+ly\ )?(?:help|assist|answer)\b[\w\ ]*\W*$
     | ^\W?(?:muchas\ gracias|gracias|(?:vielen\ )?danke?|merci|grazie|obrigad[oa]|спасибо
         |terima\ kasih)
         (?:\ (?:por|für|pour|de|per|pela|за|atas)\ [\w\ ']{1,40})?\W*$
     | ^\W?(?:espero\ que|ich\ hoffe|j['’]espère|spero|надеюсь)\b | ^希望.{0,12}[帮幫]助
+    | ^I(?:['’]ve|\ have)?\ (?:checked|looked|searched|reviewed)(?:\ (?!and|that)[\w-]+){1,8}\W*$
+    | ^\W?(?:gerne?\ helfe\ ich|ich\ helfe\ (?:\w+\ )?gerne?|con\ (?:mucho\ )?gusto|avec\ plaisir
+        |com\ prazer|n['’]hésitez\ pas|no\ dudes?\ en|buen\ viaje|bonne\ journée|gute\ reise
+        |(?:einen\ )?schönen\ tag|рада?\ помочь)\b[\w\ '’]{0,40}\W*$
     | ^(?:谢谢|感谢|謝謝)\w{0,6}\W*$ | ^\w{0,8}(?:ありがとうございます|감사합니다)\W*$
     """,
     _FLAGS,
@@ -90,4 +96,5 @@ def without_greeting(sentence: str) -> str:
 
 
 def is_courtesy(sentence: str) -> bool:
-    return bool(_COURTESY.search(sentence))
+    """One with a figure in it may slip in a claim."""
+    return bool(_COURTESY.search(sentence)) and not re.search(r"\d", sentence)

@@ -34,6 +34,7 @@ _MEASURES = """
     megabit 1 Mb mbit | gigabit 1 Gb gbit | kbps 1 | mbps 1 | gbps 1 | kwh 1 | mwh 1 | mah 1
     hertz 1 hz | khz 1 | mhz 1 | ghz 1 | volt 1 V | kv 1 | psi 1 | kpa 1 | mph 1 | km/h 1 kph kmh
     percent 1 % pct per_cent prozent por_ciento por_cento pour_cent | permille 1 ‰
+    pp 1 percentage_point | bps 1 basis_point
     celsius 1 °c °_c C ° degree degree_c degree_celsius degrees_c degrees_celsius grad grados
     fahrenheit 1 °f °_f F ° degree degree_f degree_fahrenheit degrees_f degrees_fahrenheit
 """

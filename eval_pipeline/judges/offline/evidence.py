@@ -178,6 +178,8 @@ class Evidence:
         if not near:
             return []
         offered = {self.role(token) for token in near[0].tokens if token.key not in claim.keys}
+        if near[0].table:  # Which row a value belongs to is for `tables` to say.
+            offered = set()
         wanted = {
             form
             for token, forms in zip(claim.tokens, _forms(claim.tokens), strict=True)

@@ -18,7 +18,9 @@ def makes_a_claim(frame: Statement, claim: Sentence, verdict: Claim, evidence: E
     if verdict.verdict == "contradicted" and (counted or not claim.quantities):
         return True
     is_lead_in = claim.text[-1] in ":："
-    if not (frame.has_verb or (is_lead_in and any(t.text.endswith("ed") for t in claim.tokens))):
+    if not (
+        frame.is_a_sentence or (is_lead_in and any(t.text.endswith("ed") for t in claim.tokens))
+    ):
         return False
     words = {t.key for t in claim.tokens if not t.quantity} - LIGHT - evidence.asked
     new = {token.key for token in evidence.lacks(claim)} & words

@@ -22,7 +22,11 @@ def differ(first: Quantity, second: Quantity) -> bool:
 
 def requalified(claim: Sentence, near: Sequence[Sentence]) -> Claim | None:
     for at, ours in enumerate(claim.tokens):
-        if not (ours.bound or (ours.kind == "number" and ours.quantity and ours.quantity.unit)):
+        if not (
+            ours.bound
+            or ours.trend
+            or (ours.kind == "number" and ours.quantity and ours.quantity.unit)
+        ):
             continue
         found = places(claim, at, near, ours.is_same)
         best = [place for place in found if place.fit == found[0].fit]
@@ -32,7 +36,7 @@ def requalified(claim: Sentence, near: Sequence[Sentence]) -> Claim | None:
         if fit >= SAME_PLACE * (1 if ours.quantity else 2) or restates(claim, source):
             theirs = best[0].token
             reason = f'the source says "{theirs.text}", not "{ours.text}"'
-            if not (ours.quantity and theirs.quantity):
+            if not (ours.quantity and theirs.quantity) or ours.text == theirs.text:
                 reason = f'the source says the opposite of "{ours.text}"'
             return Claim(claim.text, "contradicted", source.text, reason)
     return None
@@ -40,7 +44,7 @@ def requalified(claim: Sentence, near: Sequence[Sentence]) -> Claim | None:
 
 def _conflict(claim: Sentence, ours: Token, source: Sentence, theirs: Token) -> bool:
     """ "Those under 18 may not enter" agrees with "those over 18 may"."""
-    if are_opposite(ours.bound, theirs.bound):
+    if are_opposite(ours.bound, theirs.bound) or are_opposite(ours.trend, theirs.trend):
         return any(map(denies, claim.tokens)) == any(map(denies, source.tokens))
     first, second = ours.quantity, theirs.quantity
     return bool(first and second and first.unit and second.unit and differ(first, second))

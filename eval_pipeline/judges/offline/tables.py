@@ -7,16 +7,22 @@ from functools import lru_cache
 from eval_pipeline.judges.claims import Claim
 from eval_pipeline.judges.offline.evidence import Sentence
 
+_TICK = re.compile(r"(?:([✅✔✓☑]|yes)|[❌✖✗✘×]|no)\W?", re.IGNORECASE)
+
 Cell = frozenset[str]
 """The forms of its tokens."""
 
 
-def from_another_cell(claim: Sentence, near: Sequence[Sentence]) -> Claim | None:
+def from_another_cell(claim: Sentence, near: Sequence[Sentence], under: str) -> Claim | None:
+    """A claim that names no row may be about the one that its heading names."""
     tables = {id(row.table): row.table for row in near if row.table}
     prose = [each for each in near if not each.table]
     for table in tables.values():
         grid = [_cells(row.text) for row in table]
-        for said in _clauses(claim):
+        if other := next((row for row in table if _has_other_ticks(claim.text, row.text)), None):
+            return Claim(claim.text, "contradicted", other.text, "the table has other ticks")
+        is_named = any(row[0] and row[0] <= claim.forms for row in grid[1:])
+        for said in _clauses(claim) if is_named else [claim.forms | Sentence.of(under).forms]:
             if any(said <= each.forms | each.topic for each in prose):
                 continue
             for row, column in _passed_over(grid, said):
@@ -25,6 +31,17 @@ def from_another_cell(claim: Sentence, near: Sequence[Sentence]) -> Claim | None
                     claim.text, "contradicted", table[row].text, f'the table says "{value}"'
                 )
     return None
+
+
+def _has_other_ticks(claim: str, row: str) -> bool:
+    """Whether a row is copied with a yes for a no. Neither is a word that the judge compares."""
+    ours, theirs = _texts(claim), _texts(row)
+    if len(ours) != len(theirs) or ours[0].casefold() != theirs[0].casefold():
+        return False
+    ticks = [
+        [bool(t[1]) for cell in each if (t := _TICK.fullmatch(cell))] for each in (ours, theirs)
+    ]
+    return len(ticks[0]) == len(ticks[1]) and ticks[0] != ticks[1]
 
 
 def _texts(row: str) -> list[str]:

@@ -12,7 +12,7 @@ from eval_pipeline.text.bounds import Bound
 from eval_pipeline.text.dates import Date
 from eval_pipeline.text.quantities import Quantity, normal, quantities
 from eval_pipeline.text.units import MONTHS
-from eval_pipeline.text.words import stem
+from eval_pipeline.text.words import stem, terms
 
 Kind = Literal["word", "character", "maybe_name", "name", "number", "month", "unit", "currency"]
 """A `maybe_name` opens a sentence, is a German noun, or is in a script without capitals."""
@@ -52,6 +52,10 @@ _BOUNDS: dict[str, Bound] = {
     **dict.fromkeys(("after", "more", "above"), ">"),
     **dict.fromkeys(("before", "less", "fewer", "below"), "<"),
 }
+_TRENDS: dict[str, Bound] = {
+    **dict.fromkeys(terms("rise rose increase grow gain climb jump raise"), ">"),
+    **dict.fromkeys(terms("fall decrease drop decline shrink shrank reduce lose cut"), "<"),
+}
 
 
 class Token(NamedTuple):
@@ -67,6 +71,8 @@ class Token(NamedTuple):
     """As in "over 18", and "before departure"."""
     quantity: Quantity | None = None
     """The one that it is a part of."""
+    trend: Bound | None = None
+    """Of a number, as in "fell by 12%"."""
 
     @property
     def form(self) -> str:
@@ -113,9 +119,12 @@ def tokens(text: str, respell: Respell = lambda quantity: quantity) -> list[Toke
             negating = not negating
         elif group == "number":
             quantity = next(waiting)
+            trend = _TRENDS.get(found[-1].key) if _has(found, clause) else None
             for key, kind in _parts(respell(quantity)):
                 found.append(
-                    Token(key, quantity.text, kind, clause, negating, quantity.bound, quantity)
+                    Token(
+                        key, quantity.text, kind, clause, negating, quantity.bound, quantity, trend
+                    )
                 )
                 negating, bound = False, None
         elif lower in _BOUNDS:

@@ -23,7 +23,7 @@ def judge_claims(question: str, answer: ParsedAnswer, context: Sequence[str]) ->
         for statement in assertions(answer)
         for claim in map(evidence.claim, _pieces(statement.text, evidence))
         if not all(token.kind != "name" and token.key in FILLER for token in claim.tokens)
-        and (verdict := _judge(claim, evidence))
+        and (verdict := _judge(claim, evidence, statement.under))
         and (not statement.frames or makes_a_claim(statement, claim, verdict, evidence))
     ]
 
@@ -56,15 +56,15 @@ def _clear_verdict(part: Sentence, evidence: Evidence) -> str | None:
     return None if verdict == "not_stated" and not is_addition(part, evidence) else verdict
 
 
-def _judge(claim: Sentence, evidence: Evidence) -> Claim:
+def _judge(claim: Sentence, evidence: Evidence, under: str = "") -> Claim:
     near = evidence.closest(claim)
     used = evidence.drawn_on(claim, near)
     return (
-        from_another_cell(claim, near)
+        from_another_cell(claim, near, under)
         or requalified(claim, near)
         or swapped(claim, used, evidence)
         or flipped_negation(claim, near)
         or unstated(claim, near, evidence)
-        or replaced(claim, used[0])
+        or (None if used[0].table and used[1:] else replaced(claim, used[0]))
         or Claim(claim.text, "supported", " ".join(each.text for each in used))
     )

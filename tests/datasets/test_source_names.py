@@ -1,0 +1,100 @@
+"""The ways to name a document, in a label and in a retrieval."""
+
+import pytest
+
+from eval_pipeline.datasets.case_files import Corpus, read_cases
+from eval_pipeline.datasets.documents import Document
+from eval_pipeline.datasets.entries import Source
+from eval_pipeline.datasets.source_names import SourceNames, Whereabouts
+
+PAGES = [
+    Document.of("index", "# Home\n\nHello."),
+    Document.of("help/keys", "# Keys, locks and fobs\n\nText."),
+    Document.of("setup/index", "Set up.")._replace(names=["Getting started", "/start"]),
+    Document.of("old/fees", "# Fees\n\nText."),
+    Document.of("new/fees", "# Fees\n\nText."),
+    Document.of("12", "Text."),
+]
+SITE = "https://example.com/v2/"
+
+
+@pytest.mark.parametrize("base_url", [None, SITE])
+@pytest.mark.parametrize(
+    ("name", "ids"),
+    [
+        *((f"{SITE}help/keys{end}", ["help/keys"]) for end in ("", "/", "/index.html", "/?a=1#b")),
+        ("help/keys.md#page=2", ["help/keys"]),
+        ("keys.md", ["help/keys"]),
+        ("keys, locks and FOBS", ["help/keys"]),
+        ("keys-locks-and-fobs", ["help/keys"]),
+        (f"{SITE}setup/", ["setup/index"]),
+        (f"{SITE}start", ["setup/index"]),
+        ("https://example.com/", ["index"]),
+        ("12.0", ["12"]),
+        ("Fees", ["new/fees", "old/fees"]),
+        (f"{SITE}lost/index.html", []),
+        (f"{SITE}lost/", []),
+        ("archive/keys", []),
+        ("", []),
+    ],
+)
+def test_a_name_is_resolved(name, ids, base_url):
+    assert SourceNames((), PAGES, Whereabouts(base_url=base_url)).matches(name) == ids
+
+
+def test_under_the_base_url_an_address_is_exact():
+    name = f"{SITE}archive/help/keys"
+    assert SourceNames((), PAGES).matches(name) == ["help/keys"]
+    exact = SourceNames((), PAGES, Whereabouts(base_url=SITE))
+    assert (exact.matches(name), exact.matches(SITE)) == ([], ["index"])
+
+
+def test_labels_that_are_urls_keep_their_query_and_anchor():
+    names = SourceNames([f"{SITE}a/", f"{SITE}p?id=3", f"{SITE}b#one"])
+    asked = ["a/index.html?utm=1", "p?id=3#top", "b", "p?id=4", "b#two"]
+    assert [len(names.matches(SITE + name)) for name in asked] == [1, 1, 1, 0, 0]
+
+
+@pytest.fixture
+def site(empty):
+    empty.write("docs/keys.md", "# Keys and locks\n\nA spare key costs £4.")
+    empty.write("docs/a/fees.md", "Fees are due in March.")
+    empty.write("docs/b/fees.md", "Fines are due in May.")
+
+    def suite(label, retrieved="keys", **labels):
+        case = {"id": "c", "question": "?", "expected_sources": label, "retrieved": [retrieved]}
+        empty.suite({"type": "recorded"}, [case | labels], ["recall"], corpus="docs")
+        return empty.cli("run")
+
+    return suite
+
+
+def test_an_ambiguous_name_is_named_and_never_guessed(site, empty):
+    done = site("fees.md")
+    assert done.code == 64 and "fits several documents: a/fees, b/fees" in done.err
+    assert '"fees" (a/fees, b/fees)' in site("a/fees", "fees.md").out
+    assert empty.column("SELECT score FROM scores") == [0]
+
+
+def test_a_title_still_names_its_page_once_that_is_gone(site, empty):
+    assert site("Keys and locks").code == 0 and empty.cli("promote").code == 0
+    (empty.root / "docs/keys.md").unlink()
+    done = site("Keys and locks", "a/fees")
+    assert done.code == 1 and '"keys" is gone' in done.out
+
+
+@pytest.mark.parametrize(
+    ("cells", "sources"),
+    [
+        ("N/A,", {}),
+        ("none,I don't know.", {}),
+        ("n/a,Yes.", None),
+        ("nan,", None),
+        ("keys; N/A,", {"keys": 1}),
+        ("null,", {"null": 1}),
+    ],
+)
+def test_a_label_that_means_no_source(empty, cells, sources):
+    file = empty.write("c.csv", f"question,expected_sources,expected_answer\nWhy?,{cells}")
+    pages = [Document.of(id, "Text.") for id in ("keys", "null")]
+    assert read_cases(Source([file]), corpus=Corpus(pages)).cases[0].expected_sources == sources
