@@ -8,8 +8,9 @@ import typer
 
 from eval_pipeline.cli.arguments import RunName, SuiteFile
 from eval_pipeline.cli.display import progress_display
-from eval_pipeline.datasets.case_files import Corpus, read_cases
+from eval_pipeline.datasets.case_files import read_cases
 from eval_pipeline.datasets.inputs import FILE
+from eval_pipeline.datasets.source_labels import Corpus
 from eval_pipeline.evaluator import probe
 from eval_pipeline.files.folders import visible_files
 from eval_pipeline.files.text import shown

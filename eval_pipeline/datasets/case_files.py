@@ -1,8 +1,7 @@
 """Reading a suite's cases."""
 
 import re
-from collections import defaultdict
-from collections.abc import Collection, Container, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,19 +11,14 @@ from pydantic import ValidationError
 from eval_pipeline.datasets import cells, trec
 from eval_pipeline.datasets.cases import Case
 from eval_pipeline.datasets.columns import BEIR, CASE_FIELDS, PLAIN
-from eval_pipeline.datasets.documents import Document
 from eval_pipeline.datasets.entries import UNWRAP, Entries, Entry, Source, read_entries
-from eval_pipeline.datasets.source_names import SourceNames, Whereabouts, bare
+from eval_pipeline.datasets.source_labels import Corpus, SourceLabels
 from eval_pipeline.files.text import shown
-from eval_pipeline.messages.errors import MOST_PROBLEMS_SHOWN, InputError, counted, some, suggestion
+from eval_pipeline.messages.errors import InputError, counted, some
 from eval_pipeline.messages.notices import notice
 from eval_pipeline.options import explain
-from eval_pipeline.text.answers import parsed
 
 _OF_A_CASE = frozenset(CASE_FIELDS)
-_NO_SOURCE = re.compile(
-    r"#?n/?a|n\.a\.?|none|null|nil|no source|not applicable|[-–—]+", re.IGNORECASE
-)
 
 
 class CaseFile(NamedTuple):
@@ -41,15 +35,6 @@ class CaseFile(NamedTuple):
     @property
     def fields(self) -> set[str]:
         return set(self.columns)
-
-
-class Corpus(NamedTuple):
-    """What labels may name."""
-
-    documents: Sequence[Document] = ()
-    former: Sequence[Document] = ()
-    """The baseline's."""
-    where: Whereabouts = Whereabouts()
 
 
 NO_CORPUS = Corpus()
@@ -71,9 +56,8 @@ def read_cases(
     have an id.
     """
     problems: list[str] = []
-    documents, former = ({each.id for each in side} for side in corpus[:2])
-    names = SourceNames((), corpus.documents, corpus.where, corpus.former if documents else ())
-    found = _entries(source, qrels, names, problems)
+    labels = SourceLabels(corpus)
+    found = _entries(source, qrels, labels, problems)
     cases: dict[str, Case] = {}
     places: dict[str, str] = {}
     for entry in found.entries:
@@ -85,15 +69,14 @@ def read_cases(
                 "Give each case its own."
             )
         elif case:
-            cases[case.id] = _with_document_ids(case, names, documents, entry.place, problems)
+            cases[case.id] = labels.resolved(case, entry.place, problems)
             places[case.id] = entry.place
     if problems:
         raise InputError(*sorted(problems, key=_line_number))
     if all(case.suspended for case in cases.values()):
         state = "every case is suspended" if cases else "there are no cases in it"
         raise InputError(f"{source.name}: {state}. Add a question.")
-    if documents:
-        _notice_lost_documents(list(cases.values()), documents, former, renamed)
+    labels.notice_changes(list(cases.values()), renamed)
     _notice_wrapped(cases.values(), found.columns, source)
     filled = {field for entry in found.entries for field in entry.fields}
     relabelled = [case.relabelled(renamed) for case in cases.values()]
@@ -162,6 +145,10 @@ def _case(entry: Entry, needs_question: bool, problems: list[str]) -> Case | Non
         case = Case.model_validate(data)
     except ValidationError as error:
         problems += explain(error, Case, data, entry.place)
+        if (wrapped := data.get("expected_answer")) != cells.unwrapped(wrapped):
+            problems[-1] += (
+                f" To unwrap it, put in the suite: columns: {{expected_answer: ITS NAME{UNWRAP}}}"
+            )
         return None
     return case if case.answerable is None else _in_one_spelling(case)
 
@@ -172,45 +159,6 @@ def _in_one_spelling(case: Case) -> Case:
     implied = {} if sources is None and not case.answerable else sources
     plain = case.model_copy(update={"answerable": None, "expected_sources": implied})
     return plain if plain.has_answer == case.answerable else case
-
-
-def _with_document_ids(
-    case: Case, names: SourceNames, documents: set[str], place: str, problems: list[str]
-) -> Case:
-    if not (case.expected_sources or case.expected_citations):
-        return case
-    ids: dict[str, str] = {}
-    for label in dict.fromkeys([*(case.expected_sources or ()), *case.expected_citations]):
-        found = names.matches(label)
-        if not found and (label == "nan" or _NO_SOURCE.fullmatch(label)):
-            case = _without(case, label)
-            continue
-        ids[label] = names(label) if found or not documents else label
-        if found[1:] and not case.suspended:
-            problems.append(
-                f'{place}: expected source "{label}" fits several documents: {some(found)}. '
-                "Write the id of the one that is meant."
-            )
-        elif documents and not (found or case.suspended):
-            hint = suggestion(bare(label), documents) if len(problems) < MOST_PROBLEMS_SHOWN else ""
-            problems.append(
-                f'{place}: expected source "{label}" is not in the corpus.'
-                + (hint or " A document's id is its path under the corpus folder.")
-            )
-    return case.relabelled(ids)
-
-
-def _without(case: Case, label: str) -> Case:
-    """With no source left the corpus has no answer, unless the case's other labels give one."""
-    cited = [id for id in case.expected_citations if id != label]
-    if label not in (case.expected_sources or ()):
-        return case.model_copy(update={"expected_citations": cited})
-    sources = {id: grade for id, grade in (case.expected_sources or {}).items() if id != label}
-    said = case.expected_answer or ""
-    has_answer = case.required_facts or not (_NO_SOURCE.fullmatch(said) or parsed(said).abstains)
-    is_blank = label == "nan" or has_answer or case.answerable  # pandas writes a gap as nan.
-    left = sources or (None if is_blank else {})
-    return case.model_copy(update={"expected_sources": left, "expected_citations": cited})
 
 
 def _notice_wrapped(cases: Iterable[Case], columns: Mapping[str, str], source: Source) -> None:
@@ -231,31 +179,4 @@ def _notice_wrapped(cases: Iterable[Case], columns: Mapping[str, str], source: S
             f"The expected answers of {counted(len(ids), 'case')} ({some(ids, 3)}) look wrapped in "
             "a list or an object, and are compared as they are written. To unwrap them, put in "
             f"the suite: columns: {line}"
-        )
-
-
-def _notice_lost_documents(
-    cases: list[Case], documents: set[str], former: Collection[str], renamed: Mapping[str, str]
-) -> None:
-    expected_by: dict[str, list[str]] = defaultdict(list)
-    for case in cases:
-        for id in case.relevant if not case.suspended else ():
-            if id not in documents:
-                expected_by[id].append(case.id)
-    for id, case_ids in sorted(expected_by.items()):
-        listed = f"{counted(len(case_ids), 'case')}: {some(case_ids)}"
-        if id in renamed:
-            notice(
-                f'The document "{id}" was renamed to "{renamed[id]}", and the labels follow it in '
-                f"{listed}. Update them before you promote."
-            )
-            continue
-        name = id.rpartition("/")[2]
-        moved = sorted(
-            new for new in documents.difference(former) if new.rpartition("/")[2] == name
-        )
-        notice(
-            f'The document "{id}" is gone from the corpus, and scores as a miss in {listed}. '
-            + (f'It may now be "{moved[0]}", with other text. ' if moved else "")
-            + "If that is meant, update their labels."
         )

@@ -69,7 +69,8 @@ def texts(cell: str, separator: str | None) -> list[Any]:
     """Passages hold commas and line breaks of their own, so only a known separator splits them."""
     if isinstance(value := structure(cell), list):
         return value
-    parts = cell.split(separator) if separator else [cell]
+    has_a_table = separator == "|" and re.search(r"\| ?:?-{3,}", cell)
+    parts = cell.split(separator) if separator and not has_a_table else [cell]
     return [part.strip() for part in parts if part.strip()]
 
 

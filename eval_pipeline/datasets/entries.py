@@ -106,6 +106,10 @@ def _of_a_file(
             chosen[field] = column
         except InputError as error:
             absent[field].append(error)
+            usual = Mapper(dialect, {})
+            for own in _columns(rows) if str(column).endswith(UNWRAP) else ():
+                if field in usual.fields_of(own):
+                    rows = _with_column(rows, field, own + UNWRAP, path)
     if len(chosen) < len(source.columns) and not source.paths[1:]:
         return Entries([], {}, dialect)
     mapper = Mapper(dialect, chosen)

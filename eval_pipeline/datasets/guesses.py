@@ -4,16 +4,18 @@ import re
 from collections.abc import Callable, Collection, Container, Mapping, Sequence
 
 from eval_pipeline.datasets.columns import normalised
+from eval_pipeline.datasets.source_labels import NO_SOURCE
 
 _SIGNS = {
     "question": "question|query|prompt|ask(?:ed)?|q|utterance|frage|pregunta|pergunta|domanda"
     "|vraag|вопрос|问题",
-    "required_facts": "must|should|required|keywords?|key_(?:facts?|points?|words?|phrases?)|facts",
+    "required_facts": "must|should_(?:mention|include|contain)|required|keywords?|facts"
+    "|key_(?:points?|words?|phrases?)",
     "expected_sources": "sources?|urls?|links?|pages?|doc(?:ument)?s?|articles?|files?|quellen?"
     "|fuentes?|来源",
     "expected_answer": "(?:correct|expected|right|ideal|gold(?:en)?|reference|approved|true"
     "|desired)_(?:answer|response|reply|output|result)s?|^(?:expected|gold|truth|a|answers)$"
-    "|antwort|respuesta|réponse|resposta|risposta|antwoord|ответ|答案",
+    "|should_(?:say|answer|reply)|antwort|respuesta|réponse|resposta|risposta|antwoord|ответ|答案",
     "answer": "(?:bot|chatbot|actual|system|generated|assistant|ai|llm|rag)"
     "_(?:answer|response|reply|output)s?",
     "tags": "categor(?:y|ies)|topics?|themes?|kategorie|categor[ií]a|catégorie",
@@ -63,7 +65,7 @@ def guessed(
         if field == "expected_sources":
             known = share(name, lambda cell: re.split(r"[|;\n]", cell)[0].strip() in documents)
             is_topic = re.search(_SIGNS["tags"], heading)
-            return is_named * (known > 0 or not documents) + known * (known > 0.8 and not is_topic)
+            return is_named * (known > 0 or not documents) + known * (known > 0.6 and not is_topic)
         return is_named
 
     found = {}
@@ -78,4 +80,5 @@ def guessed(
 
 def _texts(cells: Sequence[object]) -> list[str]:
     firsts = (cell[0] if isinstance(cell, list) and cell else cell for cell in cells)
-    return [text for cell in firsts if cell is not None and (text := str(cell).strip())]
+    texts = (str(cell).strip() for cell in firsts if cell is not None)
+    return [text for text in texts if text and not NO_SOURCE.fullmatch(text)]

@@ -45,12 +45,15 @@ def _mark_scripts(page: "BeautifulSoup") -> None:
     for script in page(["sup", "sub"]):
         text = script.get_text().strip()
         before = str(script.find_previous(string=True) or "")
+        if re.fullmatch(r"[a-df-z]", text) and before[-1:].isdecimal() and script.name == "sup":
+            script.string = f"^{text}"
         if not re.match(r"[-−+]?\d", text):
             continue
         if script.name == "sub":
             script.string = "_" * before[-1:].isdecimal() + text
         elif before[-1:].isdecimal() and not (script.a or script.find_parent("a")):
-            script.string = f"^{text}"
+            is_cents = re.fullmatch(r"\d\d", text) and re.search(r"[$£€] ?[\d,]+\Z", before)
+            script.string = f"{'.' if is_cents else '^'}{text}"
         elif not re.search(r"(?<![^\W\d])[^\W\d]{1,2}\Z", before):  # Not a unit, as in km².
             script.string = f"[{text}]"
 

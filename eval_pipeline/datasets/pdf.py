@@ -5,10 +5,13 @@ import logging
 import re
 from collections import Counter
 from collections.abc import Iterator
-from itertools import groupby
+from itertools import accumulate, groupby, islice
+from operator import itemgetter
 
 MOST_WORDS_IN_A_CELL = 4
 """On average. Columns of prose have more, and are left in the order of the file."""
+
+_CELL = re.compile(r"\S+(?: {1,2}\S+)*")
 
 Table = list[list[str]]
 
@@ -29,18 +32,35 @@ def as_text(data: bytes, version: int) -> str:
 
 
 def _tables(layout: str) -> Iterator[Table]:
-    lines = (re.split(r" {3,}", line.strip()) for line in layout.splitlines() if line.strip())
-    for has_cells, group in groupby(lines, lambda cells: len(cells) > 1):
-        rows = [[" ".join(cell.split()) for cell in row] for row in group]
-        sizes = [len(cell.split()) for row in rows for cell in row]
+    lines = [[*_CELL.finditer(line)] for line in layout.splitlines() if line.strip()]
+    # A lone cell that is indented, under a row, is the rest of a cell that wraps.
+    in_a_table = accumulate(
+        lines,
+        lambda above, cells: bool(cells[1:] or (above and cells[0].start() > 3)),
+        initial=False,
+    )
+    marked = zip(islice(in_a_table, 1, None), lines, strict=True)
+    for is_table, group in groupby(marked, itemgetter(0)):
+        rows = _in_columns([cells for _, cells in group]) if is_table else []
+        sizes = [len(cell.split()) for row in rows for cell in row if cell]
         is_list = all(re.fullmatch(r"\W|\w\w?[.)]", row[0]) and len(row) == 2 for row in rows)
-        if (
-            has_cells
-            and rows[1:]
-            and not is_list
-            and sum(sizes) <= MOST_WORDS_IN_A_CELL * len(sizes)
-        ):
+        if rows[1:] and not is_list and sum(sizes) <= MOST_WORDS_IN_A_CELL * len(sizes):
             yield rows
+
+
+def _in_columns(lines: list[list[re.Match[str]]]) -> Table:
+    """In a row with gaps, each cell goes under the nearest cell of the fullest row."""
+    fullest, rows = max(lines, key=len), list[list[str]]()
+    for cells in lines:
+        row = rows.pop() if len(cells) == 1 else [""] * len(fullest)
+        for at, cell in enumerate(cells):
+            gaps = [
+                min(abs(a - b) for a, b in zip(cell.span(), c.span(), strict=True)) for c in fullest
+            ]
+            column = at if len(cells) == len(fullest) else gaps.index(min(gaps))
+            row[column] = " ".join([*row[column].split(), *cell[0].split()])
+        rows.append(row)
+    return rows
 
 
 def _with_rows(text: str, table: Table) -> str:

@@ -15,6 +15,10 @@ from eval_pipeline.datasets.formats import EXTENSIONS
 from eval_pipeline.datasets.titles import title_of
 
 _URL = re.compile(r"(?:\w+://|(?=www\.))([^/?#]*)")
+_ROUTE = re.compile(r"/?(?:index\.html)?#!?/")
+"""A site of one page has each document's path after the anchor's mark."""
+_BY_QUERY = re.compile(r"[?&](?:p|id|page_?id|article|doc|title)=", re.IGNORECASE)
+"""At a site's root, such a key names another page than the index."""
 _FOLDER_PAGES = ("index", "_index", "README")
 
 
@@ -60,12 +64,10 @@ class SourceNames:
         ids: Collection[str],
         documents: Iterable[Document] = (),
         where: Whereabouts = ANYWHERE,
-        former: Iterable[Document] = (),
     ) -> None:
-        """The `documents` may also go by their file names and titles. So may the `former` ones,
-        those of the baseline, where no document of today has that name."""
-        self._corpora = list(documents), list(former)
-        self._ids = {*ids, *(each.id for corpus in self._corpora for each in corpus)}
+        """The `documents` may also go by their file names and titles."""
+        self._documents = list(documents)
+        self._ids = {*ids, *(each.id for each in self._documents)}
         self._where = where
         self._matches: dict[str, list[str]] = {}
         self.assumed_roots: set[str] = set()
@@ -98,29 +100,37 @@ class SourceNames:
         yield self._ids & {bare(name)} or self._ids & {_whole_number(name)}
         is_url = bool(_URL.match(name))
         if is_url:
+            name = _ROUTE.sub("/", name)
             forms = (name, name.partition("#")[0], re.split("[?#]", name)[0])
             yield from (self._by_url.get(_page(form), ()) for form in forms)
             yield self._by_url.get(f"{_page(name)}#", ())
+            if _BY_QUERY.search(name) and bare(self._path(name)).strip("/") in (
+                "",
+                "index",
+                "index.php",
+            ):
+                return
         if (path := self._in_corpus(name)) is not None:
             yield self._at(path)
-            yield from (names.get(f"/{_slug(path)}", ()) for names in self._by_name)
+            yield self._by_name.get(f"/{_slug(path)}", ())
             return
         path = self._path(name)
         if not is_url:
             yield self._at(path) if path.strip("/") else ()
-            for names in self._by_name:
-                yield names.get(bare(path), ())
-                yield names.get(f" {_slug(bare(name))}") or names.get(f"/{_slug(path)}", ())
+            names = self._by_name
+            yield names.get(bare(path), ())
+            yield names.get(f" {_slug(bare(name))}") or names.get(f"/{_slug(path)}", ())
             if not re.match(r"/|[A-Za-z]:/", path) or self._is_beside_the_corpus(path):
                 return
         # Where its documents begin is unknown, so the longest end of the path that is an id wins.
         parts = re.sub(r"/index$", "", bare(path).rstrip("/")).strip("/").split("/")
         for start in range(len(parts)):
             if found := self._at(end := "/".join(parts[start:])):
-                self.assumed_roots.add("/".join(["", *parts[:start]]) or "/")
-            yield found or self._by_name[0].get(f"/{_slug(end)}", ())
+                host = url[1] if (url := _URL.match(name)) else ""
+                self.assumed_roots.add("/".join([host, *parts[:start]]) or "/")
+            yield found or self._by_name.get(f"/{_slug(end)}", ())
         if is_url and bare(path) != path.rstrip("/") and parts[-1]:  # A file, wherever it is kept.
-            yield () if path.endswith((".html", ".htm")) else self._by_name[0].get(parts[-1], ())
+            yield () if path.endswith((".html", ".htm")) else self._by_name.get(parts[-1], ())
 
     def _path(self, name: str) -> str:
         """Without a host, a query and an anchor."""
@@ -177,21 +187,18 @@ class SourceNames:
         """With no corpus, the ids are whatever the labels say, and may be URLs themselves."""
         found = defaultdict(set)
         for id in filter(_URL.match, self._ids):
-            found[_page(id)].add(id)
-            if "#" in id:
-                found[_page(id).partition("#")[0] + "#"].add(id)
+            found[page := _page(_ROUTE.sub("/", id))].add(id)
+            if "#" in page:
+                found[page.partition("#")[0] + "#"].add(id)
         return found
 
     @cached_property
-    def _by_name(self) -> list[dict[str, set[str]]]:
+    def _by_name(self) -> dict[str, set[str]]:
         """The keys are file names, titles after a space, and published paths after a slash."""
-        tables = []
-        for corpus in self._corpora:
-            found = defaultdict(set)
-            for id, text, _, _, names, *_ in corpus:
-                file = id.rpartition("/")[2]
-                for name in (id, file, *(names or filter(None, [title_of(text)]))):
-                    found[f"/{_slug(name)}" if name.startswith("/") else f" {_slug(name)}"].add(id)
-                found[file].add(id)
-            tables.append({key: ids for key, ids in found.items() if key.strip()})
-        return tables
+        found = defaultdict(set)
+        for id, text, _, _, names, *_ in self._documents:
+            file = id.rpartition("/")[2]
+            for name in (id, file, *(names or filter(None, [title_of(text)]))):
+                found[f"/{_slug(name)}" if name.startswith("/") else f" {_slug(name)}"].add(id)
+            found[file].add(id)
+        return {key: ids for key, ids in found.items() if key.strip()}

@@ -6,7 +6,7 @@ from collections.abc import Collection
 from typing import NamedTuple
 
 from eval_pipeline.checks.rows import NO_CLAIM, Score
-from eval_pipeline.gate import labels, redefinitions
+from eval_pipeline.gate import corrections, labels, redefinitions
 from eval_pipeline.gate.corrections import SameReplies, only_corrected
 from eval_pipeline.gate.findings import Comparison
 from eval_pipeline.gate.rows import CaseScores, grouped, values
@@ -98,7 +98,7 @@ def comparable_scores(
     same, as_they_were = SameReplies(candidate, baseline), set()
     for check in (check for check in candidate[CHECKS] if check.check_name in shared.checks):
         name = check.check_name
-        old, now = dict(own[name]), new[name]
+        old, now, unsure = dict(own[name]), new[name], set()
         for id in old.keys() - shared.cases.keys():
             del old[id]
         old |= {
@@ -118,6 +118,7 @@ def comparable_scores(
                     old[id] = now[id]
                 else:
                     as_they_were.add(name)
+                    unsure.add(id)
             elif reason:
                 lacking[reason.rstrip(".")][id].append(name)
                 del old[id]
@@ -125,15 +126,15 @@ def comparable_scores(
             elif values(rows + now[id]) or any(row.reason == NO_CLAIM for row in rows):
                 old[id] = rows
         comparable[name] = labels.without_unearned_gains(
-            old, own[name], now, relabelled, shared.revised, check.sign
+            old, own[name], now, sorted({*relabelled, *unsure}), shared.revised | unsure, check.sign
         )
     _note_redefined(shared, lacking, found)
-    _note_corrected(candidate, baseline, shared, as_they_were, found)
-    by_users = [
-        check
-        for check in candidate[CHECKS]
-        if check.check_name not in shared.corrected or relabelled
+    corrections.note(candidate, baseline, shared.corrected, as_they_were, found)
+    as_defined = [
+        name for name, how in shared.checks.items() if not how or name in shared.corrected
     ]
+    corrections.note_lowered(candidate, as_defined, own, again, relabelled, found)
+    by_users = [c for c in candidate[CHECKS] if c.check_name not in shared.corrected or relabelled]
     redefinitions.note_lowered(by_users, own, again, new, found)
     redefinitions.note_renumbered(candidate[CHECKS], own, new, shared.cases, found)
     return comparable
@@ -167,26 +168,6 @@ def _note_redefined(
             f"The baseline could not be scored again by {some(names)} for "
             f"{counted(len(cases), 'case')} ({some(list(cases), 3)}): {reason}. "
             "To accept the run uncompared, promote it."
-        )
-
-
-def _note_corrected(
-    candidate: Record, baseline: Record, shared: Shared, as_they_were: set[str], found: Comparison
-) -> None:
-    if names := [name for name in shared.corrected if name not in as_they_were]:
-        found.notes.append(
-            f"This release corrects the scoring of {some(names)}, so the baseline's answers were "
-            "scored again. After the next promote, that is no longer needed."
-        )
-    if as_they_were:
-        found.caveats.append(
-            f"Compared with an earlier release's scores: {some(sorted(as_they_were))}."
-        )
-    then, now = baseline.document_hashes(), candidate.as_read_now(baseline)
-    if ids := [id for id in then if then[id] != now[id]]:
-        found.notes.append(
-            f"This release reads {counted(len(ids), 'document')} more exactly, which counts as no "
-            f"edit: {some(ids)}."
         )
 
 

@@ -3,11 +3,16 @@
 import json
 import re
 from collections import defaultdict
+from collections.abc import Collection
 from functools import cached_property
 
-from eval_pipeline.checks.rows import CheckDefinition
+from eval_pipeline.checks.metrics import mean
+from eval_pipeline.checks.rows import EPSILON, CheckDefinition
+from eval_pipeline.gate.findings import Comparison
+from eval_pipeline.gate.rows import CaseScores, values
+from eval_pipeline.messages.errors import counted, some
 from eval_pipeline.store.record import Record
-from eval_pipeline.store.tables import ANSWERS, RETRIEVALS
+from eval_pipeline.store.tables import ANSWERS, CHECKS, RETRIEVALS
 from eval_pipeline.targets.rows import by_case
 
 _TOLD = {"citation": "citations", "abstention": "abstained"}
@@ -63,3 +68,54 @@ def _replies(record: Record) -> dict[str, list[tuple[str | None, str | None, lis
         ids = [hit.source_id for hit in hits.get(row[:2], ())]
         replies[row.case_id].append((record.answer_hash(row), passages.get(row[:2]), ids))
     return replies
+
+
+def note(
+    candidate: Record,
+    baseline: Record,
+    corrected: Collection[str],
+    as_they_were: set[str],
+    found: Comparison,
+) -> None:
+    if names := [name for name in corrected if name not in as_they_were]:
+        found.notes.append(
+            f"This release corrects the scoring of {some(names)}, so the baseline's answers were "
+            "scored again. After the next promote, that is no longer needed."
+        )
+    if as_they_were:
+        found.caveats.append(
+            f"Compared with an earlier release's scores: {some(sorted(as_they_were))}."
+        )
+    then, now = baseline.document_hashes(), candidate.as_read_now(baseline)
+    if ids := [id for id in then if then[id] != now[id]]:
+        found.notes.append(
+            f"This release reads {counted(len(ids), 'document')} more exactly, which counts as no "
+            f"edit: {some(ids)}."
+        )
+
+
+def note_lowered(
+    candidate: Record,
+    as_defined: Collection[str],
+    own: dict[str, CaseScores],
+    again: dict[str, CaseScores],
+    relabelled: Collection[str],
+    found: Comparison,
+) -> None:
+    """Such a case fails no run, but its owner will want to look at it.
+
+    `as_defined` are the checks that the user has left as they were.
+    """
+    lowered = {
+        id
+        for check in candidate[CHECKS]
+        if check.check_name in as_defined
+        for id, rows in again[check.check_name].items()
+        for then, now in [(mean(values(own[check.check_name].get(id, []))), mean(values(rows)))]
+        if then is not None and now is not None and (now - then) * check.sign < -EPSILON
+    }
+    if ids := sorted(lowered.difference(relabelled)):
+        found.notes.append(
+            f"With these corrections the baseline itself scores lower in "
+            f"{counted(len(ids), 'case')}: {some(ids, 10)}."
+        )

@@ -11,6 +11,7 @@ from eval_pipeline.checks.per_case import own_checks
 from eval_pipeline.checks.rows import Score
 from eval_pipeline.datasets.cases import Case
 from eval_pipeline.datasets.documents import Document
+from eval_pipeline.datasets.formats import VERSION
 from eval_pipeline.files.requirements import names_packages
 from eval_pipeline.gate.alignment import Shared, baseline_scores, rescored
 from eval_pipeline.gate.findings import Movement
@@ -22,8 +23,8 @@ from eval_pipeline.llm.cost_kinds import Cost
 from eval_pipeline.store.record import Record
 from eval_pipeline.store.rows import Change
 from eval_pipeline.store.store import Store
-from eval_pipeline.store.tables import ANSWERS, CASES, CHECKS, RETRIEVALS, SCORES
-from eval_pipeline.store.texts import documents_of
+from eval_pipeline.store.tables import ANSWERS, CASES, CHECKS, INPUTS, RETRIEVALS, SCORES
+from eval_pipeline.store.texts import as_read_today, documents_of
 from eval_pipeline.suite.model import Suite
 from eval_pipeline.targets.catalogue import recorded_type
 from eval_pipeline.targets.rows import Retrieval, by_case
@@ -92,7 +93,9 @@ class Pair:
         self._by_document = {
             id: name for name, change in self.changes.items() for id in document_ids(change)
         }
-        self.old_documents = documents_of(suite, before, self._by_document)
+        is_current = any(row.reader == VERSION for row in after[INPUTS])
+        read = as_read_today if is_current else documents_of
+        self.old_documents = read(suite, before, self._by_document)
         """The changed ones whose old text could be found."""
 
     @cached_property

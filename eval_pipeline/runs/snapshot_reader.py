@@ -10,11 +10,13 @@ from typing import NamedTuple
 from eval_pipeline.checks.per_case import PerCase, named
 from eval_pipeline.checks.python import prepared
 from eval_pipeline.checks.scoring import define
-from eval_pipeline.datasets.case_files import Corpus, read_cases
+from eval_pipeline.datasets.case_files import read_cases
 from eval_pipeline.datasets.cases import Case
 from eval_pipeline.datasets.corpus import read_corpus, with_earlier_hashes
 from eval_pipeline.datasets.documents import Document
+from eval_pipeline.datasets.formats import VERSION
 from eval_pipeline.datasets.renames import renamed
+from eval_pipeline.datasets.source_labels import Corpus
 from eval_pipeline.files.cache import Cache
 from eval_pipeline.files.git import commit_of
 from eval_pipeline.messages import notices
@@ -41,6 +43,7 @@ from eval_pipeline.store.tables import (
     RETRIEVALS,
     Tables,
 )
+from eval_pipeline.store.texts import as_read_today
 from eval_pipeline.suite.model import Suite
 
 
@@ -117,6 +120,19 @@ def _corpus(suite: Suite, cache: Cache) -> list[Document]:
     return read_corpus(suite.corpus, suite.include, suite.exclude, cache) if suite.corpus else []
 
 
+def _without_unseen_edits(
+    suite: Suite, documents: list[Document], baseline: Record | None
+) -> list[Document]:
+    """Git shows an edit that the earlier reader could not see. That is more than a new reading."""
+    ids = {each.id for each in documents if each.earlier_hash}
+    then = as_read_today(suite, baseline, ids) if baseline and ids else {}
+    edited = {id: each.hash for id, each in then.items() if each.reader == VERSION}
+    return [
+        each if edited.get(each.id, each.hash) == each.hash else each._replace(earlier_hash=None)
+        for each in documents
+    ]
+
+
 def _read_inputs(
     suite: Suite, inheritance: Inheritance | None, request: Request, store: Store, cache: Cache
 ) -> _Read:
@@ -124,6 +140,7 @@ def _read_inputs(
     file, left_out, usable = None, None, False
     documents: list[Document] = []
     former: list[Document] = []
+    baseline = None
     with _gathering(problems):
         baseline = baseline_of(suite)
         stand_in = store.find(request.reference.run_id) if request.reference else None
@@ -137,6 +154,7 @@ def _read_inputs(
             ]
         elif suite.corpus:
             documents = with_earlier_hashes(_corpus(suite, cache), suite.corpus, former, cache)
+            documents = _without_unseen_edits(suite, documents, baseline)
     with _gathering(problems):
         # Labels are checked only against a corpus and a baseline that could be read.
         corpus = Corpus(documents if not problems else (), former, suite.whereabouts)

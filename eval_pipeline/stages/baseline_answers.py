@@ -21,7 +21,7 @@ from eval_pipeline.runs.snapshot import Snapshot
 from eval_pipeline.runtime.redaction import HIDDEN, Hidden
 from eval_pipeline.store.record import Record
 from eval_pipeline.store.tables import ANSWERS, CASES, CHECKS, DOCUMENTS, LAYOUT, RETRIEVALS, SCORES
-from eval_pipeline.store.texts import documents_of
+from eval_pipeline.store.texts import as_read_today
 from eval_pipeline.targets.engine.options import EngineOptions
 from eval_pipeline.targets.rows import Answer, LayoutRow, Retrieval, by_case
 
@@ -184,7 +184,7 @@ class BaselineAnswers:
         today = {document.hash: document for document in self._staged[DOCUMENTS]}
         hashes = self._staged.as_read_now(self._baseline)
         changed = {id for id, hash in hashes.items() if hash not in today}
-        old = documents_of(self._snapshot.suite, self._baseline, changed)
+        old = as_read_today(self._snapshot.suite, self._baseline, changed)
         kept = [today[hash]._replace(id=id) for id, hash in hashes.items() if hash in today]
         return [*kept, *old.values()]
 

@@ -26,16 +26,21 @@ def reread_scores(
     """Those of the cases that then retrieve other text. Any other cause must be ruled out."""
     if "index" not in snapshot.suite.target.stages:
         return []
-    if staged.as_read_now(baseline) == baseline.document_hashes():
+    if not staged.has_a_newer_reader_than(baseline):
         return []
     run = baseline.run._replace(run_id=snapshot.plan.run_id)
     pair = Pair(snapshot.current_suite(), baseline, staged.updated({RUNS: [run], SCORES: []}))
     pair.documents = {document.id: document for document in staged[DOCUMENTS]}
-    code = {name for name in pair.changes if name.startswith((DEPENDENCY, FILE))}
+    upgraded = {
+        n for n, c in pair.changes.items() if n.startswith(DEPENDENCY) and c.change == "edited"
+    }
+    code = upgraded | {name for name in pair.changes if name.startswith(FILE)}
     mixes = Mixes.of(pair)
     if not mixes or code - {DEPENDENCY + "eval-pipeline"} or pair.without_old_text:
         return []
     if not (target := mixes.target(0)) or pair.before.stages != pair.after.stages:
+        return []
+    if {each.id: each.hash for each in mixes.documents(0)} == baseline.document_hashes():
         return []
     shared, had = Shared.by(staged, baseline), baseline.passage_hashes()
     ids = [id for id in shared.cases if id not in shared.revised]

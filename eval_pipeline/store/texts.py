@@ -7,7 +7,7 @@ from pathlib import Path
 
 from eval_pipeline.datasets.corpus import read_corpus
 from eval_pipeline.datasets.documents import Document
-from eval_pipeline.datasets.formats import document_of
+from eval_pipeline.datasets.formats import VERSION, document_of
 from eval_pipeline.files.git import blob_ids, read_blobs
 from eval_pipeline.messages import notices
 from eval_pipeline.messages.errors import InputError
@@ -28,6 +28,19 @@ def documents_of(suite: Suite, record: Record, ids: Collection[str]) -> dict[str
     with notices.collecting():
         texts |= {each.hash: each.text for each in _from_git(suite, record, absent)}
     return {each.id: each._replace(text=texts[each.hash]) for each in wanted if each.hash in texts}
+
+
+def as_read_today(suite: Suite, record: Record, ids: Collection[str]) -> dict[str, Document]:
+    """Like `documents_of`, but what an earlier reader read is read again, if git has the file."""
+    found = documents_of(suite, record, ids)
+    older = [each for each in found.values() if each.path and each.reader != VERSION]
+    blobs = {record.blobs[each.hash]: each for each in older if each.hash in record.blobs}
+    with notices.collecting():
+        for blob, data in read_blobs(_checkout(suite), blobs).items():
+            with suppress(InputError):
+                path = str(blobs[blob].path)
+                found[blobs[blob].id] = document_of(Path(path), path, data, None, VERSION)
+    return found
 
 
 def _from_git(suite: Suite, record: Record, wanted: list[Document]) -> Iterator[Document]:

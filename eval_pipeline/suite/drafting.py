@@ -10,12 +10,13 @@ from pydantic import TypeAdapter, ValidationError
 
 from eval_pipeline.checks.catalogue import parse_check
 from eval_pipeline.datasets import trec
-from eval_pipeline.datasets.case_files import CaseFile, Corpus, read_cases
+from eval_pipeline.datasets.case_files import CaseFile, read_cases
 from eval_pipeline.datasets.columns import PROMPTFOO, REPLY_FIELDS, Columns, normalised
 from eval_pipeline.datasets.corpus import read_corpus
 from eval_pipeline.datasets.entries import Source, read_entries
 from eval_pipeline.datasets.guesses import guessed
 from eval_pipeline.datasets.rows import NoHeaderError, read_rows
+from eval_pipeline.datasets.source_labels import Corpus
 from eval_pipeline.datasets.source_names import SourceNames, Whereabouts
 from eval_pipeline.files.text import read_text, shown
 from eval_pipeline.messages import notices
@@ -69,7 +70,7 @@ def draft_suite(
             noticed.append(
                 f"Guessed the columns: {taken}. If one is wrong, change it in the suite."
             )
-        file = _read(Source([cases], chosen), qrels, pages)
+        file = _read(Source([cases], chosen), qrels, pages, guesses)
         # With something else to ask, a lone column of answers may hold the right ones.
         if (corpus or call) and "answer" not in chosen and _has_lone_answers(file):
             column = file.columns["answer"]
@@ -163,10 +164,16 @@ def _columns(options: list[str]) -> dict[str, str | None]:
         raise InputError(f"--column: {error.errors()[0]['ctx']['error']}") from error
 
 
-def _read(source: Source, qrels: Path | None, pages: Corpus) -> CaseFile:
+def _read(
+    source: Source, qrels: Path | None, pages: Corpus, guesses: Mapping[str, str] = {}
+) -> CaseFile:
     try:
         return read_cases(source, qrels, pages, asked=False)
     except InputError as error:
+        if guesses:
+            taken = ", ".join(f"{field}={column}" for field, column in guesses.items())
+            advice = f"These columns were guessed: {taken}. To leave one out, add --column FIELD="
+            raise InputError(*error.problems, advice) from error
         if "columns: {" not in str(error):
             raise
         advice = "There is no suite yet, so give it to init: --column FIELD=NAME"

@@ -42,9 +42,10 @@ def reported_rows(results: list[Asked], setup: Setup) -> tuple[list[Answer], lis
         for id, sample, reply, *_ in results
         for rank, hit in enumerate((reply and reply.retrieved) or (), 1)
     ]
-    if len(roots := sorted(names.assumed_roots)) > 1:
-        folders = redactor.error(some(roots))
-        notice(f"Sources in several folders were taken for the same documents: {folders}.")
+    roots = sorted(names.assumed_roots)
+    if roots[1:] or (roots and setup.conventions.where.base_url):
+        where = "in several folders" if roots[1:] else "outside base_url"
+        notice(f"Sources {where} were taken for the same documents: {redactor.error(some(roots))}.")
     found = {hit.source_id for hit in retrievals if hit.source_id}
     if vague := [id for id in sorted(found - known) if names.matches(id)[1:]]:
         senses = [f'"{id}" ({some(names.matches(id), 3)})' for id in vague]

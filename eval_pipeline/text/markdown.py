@@ -29,7 +29,7 @@ _BULLET = re.compile(
 _NO_MARKER = re.compile(
     r"\A(\s*\d+)([.)](?:\s*\Z| (?=[^\n]*\Z)(?<=\d{3}\. |\d{3}\) )| \w+ \d{4}\b))"
 )
-_CELLS = re.compile(r"^(?![-*+]\s|\d+[.)]\s)\S[^\t\n]{0,80}(?:\t[^\t\n]{1,80})+$", re.MULTILINE)
+_CELLS = re.compile(r"^(?![-*+]\s|\d+[.)]\s)\S[^\t\n]{0,80}(?:\t[^\t\n]{0,80})+$", re.MULTILINE)
 """A row with tabs between its cells, as a PDF's table is read."""
 _NO_QUOTE = re.compile(r"^( *)>(?==? ?\W?\d)", re.MULTILINE)
 _OWN_LINE = re.compile(r"[|\[【]|[^\W\d_a-z][^\n:]{1,40}: |[^\n]{1,30}[:：]\Z")

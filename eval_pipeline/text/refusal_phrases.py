@@ -29,6 +29,7 @@ LATIN = {
         |nothing)\b
         | (?:is|are)\ (?:insufficient|not\ (?:enough|sufficient))\b | lacks?\ {_FACTS}\b)
     | \b(?:it|they)\ (?:do|does){_NOT}\ (?:\w+ly\ )?(?:say|mention|specify|state|indicate)\b
+    | ^not\ in\ the\ (?:\w+\ )?{_SOURCE}\W*$
     | \bnone\ of\ the\ (?:\w+\ )?{_SOURCE}{_GIVEN}\ {_TELL}
     | \bI(?:\ \w+ly)?\ (?:do{_NOT}(?:\ \w+ly)?\ (?:know|have(?!\ to\b)|see\ {_FACTS})|(?:have
         |found)\ no\ {_FACTS}

@@ -41,7 +41,9 @@ def fault(suite: Suite, root: Path, record: Record, baseline: Record | None) -> 
         return None
     said = f"it is worse than the baseline in {some(worse)}"
     changes = [c for c in system_changes(baseline, record) if not c.input.startswith(DEPENDENCY)]
-    if not changes:
+    # The engine's chunks move with a newer reader, whose text is no change of the user's.
+    is_reread = "index" in suite.target.stages and record.has_a_newer_reader_than(baseline)
+    if not (changes or is_reread):
         return f"{said}, though no page, setting or file differs."
     if _has_own_code(record) and all(c.input.startswith(DOCUMENT) for c in changes):
         lost = {m.case_id for m in found.moved if m.gain < 0 and m.check_name in worse}

@@ -11,10 +11,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from eval_pipeline.datasets import cells
-from eval_pipeline.datasets.case_files import Corpus, read_cases
+from eval_pipeline.datasets.case_files import read_cases
 from eval_pipeline.datasets.cases import Case
 from eval_pipeline.datasets.documents import Document
 from eval_pipeline.datasets.entries import Source, read_entries
+from eval_pipeline.datasets.source_labels import Corpus
 from eval_pipeline.messages import notices
 from eval_pipeline.messages.errors import InputError
 

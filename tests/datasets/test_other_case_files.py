@@ -116,3 +116,18 @@ def test_a_support_teams_workbook_gives_the_recall_of_the_tidy_file(empty, share
         query += "WHERE check_name = 'recall@3' ORDER BY 1"
         found.append(empty.cli("sql", query, "--suite", kind, "--format", "json").json)
     assert found[0] == found[1] and len(found[0]) == 30
+
+
+def test_a_table_in_a_deepeval_passage_is_not_cut_into_cells(empty):
+    table = "| a | b |\n|---|---|\n| 1 | 2 |"
+    file = empty.write_lines("g.jsonl", [{"input": "?", "retrieval_context": table}])
+    assert read_entries(Source([file]), (), []).entries[0].fields["retrieved_texts"] == [table]
+
+
+def test_one_line_unwraps_the_answers_of_every_file(empty):
+    files = [
+        empty.write(f"{name}.csv", f"id,{name}\n{name},['Oslo']")
+        for name in ("gold", "expected_answer")
+    ]
+    cases = read_cases(Source(files, {"expected_answer": "gold.*"}), asked=False).cases
+    assert [case.expected_answer for case in cases] == ["Oslo", "Oslo"]

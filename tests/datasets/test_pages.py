@@ -16,6 +16,7 @@ def read(file):
     [
         ("10<sup>3</sup> m<sup>2</sup> on the 1<sup>st</sup>", "10^3 m2 on the 1st"),
         ("£4<sup><a href='#n'>1</a></sup>, in cash.<sup>2</sup>", "£4[1], in cash.[2]"),
+        ("$19<sup>99</sup> or 2<sup>n</sup>", "$19.99 or 2^n"),
         ("H<sub>2</sub>O and 101<sub>2</sub>", "H2O and 101_2"),
         ("<span>Seats</span><span>4</span><span>12</span><span>300</span>", "Seats 4 12; 300"),
         (
@@ -67,6 +68,16 @@ def test_a_pdfs_table_keeps_its_rows(empty, by_column):
     rows = ["Site\tVans\tStaff", "East End\t12\t300", "West\t7\t7"]
     text = drawn(empty.root / "a.pdf", columns, by_column)
     assert text.split("\n\n") == ["Our sites.", *rows, "That is all."]
+
+
+def test_empty_and_wrapped_cells_stay_in_their_columns(empty):
+    columns = [
+        ["Site", "East", "", "West"],
+        ["Vans", "", "", "7"],
+        ["Hours", "Only on", "Mondays", "All"],
+    ]
+    rows = drawn(empty.root / "a.pdf", columns, True).split("\n\n")[2:4]
+    assert rows == ["East\t\tOnly on Mondays", "West\t7\tAll"]
 
 
 def test_columns_of_prose_are_not_a_table(empty):

@@ -2,9 +2,10 @@
 
 import pytest
 
-from eval_pipeline.datasets.case_files import Corpus, read_cases
+from eval_pipeline.datasets.case_files import read_cases
 from eval_pipeline.datasets.documents import Document
 from eval_pipeline.datasets.entries import Source
+from eval_pipeline.datasets.source_labels import Corpus
 from eval_pipeline.datasets.source_names import SourceNames, Whereabouts
 
 PAGES = [
@@ -30,6 +31,9 @@ SITE = "https://example.com/v2/"
         (f"{SITE}setup/", ["setup/index"]),
         (f"{SITE}start", ["setup/index"]),
         ("https://example.com/", ["index"]),
+        (f"{SITE}#/help/keys", ["help/keys"]),
+        ("https://example.com/#/lost", []),
+        ("https://example.com/?p=7", []),
         ("12.0", ["12"]),
         ("Fees", ["new/fees", "old/fees"]),
         (f"{SITE}lost/index.html", []),
@@ -98,3 +102,12 @@ def test_a_label_that_means_no_source(empty, cells, sources):
     file = empty.write("c.csv", f"question,expected_sources,expected_answer\nWhy?,{cells}")
     pages = [Document.of(id, "Text.") for id in ("keys", "null")]
     assert read_cases(Source([file]), corpus=Corpus(pages)).cases[0].expected_sources == sources
+
+
+@pytest.mark.parametrize("old_page", ["# Other\n\nA spare key costs £4.", None])
+def test_a_page_that_takes_over_a_title_is_not_taken_for_the_labelled_one(site, empty, old_page):
+    assert site("Keys and locks").code == 0 and empty.cli("promote").code == 0
+    empty.write("docs/keys.md", old_page) if old_page else (empty.root / "docs/keys.md").unlink()
+    empty.write("docs/stub.md", "# Keys and locks\n\nTo be written.")
+    done = site("Keys and locks", "stub")
+    assert done.code == 1 and ("Update it" if old_page else "update their labels") in done.out

@@ -82,3 +82,48 @@ def test_a_corrected_reader(empty, earlier_release, fresh_clone):
     assert empty.cli("run").code == 1
     causes = empty.cli("explain", "--json").json["checks"]["required_facts"]["causes"]
     assert [(c["input"], c["evidence"]) for c in causes] == [("document:keys", "verified")]
+
+
+@pytest.mark.parametrize(
+    "flags", [(), pytest.param(("--against-ref", "HEAD"), marks=pytest.mark.integration)]
+)
+@pytest.mark.parametrize("edit", [("10<sup>6</sup>", "106"), ("6</sup>", "5</sup>")])
+def test_a_gain_by_the_new_reading_hides_no_edit(empty, earlier_release, edit, flags):
+    empty.write("docs/limit.html", "<p>The limit is 10<sup>6</sup> records.</p>")
+    empty.write("docs/keys.md", "---\nkeywords: fob fob\n---\nA spare key costs £4.")
+    empty.write("docs/doors.md", "Each door opens with a fob, and shuts itself at night.")
+    cases = [{"id": "limit", "question": "What is the limit?", "required_facts": ["1,000,000"]}]
+    cases += [{"id": "fob", "question": "fob", "expected_sources": ["keys"]}]
+    cases += [
+        {"id": f"door{n}", "question": "door", "expected_sources": ["doors"]} for n in range(2)
+    ]
+    empty.suite({"top_k": 1}, cases, ["recall@1", "required_facts"], corpus="docs")
+    empty.write(".gitignore", ".evals")
+    empty.git("init")
+    empty.git("add", ".")
+    empty.git("commit", "-m", "Pages")
+    with earlier_release():
+        empty.accept()
+    empty.git("add", ".")
+    empty.git("commit", "-m", "Baseline")
+    assert "itself scores lower in 1 case: fob" in empty.cli("run").out
+    empty.edit("docs/limit.html", *edit)
+    done = empty.cli("run", "--json", *flags)
+    assert done.code == 1 and [row["case_id"] for row in done.json["moved"]] == ["limit"]
+    assert "Gated against the baseline" not in str(done.json["notes"])
+
+
+def test_a_gain_that_may_be_the_corrections_hides_no_loss(empty, earlier_release):
+    def app(*cited):
+        empty.write(
+            "app.py", f"def answer(q): return {{'answer': 'A.', 'citations': [{cited}[int(q)]]}}"
+        )
+
+    cases = [{"id": n, "question": n, "expected_sources": ["keys"]} for n in "01"]
+    empty.suite({"type": "python", "call": "app.py:answer"}, cases, ["citation_recall"])
+    app("keys", "lost")
+    with earlier_release():
+        empty.accept()
+    shutil.rmtree(empty.root / ".evals")
+    app("lost", "keys")
+    assert empty.cli("run").code == 1
