@@ -14,6 +14,7 @@ from eval_pipeline.judges.claims import Claim
 from eval_pipeline.options import Number, Options, Text, Texts, problem_at
 from eval_pipeline.targets.code import Code
 from eval_pipeline.text.citations import cited
+from eval_pipeline.text.thinking import without_thinking
 
 Reading = Literal[
     "labels",
@@ -248,7 +249,7 @@ class OfWhatIsSaid(Check):
 
     def written(self, attempt: Attempt) -> str:
         """The answer with its markup and citations."""
-        return attempt.answer if self.is_literal(attempt) else attempt.parsed.visible
+        return attempt.answer if self.is_literal(attempt) else without_thinking(attempt.answer)
 
     def said(self, attempt: Attempt) -> str:
         return cited(attempt.answer)[0] if self.is_literal(attempt) else attempt.parsed.text

@@ -145,8 +145,8 @@ def _below(
         cells = {column: row[at] if at < len(row) else "" for at, column in named}
         if spill and any(cell.strip() for cell in row[width:]):
             spill(place)
-        elif any(cell.strip() not in ("", column) for column, cell in cells.items()):
-            yield Row(place, cells)  # Not blank, and not the header over again.
+        elif any(cell.strip() not in ("", "```", column) for column, cell in cells.items()):
+            yield Row(place, cells)  # Not blank, a code fence, or the header over again.
 
 
 def _delimited(path: Path, chosen: Chosen, problems: list[str]) -> Iterator[Row]:

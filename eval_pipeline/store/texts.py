@@ -35,11 +35,12 @@ def as_read_today(suite: Suite, record: Record, ids: Collection[str]) -> dict[st
     found = documents_of(suite, record, ids)
     older = [each for each in found.values() if each.path and each.reader != VERSION]
     blobs = {record.blobs[each.hash]: each for each in older if each.hash in record.blobs}
+    cache = Store(suite.store_path).cache(fresh=False) if blobs else None
     with notices.collecting():
         for blob, data in read_blobs(_checkout(suite), blobs).items():
             with suppress(InputError):
                 path = str(blobs[blob].path)
-                found[blobs[blob].id] = document_of(Path(path), path, data, None, VERSION)
+                found[blobs[blob].id] = document_of(Path(path), path, data, cache, VERSION)
     return found
 
 

@@ -57,6 +57,8 @@ _MARK = _pattern(
 _IN_PROSE = _pattern(rf"\b(?:according\ to|as\ \w+ed\ in)\ ([\w/.-]+{_FILE})")
 _NO_SOURCE = _pattern(r"sic|x|0|hidden|redacted|\W*|!\w+")
 _POINTER = _pattern(rf"{SOURCES}|link|here|more|read\ more|learn\ more")
+_NEAR = 300
+"""How many characters tell what a mark is. A model that loops may write a great many more."""
 _SEPARATOR = re.compile(r"[,;，；]| and (?=\D{0,9}\d)")
 
 
@@ -70,7 +72,8 @@ def cited(text: str, known: Container[str] = ()) -> tuple[str, list[Citation]]:
 
     def link(match: re.Match[str]) -> str:
         label, address = match[1], shown(match[2])
-        before, after = text[: match.start()].rstrip(), text[match.end() :].lstrip()
+        before = text[max(match.start() - _NEAR, 0) : match.start()].rstrip()
+        after = text[match.end() : match.end() + _NEAR].lstrip()
         if not address.strip("#"):
             return f"[{label}]"
         if not address.startswith(("mailto:", "tel:", "#")):
@@ -86,9 +89,9 @@ def cited(text: str, known: Container[str] = ()) -> tuple[str, list[Citation]]:
             return ""
         parts = [part for part in map(str.strip, _SEPARATOR.split(inner)) if part]
         parts = [part for part in parts if not _ONLY_A_PLACE.fullmatch(part)]
-        attached = match[0][0] == "[" and re.match(r"\w", match.string[match.start() - 1 :][:1])
+        attached = match[0][0] == "[" and re.match(r"\w", match.string[match.start() - 1])
         loose = not (attached and match.start())  # `httpx[http2]` cites nothing.
-        is_title = loose and inner.istitle() and match.string[match.end() :][:1] in ".;"
+        is_title = loose and inner.istitle() and match.string[match.end() : match.end() + 1] in ".;"
         if not (is_named or is_title or all(_names_a_source(part, known, loose) for part in parts)):
             return match[0]
         found.extend(
@@ -153,7 +156,7 @@ def listed(entry: str) -> list[Citation]:
     addresses = [unquote(shown(link[2])) for link in LINK.finditer(entry)] or _URL.findall(entry)
     if addresses:
         return [Citation((address,), is_link=True) for address in addresses]
-    entry = shown(entry).strip(" .")
+    entry = shown(entry).strip(" .")[:_NEAR]
     if len(files := re.findall(rf"[^\s,;\[(][^,;\[(]*?{_FILE}", entry)) > 1:
         return [citation_of(file.removeprefix("and ")) for file in files]
     if marks := cited(entry)[1] if entry.startswith(("[", "【")) else []:

@@ -26,7 +26,7 @@ _YEAR = r"(?P<year>[12]\d{3})(?![\d%]|[.,]\d)"
 _MONTH = r"(?P<name>[\p{L}\p{M}]{3,12})(?!\p{L})(?P<dot>\.(?=\ ?\d))?"
 _NUMERIC = _pattern(
     rf"""(?P<year>[12]\d{{3}})(?P<mark>[-/.])(?P<month>\d\d?)(?P=mark)(?P<day>\d\d?)(?![.]?\d)
-    | (?:(?P<year>\d{{4}})\ ?[年년]\ ?)?(?P<month>\d\d?)\ ?[月월](?:\ ?(?P<day>\d\d?)\ ?[日号일])?
+    | (?:(?P<year>\d{{1,4}})\ ?[年년]\ ?)?(?P<month>\d\d?)\ ?[月월](?:\ ?(?P<day>\d\d?)\ ?[日号일])?
     | (?P<day>\d\d?)(?P<either>[-/.])(?P<month>\d\d?)(?P=either)
         (?:{_YEAR}|(?<=/)(?P<short>\d\d)(?![\d/]))"""
 )

@@ -2,7 +2,8 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from fractions import Fraction
 from functools import lru_cache
 from itertools import pairwise
@@ -72,6 +73,15 @@ class Quantity(NamedTuple):
 
     def equals(self, other: "Quantity") -> bool:
         return self.states(other) and other.states(self)
+
+    def marks(self) -> Iterator[object]:
+        """Any quantity that it gives has one of these too."""
+        for amount, unit in self.values:
+            yield ("month", amount.month) if isinstance(amount, Date) else amount
+            if unit and isinstance(amount, Fraction):
+                yield unit.kind, amount * unit.size
+        if self.kind != "number":
+            yield from self._parts
 
     @property
     def _parts(self) -> set[int | None]:
@@ -143,21 +153,29 @@ def quantities_of_a_page(text: str) -> list[Quantity]:
     return [each for _, block in blocks for each in quantities(normal(markdown.shown(block)))]
 
 
-def not_given(claimed: Iterable[Quantity], known: Iterable[Quantity]) -> list[Quantity]:
-    """A date may have its year from elsewhere, since a text seldom repeats that."""
-    known = list(known)
+class Known:
+    """Many quantities, indexed so that each claimed one is compared with few."""
 
-    def is_given(wanted: Quantity) -> bool:
-        if wanted.faint or any(each.gives(wanted) for each in known):
-            return True
+    def __init__(self, known: Iterable[Quantity]) -> None:
+        self._by_key: dict[object, dict[object, Quantity]] = defaultdict(dict)
+        for each in known:
+            for key in each.marks():
+                self._by_key[key].setdefault(each.values, each)
+
+    def giving(self, wanted: Quantity) -> Iterator[Quantity]:
+        alike = (each for key in wanted.marks() for each in self._by_key.get(key, {}).values())
+        return (each for each in alike if each.gives(wanted))
+
+    def lacks(self, wanted: Quantity) -> bool:
+        """A date may have its year from elsewhere, since a text seldom repeats that."""
+        if wanted.faint or any(self.giving(wanted)):
+            return False
         date = wanted.values[0].amount
         if not (isinstance(date, Date) and date.year):
-            return False
+            return True
+        rest = wanted._replace(values=(Value(date._replace(year=None)),))
         year = Quantity("", 0, 0, "number", (Value(Fraction(date.year)),))
-        rest = Value(date._replace(year=None))
-        return any(rest in each.values for each in known) and is_given(year)
-
-    return [each for each in claimed if not is_given(each)]
+        return self.lacks(year) or not any(rest.values[0] in q.values for q in self.giving(rest))
 
 
 def _moment(text: str, numeral: regex.Match[str], style: Style) -> Quantity | None:

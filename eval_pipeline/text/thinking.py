@@ -3,6 +3,7 @@
 import re
 
 _NAMES = "think|thinking|thought|thoughts|reasoning|reflection|scratchpad"
+_MARK = re.compile(r"[<◁]|THINK\]")
 _TAG = re.compile(
     rf"""(?<!`)(?:
       (?P<opens> <(?:\w+:)?(?:{_NAMES})(?:\ [^<>]{{0,80}})?> | \[THINK\] | ◁think▷
@@ -16,6 +17,8 @@ _TAG = re.compile(
 
 def without_thinking(answer: str) -> str:
     """Some servers leave out the opening tag, and an answer that was cut off has no closing one."""
+    if not _MARK.search(answer):
+        return answer
     kept, at, opened = "", 0, None
     for tag in _TAG.finditer(answer):
         if tag["opens"]:

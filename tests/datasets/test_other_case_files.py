@@ -131,3 +131,8 @@ def test_one_line_unwraps_the_answers_of_every_file(empty):
     ]
     cases = read_cases(Source(files, {"expected_answer": "gold.*"}), asked=False).cases
     assert [case.expected_answer for case in cases] == ["Oslo", "Oslo"]
+
+
+def test_the_fence_of_a_table_that_was_pasted_from_a_chat_is_no_case(empty):
+    file = empty.write("c.csv", "```csv\nquestion,tags\nWhy?,a\n```\n")
+    assert [case.question for case in read_cases(Source([file])).cases] == ["Why?"]

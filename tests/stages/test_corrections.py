@@ -89,7 +89,10 @@ def test_a_corrected_reader(empty, earlier_release, fresh_clone):
 )
 @pytest.mark.parametrize("edit", [("10<sup>6</sup>", "106"), ("6</sup>", "5</sup>")])
 def test_a_gain_by_the_new_reading_hides_no_edit(empty, earlier_release, edit, flags):
-    empty.write("docs/limit.html", "<p>The limit is 10<sup>6</sup> records.</p>")
+    empty.write(
+        "docs/limit.html",
+        "<p>The limit is 10<sup>6</sup> records.</p><p>It is 2<sup>8</sup> MB.</p>",
+    )
     empty.write("docs/keys.md", "---\nkeywords: fob fob\n---\nA spare key costs £4.")
     empty.write("docs/doors.md", "Each door opens with a fob, and shuts itself at night.")
     cases = [{"id": "limit", "question": "What is the limit?", "required_facts": ["1,000,000"]}]

@@ -1,5 +1,7 @@
 """What an answer says, claims and cites."""
 
+import time
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -187,3 +189,10 @@ def test_any_text_is_read_and_shows_none_of_our_marks(text):
     shown = [answer.text, *(name for each in answer.citations for name in each.names)]
     assert not any("\ue000" <= letter <= "\ue007" for letter in "".join(shown))
     assert score("faithfulness", text, [("a", text)]).status != "error"
+
+
+@pytest.mark.parametrize("loop", ["[a](https://example.com/b) ", "Sources: a b ", "{} kg, "])
+def test_an_answer_that_loops_is_still_read_quickly(loop):
+    answer, started = "".join(map(loop.format, range(4000))), time.process_time()
+    assert score("unsupported_numbers", answer, [("a", answer[:9000])]).status == "scored"
+    assert time.process_time() - started < 5

@@ -6,7 +6,7 @@ from eval_pipeline.judges.claims import Claim
 from eval_pipeline.judges.offline.evidence import Evidence, Sentence
 from eval_pipeline.judges.offline.tokens import Token, spelled
 from eval_pipeline.judges.offline.vocabulary import LIGHT
-from eval_pipeline.text.quantities import Quantity, not_given
+from eval_pipeline.text.quantities import Quantity
 
 NEW = 0.22
 """The share of new words at which a claim says more than its source."""
@@ -25,7 +25,7 @@ def unstated(claim: Sentence, near: Sequence[Sentence], evidence: Evidence) -> C
     new, share = _new(claim, evidence)
     if not near or share >= NEW or any(token.kind == "number" for token in new):
         reason = f'the source lacks "{spelled(new or claim.tokens)}"'
-    elif others := not_given(_not_asked(claim, evidence), evidence.quantities):
+    elif others := [*filter(evidence.known.lacks, _not_asked(claim, evidence))]:
         reason = f'the source lacks "{others[0].text}"'
     elif len(claim.forms & (near[0].forms | near[0].topic)) < 2 <= len(claim.keys - LIGHT):
         reason = "no sentence of the source has two of its words"

@@ -13,7 +13,7 @@ from eval_pipeline.judges.offline.vocabulary import PRONOUNS
 from eval_pipeline.text import markdown
 from eval_pipeline.text.answers import sentences_of
 from eval_pipeline.text.citations import cited
-from eval_pipeline.text.quantities import Quantity
+from eval_pipeline.text.quantities import Known, Quantity
 
 CLOSEST = 8
 """How many sentences a claim is compared with word by word."""
@@ -121,14 +121,18 @@ class Evidence:
     def quantities(self) -> list[Quantity]:
         return [each for passage in self._passages for each in passage.quantities]
 
+    @cached_property
+    def known(self) -> Known:
+        return Known(self.quantities)
+
     def claim(self, text: str) -> Sentence:
         """The sentence, with each quantity that the context has too in the context's spelling."""
         return Sentence.of(text, tokens(text, self._respelled))
 
     def _respelled(self, quantity: Quantity) -> Quantity:
-        if any(each.values[0] == quantity.values[0] for each in self.quantities):
+        same = [each for each in self.known.giving(quantity) if quantity.gives(each)]
+        if any(each.values[0] == quantity.values[0] for each in same):
             return quantity
-        same = (each for each in self.quantities if each.gives(quantity) and quantity.gives(each))
         return next((each for each in same if bool(each.unit) == bool(quantity.unit)), quantity)
 
     def has(self, form: str) -> bool:

@@ -15,7 +15,7 @@ from eval_pipeline.judges.offline.swaps import swapped
 from eval_pipeline.judges.offline.tokens import Token, spelled
 from eval_pipeline.judges.offline.vocabulary import LIGHT
 from eval_pipeline.text.answers import parsed, sentences_of
-from eval_pipeline.text.quantities import Quantity, not_given
+from eval_pipeline.text.quantities import Quantity
 from eval_pipeline.text.words import holds
 
 GIVEN, IN_PART, NOT_GIVEN = 1.0, 0.5, 0.0
@@ -84,11 +84,10 @@ class _Reading:
     def _lacks(self, claim: Sentence) -> list[Token]:
         """A name must be there whole, and a quantity with no other unit than its own."""
         absent, keys = self._evidence.lacks(claim), {token.key for token in self._said}
-        others = not_given(claim.quantities, self._evidence.quantities)
 
         def is_there(token: Token) -> bool:
-            if token.kind in ("number", "month"):
-                return token.quantity not in others
+            if token.quantity and token.kind in ("number", "month"):
+                return not self._evidence.known.lacks(token.quantity)
             whole = token.kind == "name" or (token.kind == "maybe_name" and token.key.isascii())
             return token.key in keys if whole else token not in absent
 

@@ -34,6 +34,10 @@ def _rival(claim: Sentence, at: int, used: Sequence[Sentence], evidence: Evidenc
     rivals = places(
         claim, at, used, lambda t: t.kind in kinds and t.form != form and evidence.role(t) == role
     )
+    if role == "number" and used and form not in used[0].forms:  # It may stand for a month.
+        rivals += places(
+            claim, at, used[:1], lambda t: t.kind == "month" and t.key not in claim.keys
+        )
     if not rivals:
         return None
     if own := places(claim, at, used, lambda token: token.form == form):

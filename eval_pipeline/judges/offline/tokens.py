@@ -11,7 +11,7 @@ from eval_pipeline.judges.offline.vocabulary import BASE_FORMS, GERMAN, GRAMMAR,
 from eval_pipeline.text.bounds import Bound
 from eval_pipeline.text.dates import Date
 from eval_pipeline.text.quantities import Quantity, normal, quantities
-from eval_pipeline.text.units import MONTHS
+from eval_pipeline.text.units import MONTHS, lexicon
 from eval_pipeline.text.words import stem, terms
 
 Kind = Literal["word", "character", "maybe_name", "name", "number", "month", "unit", "currency"]
@@ -101,8 +101,10 @@ def tokens(text: str, respell: Respell = lambda quantity: quantity) -> list[Toke
     found: list[Token] = []
     text = normal(text).replace("\ue000", "")
     counted = [each for each in quantities(text) if not each.faint]
-    for each in reversed(counted):
-        text = f"{text[: each.start]}\ue000{text[each.end :]}"
+    edges = [0, *(edge for each in counted for edge in (each.start, each.end)), len(text)]
+    text = "\ue000".join(
+        text[start:end] for start, end in zip(edges[::2], edges[1::2], strict=True)
+    )
     matches, waiting = list(_TOKEN.finditer(text)), iter(counted)
     bound: Bound | None = None
     capitals_name = not any(match[0] in GERMAN for match in matches)
@@ -173,7 +175,8 @@ def _parts(quantity: Quantity) -> Iterator[tuple[str, Kind]]:
 @lru_cache(maxsize=100_000)
 def _read(group: str, written: str, capital_names: bool) -> tuple[str, Kind]:
     if group == "currency":
-        return written, "currency"
+        units = lexicon(english=True).units.get(written)
+        return stem(units[0].name) if units else written, "currency"
     if group == "character":
         return written, "character"
     key = _root(written)
