@@ -45,6 +45,11 @@ class CheckDefinition(NamedTuple):
     def reaches(self, score: float, bar: float) -> bool:
         return reaches(score, bar, self.lower_is_better)
 
+    def passes(self, score: float | None) -> bool | None:
+        """None if there is no score, or no threshold."""
+        bar = self.threshold
+        return None if score is None or bar is None else self.reaches(score, bar)
+
     def allowance(self, baseline: float) -> float:
         """By how much a score may get worse."""
         return max(self.tolerance * (baseline if self.unit else 1), self.slack)

@@ -76,9 +76,9 @@ def texts(cell: str, separator: str | None) -> list[Any]:
 
 def names(cell: str, documents: Container[str], split: bool) -> Any:
     """Ids or tags. A cell that names one document as a whole is not split."""
-    parts = [part.strip() for part in _SEPARATOR.split(cell)]
+    others = map(str.strip, _SEPARATOR.split(cell)[1:])
     # The end of a list of URLs may read as one URL, and a list of titles as one title.
-    if cell in documents and not any(part in documents and "/" in part for part in parts[1:]):
+    if cell in documents and not any(part in documents and "/" in part for part in others):
         return [cell]
     if not isinstance(value := structure(cell), str):
         return value

@@ -61,7 +61,11 @@ class Shared(NamedTuple):
 
     def as_before(self, case_id: str, check_name: str) -> bool:
         """Whether the baseline's own score can be compared."""
-        return not self.checks[check_name] and (case_id in self.revised or not self.cases[case_id])
+        return not self.checks[check_name] and self.keeps_its_labels(case_id)
+
+    def keeps_its_labels(self, case_id: str) -> bool:
+        """Whether the baseline's answer is still held to the labels that it had."""
+        return case_id in self.revised or not self.cases[case_id]
 
     def outdated(self, check_name: str) -> list[str]:
         """The cases whose scores in the baseline follow another definition."""
@@ -109,11 +113,7 @@ def comparable_scores(
             rows = again[name].get(id, [])
             errors = (str(row.reason) for row in rows if row.status == "error")
             reason = next(errors, None) if rows else "only `run` does that, for its baseline"
-            if (
-                reason
-                and name in shared.corrected
-                and (id in shared.revised or not shared.cases[id])
-            ):
+            if reason and name in shared.corrected and shared.keeps_its_labels(id):
                 if id not in shared.revised and same.has(id, check):
                     old[id] = now[id]
                 else:

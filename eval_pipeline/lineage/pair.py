@@ -23,7 +23,7 @@ from eval_pipeline.llm.cost_kinds import Cost
 from eval_pipeline.store.record import Record
 from eval_pipeline.store.rows import Change
 from eval_pipeline.store.store import Store
-from eval_pipeline.store.tables import ANSWERS, CASES, CHECKS, INPUTS, RETRIEVALS, SCORES
+from eval_pipeline.store.tables import ANSWERS, CASES, CHECKS, RETRIEVALS, SCORES
 from eval_pipeline.store.texts import as_read_today, documents_of
 from eval_pipeline.suite.model import Suite
 from eval_pipeline.targets.catalogue import recorded_type
@@ -93,8 +93,7 @@ class Pair:
         self._by_document = {
             id: name for name, change in self.changes.items() for id in document_ids(change)
         }
-        is_current = any(row.reader == VERSION for row in after[INPUTS])
-        read = as_read_today if is_current else documents_of
+        read = as_read_today if after.reader == VERSION else documents_of
         self.old_documents = read(suite, before, self._by_document)
         """The changed ones whose old text could be found."""
 

@@ -105,12 +105,12 @@ class BaselineAnswers:
         cases = {c.id: c.relabelled(undone) for c in self._snapshot.cases}
         if self._stored:
             cases |= {row.case_id: row.case() for row in record[CASES] if row.case_id in revised}
-        hits = by_case(self._retrievals(record))
+        hits = by_case(self._retrievals)
         if "passages" in check.reads and not self._stored:
             hits = {key: self._with_text(key, own) for key, own in hits.items() if key[0] in ids}
         answers = [self._with_secrets(self._answer(row), ids) for row in record[ANSWERS]]
         corpus = self._corpus if check.reads & {"pages", "passages", "answer"} else []
-        texts = {document.id: document.text for document in corpus}
+        texts = self._pages if corpus else {}
         rows = [row for row in answers if row.case_id in cases]
         flat = [hit for own in hits.values() for hit in own]
         shown = record[LAYOUT]
@@ -165,7 +165,8 @@ class BaselineAnswers:
             if row.case_id in ids and check.covers(cases[row.case_id])
         }
 
-    def _retrievals(self, record: Record) -> list[Retrieval]:
+    @cached_property
+    def _retrievals(self) -> list[Retrieval]:
         """A name that was not known for a document's then may be known now."""
         labels = {id for case in self._snapshot.cases for id in case.expected_sources or ()}
         had = self._baseline.listed_documents()
@@ -174,7 +175,7 @@ class BaselineAnswers:
         names = SourceNames(labels, pages, self._snapshot.suite.whereabouts)
         return [
             hit._replace(source_id=found[0]) if len(found) == 1 else hit
-            for hit in record[RETRIEVALS]
+            for hit in (self._stored or self._baseline)[RETRIEVALS]
             for found in [names.matches(hit.source_id) if hit.source_id else []]
         ]
 

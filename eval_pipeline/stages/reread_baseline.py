@@ -5,7 +5,7 @@ Its chunks move with that text. That is our doing, and must not fail the user's 
 
 from contextlib import ExitStack
 
-from eval_pipeline.checks.rows import CheckDefinition, Score
+from eval_pipeline.checks.rows import Score
 from eval_pipeline.datasets.inputs import DEPENDENCY, FILE
 from eval_pipeline.evaluator.evaluator import Evaluator
 from eval_pipeline.files.hashes import hash_value
@@ -26,7 +26,7 @@ def reread_scores(
     """Those of the cases that then retrieve other text. Any other cause must be ruled out."""
     if "index" not in snapshot.suite.target.stages:
         return []
-    if not staged.has_a_newer_reader_than(baseline):
+    if staged.reader <= baseline.reader:
         return []
     run = baseline.run._replace(run_id=snapshot.plan.run_id)
     pair = Pair(snapshot.current_suite(), baseline, staged.updated({RUNS: [run], SCORES: []}))
@@ -40,7 +40,8 @@ def reread_scores(
         return []
     if not (target := mixes.target(0)) or pair.before.stages != pair.after.stages:
         return []
-    if {each.id: each.hash for each in mixes.documents(0)} == baseline.document_hashes():
+    documents = mixes.documents(0)
+    if {each.id: each.hash for each in documents} == baseline.document_hashes():
         return []
     shared, had = Shared.by(staged, baseline), baseline.passage_hashes()
     ids = [id for id in shared.cases if id not in shared.revised]
@@ -54,7 +55,7 @@ def reread_scores(
     ]
     setup = evaluator.setup._replace(
         cases=mixes.cases(0, sorted(moved)),
-        documents=mixes.documents(0),
+        documents=documents,
         prompt=mixes.prompt(0),
         retrievals=[hit for id in sorted(moved) for hit in hits[id]],
     )
@@ -63,9 +64,4 @@ def reread_scores(
     with Evaluator(target, judge, evaluator.meter, setup, evaluator.concurrency) as again:
         rows = again.sample(wanted)
     bars = {check.check_name: check for check in staged[CHECKS]}
-    return [Score(*row[:5], _passed(bars[row.check_name], row.score), row.reason) for row in rows]
-
-
-def _passed(check: CheckDefinition, score: float | None) -> bool | None:
-    bar = check.threshold
-    return None if score is None or bar is None else check.reaches(score, bar)
+    return [Score(*row[:5], bars[row.check_name].passes(row.score), row.reason) for row in rows]

@@ -46,9 +46,9 @@ def _unheard(snapshot: Snapshot, tables: Record) -> list[str]:
     """A note, if most answers are in a language in which no refusal would be recognised."""
     suite = snapshot.suite
     checks = [c.label for c in suite.checks if c.heeds_refusals and not getattr(c, "pattern", None)]
-    rows = [row for row in tables[ANSWERS] if row.answer and row.abstained is None]
     if suite.refusals or not checks:
         return []
+    rows = [row for row in tables[ANSWERS] if row.answer and row.abstained is None]
     some_rows = rows[:: len(rows) // ANSWERS_LOOKED_AT + 1]
     found = languages_of(parsed(row.answer or "").text for row in some_rows)
     others = Counter({code: n for code, n in found.items() if code not in LANGUAGES})

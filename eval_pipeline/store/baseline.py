@@ -174,8 +174,7 @@ def _check(line: Line) -> CheckDefinition:
 def _score(id: str, sample: int, check: CheckDefinition, value: float | None) -> Score:
     if value is None:
         return Score(id, sample, check.check_name, "skipped")
-    passed = None if check.threshold is None else check.reaches(value, check.threshold)
-    return Score(id, sample, check.check_name, "scored", value, passed)
+    return Score(id, sample, check.check_name, "scored", value, check.passes(value))
 
 
 def _verified_lines(path: Path) -> Iterator[Line]:

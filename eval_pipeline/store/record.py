@@ -73,11 +73,10 @@ class Record:
         """The other run's document hashes. A file that was only read anew has this run's."""
         return reread(earlier.document_hashes(), self[INPUTS])
 
-    def has_a_newer_reader_than(self, earlier: "Record") -> bool:
-        now, then = (
-            max((r.reader or 1 for r in each[INPUTS]), default=1) for each in (self, earlier)
-        )
-        return now > then
+    @property
+    def reader(self) -> int:
+        """The newest version of our reader that made the text of any of its documents."""
+        return max((row.reader or 1 for row in self[INPUTS]), default=1)
 
     def renamed_since(self, earlier: "Record") -> dict[str, str]:
         return renames(self.as_read_now(earlier), self.document_hashes())

@@ -14,10 +14,8 @@ Kind = Literal["paragraph", "heading", "item", "header", "row", "code"]
 
 LINK = re.compile("\ue000([^\ue000-\ue002]*)\ue001([^\ue000-\ue002]*)\ue002")
 """How a link stands in a block: its text and its address, between characters that no text has."""
-_HIDDEN, _SHOWN = (
-    str.maketrans(*pair)
-    for pair in [("[]():", "\ue003\ue004\ue005\ue006\ue007")[::way] for way in (1, -1)]
-)
+_SIGNS, _STAND_INS = "[]():", "\ue003\ue004\ue005\ue006\ue007"
+_HIDDEN, _SHOWN = str.maketrans(_SIGNS, _STAND_INS), str.maketrans(_STAND_INS, _SIGNS)
 _RESERVED = re.compile("[\ue000-\ue007]")
 
 _MARKUP = re.compile(r"[\n\r\t*_`<\\&~|]|\]\(|\A\s*(?:[-+#>]|\d+[.)](?:\s|\Z)|\[[^\]]*\]:)")

@@ -42,7 +42,7 @@ def fault(suite: Suite, root: Path, record: Record, baseline: Record | None) -> 
     said = f"it is worse than the baseline in {some(worse)}"
     changes = [c for c in system_changes(baseline, record) if not c.input.startswith(DEPENDENCY)]
     # The engine's chunks move with a newer reader, whose text is no change of the user's.
-    is_reread = "index" in suite.target.stages and record.has_a_newer_reader_than(baseline)
+    is_reread = "index" in suite.target.stages and record.reader > baseline.reader
     if not (changes or is_reread):
         return f"{said}, though no page, setting or file differs."
     if _has_own_code(record) and all(c.input.startswith(DOCUMENT) for c in changes):

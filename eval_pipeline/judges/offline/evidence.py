@@ -107,8 +107,8 @@ def _passage(text: str) -> _Passage:
 class Evidence:
     def __init__(self, context: Sequence[str], question: str) -> None:
         self._passages = [_passage(text) for text in context]
-        self.asked = Sentence.of(question).keys
-        self.subject = frozenset(() if _YES_OR_NO.search(question) else self.asked)
+        self.asked = Sentence.of(question)
+        self.subject = frozenset(() if _YES_OR_NO.search(question) else self.asked.keys)
         """What the question takes for granted. One that asks yes or no takes nothing."""
 
     @property

@@ -45,7 +45,7 @@ def given(question: str, expected: str, answer: str) -> tuple[float, str | None]
         said = [each for each in evidence.quantities if _same_size(each, wanted)]
         if said and all(differ(each, wanted) for each in said):
             return NOT_GIVEN, f'says "{said[0].text}", not "{wanted.text}"'
-    return _Reading(question, claims, evidence).score()
+    return _Reading(claims, evidence).score()
 
 
 def _same_size(first: Quantity, second: Quantity) -> bool:
@@ -58,10 +58,10 @@ def _bare(opening: str) -> str:
 
 
 class _Reading:
-    def __init__(self, question: str, claims: list[Sentence], evidence: Evidence) -> None:
+    def __init__(self, claims: list[Sentence], evidence: Evidence) -> None:
         self._claims, self._evidence = claims, evidence
         self._said = self._evidence.tokens
-        asked, every = Sentence.of(question), [token for claim in claims for token in claim.tokens]
+        asked, every = evidence.asked, [token for claim in claims for token in claim.tokens]
         self._asks_what_is_not = _size(every) <= SHORT and any(map(denies, asked.tokens))
         new = [token for token in every if token.key not in asked.keys] or every
         self._wanted = [t for t in new if _is_particular(t) or t.key not in LIGHT] or new

@@ -10,7 +10,7 @@ FEWEST_NEW_WORDS = 2
 
 
 def makes_a_claim(frame: Statement, claim: Sentence, verdict: Claim, evidence: Evidence) -> bool:
-    """One that only repeats the source is not counted, so that headings never raise a score."""
+    """A bare title is not counted even if the source has its words, or it would raise a score."""
     values = {each.values for each in frame.quantities if not each.faint}
     counted = {t.key for t in claim.tokens if t.quantity and t.quantity.values in values}
     if counted - evidence.subject:
@@ -22,7 +22,7 @@ def makes_a_claim(frame: Statement, claim: Sentence, verdict: Claim, evidence: E
         frame.is_a_sentence or (is_lead_in and any(t.text.endswith("ed") for t in claim.tokens))
     ):
         return False
-    words = {t.key for t in claim.tokens if not t.quantity} - LIGHT - evidence.asked
+    words = {t.key for t in claim.tokens if not t.quantity} - LIGHT - evidence.asked.keys
     new = {token.key for token in evidence.lacks(claim)} & words
     if not is_lead_in:
         return bool(new) or (verdict.verdict == "supported" and len(words) > 1)
