@@ -15,6 +15,7 @@ COMMANDS = {
     "explain": "Show which change moved which metric, and where each case broke.",
     "report": "Write a run's report: a web page, Markdown, JSON, CSV or JUnit.",
     "promote": "Accept a run as the baseline, in a file to commit.",
+    "relabel": "Write into the cases the pages that their passages have moved to.",
     "history": "List the suite's runs with their metrics, newest first.",
     "show": "Show one case of a run: its answer, what was retrieved, and each score.",
     "sql": "Query every stored run with DuckDB.",

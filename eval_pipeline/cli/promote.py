@@ -1,6 +1,5 @@
 """The command `promote`."""
 
-from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
@@ -8,9 +7,7 @@ import typer
 
 from eval_pipeline.cli.arguments import RunName, SuiteFile
 from eval_pipeline.cli.display import progress_display
-from eval_pipeline.datasets.case_files import read_cases
 from eval_pipeline.datasets.inputs import FILE
-from eval_pipeline.datasets.source_labels import Corpus
 from eval_pipeline.evaluator import probe
 from eval_pipeline.files.folders import visible_files
 from eval_pipeline.files.text import shown
@@ -83,7 +80,7 @@ def command(
         say(out, line, "yellow")
     if floors:
         say(out, f"A baseline does not lower a floor: {some(floors)} will still fail.", "yellow")
-    if lost := _lost_documents(suite, candidate, baseline):
+    if lost := _lost_documents(candidate):
         say(out, f"Before the next run, update the labels that name {some(lost)}.", "yellow")
     if run == "latest" and edited:
         how = "Different here than in that run" if source else "Edited since that run"
@@ -107,15 +104,8 @@ def _edited_since(suite: Suite, record: Record) -> list[str]:
     return [shown(p) for p in dict.fromkeys(paths) if p.exists() and p.stat().st_mtime > started]
 
 
-def _lost_documents(suite: Suite, record: Record, baseline: Record | None) -> list[str]:
+def _lost_documents(record: Record) -> list[str]:
     """Those that cases expect and the corpus lacks. Only the old baseline still knew of them."""
     present = record.document_hashes()
-    cases = [row.case() for row in record[CASES]]
-    if baseline and record.renamed_since(baseline):  # The record has them under their new ids.
-        with suppress(InputError):
-            corpus = Corpus(
-                record.listed_documents(), baseline.listed_documents(), suite.whereabouts
-            )
-            cases = read_cases(suite.case_source, suite.qrels, corpus, asked=False).cases
-    expected = {id for case in cases if not case.suspended for id in case.expected_sources or ()}
-    return sorted(expected - set(present)) if present else []
+    cases = (row.case() for row in record[CASES] if present and not row.suspended)
+    return sorted({id for case in cases for id in case.expected_sources or ()} - set(present))

@@ -52,7 +52,6 @@ def read_cases(
     source: Source,
     qrels: Path | None = None,
     corpus: Corpus = NO_CORPUS,
-    renamed: Mapping[str, str] = {},
     *,
     asked: bool = True,
     before_history: Container[str] = (),
@@ -60,13 +59,12 @@ def read_cases(
     """The cases in file order, with every mistake in the files reported at once.
 
     If the corpus has documents, expected sources are checked against them and become plain ids.
-    One that is only among the former ones follows its document if that was `renamed`, and
-    otherwise stays and scores as a miss. Cases that will not be `asked` need no question, if they
+    They may also be among the former ones. Cases that will not be `asked` need no question, if they
     have an id. The cases in `before_history` were accepted while no history was read.
     """
     problems: list[str] = []
     labels = SourceLabels(corpus)
-    found = _entries(source, qrels, labels, problems)
+    found = case_entries(source, qrels, labels, problems)
     with_history = (entry.id for entry in found.entries if entry.fields.get("history"))
     unread = "history" not in source.columns and any(id in before_history for id in with_history)
     found = _without_history(found, source) if unread else told_apart_by_history(found)
@@ -88,12 +86,11 @@ def read_cases(
     if all(case.suspended for case in cases.values()):
         state = "every case is suspended" if cases else "there are no cases in it"
         raise InputError(f"{source.name}: {state}. Add a question.")
-    labels.notice_changes(list(cases.values()), renamed)
+    labels.notice_outdated()
     _notice_wrapped(cases.values(), found.columns, source)
     _notice_asked_twice(cases.values())
     filled = {field for entry in found.entries for field in entry.fields}
-    relabelled = [case.relabelled(renamed) for case in cases.values()]
-    return CaseFile(relabelled, found.columns, filled, places, found.unread, not unread)
+    return CaseFile([*cases.values()], found.columns, filled, places, found.unread, not unread)
 
 
 def _without_history(found: Entries, source: Source) -> Entries:
@@ -127,7 +124,7 @@ def no_question_column(source: Source) -> InputError:
     )
 
 
-def _entries(
+def case_entries(
     source: Source, qrels: Path | None, known: Container[str], problems: list[str]
 ) -> Entries:
     if not source.paths[1:] and trec.is_qrels(source.paths[0]):

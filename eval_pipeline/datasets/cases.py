@@ -61,9 +61,7 @@ class Case(Options):
 
     def relabelled(self, ids: Mapping[str, str]) -> "Case":
         """With each expected source or citation that is a key of `ids` under its value."""
-        if not ids or not any(
-            id in ids for id in (*(self.expected_sources or ()), *self.expected_citations)
-        ):
+        if not ids or ids.keys().isdisjoint(self.pages):
             return self
         sources: dict[str, float] = {}
         for label, grade in (self.expected_sources or {}).items():
@@ -86,6 +84,11 @@ class Case(Options):
     def relevant(self) -> dict[str, float]:
         """The expected sources that count: a grade of 0 or less marks a document as irrelevant."""
         return {id: grade for id, grade in (self.expected_sources or {}).items() if grade > 0}
+
+    @property
+    def pages(self) -> list[str]:
+        """Every document that its labels name."""
+        return list(dict.fromkeys([*(self.expected_sources or ()), *self.expected_citations]))
 
     @property
     def has_answer(self) -> bool | None:

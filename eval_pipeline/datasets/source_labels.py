@@ -1,14 +1,13 @@
 """From the sources that cases name to the ids of documents."""
 
 import re
-from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from eval_pipeline.datasets.cases import Case
 from eval_pipeline.datasets.documents import Document
 from eval_pipeline.datasets.source_names import SourceNames, Whereabouts, bare
-from eval_pipeline.messages.errors import MOST_PROBLEMS_SHOWN, counted, some, suggestion
+from eval_pipeline.messages.errors import MOST_PROBLEMS_SHOWN, some, suggestion
 from eval_pipeline.messages.notices import notice
 from eval_pipeline.text.answers import parsed
 
@@ -31,7 +30,7 @@ class SourceLabels:
     another's title is not taken for it."""
 
     def __init__(self, corpus: Corpus) -> None:
-        self._documents, self._former = ({each.id for each in side} for side in corpus[:2])
+        self._documents = {each.id for each in corpus.documents}
         self._now = SourceNames((), corpus.documents, corpus.where)
         self._then = SourceNames((), corpus.former if self._documents else (), corpus.where)
         self._outdated: dict[str, str] = {}
@@ -39,7 +38,7 @@ class SourceLabels:
     def __contains__(self, label: object) -> bool:
         return label in self._now or label in self._then
 
-    def _matches(self, label: str) -> list[str]:
+    def matches(self, label: str) -> list[str]:
         now = self._now.matches(label)
         if bare(label) in now or len(then := self._then.matches(label)) != 1:
             return now
@@ -51,8 +50,8 @@ class SourceLabels:
         if not (case.expected_sources or case.expected_citations):
             return case
         ids: dict[str, str] = {}
-        for label in dict.fromkeys([*(case.expected_sources or ()), *case.expected_citations]):
-            if len(found := self._matches(label)) == 1:
+        for label in case.pages:
+            if len(found := self.matches(label)) == 1:
                 ids[label] = found[0]
             elif not found and (label == "nan" or NO_SOURCE.fullmatch(label)):
                 case = _without(case, label)
@@ -70,14 +69,12 @@ class SourceLabels:
         advice = nearest or " A document's id is its path under the corpus folder."
         return f"is not in the corpus.{advice}"
 
-    def notice_changes(self, cases: list[Case], renamed: Mapping[str, str]) -> None:
+    def notice_outdated(self) -> None:
         for label, id in self._outdated.items():
             notice(
                 f'The label "{label}" stands for "{id}", as in the baseline, but no longer names '
                 "just that page. Update it before you promote."
             )
-        if self._documents:
-            _notice_lost_documents(cases, self._documents, self._former, renamed)
 
 
 def _without(case: Case, label: str) -> Case:
@@ -91,30 +88,3 @@ def _without(case: Case, label: str) -> Case:
     is_blank = label == "nan" or has_answer or case.answerable  # pandas writes a gap as nan.
     left = sources or (None if is_blank else {})
     return case.model_copy(update={"expected_sources": left, "expected_citations": cited})
-
-
-def _notice_lost_documents(
-    cases: list[Case], documents: set[str], former: Collection[str], renamed: Mapping[str, str]
-) -> None:
-    expected_by: dict[str, list[str]] = defaultdict(list)
-    for case in cases:
-        for id in case.relevant if not case.suspended else ():
-            if id not in documents:
-                expected_by[id].append(case.id)
-    for id, case_ids in sorted(expected_by.items()):
-        listed = f"{counted(len(case_ids), 'case')}: {some(case_ids)}"
-        if id in renamed:
-            notice(
-                f'The document "{id}" was renamed to "{renamed[id]}", and the labels follow it in '
-                f"{listed}. Update them before you promote."
-            )
-            continue
-        name = id.rpartition("/")[2]
-        moved = sorted(
-            new for new in documents.difference(former) if new.rpartition("/")[2] == name
-        )
-        notice(
-            f'The document "{id}" is gone from the corpus, and scores as a miss in {listed}. '
-            + (f'It may now be "{moved[0]}", with other text. ' if moved else "")
-            + "If that is meant, update their labels."
-        )

@@ -23,6 +23,7 @@ from eval_pipeline.runtime.calls import GIVE_UP_AFTER, Called, Policy, call_all
 from eval_pipeline.runtime.garbage import no_collection
 from eval_pipeline.runtime.redaction import Redactor
 from eval_pipeline.store.rows import Confirmation
+from eval_pipeline.targets.app import as_from_the_checkout
 from eval_pipeline.targets.base import Ask, Target
 from eval_pipeline.targets.reply import Asked, Reply
 from eval_pipeline.targets.rows import Answer, Retrieval
@@ -71,7 +72,9 @@ class Evaluator(ExitStack):
 
     @cached_property
     def _reply(self) -> Ask:
-        return self.enter_context(self.target.open(self.setup._replace(model=self._model)))
+        ask = self.enter_context(self.target.open(self.setup._replace(model=self._model)))
+        scratch = self.setup.scratch
+        return (lambda case: as_from_the_checkout(ask(case), scratch)) if scratch else ask
 
     def ask(
         self, questions: Sequence[Question], max_errors: int | None = None

@@ -45,10 +45,14 @@ def read_text(path: Path, limit: int = MAX_FILE_BYTES) -> str:
     return decoded(path, read_bytes(path, limit))
 
 
+def encoding_of(data: bytes) -> str:
+    found = chardet.detect(data, max_bytes=len(data) + 1, include_encodings=_ENCODINGS)
+    return found["encoding"] or "utf-8"
+
+
 def decoded(path: Path, data: bytes) -> str:
     """The file's text, with `\\n` line endings and no byte-order mark."""
-    found = chardet.detect(data, max_bytes=len(data) + 1, include_encodings=_ENCODINGS)
-    encoding = found["encoding"] or "utf-8"
+    encoding = encoding_of(data)
     try:
         text = data.decode(encoding)
     except UnicodeDecodeError as error:

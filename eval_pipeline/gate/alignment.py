@@ -98,12 +98,13 @@ def comparable_scores(
     _note_checks(candidate, baseline, left_out, found)
     own, again = grouped(baseline[SCORES]), grouped(rescored(candidate, baseline))
     comparable, relabelled = grouped([]), shared.relabelled
+    compared = shared.cases.keys() - _unclear(candidate, baseline, found)
     lacking: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
     same, as_they_were = SameReplies(candidate, baseline), set()
     for check in (check for check in candidate[CHECKS] if check.check_name in shared.checks):
         name = check.check_name
         old, now, unsure = dict(own[name]), new[name], set()
-        for id in old.keys() - shared.cases.keys():
+        for id in old.keys() - compared:
             del old[id]
         old |= {
             id: rows for id, rows in again[name].items() if id in old and shared.as_before(id, name)
@@ -138,6 +139,21 @@ def comparable_scores(
     redefinitions.note_lowered(by_users, own, again, new, found)
     redefinitions.note_renumbered(candidate[CHECKS], own, new, shared.cases, found)
     return comparable
+
+
+def _unclear(candidate: Record, baseline: Record, found: Comparison) -> set[str]:
+    """The cases whose passage has moved since, with no telling where."""
+    by_move: dict[tuple[str, ...], list[str]] = defaultdict(list)
+    for row, _ in candidate.followed(baseline) if candidate is not baseline else ():
+        for page, places in row.moves.unclear.items() if row.moves and not row.suspended else ():
+            by_move[page, *places].append(row.case_id)
+    for (page, *places), ids in by_move.items():
+        candidates = some([f'"{place}"' for place in places], 10)
+        found.unjudged.append(
+            f'The passage of {counted(len(ids), "case")} ({some(ids)}) has left "{page}", and it '
+            f"is not clear where it went. Candidates: {candidates}. Label it with the right one."
+        )
+    return {id for ids in by_move.values() for id in ids}
 
 
 def _note_redefined(

@@ -37,6 +37,12 @@ class Pages:
     def _former_ids(self) -> dict[str, str]:
         return {new: old for old, new in self._candidate.renamed_since(self._baseline).items()}
 
+    @cached_property
+    def _left(self) -> dict[tuple[str, str], str]:
+        """By case and page: the page on which the baseline had its passage."""
+        pairs = self._candidate.followed(self._baseline)
+        return {(a.case_id, new): old for a, b in pairs for old, new in a.pages_since(b).items()}
+
     def lost(self, paired: Paired) -> Iterator[Regression]:
         """Each page that enough cases found in every sample, and that none finds now."""
         check = paired.check
@@ -49,7 +55,7 @@ class Pages:
                 asking[page].append(pair)
 
         def hit(page: str, key: tuple[str, int], now: bool) -> bool:
-            name = page if now else self._former_ids.get(page, page)
+            name = page if now else self._left.get((key[0], page), self._former_ids.get(page, page))
             return any(
                 h.source_id == name for h in self._hits[now].get(key, [])[: options.get("k")]
             )
@@ -67,7 +73,11 @@ class Pages:
         )
         for page, every in sorted(asking.items()):
             # Those whose own page was merged into this one are not saved by its other cases.
-            moved_in = [pair for pair in every if pair.case_id in self._revised]
+            moved_in = [
+                pair
+                for pair in every
+                if pair.case_id in self._revised or (pair.case_id, page) in self._left
+            ]
             for pairs, more in ((every, witnesses[page]), (moved_in, 0)):
                 had = [pair for pair in pairs if all(found(page, pair.case_id, False))]
                 enough = had and len(had) + more >= FEWEST_CASES

@@ -1,8 +1,11 @@
 """What differs between two runs."""
 
-from collections.abc import Iterator
+import json
+import math
+from collections.abc import Iterable, Iterator
+from itertools import chain
 
-from eval_pipeline.datasets.inputs import DOCUMENT
+from eval_pipeline.datasets.inputs import DOCUMENT, FILE
 from eval_pipeline.gate.rules import loosened
 from eval_pipeline.store.record import Record
 from eval_pipeline.store.rows import Change
@@ -16,22 +19,56 @@ def system_changes(before: Record, after: Record) -> list[Change]:
     for was_id, id in after.renamed_since(before).items():
         del old[DOCUMENT + was_id], new[DOCUMENT + id]
         found.append(Change(DOCUMENT + id, "renamed", was_id, id))
+    is_replayed, alike = (
+        after.lists_the_project,
+        before.lists_the_project == after.lists_the_project,
+    )
     for name in old | new:
         was, now = old.get(name), new.get(name)
         values = (was.value if was else None), (now.value if now else None)
         if not was or not now:
-            found.append(Change(name, "removed" if was else "added", *values))
-        elif was.hash not in (now.hash, now.earlier_hash):
+            if alike or not name.startswith(FILE):  # Else one run only did not list it.
+                found.append(Change(name, "removed" if was else "added", *values))
+        # An app reads a page's file itself, with the markup that our text leaves out.
+        elif was.hash not in (now.hash, now.earlier_hash) or (
+            is_replayed and now.reader and was.blob and now.blob and was.blob != now.blob
+        ):
             found.append(Change(name, "edited", *values))
     return sorted(found, key=lambda change: (change.input.startswith(DOCUMENT), change.input))
 
 
-def document_ids(change: Change) -> list[str]:
-    """The ids that the changed document has in either run, the old one first."""
+def document_sides(change: Change) -> tuple[list[str], list[str]]:
+    """The ids of the documents that it is a change of: in the older run, and in the newer."""
     if not change.input.startswith(DOCUMENT):
-        return []
-    former = [str(change.before)] if change.change == "renamed" else []
-    return [*former, change.input.removeprefix(DOCUMENT)]
+        return [], []
+    if change.change == "moved":
+        return json.loads(str(change.before)), json.loads(str(change.after))
+    id = change.input.removeprefix(DOCUMENT)
+    old = [str(change.before)] if change.change == "renamed" else [id] * (change.change != "added")
+    return old, [id] * (change.change != "removed")
+
+
+def document_ids(change: Change) -> list[str]:
+    old, new = document_sides(change)
+    return list(dict.fromkeys(old + new))
+
+
+def with_moves(changes: dict[str, Change], moves: Iterable[tuple[str, str]]) -> dict[str, Change]:
+    """Documents among which text moved are one change, named after the first that lost some."""
+    groups: dict[str, list[str]] = {}
+    names: dict[str, int] = {}
+    for old, new in moves:
+        names.setdefault(DOCUMENT + old, len(names))
+        first, second = (groups.get(name, [name]) for name in (DOCUMENT + old, DOCUMENT + new))
+        if first is not second and {first[0], second[0]} <= changes.keys():
+            group = sorted(first + second, key=lambda name: names.get(name, math.inf))
+            groups |= dict.fromkeys(group, group)
+    found = {name: change for name, change in changes.items() if name not in groups}
+    for name in (name for name, group in groups.items() if name == group[0]):
+        sides = zip(*(document_sides(changes[each]) for each in groups[name]), strict=True)
+        ids = (json.dumps(sorted(chain(*side)), ensure_ascii=False) for side in sides)
+        found[name] = Change(name, "moved", next(ids), next(ids))
+    return {name: found[name] for name in changes if name in found}
 
 
 def evaluation_changes(before: Record, after: Record) -> list[Change]:

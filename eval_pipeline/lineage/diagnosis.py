@@ -170,8 +170,8 @@ class _CaseInquiry:
             page, old = (
                 side.get(hit.source_id or "") for side in (pair.documents, pair.old_documents)
             )
-            change = pair.changes.get(f"{DOCUMENT}{hit.source_id}")
-            if change and change.change == "removed":
+            change = pair.changed_among([hit.source_id or ""])
+            if change and hit.source_id not in pair.after.document_ids:
                 return f'"{hit.source_id}" was retrieved, but is no longer in the corpus'
             # What was just as stale in the baseline is not why the case fell.
             if not (page and hit.text and (change or self._new_passages)):
@@ -223,7 +223,9 @@ class _CaseInquiry:
         pair, id = self._pair, self.case.id
         for page in self.case.relevant:
             evidence = _Evidence(None, [page])
-            was, now = evidence.rank(pair.before.hits(id)), evidence.rank(self._hits)
+            steps = pair.followed[id][1] if id in pair.followed else {}
+            then = _Evidence(None, [page, *(old for old in steps if steps[old] == page)])
+            was, now = then.rank(pair.before.hits(id)), evidence.rank(self._hits)
             if not now:
                 continue
             behind = self._behind(self._hits[: now - 1])

@@ -9,7 +9,7 @@ from typing import Any
 from eval_pipeline.datasets.cases import Case
 from eval_pipeline.datasets.documents import Document
 from eval_pipeline.datasets.inputs import DEPENDENCY, DOCUMENT, FILE, SETTING
-from eval_pipeline.lineage.changes import document_ids
+from eval_pipeline.lineage.changes import document_sides
 from eval_pipeline.lineage.pair import Pair
 from eval_pipeline.lineage.shapley import Mix, members
 from eval_pipeline.runtime.packages import NOT_INSTALLED, installed_version
@@ -105,10 +105,10 @@ class Mixes:
         pair = self._pair
         documents = dict(pair.documents)
         for name in self.names(self.corpus & ~mix):
-            ids = document_ids(pair.changes[name])
-            documents.pop(ids[-1], None)
-            if old := pair.old_documents.get(ids[0]):
-                documents[old.id] = old
+            old, new = document_sides(pair.changes[name])
+            for id in new:
+                documents.pop(id, None)
+            documents |= {id: pair.old_documents[id] for id in old if id in pair.old_documents}
         return [documents[id] for id in sorted(documents)]
 
     def cases(self, mix: Mix, ids: Iterable[str]) -> list[Case]:
@@ -116,12 +116,17 @@ class Mixes:
         pair = self._pair
         changes = (pair.changes[name] for name in self.names(self.corpus & ~mix))
         undone = {str(c.after): str(c.before) for c in changes if c.change == "renamed"}
-        return [
-            pair.former_cases[id]
-            if id in pair.former_cases and not mix & self.mix(pair.near(id))
-            else pair.cases[id].relabelled(undone)
-            for id in ids
-        ]
+
+        def case(id: str) -> Case:
+            if id in pair.former_cases and not mix & self.mix(pair.near(id)):
+                return pair.former_cases[id]
+            if id not in pair.followed:
+                return pair.cases[id].relabelled(undone)
+            then, steps = pair.followed[id]
+            stays = (old for old in steps if self.mix(pair.changed_among([old])) & ~mix)
+            return then.relabelled(steps | {old: old for old in stays})
+
+        return [*map(case, ids)]
 
     @cached_property
     def changed_since(self) -> list[str]:

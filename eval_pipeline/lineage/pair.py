@@ -11,12 +11,19 @@ from eval_pipeline.checks.rows import Score
 from eval_pipeline.datasets.cases import Case
 from eval_pipeline.datasets.documents import Document
 from eval_pipeline.datasets.formats import VERSION
+from eval_pipeline.datasets.text_flow import TextFlow, without_shared
 from eval_pipeline.files.requirements import names_packages
 from eval_pipeline.gate.alignment import Shared, baseline_scores, rescored
 from eval_pipeline.gate.findings import Movement
 from eval_pipeline.gate.labels import OF_ITS_TIME
 from eval_pipeline.judges.catalogue import judge_type
-from eval_pipeline.lineage.changes import document_ids, evaluation_changes, system_changes
+from eval_pipeline.lineage.changes import (
+    document_ids,
+    document_sides,
+    evaluation_changes,
+    system_changes,
+    with_moves,
+)
 from eval_pipeline.lineage.diffs import diff
 from eval_pipeline.llm.cost_kinds import Cost
 from eval_pipeline.store.record import Record
@@ -36,6 +43,10 @@ class Side:
         self.record, self._scores = record, scores
         self.values = record.values()
         self.stages = recorded_type(self.values).stages
+
+    @cached_property
+    def document_ids(self) -> set[str]:
+        return set(self.record.document_hashes())
 
     @cached_property
     def _hits(self) -> dict[str, list[list[Retrieval]]]:
@@ -88,13 +99,40 @@ class Pair:
         self.before = Side(before, baseline_scores(after, before))
         self.after = Side(after, after[SCORES])
         self.alone = before.run.run_id == after.run.run_id
-        self.changes = {change.input: change for change in system_changes(before, after)}
-        self._by_document = {
-            id: name for name, change in self.changes.items() for id in document_ids(change)
-        }
+        self._changes = {change.input: change for change in system_changes(before, after)}
         read = as_read_today if after.reader == VERSION else documents_of
-        self.old_documents = read(suite, before, self._by_document)
+        ids = {id for change in self._changes.values() for id in document_ids(change)}
+        self.old_documents = read(suite, before, ids)
         """The changed ones whose old text could be found."""
+
+    @cached_property
+    def changes(self) -> dict[str, Change]:
+        """By input. Documents among which text moved are one change."""
+        kept = [c for c in self._changes.values() if c.change != "renamed"]
+        sides = [document_sides(change) for change in kept]
+        known = [(old, new) for old, new in sides if {*old} <= self.old_documents.keys()]
+        ids = {id for old, new in known for id in old + new}
+        if len(ids) < 2:
+            return self._changes
+        flow = TextFlow(
+            *(
+                {id: side[id].text for id in ids & side.keys()}
+                for side in (self.old_documents, self.documents)
+            )
+        )
+        followed = (step for _, steps in self.followed.values() for step in steps.items())
+        moves = [*flow.moves(), *(step for step in followed if ids.issuperset(step))]
+        return with_moves(self._changes, moves)
+
+    @cached_property
+    def _by_document(self) -> dict[str, str]:
+        return {id: name for name, change in self.changes.items() for id in document_ids(change)}
+
+    @cached_property
+    def followed(self) -> dict[str, tuple[Case, dict[str, str]]]:
+        """By case: itself on the older run's pages, and the page that it followed to from each."""
+        rows = self.after.record.followed(self.before.record)
+        return {row.case_id: (row.case_as_of(was), row.pages_since(was)) for row, was in rows}
 
     @cached_property
     def documents(self) -> dict[str, Document]:
@@ -210,6 +248,7 @@ class Pair:
             id for id, relabelled in self.shared.cases.items() if not relabelled or id in again
         }
         scored = (key for key, old in self.before.scores.items() if old and key[0] in self.checks)
+        alike -= {row.case_id for row in after[CASES] if row.moves and row.moves.unclear}
         return self.cases.keys() - (
             alike - {key[1] for key in scored if not self.after.scores.get(key)}
         )
@@ -221,6 +260,8 @@ class Pair:
         """Of the prompt or a document, before and after, if both are known."""
         if change.input == "prompt":
             return change.before or "", change.after or ""
+        if change.change == "moved":
+            return self._beside_the_move(change)
         ids = document_ids(change)
         if len(ids) != 1 or change.input in self.without_old_text:
             return None
@@ -228,6 +269,11 @@ class Pair:
         if new is None and change.change != "removed":
             return None
         return (old.text if old else ""), (new.text if new else "")
+
+    def _beside_the_move(self, change: Change) -> tuple[str, str]:
+        """The paragraphs that only went, and those that only came."""
+        sides = zip((self.old_documents, self.documents), document_sides(change), strict=True)
+        return without_shared(*([side[id].text for id in ids if id in side] for side, ids in sides))
 
     def all_changes(self) -> list[Change]:
         """The rows of the `changes` view."""

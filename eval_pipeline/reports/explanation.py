@@ -60,7 +60,7 @@ def print_explanation(out: Console, found: Explanation, changes: list[Change]) -
 
     credited = {cause.input for check in moved.values() for cause in check.causes}
     told = {*credited, *found.harmless, *found.uncovered}
-    told -= {c.input for c in system if c.change == "renamed"} - credited
+    told -= {c.input for c in system if c.change in ("renamed", "moved")} - credited
     idle = [label for name, label in labels.items() if name not in told]
     measuring = [wording.change_label(c) for c in changes if c.scope == "evaluation"]
     sections = [

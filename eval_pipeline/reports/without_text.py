@@ -69,7 +69,11 @@ class Redaction:
     def _change(self, row: Change) -> Change:
         kind, _, name = row.input.partition(":")
         plain = all(map(_PLAIN_VALUE.fullmatch, filter(None, (row.before, row.after))))
-        named = row.change == "renamed" or kind == "dependency" or (kind == "setting" and plain)
+        named = (
+            row.change in ("renamed", "moved")
+            or kind == "dependency"
+            or (kind == "setting" and plain)
+        )
         return Change(
             f"case:{self._id(name)}" if kind == "case" else row.input,
             row.change,

@@ -5,7 +5,9 @@ from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple, TypeVar
 
+from eval_pipeline.datasets.inputs import DOCUMENT
 from eval_pipeline.gate.findings import Comparison, Movement, Suspect, TagSummary
+from eval_pipeline.lineage.changes import document_sides
 from eval_pipeline.lineage.explanation import UNEXPLAINED, Cause
 from eval_pipeline.llm.spend_lines import spend_lines
 from eval_pipeline.messages.errors import clipped, counted, decimals, figure, some
@@ -118,6 +120,8 @@ def change_label(change: Change) -> str:
     how: str = change.change
     if how == "renamed":
         how = f"renamed from {change.before}"
+    elif how == "moved":
+        how = _move(change)
     elif how == "loosened":
         how = f"loosened: {change.diff}"
     elif (
@@ -129,6 +133,14 @@ def change_label(change: Change) -> str:
     ):
         how = " → ".join(clipped(value.strip('"'), 60) for value in (change.before, change.after))
     return f"{change.input} ({how})"
+
+
+def _move(change: Change) -> str:
+    page, (old, new) = change.input.removeprefix(DOCUMENT), document_sides(change)
+    gone, places = [id for id in old if id not in (*new, page)], [id for id in new if id != page]
+    verb = "split into" if places[1:] else "merged into" if len(old) > 1 else "moved to"
+    how = f"{'text moved to' if page in new else verb} {some(places, 2)}"
+    return f"{how}, with {some(gone, 2)}" if gone else how
 
 
 def cause_label(input: str, labels: Mapping[str, str]) -> str:

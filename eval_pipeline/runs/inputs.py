@@ -9,41 +9,62 @@ from packaging.utils import canonicalize_name
 
 from eval_pipeline.datasets.documents import Document
 from eval_pipeline.datasets.formats import CONVERTERS
-from eval_pipeline.datasets.inputs import DEPENDENCY, DOCUMENT, SETTING
+from eval_pipeline.datasets.inputs import DEPENDENCY, DOCUMENT, FILE, SETTING
+from eval_pipeline.files import git
+from eval_pipeline.files.checkout import project_files
 from eval_pipeline.files.folders import visible_files
 from eval_pipeline.files.hashes import hash_file, hash_text
 from eval_pipeline.files.requirements import locked
 from eval_pipeline.files.text import shown
 from eval_pipeline.messages.errors import InputError, some
 from eval_pipeline.messages.notices import notice
+from eval_pipeline.options import portable_path
 from eval_pipeline.runtime.packages import NOT_INSTALLED, installed_version
 from eval_pipeline.store.rows import Input
 from eval_pipeline.suite.model import Suite
 
+MOST_FILES = 50_000
+
 
 def system_inputs(suite: Suite, documents: list[Document]) -> list[Input]:
     """Return every input that is known before the target is asked."""
-    prompt = suite.target.read_prompt()
-    return [
+    prompt, project = suite.target.read_prompt(), replayed_files(suite)
+    pages = {DOCUMENT + each.id: suite.file_of(each) for each in documents} if project else {}
+    blobs = git.blob_ids(suite.folder, {*project, *filter(None, pages.values())} if project else ())
+    files = {*suite.target.source_files(suite.cases), *declared_files(suite), *suite.watch.files}
+    named = {suite.file_input(path): path for path in files}
+    folder = suite.folder.resolve()  # Git names files with no link on the way.
+    named |= {FILE + portable_path(path, folder): path for path in {*project} - {*pages.values()}}
+    rows = [
         *([] if prompt is None else [_valued("prompt", prompt)]),
         *(
             _valued(SETTING + key, json.dumps(value, ensure_ascii=False, sort_keys=True))
             for key, value in suite.target.settings(suite.folder).items()
         ),
-        *(
-            Input(suite.file_input(path), hash_file(path))
-            for path in sorted(
-                {
-                    *suite.target.source_files(suite.cases),
-                    *declared_files(suite),
-                    *suite.watch.files,
-                }
-            )
-        ),
+        *(Input(name, hash_file(named[name])) for name in sorted(named, key=named.__getitem__)),
         *(Input(name, *held) for name, held in suite.target.fingerprints().items()),
         *_dependencies(suite, documents),
         *(Input(DOCUMENT + each.id, each.hash, None, *each[3:]) for each in documents),
     ]
+    paths = named | pages
+    known = {name: blobs[path] for name, path in paths.items() if path in blobs}
+    return [row._replace(blob=known[row.input]) if row.input in known else row for row in rows]
+
+
+def replayed_files(suite: Suite) -> list[Path]:
+    """With `replay: true`, all of the project's files but those that only the pipeline reads."""
+    if not suite.target.is_its_files:
+        return []
+    if (root := git.top_level(suite.folder)) is None:
+        notice("`replay: true` needs a git checkout, so this run cannot be replayed.")
+        return []
+    found = project_files(root, suite.own_files)
+    if len(found) > MOST_FILES:
+        raise InputError(
+            f"{shown(suite.file)}: target.replay: the checkout has {len(found):,} files that git "
+            f"does not ignore, and the limit is {MOST_FILES:,}."
+        )
+    return found
 
 
 def _valued(name: str, value: str) -> Input:

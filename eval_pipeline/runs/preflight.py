@@ -80,6 +80,11 @@ def require_askable(suite: Suite, file: CaseFile) -> None:
         raise no_question_column(suite.case_source)
     if suite.samples > 1 and not suite.target.live and not suite.judging_cost:
         notice("A recorded target has one answer to each case, so samples only repeats it.")
+    if suite.shards > 1 and not suite.target.can_be_sharded:
+        raise InputError(
+            f"{shown(suite.file)}: each shard starts the service, so they cannot share a port. "
+            "Write {{port}} in target.url."
+        )
     suite.target.require([case for case in file.cases if not case.suspended])
 
 

@@ -24,8 +24,10 @@ class Result(NamedTuple):
 
     @classmethod
     def against(cls, store: Store, candidate: Record, baseline: Record | None) -> "Result":
-        changed = system_changes(baseline, candidate) if baseline else []
         run = candidate.run
+        # Those that are kept were found with the pages at hand, and so show where text moved.
+        changed = _kept_changes(store, run, baseline.run.run_id) if baseline else []
+        changed = changed or (system_changes(baseline, candidate) if baseline else [])
         rules = Rules.of(run, baseline.run.run_id if baseline else None)
         comparison = compare(candidate, baseline, rules)
         if comparison.baseline_run_id == run.run_id:
@@ -39,12 +41,14 @@ class Result(NamedTuple):
     def stored(cls, store: Store, run: Run) -> "Result":
         """This is the result as the run itself found it."""
         against = run.baseline_run_id
-        changed = [
-            change for change in store.changes(run, against) or () if change.scope != "evaluation"
-        ]
+        changed = _kept_changes(store, run, against)
         spend = spend_by_role(CALLS.read(store.folder_of(run)))
         try:
             comparison = Comparison.from_json(store.comparison(run))
         except ValueError as error:
             raise DamagedError(store.folder_of(run) / "comparison.json", "not JSON") from error
         return cls(run, comparison, changed, spend, Explanation.kept(store, run, against))
+
+
+def _kept_changes(store: Store, run: Run, against: str | None) -> list[Change]:
+    return [change for change in store.changes(run, against) or () if change.scope != "evaluation"]

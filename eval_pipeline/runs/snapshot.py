@@ -20,6 +20,7 @@ from eval_pipeline.store.record import Record
 from eval_pipeline.store.rows import REFERENCE_TRIGGERS
 from eval_pipeline.store.staging import Staging
 from eval_pipeline.store.store import Store
+from eval_pipeline.store.tables import CASES
 from eval_pipeline.suite.loading import parse_suite
 from eval_pipeline.suite.model import Suite
 from eval_pipeline.targets.base import Target
@@ -123,6 +124,13 @@ class Snapshot:
         return current.target
 
 
+def named_documents(*records: Record | None) -> list[Document]:
+    """The former documents, and the older ones that labels in those runs still went by."""
+    rows = (row for each in records if each for row in each[CASES] if row.followed)
+    older = (one for row in rows if row.moves for one in row.moves.former_documents())
+    return [*{each.id: each for each in (*older, *former_documents(*records))}.values()]
+
+
 def former_documents(*records: Record | None) -> list[Document]:
-    """The documents, without their text, that labels may still name."""
+    """The documents, without their text, of those runs."""
     return [*{one.id: one for each in records if each for one in each.listed_documents()}.values()]

@@ -14,19 +14,20 @@ from eval_pipeline.datasets.case_files import read_cases
 from eval_pipeline.datasets.cases import Case
 from eval_pipeline.datasets.corpus import read_corpus, with_earlier_hashes
 from eval_pipeline.datasets.documents import Document
+from eval_pipeline.datasets.followed import Followed
 from eval_pipeline.datasets.formats import VERSION
-from eval_pipeline.datasets.renames import renamed
 from eval_pipeline.datasets.source_labels import Corpus
 from eval_pipeline.files.cache import Cache
 from eval_pipeline.files.git import commit_of
 from eval_pipeline.messages import notices
 from eval_pipeline.messages.errors import InputError
 from eval_pipeline.runs import preflight
+from eval_pipeline.runs.following import follow
 from eval_pipeline.runs.inputs import system_inputs
 from eval_pipeline.runs.parent import Inheritance
 from eval_pipeline.runs.request import Request
 from eval_pipeline.runs.resume import asked_under, journal_to_resume
-from eval_pipeline.runs.snapshot import Plan, Snapshot, former_documents
+from eval_pipeline.runs.snapshot import Plan, Snapshot, former_documents, named_documents
 from eval_pipeline.runtime.garbage import no_collection
 from eval_pipeline.store.lookup import baseline_of
 from eval_pipeline.store.record import Record
@@ -140,7 +141,8 @@ def _read_inputs(
     file, left_out, usable = None, None, False
     documents: list[Document] = []
     former: list[Document] = []
-    baseline = None
+    baseline = stand_in = None
+    moves: dict[str, Followed] = {}
     with _gathering(problems):
         baseline = baseline_of(suite)
         stand_in = store.find(request.reference.run_id) if request.reference else None
@@ -157,18 +159,19 @@ def _read_inputs(
             documents = _without_unseen_edits(suite, documents, baseline)
     with _gathering(problems):
         # Labels are checked only against a corpus and a baseline that could be read.
-        corpus = Corpus(documents if not problems else (), former, suite.whereabouts)
-        moved = renamed(former, documents)
+        named_then = named_documents(baseline, stand_in)
+        corpus = Corpus(documents if not problems else (), named_then, suite.whereabouts)
         file = read_cases(
             suite.case_source,
             suite.qrels,
             corpus,
-            moved,
             asked=suite.target.live,
             before_history=baseline.before_history if baseline else (),
         )
         taken = [check.label for check in suite.checks]
-        file = file._replace(cases=named(file.cases, file.places, taken, suite.folder))
+        cases = named(file.cases, file.places, taken, suite.folder)
+        cases, moves = follow(suite, cases, list(corpus.documents), stand_in or baseline)
+        file = file._replace(cases=cases)
         suite, usable = suite.with_checks_of(file.cases), True
     with _gathering(problems), prepared(suite.checks) as checks:
         suite = suite.with_checks(checks)
@@ -196,7 +199,10 @@ def _read_inputs(
         DOCUMENTS: documents,
         INPUTS: rows,
         CHECKS: [define(check, judge, suite.conventions) for check in suite.checks],
-        CASES: [CaseRow.of(case, reads_history=file.reads_history) for case in file.cases],
+        CASES: [
+            CaseRow.of(case, moves.get(case.id), reads_history=file.reads_history)
+            for case in file.cases
+        ],
         CALLS: [],
         RETRIEVALS: [],
     }

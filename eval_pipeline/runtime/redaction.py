@@ -6,7 +6,7 @@ A reply is hidden as soon as it arrives, and restored only in memory, for the ch
 import json
 import os
 import re
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from typing import Any
 from urllib.parse import quote, quote_plus
 
@@ -58,9 +58,13 @@ class AbsentSecretError(Exception):
     """A text cannot be restored, because this process lacks the secret that it held."""
 
 
-def _in_environment() -> Iterator[tuple[str, str]]:
-    for name, value in dict(os.environ).items():
-        if _SECRET_VARIABLE.search(name) and len(value) >= 8:
+def is_secret_variable(name: str) -> bool:
+    return bool(_SECRET_VARIABLE.search(name))
+
+
+def secrets_among(variables: Mapping[str, str]) -> Iterator[tuple[str, str]]:
+    for name, value in dict(variables).items():
+        if is_secret_variable(name) and len(value) >= 8:
             yield name, value
         for at, password in enumerate(re.findall(r"://[^/:@\s]*:([^/\s]{8,})@", value)):
             yield f"{name}/url{at}", password
@@ -80,7 +84,7 @@ class Redactor:
     def _gather(self) -> None:
         self._variables = len(os.environ)
         given = ((f"a secret of the suite/{at}", value) for at, value in enumerate(self._given))
-        named = {name: value.strip() for name, value in (*given, *_in_environment())}
+        named = {name: value.strip() for name, value in (*given, *secrets_among(os.environ))}
         self._values = set(named.values()) - {""}
         self._by_source = {
             f"{name}/{at}/{len(form)}": form

@@ -11,6 +11,7 @@ from eval_pipeline.files.hashes import hash_text
 from eval_pipeline.messages import notices
 from eval_pipeline.messages.errors import InputError, counted, some
 from eval_pipeline.messages.progress import warn, watcher
+from eval_pipeline.runs.inputs import system_inputs
 from eval_pipeline.runs.resume import asked_under
 from eval_pipeline.runs.shards import Shard, ShardedStage
 from eval_pipeline.runs.snapshot import Snapshot
@@ -22,6 +23,7 @@ from eval_pipeline.store.rows import Input, Module, Serialized
 from eval_pipeline.store.tables import (
     ANSWERS,
     CASES,
+    DOCUMENTS,
     INPUTS,
     LAYOUT,
     MODULES,
@@ -36,11 +38,29 @@ from eval_pipeline.targets.setup import Setup
 def answers(snapshot: Snapshot, tables: Record) -> Tables:
     """The stage gives the answers, and the retrievals behind each."""
     with notices.collecting() as noticed:
+        tables = tables.updated(_prepared(snapshot, tables))
         start, questions = journal_start(snapshot, tables), questions_of(snapshot)
         with evaluator_for(snapshot, tables, "target", asks=True) as evaluator:
             found = _ask(snapshot, evaluator, questions, snapshot.journal, start, start)
         made = _as_tables(snapshot, tables, evaluator.setup, *found)
     return made | booked(tables, "target", account_of(evaluator, noticed))
+
+
+def _prepared(snapshot: Snapshot, tables: Record) -> Tables:
+    """Run `prepare`. The project's files that it writes are recorded as it leaves them."""
+    suite = snapshot.suite
+    if not (snapshot.target_with_secrets().get_ready() and tables.lists_the_project):
+        return {}
+    before = {row.input: row for row in tables[INPUTS] if row.input.startswith(FILE)}
+    with notices.collecting():
+        inputs = system_inputs(suite, tables[DOCUMENTS])
+    after = {row.input: row for row in inputs if row.input.startswith(FILE)}
+    if written := sorted({name.removeprefix(FILE) for name, _ in before.items() ^ after.items()}):
+        notices.notice(
+            f"target.prepare wrote {some(written)}, which git does not ignore. Add what it builds "
+            "to .gitignore, or that is listed among the inputs."
+        )
+    return {INPUTS: [*(row for row in tables[INPUTS] if row.input not in before), *after.values()]}
 
 
 @no_collection()
@@ -111,7 +131,8 @@ def _as_tables(
     target = snapshot.suite.target
     rows, hits = target.tables(results, setup)
     layout = target.layout(snapshot.suite.cases)
-    inputs = {row.input: row for row in (*tables[INPUTS], *_discovered(results, modules))}
+    inputs, known = {row.input: row for row in tables[INPUTS]}, {row[:2] for row in tables[INPUTS]}
+    inputs |= {row.input: row for row in _discovered(results, modules) if row[:2] not in known}
     return {ANSWERS: rows, RETRIEVALS: hits, LAYOUT: layout, INPUTS: list(inputs.values())}
 
 
@@ -144,8 +165,10 @@ def _discovered(results: list[Asked], modules: dict[str, str]) -> list[Input]:
 
 
 def _split(snapshot: Snapshot, tables: Record) -> Tables:
-    with notices.collecting() as noticed, snapshot.journal.writing(journal_start(snapshot, tables)):
-        return booked(tables, None, noted(noticed))
+    with notices.collecting() as noticed:
+        made = _prepared(snapshot, tables)
+        with snapshot.journal.writing(journal_start(snapshot, tables.updated(made))):
+            return made | booked(tables, None, noted(noticed))
 
 
 def _work(snapshot: Snapshot, tables: Record, shard: Shard, evaluator: Evaluator) -> Tables:

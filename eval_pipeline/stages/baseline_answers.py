@@ -10,7 +10,6 @@ from eval_pipeline.checks.layout import Layout
 from eval_pipeline.checks.per_case import PerCase
 from eval_pipeline.datasets.cases import Case
 from eval_pipeline.datasets.documents import Document
-from eval_pipeline.datasets.inputs import SETTING
 from eval_pipeline.datasets.source_names import SourceNames
 from eval_pipeline.files.hashes import hash_text, hash_value
 from eval_pipeline.gate.alignment import Shared
@@ -20,8 +19,7 @@ from eval_pipeline.runs.snapshot import Snapshot
 from eval_pipeline.runtime.redaction import HIDDEN, Hidden
 from eval_pipeline.store.record import Record
 from eval_pipeline.store.tables import ANSWERS, CASES, CHECKS, DOCUMENTS, LAYOUT, RETRIEVALS, SCORES
-from eval_pipeline.store.texts import as_read_today
-from eval_pipeline.targets.engine.options import EngineOptions
+from eval_pipeline.store.texts import as_read_today, chunks_of
 from eval_pipeline.targets.rows import Answer, LayoutRow, Retrieval, by_case
 
 _ELSEWHERE = "and its run is not in this store"
@@ -102,6 +100,9 @@ class BaselineAnswers:
         record = self._stored or self._baseline
         undone = {new: old for old, new in self._staged.renamed_since(self._baseline).items()}
         cases = {c.id: c.relabelled(undone) for c in self._snapshot.cases}
+        cases |= {
+            row.case_id: row.case_as_of(was) for row, was in self._staged.followed(self._baseline)
+        }
         if self._stored:
             cases |= {row.case_id: row.case() for row in record[CASES] if row.case_id in revised}
         hits = by_case(self._retrievals)
@@ -234,13 +235,10 @@ class BaselineAnswers:
 
     def _pieces(self, ids: Set[str | None] | None = None) -> list[LayoutRow] | None:
         """Split those documents, or all, as the built-in engine did. Another target gives None."""
-        values = self._baseline.values()
-        sizes = {key: values.get(SETTING + key) for key in EngineOptions.stages["chunks"].settings}
-        if not all(sizes.values()):
-            return None
-        from eval_pipeline.targets.engine.chunking import chunk
-
-        pages = self._pages.items()
-        documents = [Document.of(id, text) for id, text in pages if ids is None or id in ids]
-        chunks = chunk(documents, EngineOptions.model_validate(sizes), self._snapshot.cache)[0]
-        return [LayoutRow(each.source_id, each.chunk_id, each.text) for each in chunks]
+        texts = {id: text for id, text in self._pages.items() if ids is None or id in ids}
+        chunks = chunks_of(self._baseline, texts, self._snapshot.cache)
+        return (
+            None
+            if chunks is None
+            else [LayoutRow(each.source_id, each.chunk_id, each.text) for each in chunks]
+        )

@@ -80,7 +80,8 @@ def _lines(record: Record, blobs: Mapping[str, str], answers: bool) -> Iterator[
         }
         yield {"check": check.check_name, "identity": json.loads(check.identity), **gating, **scale}
     for row in sorted(record[INPUTS]):
-        fields = row._asdict() | {"earlier_hash": None, "blob": row.path and blobs.get(row.hash)}
+        blob = row.blob or (row.path and blobs.get(row.hash))
+        fields = row._asdict() | {"earlier_hash": None, "blob": blob}
         yield {key: value for key, value in fields.items() if value is not None}
 
     retrieved = by_case(record[RETRIEVALS])
@@ -105,8 +106,18 @@ def _lines(record: Record, blobs: Mapping[str, str], answers: bool) -> Iterator[
             "question": case.question,
             "identity": [case.question_hash, case.labels_hash],
             **({"suspended": case.suspended} if case.suspended else {}),
+            **(
+                {"followed": json.loads(case.followed)}
+                if case.followed and _is_pending(case)
+                else {}
+            ),
             "samples": samples.get(case.case_id, []),
         }
+
+
+def _is_pending(case: CaseRow) -> bool:
+    """Whether its file still names pages that its passages have left."""
+    return bool(case.moves and case.moves.pages and not case.moves.is_written)
 
 
 def read_baseline(path: Path) -> Record | None:
@@ -130,7 +141,7 @@ def read_baseline(path: Path) -> Record | None:
         else:
             rows[INPUTS].append(row := Input._make(map(line.get, Input._fields)))
             shared = header.get("corpus_blob") if _is_line_of_a_file(row) else None
-            if blob := shared or line.get("blob"):
+            if row.input.startswith(DOCUMENT) and (blob := shared or row.blob):
                 record.blobs[row.hash] = blob
     if not header.get("reads_history"):
         record.before_history = {row.case_id for row in rows[CASES]}
@@ -147,7 +158,10 @@ def _add_case(
 ) -> None:
     id, scores = line["case"], record[SCORES]
     asked, labelled = line["identity"]
-    record[CASES].append(CaseRow(id, line["question"], asked, labelled, line.get("suspended")))
+    row = CaseRow(id, line["question"], asked, labelled, line.get("suspended"))
+    if "followed" in line:
+        row = row._replace(followed=json.dumps({**line["followed"], "unclear": {}}))
+    record[CASES].append(row)
     for number, sample in enumerate(line["samples"]):
         hits = sample["retrieved"]
         record[ANSWERS].append(Answer(id, number, sample.get("answer"), retrieved=len(hits)))

@@ -5,11 +5,11 @@ from pathlib import Path
 from typing import Any
 
 from eval_pipeline.datasets.documents import Document
-from eval_pipeline.datasets.inputs import DOCUMENT
+from eval_pipeline.datasets.inputs import DOCUMENT, FILE
 from eval_pipeline.datasets.renames import renames, reread
 from eval_pipeline.files.hashes import hash_text, hash_value
-from eval_pipeline.store.rows import Input, Run
-from eval_pipeline.store.tables import INPUTS, RETRIEVALS, RUNS, Row, Table, Tables
+from eval_pipeline.store.rows import CaseRow, Input, Run
+from eval_pipeline.store.tables import CASES, INPUTS, RETRIEVALS, RUNS, Row, Table, Tables
 from eval_pipeline.targets.rows import DETAILS, Answer, by_case
 
 
@@ -69,7 +69,12 @@ class Record:
     def listed_documents(self) -> list[Document]:
         """They come without their text."""
         rows = self.inputs_of(DOCUMENT).items()
-        return [Document(id, "", row.hash, *row[3:]) for id, row in rows]
+        return [Document(id, "", row.hash, *row[3:7]) for id, row in rows]
+
+    @property
+    def lists_the_project(self) -> bool:
+        """Whether every file of the project is among its inputs, as with `replay: true`."""
+        return any(row.blob for row in self[INPUTS] if row.input.startswith(FILE))
 
     def as_read_now(self, earlier: "Record") -> dict[str, str]:
         """The other run's document hashes. A file that was only read anew has this run's."""
@@ -82,6 +87,12 @@ class Record:
 
     def renamed_since(self, earlier: "Record") -> dict[str, str]:
         return renames(self.as_read_now(earlier), self.document_hashes())
+
+    def followed(self, earlier: "Record") -> list[tuple[CaseRow, CaseRow]]:
+        """Each case whose labels followed a passage in either run, as it is here and there."""
+        ids = {row.case_id for each in (self, earlier) for row in each[CASES] if row.followed}
+        old = {row.case_id: row for row in earlier[CASES] if row.case_id in ids}
+        return [(row, old[row.case_id]) for row in self[CASES] if row.case_id in old]
 
     def answer_hash(self, answer: Answer) -> str | None:
         if answer.answer is None:

@@ -9,6 +9,7 @@ from pydantic_core import to_json
 
 from eval_pipeline.checks.rows import Score, Status
 from eval_pipeline.datasets.cases import Case
+from eval_pipeline.datasets.followed import Followed
 
 Verdict = Literal["pass", "regressed", "unjudged"]
 Evidence = Literal["verified", "traced", "unexplained"]
@@ -57,6 +58,8 @@ class Input(NamedTuple):
     reader: int | None = None
     earlier_hash: str | None = None
     """These three are a document's, as `Document` describes them."""
+    blob: str | None = None
+    """The id that git has for its file, or will have. A run of a target with `replay` knows it."""
 
 
 class CaseRow(NamedTuple):
@@ -70,20 +73,53 @@ class CaseRow(NamedTuple):
     """The case's other fields, as JSON."""
     history: str | None = None
     """A JSON list of objects with `role` and `content`; None if the run did not read any."""
+    followed: str | None = None
+    """A `Followed` as JSON, if its passages have left the pages that its labels named."""
 
     @classmethod
-    def of(cls, case: Case, *, reads_history: bool = True) -> "CaseRow":
+    def of(
+        cls, case: Case, moves: Followed | None = None, *, reads_history: bool = True
+    ) -> "CaseRow":
         labels = to_json(case.filled(_AS_JSON)).decode()
         hashes = case.question_hash, case.labels_hash
         history = to_json(case.history).decode() if reads_history else None
-        return cls(case.id, case.question, *hashes, case.suspended, case.tags, labels, history)
+        more = labels, history, moves.model_dump_json(exclude_defaults=True) if moves else None
+        return cls(case.id, case.question, *hashes, case.suspended, case.tags, *more)
+
+    @property
+    def moves(self) -> Followed | None:
+        return Followed.model_validate_json(self.followed) if self.followed else None
+
+    @property
+    def labels_hashes(self) -> set[str]:
+        """Of its labels, both before and after they followed their passages."""
+        return {self.labels_hash, (self.moves or self).labels_hash}
+
+    def pages_since(self, earlier: "CaseRow") -> dict[str, str]:
+        """From each of its pages at the time of `earlier` to the page that it followed to."""
+        then, now = self._pages_then(earlier), (moves.pages if (moves := self.moves) else {})
+        steps = ((then.get(label, label), now.get(label, label)) for label in then | now)
+        return {old: new for old, new in steps if old != new}
+
+    def case_as_of(self, earlier: "CaseRow") -> Case:
+        """With today's labels, on the pages that had their passages in `earlier`."""
+        case = moves.original(self.case()) if (moves := self.moves) else self.case()
+        return case.relabelled(self._pages_then(earlier))
+
+    def _pages_then(self, earlier: "CaseRow") -> dict[str, str]:
+        if not (then := earlier.moves) or then.is_written:
+            return {}
+        own = (moves.original(self.case()) if (moves := self.moves) else self.case()).pages
+        return {label: page for label, page in then.pages.items() if label in own}
 
     def asks_as(self, earlier: "CaseRow", renamed: Mapping[str, str]) -> bool:
-        """Whether it is the same case, but for the ids of documents `renamed` since."""
+        """Whether it is the same case, but for passages that moved and documents `renamed` since."""
         if self.question_hash != earlier.question_hash:
             return False
-        if self.labels_hash == earlier.labels_hash or not renamed:
-            return self.labels_hash == earlier.labels_hash
+        if self.labels_hash == earlier.labels_hash or self.labels_hashes & earlier.labels_hashes:
+            return True
+        if not renamed:
+            return False
         if self.labels is None:  # A baseline holds only their hash.
             return earlier.case().relabelled(renamed).labels_hash == self.labels_hash
         undone = {new: old for old, new in renamed.items()}
@@ -147,9 +183,10 @@ class Change(NamedTuple):
     """Something that differs between two runs."""
 
     input: str
-    change: Literal["added", "removed", "edited", "renamed", "loosened"]
+    change: Literal["added", "removed", "edited", "renamed", "moved", "loosened"]
     before: str | None = None
     after: str | None = None
+    """Where text moved among documents, these two are JSON lists of their ids."""
     scope: Literal["system", "evaluation"] = "system"
     """An input of the system under test, or a case or check that it is measured by."""
     diff: str | None = None

@@ -1,19 +1,23 @@
 """The text of a run's documents: from the store or, for a baseline, from git."""
 
 import tempfile
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 
 from eval_pipeline.datasets.corpus import read_corpus
 from eval_pipeline.datasets.documents import Document
 from eval_pipeline.datasets.formats import VERSION, document_of
+from eval_pipeline.datasets.inputs import SETTING
+from eval_pipeline.files.cache import Cache
 from eval_pipeline.files.git import blob_ids, read_blobs
 from eval_pipeline.messages import notices
 from eval_pipeline.messages.errors import InputError
 from eval_pipeline.store.record import Record
 from eval_pipeline.store.store import Store
 from eval_pipeline.suite.model import Suite
+from eval_pipeline.targets.engine.options import EngineOptions
+from eval_pipeline.targets.engine.pieces import Chunk
 
 
 def documents_of(suite: Suite, record: Record, ids: Collection[str]) -> dict[str, Document]:
@@ -55,6 +59,18 @@ def _from_git(suite: Suite, record: Record, wanted: list[Document]) -> Iterator[
                 with tempfile.TemporaryDirectory() as folder:
                     (file := Path(folder, "corpus.jsonl")).write_bytes(data)
                     yield from read_corpus(file)
+
+
+def chunks_of(record: Record, texts: Mapping[str, str], cache: Cache) -> list[Chunk] | None:
+    """These documents, split as the built-in engine did in that run. Another target gives None."""
+    values = record.values()
+    sizes = {key: values.get(SETTING + key) for key in EngineOptions.stages["chunks"].settings}
+    if not all(sizes.values()):
+        return None
+    from eval_pipeline.targets.engine.chunking import chunk
+
+    documents = [Document.of(id, text) for id, text in texts.items()]
+    return chunk(documents, EngineOptions.model_validate(sizes), cache)[0]
 
 
 def blobs_of(suite: Suite, record: Record, earlier: Record | None) -> dict[str, str]:

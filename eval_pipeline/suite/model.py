@@ -12,6 +12,7 @@ from eval_pipeline.checks.base import Check
 from eval_pipeline.checks.per_case import PerCase, own_checks
 from eval_pipeline.datasets.cases import Case
 from eval_pipeline.datasets.columns import Columns
+from eval_pipeline.datasets.documents import Document
 from eval_pipeline.datasets.entries import Source
 from eval_pipeline.datasets.inputs import FILE
 from eval_pipeline.datasets.source_names import Whereabouts
@@ -216,6 +217,16 @@ class Suite(Options):
     def file_input(self, path: Path) -> str:
         """The name under which a run records the file."""
         return FILE + portable_path(path, self.folder)
+
+    def file_of(self, document: Document) -> Path | None:
+        """None for a line of a BEIR file."""
+        return self.corpus.resolve() / document.path if self.corpus and document.path else None
+
+    @property
+    def own_files(self) -> list[Path]:
+        """The files and folders that say how the system is measured, and are no part of it."""
+        paths = (self.file, self.store_path, self.baseline_path.parent, *self.cases, self.qrels)
+        return [path.resolve() for path in paths if path]
 
     def has_file(self, input: str, hash: str) -> bool:
         """Whether the file that a run recorded under this name still has that hash."""

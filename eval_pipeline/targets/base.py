@@ -16,6 +16,7 @@ from eval_pipeline.llm.provider import secret_variables
 from eval_pipeline.messages.errors import counted, some
 from eval_pipeline.messages.notices import notice
 from eval_pipeline.options import Integer, Number, Options, OutputPaths
+from eval_pipeline.runtime.scratch import Scratch
 from eval_pipeline.targets.code import Modules
 from eval_pipeline.targets.reply import Asked, Reply
 from eval_pipeline.targets.reply_rows import reported_rows
@@ -58,8 +59,6 @@ class Target(Options):
     }
     icon: ClassVar[str | None] = None
     """The kind that Dagster shows on its assets, if that is not its type."""
-    in_checkout: ClassVar[bool] = True
-    """Whether another checkout of the project would ask another system."""
     holds_secrets: ClassVar[bool] = True
     """Whether its keys may hold any. If so, a run's snapshot cannot rebuild it."""
     system_keys: ClassVar[Sequence[str]] = ("type",)
@@ -72,6 +71,14 @@ class Target(Options):
     def open(self, setup: Setup) -> AbstractContextManager[Ask]:
         """Raises InputError for what would fail every case alike."""
         raise NotImplementedError
+
+    def get_ready(self, scratch: Scratch | None = None, seconds: float | None = None) -> bool:
+        """Do what must be done once before it is opened, and say whether there was anything."""
+        return False
+
+    def why_no_copy(self) -> str | None:
+        """Why a copy of the project cannot be asked in its place, if it cannot."""
+        return None
 
     def tables(self, results: list[Asked], setup: Setup) -> tuple[list[Answer], list[Retrieval]]:
         """The rows of `answers` and `retrievals` for what it replied."""
@@ -142,8 +149,17 @@ class Target(Options):
 
     @property
     def replayable(self) -> bool:
-        """Whether it follows from its settings, prompt and documents, so any mix can be built."""
+        """Whether it follows from its recorded inputs, so that any mix of them can be built."""
         return False
+
+    @property
+    def is_its_files(self) -> bool:
+        """Whether it follows from the project's files, so that a mix is a copy of the checkout."""
+        return False
+
+    @property
+    def can_be_sharded(self) -> bool:
+        return True
 
     @property
     def depth(self) -> int | None:

@@ -9,6 +9,7 @@ from eval_pipeline.datasets.entries import Source
 from eval_pipeline.datasets.source_names import Whereabouts
 from eval_pipeline.files.cache import Cache
 from eval_pipeline.llm.model import Model
+from eval_pipeline.runtime.scratch import Scratch
 from eval_pipeline.targets.code import Modules
 from eval_pipeline.targets.rows import Retrieval
 
@@ -42,3 +43,5 @@ class Setup(NamedTuple):
     secrets: Sequence[str] = ()
     """With the target's secrets, what was hidden in its replies is restored."""
     conventions: Conventions = USUAL
+    scratch: Scratch | None = None
+    """The copy of the project that is to be asked in its place."""

@@ -1,14 +1,12 @@
 """Whether the run of another commit is sound enough to stand in for the baseline.
 
-It is made in a worktree, which has only what is committed. If the system needs more, that run is
-broken, and anything would pass against it.
+It is made in a copy, where what git does not track is missing or is today's. If that breaks it,
+anything would pass against it.
 """
-
-import re
-from pathlib import Path
 
 from eval_pipeline.datasets.inputs import DEPENDENCY, DOCUMENT, FILE
 from eval_pipeline.files import git
+from eval_pipeline.files.checkout import DOTENV, is_installed, is_litter
 from eval_pipeline.files.text import shown
 from eval_pipeline.gate.comparison import compare
 from eval_pipeline.gate.findings import Comparison
@@ -16,17 +14,13 @@ from eval_pipeline.gate.labels import touched
 from eval_pipeline.gate.rules import Rules
 from eval_pipeline.lineage.changes import system_changes
 from eval_pipeline.messages.errors import some
+from eval_pipeline.runtime.scratch import Scratch
 from eval_pipeline.store.record import Record
 from eval_pipeline.store.tables import ANSWERS, CASES, METRICS, RETRIEVALS
 from eval_pipeline.suite.model import Suite
 
-_READ_BY_NO_SYSTEM = re.compile(
-    r"__pycache__|node_modules|\.DS_Store|\.idea|\.vscode|\.hypothesis|\.coverage|\.tox|\.evals"
-    r"|\.(mypy|pytest|ruff|import_linter)_cache|\.tmp_dagster_home_.*|.*\.(log|pyc|swp|lock|egg-info)"
-)
 
-
-def fault(suite: Suite, root: Path, record: Record, baseline: Record | None) -> str | None:
+def fault(suite: Suite, record: Record, baseline: Record | None, doubt: str | None) -> str | None:
     """Why it is not. Being worse than the baseline is no fault, if its commits account for that."""
     if not any(metric.scored for metric in record[METRICS]):
         return "none of its cases could be scored."
@@ -51,8 +45,8 @@ def fault(suite: Suite, root: Path, record: Record, baseline: Record | None) -> 
         far = sorted(lost - touched(rows, record, baseline, record[RETRIEVALS]))
         if 0 < len(rows) <= 2 * len(far):
             return f"{said}, in cases whose pages did not change: {some(far, 3)}."
-    if lacking := _lacking(suite, root, record):
-        return f"{said}, and ran without {some(lacking, 3)}, which git does not track."
+    if doubt:
+        return f"{said}, and {doubt}"
     if halved := [
         c.name
         for c in found.checks
@@ -65,7 +59,7 @@ def fault(suite: Suite, root: Path, record: Record, baseline: Record | None) -> 
 
 
 def _has_own_code(record: Record) -> bool:
-    return any(name.endswith(".py") for name in record.inputs_of(FILE))
+    return record.lists_the_project or any(name.endswith(".py") for name in record.inputs_of(FILE))
 
 
 def _retrieves_nothing(record: Record) -> bool:
@@ -87,15 +81,23 @@ def _worse(found: Comparison, baseline: Record) -> list[str]:
     ]
 
 
-def _lacking(suite: Suite, root: Path, record: Record) -> list[str]:
+def doubt(suite: Suite, record: Record, scratch: Scratch) -> str | None:
     """Code of the user's may read any file. The pipeline's own reads only the corpus."""
+    root = scratch.original
     read = root if _has_own_code(record) else suite.corpus and suite.corpus.resolve()
-    return [
-        shown(path)
+    untracked = [
+        path
         for path in git.not_checked_out(root)
         if read
         and path.is_relative_to(read)
         and not path.is_relative_to(suite.store_path.resolve())
-        and not _READ_BY_NO_SYSTEM.fullmatch(path.name)
-        and not (path / "pyvenv.cfg").exists()
+        and not (is_litter(path) or is_installed(path) or path.suffix in (".lock", ".egg-info"))
     ]
+    if not suite.target.is_its_files:
+        lacking = some([*map(shown, untracked)], 3)
+        return f"ran without {lacking}, which git does not track." if lacking else None
+    # Today's index would carry the branch's harm into the ref's run, unless `prepare` rebuilt it.
+    as_laid = {*scratch.untouched()}
+    rebuilt = {each for path in scratch.others - as_laid for each in (path, *path.parents)}
+    kept = [shown(p) for p in untracked if p not in rebuilt and not DOTENV.fullmatch(p.name)]
+    return f"ran on your {some(kept, 3)}, which it did not build itself." if kept else None

@@ -9,13 +9,14 @@ from eval_pipeline.messages.errors import InputError, some
 from eval_pipeline.messages.progress import watcher
 from eval_pipeline.runs.request import Flags, Reference, Request
 from eval_pipeline.runs.result import Result
+from eval_pipeline.runtime.scratch import scratch_copy
 from eval_pipeline.store.lookup import baseline_of
 from eval_pipeline.store.record import Record
 from eval_pipeline.store.rows import REF
 from eval_pipeline.store.store import Store
 from eval_pipeline.suite.model import Suite
 from eval_pipeline.trials import ref_soundness
-from eval_pipeline.trials.separate_run import BrokenRunError, Job, run_apart
+from eval_pipeline.trials.separate_run import Job, run_apart
 
 _NAMES_PACKAGES = re.compile(
     r"(.*requirements.*|constraints.*)\.txt|(uv|poetry|pdm|Pipfile)\.lock|py(project|lock.*)\.toml"
@@ -39,8 +40,8 @@ def against_ref(suite: Suite, request: Request, ref: str) -> Request:
     try:
         _require_comparable(suite, root, commit)
         watcher().tell(f"Evaluating {ref} ({commit[:8]}) first.")
-        record = _evaluate(suite, request, root, commit)
-        if fault := ref_soundness.fault(suite, root, record, baseline):
+        record, doubt = _evaluate(suite, request, root, commit)
+        if fault := ref_soundness.fault(suite, record, baseline, doubt):
             raise _UnfitError(fault)
     except _UnfitError as reason:
         if baseline is None:
@@ -56,8 +57,8 @@ def _require_comparable(suite: Suite, root: Path, commit: str) -> None:
     changed = git.changed_since(root, git.fork_point(root, commit) or commit)
     if suite.baseline_path.resolve() in changed and suite.baseline_path.exists():
         raise _UnfitError("this branch promotes a baseline of its own.")
-    if not suite.target.in_checkout:
-        raise _UnfitError("both commits would ask the same running service.")
+    if reason := suite.target.why_no_copy():
+        raise _UnfitError(reason)
     watched, places = {path.resolve() for path in suite.watch.files}, suite.file.resolve().parents
     if locks := [
         shown(path)
@@ -67,24 +68,24 @@ def _require_comparable(suite: Suite, root: Path, commit: str) -> None:
         raise _UnfitError(f"{some(locks)} changed, and both would run on today's packages.")
 
 
-def _evaluate(suite: Suite, request: Request, root: Path, commit: str) -> Record:
+def _evaluate(suite: Suite, request: Request, root: Path, commit: str) -> tuple[Record, str | None]:
+    """Its run, and what besides its commits could have made that worse."""
     flags = Flags(fresh=request.fresh, no_judge=request.no_judge, batch=request.batch)
-    store, here = Store(suite.store_path), Path.cwd()
-    with git.checked_out(root, commit) as copy:
-        if copy is None:
-            raise _UnfitError("git could not check it out.")
-        file = copy / (suite.folder.resolve() / suite.file.name).relative_to(root)
-        if not file.is_file():
-            raise _UnfitError(f"it has no {shown(suite.file)}.")
-        folder = copy / here.relative_to(root) if here.is_relative_to(root) else here
-        folder.mkdir(parents=True, exist_ok=True)
-        job = Job(suite_file=file, store=store.root, trigger=REF, flags=flags, moved=(root, copy))
-        try:
-            record, outcome = run_apart(job, folder)
-        except BrokenRunError as error:
-            raise _UnfitError(f"it could not be run. {error}") from None
+    store, files = Store(suite.store_path), git.tree(root, commit)
+    if (suite.folder.resolve() / suite.file.name) not in files:
+        raise _UnfitError(f"it has no {shown(suite.file)}.")
+    try:
+        with scratch_copy(root, store.root, whole=suite.target.is_its_files) as scratch:
+            scratch.lay(dict.fromkeys(scratch.project) | files, commit)
+            file = scratch.path(suite.folder) / suite.file.name
+            job = Job(suite_file=file, store=store.root, trigger=REF, flags=flags, original=root)
+            environment = scratch.environment()
+            record, outcome = run_apart(job, scratch.current_folder, environment=environment)
+            doubt = ref_soundness.doubt(suite, record, scratch)
+    except InputError as error:
+        raise _UnfitError(f"it could not be run. {error}") from None
     if leaked := sorted(map(shown, git.changed_since(root, commit) & set(outcome.modules))):
         raise _UnfitError(f"it imported today's {some(leaked)}, not its own.")
     if Result.stored(store, record.run).comparison.out_of_budget:
         raise _UnfitError("its run went over the budget.")
-    return record
+    return record, doubt

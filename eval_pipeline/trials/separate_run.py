@@ -29,15 +29,15 @@ class Job(BaseModel):
     reference: Reference | None = None
     packages: list[str] = []
     """To record, besides those that the suite watches."""
-    moved: tuple[Path, Path] | None = None
-    """A checkout, and its copy that imports are to come from."""
+    original: Path | None = None
+    """The checkout, if the suite is in a copy of it."""
 
 
 class JobResult(BaseModel):
     run_id: str | None = None
     error: str | None = None
     modules: list[Path] = []
-    """The files that were imported from the first folder of `Job.moved` all the same."""
+    """The files that were imported from `Job.original` all the same."""
 
 
 class BrokenRunError(InputError):

@@ -8,7 +8,7 @@ from eval_pipeline.datasets.inputs import DEPENDENCY, FILE
 from eval_pipeline.files.folders import visible_files
 from eval_pipeline.files.hashes import hash_file, hash_value
 from eval_pipeline.messages.errors import InputError
-from eval_pipeline.runs.inputs import declared_files, watched_versions
+from eval_pipeline.runs.inputs import declared_files, replayed_files, watched_versions
 from eval_pipeline.store.record import Record
 from eval_pipeline.store.tables import CASES
 from eval_pipeline.suite.model import Suite
@@ -41,6 +41,8 @@ def _files(suite: Suite, last: Record) -> Iterator[Path]:
     yield from (path for path in recorded if path not in locks)
     with suppress(InputError):
         yield from declared_files(suite)
+    with suppress(InputError):
+        yield from (path for path in replayed_files(suite) if path not in locks)
     if corpus := suite.corpus:
         paths = visible_files(corpus, []) if corpus.is_dir() else [corpus]
         yield from (path for path in paths if not path.is_relative_to(suite.store_path))

@@ -46,10 +46,10 @@ def test_a_renamed_page_is_no_regression_and_its_labels_follow(starter):
     (starter.root / "corpus/warranty.md").unlink()
     done = starter.cli("run", "--json")
     assert (done.code, done.json["moved"]) == (0, [])
-    assert 'renamed to "help/guarantee"' in done.json["notes"][0]
+    assert 'follow its text to "help/guarantee"' in done.json["notes"][0]
     assert starter.cli("compare", "baseline", "--against", "latest").code == 0
     baseline = starter.read("assets/baselines/starter.jsonl")
-    assert "update the labels that name warranty" in starter.cli("promote").out
+    assert starter.cli("promote").code == starter.cli("run").code == 0
 
     starter.write("assets/baselines/starter.jsonl", baseline)
     starter.edit("assets/cases.jsonl", '["warranty"]', '["help/guarantee"]')
@@ -69,11 +69,13 @@ def test_a_target_may_know_a_renamed_page_by_either_name(empty, returned):
     assert (done.code, done.json["metrics"]) == (0, {"recall": 1})
 
 
-def test_a_page_that_was_moved_and_edited_is_pointed_out(starter):
+def test_a_page_that_was_moved_and_edited_is_one_change(starter):
     starter.accept()
     starter.write("corpus/help/warranty.md", starter.read("corpus/warranty.md") + "Keep receipts.")
     (starter.root / "corpus/warranty.md").unlink()
-    assert 'It may now be "help/warranty"' in starter.cli("run").out
+    done = starter.cli("run")
+    assert done.code == 0
+    assert "document:warranty (moved to help/warranty)" in done.out
 
 
 def test_copies_of_one_text_are_paired_only_by_their_file_names():

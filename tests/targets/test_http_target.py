@@ -13,6 +13,7 @@ from eval_pipeline.runtime.redaction import Redactor
 from eval_pipeline.suite.loading import load_suite
 from eval_pipeline.targets.http.target import HttpTarget
 from eval_pipeline.targets.reply import Asked
+from eval_pipeline.targets.setup import Setup
 
 AWKWARD = 'a/b?c=d&e#f "g" \\ 100% <é> 中\r\nX-Evil: 1 {{id}} ${HOME}'
 CASE = Case(id="..", question=AWKWARD, vars={"n": 3, "user": {"langs": ["it", "en"]}})
@@ -22,7 +23,7 @@ HITS = {"answer": "answer", "sources": "hits[].doc", "texts": "hits[].text"}
 def ask(server, path="", **options):
     options = {"body": {"q": "{{question}}"}, "answer": "answer"} | options
     target = HttpTarget(url=server.url + path, **options)
-    with target.open(None) as put:
+    with target.open(Setup([], None, [], None, [], None)) as put:
         [result] = call_all([CASE], put, Policy(1, target.timeout, target.retries))
     return Asked(CASE.id, 0, result.value, result.error, result.attempts)
 

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from eval_pipeline.datasets.cases import Case
 from eval_pipeline.runtime.calls import Policy, call_all
 from eval_pipeline.targets.http.target import HttpTarget
+from eval_pipeline.targets.setup import Setup
 
 SSE, LINES = "text/event-stream", "application/x-ndjson"
 CASE = Case(id="a", question="Why?", history="user: Is it on?\nassistant: Yes.")
@@ -37,7 +38,7 @@ def ask(server, sent, kind=SSE, headers=(), **options):
     content = sent.encode() if isinstance(sent, str) else sent
     server.reply = lambda request: (200, content, {"Content-Type": kind, **dict(headers)})
     target = HttpTarget(url=server.url, **{"body": {"messages": "{{messages}}"}} | options)
-    with target.open(None) as put:
+    with target.open(Setup([], None, [], None, [], None)) as put:
         [result] = call_all([CASE], put, Policy(1, target.timeout + 5, 0))
     return result
 

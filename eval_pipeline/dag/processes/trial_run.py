@@ -7,31 +7,24 @@ from eval_pipeline.dag.launch import launch
 from eval_pipeline.messages.errors import InputError, described
 from eval_pipeline.runs.request import request_for
 from eval_pipeline.runtime.children import end_soon, stop_with_parent
+from eval_pipeline.runtime.scratch import is_project_code
 from eval_pipeline.suite.loading import load_suite
 from eval_pipeline.trials.separate_run import Job, JobResult
 
 
 def work(job: Job) -> JobResult:
-    if job.moved:
-        old, new = job.moved
-        own = [path.resolve() for path in map(Path, sys.path) if _own(path, old)]
-        sys.path[:0] = [str(new / path.relative_to(old)) for path in own]
     suite = load_suite(job.suite_file, to_run=True)
+    if job.original and (reason := suite.target.why_no_copy()):
+        raise InputError(f"By its own suite, {reason}")
     watch = suite.watch.model_copy(update={"packages": [*suite.watch.packages, *job.packages]})
     suite = suite.model_copy(update={"store": job.store, "watch": watch})
     result = launch(suite, request_for(suite, job.trigger, job.flags, reference=job.reference))
     files = (getattr(each, "__dict__", {}).get("__file__") for each in list(sys.modules.values()))
     paths = (Path(file) for file in files if isinstance(file, str))
-    leaked = [path.resolve() for path in paths if job.moved and _own(path, job.moved[0])]
+    leaked = [
+        path.resolve() for path in paths if job.original and is_project_code(path, job.original)
+    ]
     return JobResult(run_id=result.run.run_id, modules=leaked)
-
-
-def _own(path: Path, checkout: Path) -> bool:
-    """Whether it is in the checkout, and not in an environment that lies there."""
-    prefixes = (Path(each).resolve() for each in (sys.prefix, sys.base_prefix))
-    inner = [prefix for prefix in prefixes if prefix.is_relative_to(checkout)]
-    path = path.resolve()
-    return path.is_relative_to(checkout) and not any(map(path.is_relative_to, inner))
 
 
 def main() -> None:

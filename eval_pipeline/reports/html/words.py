@@ -54,6 +54,7 @@ _WORDS = {
     "change.removed": ("removed", "rimosso"),
     "change.edited": ("edited", "modificato"),
     "change.renamed": ("renamed", "rinominato"),
+    "change.moved": ("text moved", "testo spostato"),
     "change.loosened": ("loosened", "allentato"),
     "Check": ("Check", "Controllo"),
     "Mean": ("Mean", "Media"),

@@ -68,7 +68,9 @@ def connected(target: HttpOptions) -> Iterator[Ask]:
 
     # A redirect is not followed, because the headers would follow it, to wherever it leads.
     limits = httpx.Limits(max_connections=None, max_keepalive_connections=None)
-    client = httpx.Client(timeout=target.timeout, limits=limits, cookies=_NoCookies())
+    client = httpx.Client(
+        timeout=target.timeout, limits=limits, cookies=_NoCookies(), trust_env=not target.start
+    )
     with _logging_without(redactor), client:
 
         def ask(case: Case) -> Reply:

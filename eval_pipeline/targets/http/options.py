@@ -18,7 +18,8 @@ from eval_pipeline.datasets.cases import Case
 from eval_pipeline.messages.errors import InputError, counted, some
 from eval_pipeline.options import Integer, Text, problem_at
 from eval_pipeline.runtime.redaction import HIDDEN, is_secret_key, masked
-from eval_pipeline.targets.base import Target, notice_no_history
+from eval_pipeline.targets.app import App, Command
+from eval_pipeline.targets.base import notice_no_history
 from eval_pipeline.targets.http import templates
 from eval_pipeline.targets.http.paths import valid_path
 
@@ -39,12 +40,19 @@ JmesPath = Annotated[str, AfterValidator(valid_path)]
 
 
 def _address(url: str) -> str:
-    found = re.match(r"(?:https?://(?=[^/?#])|(?=\$\{))([^/?#]*)", url, re.IGNORECASE)
+    plain = templates.known_placeholders(templates.PORT.sub("80", url))
+    found = re.match(r"(?:https?://(?=[^/?#])|(?=\$\{))([^/?#]*)", plain, re.IGNORECASE)
     if not found:
         raise ValueError("must start with http:// or https:// and a host, or with a ${VARIABLE}.")
     if "{{" in found[1]:
         raise ValueError("a case cannot choose the host. Put placeholders in the path or query.")
     return url
+
+
+def _own_path(path: str) -> str:
+    if not re.fullmatch(r"/(?!/)\S*", path):
+        raise ValueError("must be a path of the service, such as /health.")
+    return path
 
 
 def _masked_text(text: str, found: list[str]) -> str:
@@ -78,9 +86,9 @@ def _parts(credential: str) -> list[str]:
     return [credential, *token, *re.findall(r"(?:^|; *)[\w.-]+=([^;]{6,})", credential)]
 
 
-class HttpOptions(Target):
+class HttpOptions(App):
     type: Literal["http"] = "http"
-    url: Annotated[str, AfterValidator(_address), Placeholders]
+    url: Annotated[str, AfterValidator(_address)]
     method: Annotated[str, Field(pattern=_TOKEN), AfterValidator(str.upper)] | None = None
     headers: Annotated[dict[Annotated[str, Field(pattern=_TOKEN)], Text], Placeholders] = Field(
         default_factory=dict
@@ -88,6 +96,8 @@ class HttpOptions(Target):
     query: Annotated[dict[str, JsonValue], Placeholders] = Field(default_factory=dict)
     body: Annotated[JsonValue, Placeholders] = None
     retries: Integer = Field(default=3, ge=0, le=20)
+    start: Command | None = None
+    ready: Annotated[str, AfterValidator(_own_path)] | None = None
 
     answer: JmesPath | None = None
     sources: JmesPath | None = None
@@ -109,11 +119,23 @@ class HttpOptions(Target):
     done: JmesPath | None = None
 
     icon: ClassVar[str] = "api"
-    in_checkout: ClassVar[bool] = False
 
     @property
     def _request(self) -> list[Any]:
-        return [self.url, self.headers, self.query, self.body]
+        return [templates.PORT.sub("", self.url), self.headers, self.query, self.body]
+
+    @property
+    def commands(self) -> list[str]:
+        return [*super().commands, *filter(None, [self.start])]
+
+    @property
+    def can_be_sharded(self) -> bool:
+        return not self.start or bool(templates.PORT.search(self.url))
+
+    def why_no_copy(self) -> str | None:
+        if self.start:
+            return super().why_no_copy()
+        return "both commits would ask the same running service, since the target has no `start`."
 
     @property
     def paths(self) -> dict[str, str]:
@@ -124,6 +146,16 @@ class HttpOptions(Target):
     def _reads_something(self) -> Self:
         if self.paths and not (self.answer or self.sources or self.texts):
             raise problem_at("answer", "give the path of the answer in the reply.")
+        return self
+
+    @model_validator(mode="after")
+    def _is_started(self) -> Self:
+        needy = {"url": templates.PORT.search(self.url), "ready": self.ready, "replay": self.replay}
+        for key in (key for key, value in needy.items() if value and not self.start):
+            what = "{{port}}" if key == "url" else "this"
+            raise problem_at(
+                key, f"{what} needs the command that starts it, such as start: node server.js"
+            )
         return self
 
     def _masked(self, key: str, found: list[str]) -> Any:
@@ -147,7 +179,7 @@ class HttpOptions(Target):
             found += _parts(value)
         for key in ("url", "headers", "query", "body"):
             self._masked(key, found)
-        return found
+        return found + super().secrets()
 
     def destination(self) -> object:
         """Headers and variables, without the credentials: a new key reaches the same system."""

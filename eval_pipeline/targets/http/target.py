@@ -1,6 +1,7 @@
 """The target of `type: http`. Its client is slow to import, so that waits until it opens."""
 
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from eval_pipeline.targets.base import Ask
 from eval_pipeline.targets.http.options import HttpOptions
@@ -8,7 +9,10 @@ from eval_pipeline.targets.setup import Setup
 
 
 class HttpTarget(HttpOptions):
-    def open(self, setup: Setup) -> AbstractContextManager[Ask]:
+    @contextmanager
+    def open(self, setup: Setup) -> Iterator[Ask]:
         from eval_pipeline.targets.http.client import connected
+        from eval_pipeline.targets.http.service import running
 
-        return connected(self)
+        with running(self, setup.scratch) as target, connected(target) as ask:
+            yield ask

@@ -11,6 +11,7 @@ from eval_pipeline.messages.errors import choices
 
 PLACEHOLDER = re.compile(r"\{\{\s*([A-Za-z_][^{}\"]*?)\s*\}\}")
 VARIABLE = re.compile(r"\$\{(\w+)\}")
+PORT = re.compile(r"\{\{\s*port\s*\}\}")
 _EITHER = re.compile(f"{PLACEHOLDER.pattern}|{VARIABLE.pattern}")
 
 _FIELDS = ("question", "id")

@@ -1,28 +1,22 @@
 """The settings of `type: python`, and how its code is loaded and asked."""
 
 import copy
-import inspect
-import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar, Literal, Self
 
 from pydantic import Field, JsonValue, field_serializer, model_validator
 
-from eval_pipeline.datasets.cases import Case
 from eval_pipeline.datasets.documents import Document
 from eval_pipeline.files.text import MAX_PROMPT_BYTES, read_text
-from eval_pipeline.messages.errors import InputError
 from eval_pipeline.options import InputPath, problem_at
 from eval_pipeline.runtime.redaction import masked
-from eval_pipeline.targets.base import Ask, Target, notice_no_history
+from eval_pipeline.targets.app import App
+from eval_pipeline.targets.base import Ask
 from eval_pipeline.targets.code import CodeOption, Modules
-from eval_pipeline.targets.python.callers import caller
-from eval_pipeline.targets.python.event_loop import event_loop
-from eval_pipeline.targets.python.returned import as_reply, awaited, is_pending
-from eval_pipeline.targets.reply import Reply
+from eval_pipeline.targets.python.asking import asking
 from eval_pipeline.targets.setup import Setup
 
 
@@ -35,7 +29,7 @@ class BuildInputs:
     settings: dict[str, Any]
 
 
-class PythonTarget(Target):
+class PythonTarget(App):
     type: Literal["python"] = "python"
     call: CodeOption | None = None
     build: CodeOption | None = None
@@ -43,6 +37,7 @@ class PythonTarget(Target):
     options: dict[str, JsonValue] = Field(default_factory=dict, alias="settings")
 
     system_keys: ClassVar[Sequence[str]] = ("type", "call", "build")
+    shares_our_python: ClassVar[bool] = True
 
     @model_validator(mode="after")
     def _call_or_build(self) -> Self:
@@ -54,6 +49,8 @@ class PythonTarget(Target):
                     key,
                     "only a build function is given this. To track a file, list it under files.",
                 )
+        if self.build and self.replay:
+            raise problem_at("replay", "a build function is replayed anyway. Remove this key.")
         return self
 
     @field_serializer("options")
@@ -61,7 +58,7 @@ class PythonTarget(Target):
         return masked(options)
 
     def secrets(self) -> list[str]:
-        found: list[str] = []
+        found = super().secrets()
         masked(self.options, found)
         return found
 
@@ -77,7 +74,7 @@ class PythonTarget(Target):
 
     @property
     def replayable(self) -> bool:
-        return self.build is not None
+        return self.replay or self.build is not None
 
     @property
     def takes_prompt(self) -> bool:
@@ -86,29 +83,12 @@ class PythonTarget(Target):
     def read_prompt(self) -> str | None:
         return read_text(self.prompt, MAX_PROMPT_BYTES) if self.prompt else None
 
-    @contextmanager
-    def open(self, setup: Setup) -> Iterator[Ask]:
+    def open(self, setup: Setup) -> AbstractContextManager[Ask]:
         code = self.call or self.build
         assert code is not None
-        with setup.modules.loaded(code) as system, event_loop() as wait_for:
-            if self.build:
-                inputs = BuildInputs(
-                    list(setup.documents), setup.prompt, copy.deepcopy(self.options)
-                )
-                with setup.modules.blamed():
-                    system = system(inputs)
-                    system = wait_for(system, None) if inspect.isawaitable(system) else system
-            subject = f"what {code} returns" if self.build else str(code)
-            variables = {name for case in setup.cases for name in case.vars}
-            with setup.modules.blamed(but=InputError):
-                call, no_history = caller(system, subject, variables)
-            if no_history:
-                notice_no_history(setup.cases, subject, no_history)
+        if setup.scratch:
+            from eval_pipeline.targets.python.apart import asking_apart
 
-            def ask(case: Case) -> Reply:
-                started = time.perf_counter()
-                if is_pending(value := call(case)):
-                    value = wait_for(awaited(value, started), self.timeout)
-                return as_reply(value, started)
-
-            yield ask
+            return asking_apart(self, code, setup, setup.scratch)
+        inputs = BuildInputs(list(setup.documents), setup.prompt, copy.deepcopy(self.options))
+        return asking(code, setup.modules, setup.cases, self.timeout, self.build and inputs)

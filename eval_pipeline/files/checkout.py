@@ -1,0 +1,61 @@
+"""The files of a git checkout, sorted into those that make up the project and the rest."""
+
+import os
+import re
+from collections.abc import Collection, Iterator
+from pathlib import Path
+
+from eval_pipeline.files import git
+
+DOTENV = re.compile(r"\.env(\..+)?|.+\.env")
+_LITTER = re.compile(
+    r"__pycache__|\.DS_Store|\.idea|\.vscode|\.hypothesis|\.coverage|\.tox|\.nox|\.evals|\.git"
+    r"|\.(mypy|pytest|ruff|import_linter)_cache|\.tmp_dagster_home_.*|nohup\.out|.*\.(log|pyc|swp)"
+)
+
+
+def is_litter(path: Path) -> bool:
+    """Whether tools leave it behind, and no system reads it."""
+    return bool(_LITTER.fullmatch(path.name))
+
+
+def is_installed(path: Path) -> bool:
+    """Whether it is a folder of installed packages."""
+    signs = ("pyvenv.cfg", "conda-meta")
+    return path.name == "node_modules" or any((path / sign).exists() for sign in signs)
+
+
+def project_files(root: Path, but: Collection[Path] = ()) -> list[Path]:
+    """Those that git tracks, or that `git add` would. Links are not among them.
+
+    `but` names files and folders to leave out.
+    """
+    tracked, untracked = git.listed(root)
+    verdicts = {root: True, **dict.fromkeys(but, False)}
+
+    def could_be_added(path: Path) -> bool:
+        if path not in verdicts:
+            own = not (is_litter(path) or is_installed(path))
+            verdicts[path] = could_be_added(path.parent) and own
+        return verdicts[path]
+
+    new = (path for path in untracked if could_be_added(path) and not DOTENV.fullmatch(path.name))
+    left_out = {*but}
+    return sorted(
+        path
+        for path in {*tracked, *new}
+        if path.is_file()
+        and not path.is_symlink()
+        and left_out.isdisjoint((path, *path.parents))
+        and "\n" not in str(path)
+    )
+
+
+def other_files(root: Path, known: Collection[Path], but: Collection[Path] = ()) -> Iterator[Path]:
+    """All that is not `known` or litter. Links and installed packages are not entered."""
+    for parent, folders, files in os.walk(root):
+        paths = (Path(parent, name) for name in (*folders, *files))
+        wanted = [path for path in paths if not (path in known or path in but or is_litter(path))]
+        inner = [p for p in wanted if p.is_dir() and not (p.is_symlink() or is_installed(p))]
+        folders[:] = [path.name for path in inner]
+        yield from (p for p in {*wanted} - {*inner} if p.is_symlink() or p.is_dir() or p.is_file())

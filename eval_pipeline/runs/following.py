@@ -1,0 +1,181 @@
+"""Labels that follow their passages to the pages on which those are today."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from functools import cached_property, partial
+from itertools import islice, product
+
+from eval_pipeline.datasets.cases import Case
+from eval_pipeline.datasets.documents import Document
+from eval_pipeline.datasets.followed import Followed
+from eval_pipeline.datasets.passages import Destination, destination, passage_of
+from eval_pipeline.datasets.renames import renamed, reread
+from eval_pipeline.datasets.text_flow import TextFlow
+from eval_pipeline.messages.errors import counted, some
+from eval_pipeline.messages.notices import notice
+from eval_pipeline.store.record import Record
+from eval_pipeline.store.rows import CaseRow
+from eval_pipeline.store.store import Store
+from eval_pipeline.store.tables import CASES, RETRIEVALS
+from eval_pipeline.store.texts import as_read_today, chunks_of
+from eval_pipeline.suite.model import Suite
+from eval_pipeline.targets.rows import Retrieval, by_case
+
+MOST_GUESSES = 200
+
+
+def follow(
+    suite: Suite, cases: list[Case], documents: list[Document], origin: Record | None
+) -> tuple[list[Case], dict[str, Followed]]:
+    """The cases with today's pages, and how each got there. `origin` is the run compared with."""
+    if not (origin and documents):
+        return cases, {}
+    follower = _Follower(suite, documents, origin)
+    found = {case.id: moves for case in cases if (moves := follower.moves_of(case))}
+    cases = [
+        moves.original(case).relabelled(moves.pages) if (moves := found.get(case.id)) else case
+        for case in cases
+    ]
+    _notice_moves(found)
+    _notice_lost(cases, found, follower)
+    return cases, found
+
+
+class _Follower:
+    def __init__(self, suite: Suite, documents: list[Document], origin: Record) -> None:
+        self._suite, self._origin = suite, origin
+        self.today = {each.id: each for each in documents}
+        self.former = {each.id: each for each in origin.listed_documents()}
+        self._renamed = renamed(self.former.values(), documents)
+        then = reread(origin.document_hashes(), documents).items()
+        differing = then ^ {(each.id, each.hash) for each in documents}
+        self._changed = {id for id, _ in differing} - {*self._renamed, *self._renamed.values()}
+        # A log cannot be asked again, so it keeps the pages of its time.
+        self._may_move = suite.target.live and len(self._changed) > 1
+        remembers = any(row.followed for row in origin[CASES])
+        self._is_idle = not (self._may_move or self._renamed or remembers)
+
+    @cached_property
+    def _rows(self) -> dict[str, CaseRow]:
+        return {row.case_id: row for row in self._origin[CASES]}
+
+    @cached_property
+    def flow(self) -> TextFlow:
+        old = as_read_today(self._suite, self._origin, self._changed)
+        known = (
+            id for id in self._changed & self.today.keys() if id in old or id not in self.former
+        )
+        return TextFlow(
+            {id: each.text for id, each in old.items()}, {id: self.today[id].text for id in known}
+        )
+
+    def moves_of(self, case: Case) -> Followed | None:
+        if self._is_idle or not (case.expected_sources or case.expected_citations):
+            return None
+        row = self._rows.get(case.id)
+        if moves := self._from(case, row and row.moves):
+            return moves
+        if not (row and self._may_move and self._changed.intersection(case.pages)):
+            return None
+        # Labels that were rewritten to just where they would have followed are the same labels.
+        for before in self._undone(case) if case.labels_hash not in row.labels_hashes else ():
+            moves = self._from(before, None) if before.labels_hash == row.labels_hash else None
+            if moves and before.relabelled(moves.pages) == case:
+                return moves.model_copy(update={"is_written": True})
+        return None
+
+    def _from(self, case: Case, earlier: Followed | None) -> Followed | None:
+        remembered = earlier if earlier and not earlier.is_written else None
+        pages, unclear = {}, {}
+        for label in case.pages:
+            page = remembered.pages.get(label, label) if remembered else label
+            found = self._destination(case, label, page)
+            if not found.is_clear:
+                unclear[page] = list(found.pages)
+            pages[label] = found.pages[0] if found.is_clear and found.pages else page
+        pages = {label: page for label, page in pages.items() if page != label}
+        if not (pages or unclear):
+            return None
+        named = (self.former[id] for id in pages if id in self.former)
+        names = {each.id: [each.path or "", *(each.names or ())] for each in named}
+        return Followed(
+            labels_hash=case.labels_hash,
+            sources=case.expected_sources,
+            citations=case.expected_citations,
+            pages=pages,
+            unclear=unclear,
+            names=names | (remembered.names if remembered else {}),
+        )
+
+    def _destination(self, case: Case, label: str, page: str) -> Destination:
+        if page in self._renamed:
+            return Destination([self._renamed[page]])
+        counts = label in case.relevant or label in case.expected_citations
+        if not (self._may_move and counts and page in self._changed and page in self._losers):
+            return Destination()
+        read = partial(self._retrieved, case.id, page)
+        return destination(passage_of(case, page, self.flow.before[page], read), self.flow)
+
+    @cached_property
+    def _losers(self) -> set[str]:
+        """The pages that lost text, if another gained any."""
+        gainers = {each.page for each in self.flow.gained}
+        return {each.page for each in self.flow.lost if len(gainers) > (each.page in gainers)}
+
+    def _undone(self, case: Case) -> Iterator[Case]:
+        """The case with each choice of pages from which its own may have got their text."""
+        sources = [
+            sorted(
+                {page, *self._losers}, key=lambda old: (old != page, -self.flow.shared[old, page])
+            )
+            if page in self._changed
+            else [page]
+            for page in case.pages
+        ]
+        for choice in islice(product(*sources), MOST_GUESSES):
+            yield case.relabelled(dict(zip(case.pages, choice, strict=True)))
+
+    @cached_property
+    def _hits(self) -> dict[tuple[str, int], list[Retrieval]]:
+        whole = Store(self._suite.store_path).behind(self._origin)
+        return by_case((whole or self._origin)[RETRIEVALS])
+
+    @cached_property
+    def _chunks(self) -> dict[str | None, str]:
+        texts = {id: self.flow.before[id] for id in self._losers}
+        cache = Store(self._suite.store_path).cache(fresh=False)
+        return {each.chunk_id: each.text for each in chunks_of(self._origin, texts, cache) or ()}
+
+    def _retrieved(self, case_id: str, page: str) -> Sequence[str]:
+        hits = (hit for hit in self._hits.get((case_id, 0), ()) if hit.source_id == page)
+        return [text for hit in hits if (text := hit.text or self._chunks.get(hit.chunk_id))]
+
+
+def _notice_moves(found: dict[str, Followed]) -> None:
+    moved: dict[str, dict[str, str]] = defaultdict(dict)
+    for id, moves in found.items():
+        for old, new in () if moves.is_written else moves.pages.items():
+            moved[old][id] = new
+    for old, places in sorted(moved.items()):
+        pages = some([f'"{page}"' for page in sorted({*places.values()})], 3)
+        notice(
+            f'The labels that name "{old}" follow its text to {pages} in '
+            f"{counted(len(places), 'case')}: {some(list(places))}. `eval-pipeline relabel` "
+            "writes that into the cases."
+        )
+
+
+def _notice_lost(cases: list[Case], found: dict[str, Followed], follower: _Follower) -> None:
+    expected_by: dict[str, list[str]] = defaultdict(list)
+    for case in cases:
+        for id in case.relevant.keys() - follower.today.keys() if not case.suspended else ():
+            if case.id not in found or id not in found[case.id].unclear:
+                expected_by[id].append(case.id)
+    for id, case_ids in sorted(expected_by.items()):
+        unread = id in follower.former and id not in follower.flow.before
+        why = "Its old text is in neither the store nor git, so no label can follow it. " * unread
+        notice(
+            f'The document "{id}" is gone from the corpus, and scores as a miss in '
+            f"{counted(len(case_ids), 'case')}: {some(case_ids)}. {why}"
+            "If that is meant, update their labels."
+        )

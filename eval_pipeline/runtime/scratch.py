@@ -1,0 +1,185 @@
+"""A scratch copy of the checkout, in which some files are as they were at another time."""
+
+import os
+import re
+import shutil
+import sys
+import tempfile
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
+from functools import cached_property
+from pathlib import Path
+
+from eval_pipeline.files import git
+from eval_pipeline.files.checkout import is_installed, other_files, project_files
+from eval_pipeline.files.text import MEGABYTE, shown
+from eval_pipeline.messages.errors import InputError
+from eval_pipeline.runtime.keeper import Keeper
+
+MOST_BYTES = 10_240 * MEGABYTE
+LONGEST_TEXT = MEGABYTE
+"""In a file up to this size, the path of the checkout is replaced by that of the copy."""
+
+Content = git.Blob | bytes | None
+"""None for a file that is not there."""
+_Stamp = tuple[int, int, int, int]
+
+
+@contextmanager
+def scratch_copy(root: Path, store: Path, *, whole: bool = True) -> Iterator["Scratch"]:
+    """Unless it is `whole`, it has none of the files that are no part of the project."""
+    holder = Path(tempfile.mkdtemp(prefix="eval-pipeline-")).resolve()
+    with Keeper(holder):
+        yield Scratch(root, holder / root.name, store.resolve(), whole)
+
+
+class Scratch:
+    """Its methods take the paths that files have in the checkout."""
+
+    def __init__(self, original: Path, root: Path, store: Path, whole: bool) -> None:
+        self.original, self.root = original, root
+        self.project = {*project_files(original, [store])}
+        self.others = {*other_files(original, self.project, [store])} if whole else set()
+        """Ignored files, links, submodules and installed packages. They are always as today."""
+        self._laid: dict[Path, tuple[Content | Path, _Stamp]] = {}
+        self._require_small()
+        root.mkdir()
+
+    def _require_small(self) -> None:
+        sizes = {path: path.lstat().st_size for path in self.project | self.others}
+        if (total := sum(sizes.values())) > MOST_BYTES:
+            raise InputError(
+                f"The checkout holds {total / MEGABYTE:,.0f} MB, and the limit for a copy is "
+                f"{MOST_BYTES // MEGABYTE:,} MB. Keep large files, such as "
+                f"{shown(max(sizes, key=sizes.__getitem__))}, outside it, behind a symbolic link."
+            )
+
+    def path(self, original: Path) -> Path:
+        resolved = original.resolve()
+        inside = resolved.is_relative_to(self.original)
+        return self.root / resolved.relative_to(self.original) if inside else original
+
+    @cached_property
+    def _mention(self) -> re.Pattern[str]:
+        return re.compile(rf"(?<![\w.-]){re.escape(str(self.original))}(?![\w.-])")
+
+    def moved(self, text: str) -> str:
+        """With each absolute path into the checkout leading into the copy."""
+        return self._mention.sub(lambda _: str(self.root), text)
+
+    def moved_back(self, text: str) -> str:
+        return text.replace(str(self.root), str(self.original))
+
+    @property
+    def current_folder(self) -> Path:
+        (folder := self.path(Path.cwd())).mkdir(parents=True, exist_ok=True)
+        return folder
+
+    def environment(self) -> dict[str, str]:
+        """Ours, for a process that is to use the copy, even of a project that is installed."""
+        found = {
+            name: self.moved(value)
+            for name, value in os.environ.items()
+            if name not in git.PLACING_VARIABLES
+        }
+        installed = (str(self.path(Path(each))) for each in sys.path if self.is_own(Path(each)))
+        imports = os.pathsep.join(filter(None, [*installed, found.get("PYTHONPATH")]))
+        # `uv run` would install the copy into the environment that it shares with the checkout.
+        found |= {"PYTHONDONTWRITEBYTECODE": "1", "UV_NO_SYNC": "1"}
+        return found | ({"PYTHONPATH": imports} if imports else {})
+
+    def is_own(self, path: Path) -> bool:
+        return is_project_code(path, self.original)
+
+    def lay(self, contents: Mapping[Path, Content], commit: str | None = None) -> None:
+        """Make it today's checkout but for `contents`, whatever has been run in it."""
+        wanted: dict[Path, Content | Path] = {path: path for path in self.project | self.others}
+        wanted |= {path: each for path, each in contents.items() if self._may_write(path)}
+        wanted = {self._copy_of(path): each for path, each in wanted.items() if each is not None}
+        self._clear(wanted)
+        missing = {path: each for path, each in wanted.items() if path not in self._laid}
+        blobs = {path: each for path, each in missing.items() if isinstance(each, git.Blob)}
+        git.write_blobs(self.original, blobs, self.root)
+        for path, each in missing.items():
+            try:
+                self._write(path, each)
+            except OSError as error:
+                raise InputError(
+                    f"{self.moved_back(str(path))} could not be copied: {error.strerror}."
+                ) from error
+            self._laid[path] = each, _stamp(path)
+        git.share_history(self.original, self.root, commit or git.commit_of(self.original))
+
+    def untouched(self) -> list[Path]:
+        """Those of `others` that nothing has written to since they were laid."""
+        copies = {path: self._copy_of(path) for path in self.others}
+        return [
+            path
+            for path, copy in sorted(copies.items())
+            if copy.exists() and self._laid.get(copy) == (path, _stamp(copy))
+        ]
+
+    def _copy_of(self, path: Path) -> Path:
+        return self.root / path.relative_to(self.original)
+
+    def _may_write(self, path: Path) -> bool:
+        """A path comes from a record, and what lies behind a link belongs to the user."""
+        inside = path.is_relative_to(self.original) and {"..", ".git"}.isdisjoint(
+            path.relative_to(self.original).parts
+        )
+        return inside and self.others.isdisjoint(path.parents)
+
+    def _clear(self, wanted: Mapping[Path, Content | Path]) -> None:
+        """Remove all that is not wanted, or was changed."""
+        kept = {}
+        folders = {parent for path in wanted for parent in path.parents}
+        for parent, inner, files in os.walk(self.root):
+            for path in (Path(parent, name) for name in (*inner, *files)):
+                if self._laid.get(path) == (wanted.get(path), _stamp(path)):
+                    kept[path] = self._laid[path]
+                elif path.is_symlink() or not path.is_dir():
+                    path.unlink()
+                elif path not in folders and path != self.root / ".git":
+                    shutil.rmtree(path)
+            inner[:] = (name for name in inner if Path(parent, name) in folders)
+        self._laid = kept
+
+    def _write(self, path: Path, source: Content | Path) -> None:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if isinstance(source, bytes):
+            path.write_bytes(source)
+        elif isinstance(source, Path) and (source.is_symlink() or source.is_dir()):
+            self._link(path, source)
+        elif isinstance(source, Path):
+            shutil.copy(source, path)
+        if path.is_symlink() or path.is_dir():
+            return
+        data = path.read_bytes() if path.stat().st_size <= LONGEST_TEXT else b""
+        if os.fsencode(self.original) in data and b"\0" not in data:
+            path.write_bytes(os.fsencode(self.moved(os.fsdecode(data))))
+        if source in self.others:  # So `make` sees that an index is older than its pages.
+            shutil.copystat(str(source), path)
+
+    def _link(self, path: Path, source: Path) -> None:
+        """Packages are linked one by one, so that reinstalling them removes only the links."""
+        if source.is_symlink():
+            path.symlink_to(self.path(source.resolve()))
+        elif source.name == "node_modules" or (source.name[0] in "@." and not is_installed(source)):
+            path.mkdir()
+            for each in source.iterdir():
+                self._link(path / each.name, each)
+        else:
+            path.symlink_to(source)
+
+
+def is_project_code(path: Path, checkout: Path) -> bool:
+    """Whether it is in the checkout, and not in an environment that lies there."""
+    prefixes: Collection[Path] = {Path(each).resolve() for each in (sys.prefix, sys.base_prefix)}
+    inner = [prefix for prefix in prefixes if prefix.is_relative_to(checkout)]
+    path = path.resolve()
+    return path.is_relative_to(checkout) and not any(map(path.is_relative_to, inner))
+
+
+def _stamp(path: Path) -> _Stamp:
+    found = path.lstat()
+    return found.st_ino, found.st_size, found.st_mtime_ns, found.st_ctime_ns

@@ -1,0 +1,105 @@
+"""A target that is the user's own app: what builds it, and whether copies of it may be run."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+from typing import Annotated, Any, ClassVar, Self
+
+from pydantic import AfterValidator, PrivateAttr, ValidationInfo, field_serializer, model_validator
+
+from eval_pipeline.messages.errors import InputError
+from eval_pipeline.messages.progress import watcher
+from eval_pipeline.runtime.credentials import in_dotenv_files, without_credentials
+from eval_pipeline.runtime.keeper import Keeper, Started
+from eval_pipeline.runtime.redaction import Redactor, each_text
+from eval_pipeline.runtime.scratch import Scratch
+from eval_pipeline.targets.base import Target
+from eval_pipeline.targets.reply import Reply
+
+
+def _not_blank(command: str) -> str:
+    if not command.strip():
+        raise ValueError("must be a command, such as python ingest.py.")
+    return command
+
+
+Command = Annotated[str, AfterValidator(_not_blank)]
+
+
+class App(Target):
+    replay: bool = False
+    prepare: Command | None = None
+
+    not_settings: ClassVar[frozenset[str]] = Target.not_settings | {"replay", "ready"}
+    shares_our_python: ClassVar[bool] = False
+
+    _folder: Path = PrivateAttr(Path())
+
+    @model_validator(mode="after")
+    def _in_the_suites_folder(self, info: ValidationInfo) -> Self:
+        self._folder = (info.context or {}).get("folder", self._folder)
+        return self
+
+    @field_serializer("prepare", "start", check_fields=False)
+    def _without_credentials(self, command: str | None) -> Any:
+        return command and without_credentials(command)
+
+    @property
+    def commands(self) -> list[str]:
+        return [self.prepare] if self.prepare else []
+
+    @property
+    def is_its_files(self) -> bool:
+        return self.replay
+
+    @property
+    def replayable(self) -> bool:
+        return self.replay
+
+    def why_no_copy(self) -> str | None:
+        if self.commands and not self.replay:
+            return "its commands are run in a copy of the project only with `replay: true`."
+        return None
+
+    def secrets(self) -> list[str]:
+        """Another process loads its `.env`, so our environment does not tell what that holds."""
+        found = in_dotenv_files(self._folder) if self.commands or self.replay else []
+        for command in self.commands:
+            without_credentials(command, found)
+        return found
+
+    def get_ready(self, scratch: Scratch | None = None, seconds: float | None = None) -> bool:
+        if not self.prepare:
+            return False
+        watcher().begin("prepare", 0)
+        with Keeper() as keeper:
+            started = self.launch(keeper, self.prepare, scratch)
+            try:
+                code = started.process.wait(seconds)
+            except subprocess.TimeoutExpired:
+                how = f"did not end within {seconds:.0f} s"
+                raise self.failure("target.prepare", how, started, scratch) from None
+            if code:
+                raise self.failure("target.prepare", f"ended with code {code}", started, scratch)
+        return True
+
+    def launch(self, keeper: Keeper, command: str, scratch: Scratch | None, **more: str) -> Started:
+        environment = scratch.environment() if scratch else dict(os.environ)
+        paths = [environment.get("PATH", os.defpath), str(Path(sys.executable).parent)]
+        more["PATH"] = os.pathsep.join(paths[::-1] if self.shares_our_python else paths)
+        folder = scratch.path(self._folder) if scratch else self._folder
+        folder.mkdir(parents=True, exist_ok=True)
+        environment |= {"PYTHONUNBUFFERED": "1", **more}
+        return keeper.start(scratch.moved(command) if scratch else command, folder, environment)
+
+    def failure(self, what: str, how: str, started: Started, scratch: Scratch | None) -> InputError:
+        printed = Redactor(self.secrets()).error(without_credentials(started.last_lines()))
+        lines = (scratch.moved_back(printed) if scratch else printed).splitlines()
+        told = "".join(f"\n    {line}" for line in lines)
+        return InputError(f"{what} {how}" + (f", and printed:{told}" if told else "."))
+
+
+def as_from_the_checkout(reply: Reply, scratch: Scratch) -> Reply:
+    """A copy names its sources by their paths in the copy."""
+    return Reply.model_validate(each_text(reply.model_dump(exclude_none=True), scratch.moved_back))
