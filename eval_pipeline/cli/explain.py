@@ -24,6 +24,9 @@ def command(
     replay: Annotated[
         bool, typer.Option("--replay", help="Also make the replays that may cost money.")
     ] = False,
+    commits: Annotated[
+        bool, typer.Option("--commits", help="Also replay to find each cause's commit and edit.")
+    ] = False,
     path: SuiteFile = None,
     json: AsJson = False,
 ) -> None:
@@ -40,9 +43,9 @@ def command(
     comparison = Result.against(store, record, baseline).comparison
     allowed = Cost.PAID if replay else Cost.OWN_CODE
     with progress_display():
-        found = inquiry.explain(suite, record, baseline, comparison, allowed)
+        found = inquiry.explain(suite, record, baseline, comparison, allowed, commits=commits)
     changes = inquiry.changes_between(suite, record, baseline)
     if json:
-        stdout().write(explanation_as_json(found, changes))
+        stdout().write(explanation_as_json(found, changes, commits=commits))
     else:
         print_explanation(console(), found, changes)

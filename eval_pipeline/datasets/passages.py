@@ -28,6 +28,11 @@ class Passage(NamedTuple):
     topic: frozenset[str]
     """The terms of the question."""
 
+    @property
+    def wordings(self) -> list[str]:
+        """The texts whose loss would be its loss, the surest first."""
+        return [*self.quotes, *(sentence.text for _, sentence in self.fits[:1])]
+
 
 class Destination(NamedTuple):
     pages: Sequence[str] = ()

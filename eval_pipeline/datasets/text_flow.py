@@ -20,7 +20,7 @@ class Sentence(NamedTuple):
     words: tuple[str, ...]
     paragraph: str
     heading: str
-    """The last one above it."""
+    """The last one in or above its paragraph. A comment in a block of code is none."""
 
 
 def paragraphs(text: str) -> list[str]:
@@ -38,14 +38,13 @@ def without_shared(*sides: Iterable[str]) -> tuple[str, str]:
 def sentences_of(page: str, text: str, but_those_of: str = "") -> Iterator[Sentence]:
     """In order. `but_those_of` is another version of the page."""
     own, others = paragraphs(text), paragraphs(but_those_of)
-    shared, heading = {*own} & {*others}, ""
+    shared, heading, in_code = {*own} & {*others}, "", False
     known = {tuple(words(each)) for part in {*others} - shared for each in sentences(part)}
     for paragraph in own:
-        if paragraph in shared:
-            heading = paragraph.partition("\n")[0] if is_heading(paragraph) else heading
-            continue
-        for sentence in sentences(paragraph):
-            heading = sentence if is_heading(sentence) else heading
+        for line in paragraph.split("\n"):
+            in_code ^= line.lstrip().startswith(("```", "~~~"))
+            heading = line.strip() if is_heading(line) and not in_code else heading
+        for sentence in () if paragraph in shared else sentences(paragraph):
             if (key := tuple(words(sentence))) not in known:
                 yield Sentence(page, sentence, key, paragraph, heading)
 

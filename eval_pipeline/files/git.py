@@ -53,8 +53,8 @@ def top_level(folder: Path) -> Path | None:
     return Path(found) if found else None
 
 
-def fork_point(folder: Path, commit: str) -> str | None:
-    return _line(folder, "merge-base", "HEAD", commit)
+def fork_point(folder: Path, commit: str, head: str = "HEAD") -> str | None:
+    return _line(folder, "merge-base", head, commit)
 
 
 def listed(root: Path) -> tuple[list[Path], list[Path]]:

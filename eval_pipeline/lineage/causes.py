@@ -7,15 +7,12 @@ from collections.abc import Mapping
 from eval_pipeline.datasets.inputs import DOCUMENT
 from eval_pipeline.gate.findings import Comparison, Movement
 from eval_pipeline.lineage.changes import document_ids
-from eval_pipeline.lineage.diffs import edit_in_words
-from eval_pipeline.lineage.explanation import UNEXPLAINED, Cause, Explained
+from eval_pipeline.lineage.explanation import UNEXPLAINED, Blamed, Cause, Explained
 from eval_pipeline.lineage.pair import Pair
+from eval_pipeline.lineage.quoting import Quoting
 from eval_pipeline.lineage.shares import MANY_DOCUMENTS, Share
 from eval_pipeline.messages.errors import counted, some
-from eval_pipeline.store.rows import Attribution, Evidence
-from eval_pipeline.text.words import terms
-
-MOST_QUESTIONS_READ = 50
+from eval_pipeline.store.rows import Attribution, CommitAttribution, Evidence
 
 
 def attributions(
@@ -23,11 +20,11 @@ def attributions(
 ) -> list[Attribution]:
     parts = _parts_of_metrics(comparison)
     against = str(comparison.baseline_run_id)
-    totals: dict[tuple[str, str, str, Evidence], float] = defaultdict(float)
+    totals: dict[tuple[str, str, str, Evidence, str | None], float] = defaultdict(float)
     for move, own in shares.items():
-        for share in own if move in parts else ():
-            totals[(*move[:2], share.input, share.evidence)] += share.amount * parts[move]
-    return [Attribution(against, *key[:3], total, key[3]) for key, total in totals.items()]
+        for input, amount, evidence, cause in own if move in parts else ():
+            totals[(*move[:2], input, evidence, cause)] += amount * parts[move]
+    return [Attribution(against, *key[:3], total, *key[3:]) for key, total in totals.items()]
 
 
 def _parts_of_metrics(comparison: Comparison) -> dict[Movement, float]:
@@ -51,11 +48,16 @@ def _parts_of_metrics(comparison: Comparison) -> dict[Movement, float]:
     return parts
 
 
-def explained(pair: Pair, comparison: Comparison, rows: list[Attribution]) -> dict[str, Explained]:
+def explained(
+    pair: Pair, comparison: Comparison, rows: list[Attribution], commits: list[CommitAttribution]
+) -> dict[str, Explained]:
     grouped: dict[tuple[str, str, Evidence], list[Attribution]] = defaultdict(list)
     weights = {check.name: check.weight for check in comparison.checks}
     for row in sorted(rows, key=lambda r: (r.contribution * weights[r.check_name], r.case_id)):
-        grouped[row.check_name, row.input, row.evidence].append(row)
+        grouped[row.check_name, row.cause or row.input, row.evidence].append(row)
+    authors: dict[tuple[str, ...], list[CommitAttribution]] = defaultdict(list)
+    for each in commits:
+        authors[each[1:4]].append(each)
     traced = Counter((row.check_name, row.case_id) for row in rows if row.evidence == "traced")
     checks = {
         check.name: Explained(check.baseline, check.delta, [], check.weight)
@@ -64,26 +66,45 @@ def explained(pair: Pair, comparison: Comparison, rows: list[Attribution]) -> di
         if check.unit != "ms" or any(name == check.name for name, _, _ in grouped)
     }
     for (name, input, evidence), own in grouped.items():
-        total, cases = math.fsum(row.contribution for row in own), [row.case_id for row in own]
-        parts = _details(pair, input, cases)
+        total = math.fsum(row.contribution for row in own)
+        cases, names = (
+            [*dict.fromkeys(column)] for column in zip(*(r[2:4] for r in own), strict=True)
+        )
+        blamed = _summed([(r, authors[r[1:4]]) for r in own])
+        parts = _details(pair, names, cases, blamed)
         if evidence == "traced" and (shared := sum(traced[name, id] > 1 for id in cases)):
             parts.insert(0, f"shares {counted(shared, 'case')} with other suspects")
-        checks[name].causes.append(Cause(input, total, evidence, cases, "; ".join(parts) or None))
+        detail, together = "; ".join(parts) or None, names if names[1:] else ()
+        checks[name].causes.append(Cause(input, total, evidence, cases, detail, blamed, together))
     for check in checks.values():
         check.causes.sort(key=lambda c: (-round(abs(c.contribution), 12), check.gain(c), c.input))
     return checks
 
 
-def _details(pair: Pair, input: str, cases: list[str]) -> list[str]:
-    if input == UNEXPLAINED:
+def _summed(rows: list[tuple[Attribution, list[CommitAttribution]]]) -> list[Blamed]:
+    """A case may have two rows for one input, of which one is verified. They share its commits."""
+    found: dict[str | None, Blamed] = {}
+    for row, own in rows:
+        whole = math.fsum(each.contribution for each in own)
+        for each in own:
+            known = found.get(each.commit_hash, Blamed(*each[4:6], "traced", each.edit))
+            is_shown = known.evidence == "verified" or row.evidence == each.evidence == "verified"
+            found[each.commit_hash] = known._replace(
+                evidence="verified" if is_shown else "traced",
+                contribution=known.contribution
+                + row.contribution * each.contribution / (whole or 1),
+            )
+    return sorted(found.values(), key=lambda each: -round(abs(each.contribution), 12))
+
+
+def _details(pair: Pair, names: list[str], cases: list[str], blamed: list[Blamed]) -> list[str]:
+    if names == [UNEXPLAINED]:
         return ["suspect noise, or drift behind the target"]
-    if input == MANY_DOCUMENTS:
+    if names == [MANY_DOCUMENTS]:
         return ["many changed documents, which were not told apart"]
-    change, parts = pair.changes[input], []
-    if change.change == "edited" and (texts := pair.texts(change)):
-        asked = (pair.cases[id] for id in cases[:MOST_QUESTIONS_READ] if input != "prompt")
-        about = " ".join(f"{case.question} {case.expected_answer or ''}" for case in asked)
-        parts.append(edit_in_words(*texts, set(terms(about))))
+    change = pair.changes[names[0]]
+    edit = blamed[0].edit if blamed and change.change in ("edited", "moved") else None
+    parts = [*filter(None, [edit or Quoting(pair, names, cases).overall()])]
     if ids := document_ids(change):
         newcomers = Counter(source for id in cases for source in _newcomers(pair, id, ids))
         if usual := [f'"{id}"' for id, n in newcomers.most_common(2) if n * 2 >= len(cases)]:

@@ -1,11 +1,12 @@
 """How a text changed: as a diff, and in a phrase."""
 
 from collections.abc import Sequence, Set
-from difflib import SequenceMatcher, unified_diff
+from difflib import SequenceMatcher, get_close_matches, unified_diff
 
+from eval_pipeline.datasets.text_flow import sentences_of
 from eval_pipeline.messages.errors import counted
-from eval_pipeline.text.sentences import split_sentences
-from eval_pipeline.text.words import terms
+from eval_pipeline.text.sentences import sentences, split_sentences
+from eval_pipeline.text.words import holds, terms
 
 LONGEST_DIFF = 20_000
 MOST_PIECES = 3_000
@@ -28,19 +29,57 @@ def diff(old: str, new: str) -> str:
     return text if len(text) <= LONGEST_DIFF else text[:LONGEST_DIFF] + "\n… (cut short)"
 
 
-def edit_in_words(old: str, new: str, topic: Set[str] = frozenset()) -> str:
-    """The edit that shares most terms with `topic`, and how many others there are."""
+def edit_in_words(
+    old: str, new: str, topic: Set[str] = frozenset(), keys: Sequence[str] = (), others: int = 0
+) -> str:
+    """One edit, and how many others there are besides these `others`.
+
+    It is that which took away the first of `keys` to go, or else that which is most on the `topic`.
+    """
     edits = _edits(old, new)
     if not edits:
         return "only its spacing changed"
-    removed, added = max(edits, key=lambda edit: len(topic & set(terms(" ".join(edit)))))
+    key = next((each for each in keys if holds(old, each) and not holds(new, each)), "")
+
+    def fit(edit: tuple[str, str]) -> tuple[bool, int, float]:
+        before, after = ({*terms(side)} for side in edit)
+        on_topic = len(topic & (before | after)) / (len(before | after) + 1)
+        return holds(edit[0], key), len(topic & (before ^ after)), on_topic
+
+    removed, added = max(edits, key=fit)
+    kind = ""
+    if holds(removed, key):
+        kind, removed, added = _round_the_key(old, new, removed, added, key)
+    paragraphs = {_flat(part) for part in (old if removed else new).split("\n\n")}
+    if not (kind or (removed and added)) and (removed or added) in paragraphs:
+        kind = "the paragraph "
+    return with_others(kind + phrase(removed, added), len(edits) - 1 + others)
+
+
+def _round_the_key(old: str, new: str, removed: str, added: str, key: str) -> tuple[str, str, str]:
+    """Of a long edit, the part that concerns the key: its sentence, or its whole section."""
+    gone = next(
+        (s for s in sentences_of("", old) if holds(s.text, key) and s.text in removed), None
+    )
+    if gone is None or _flat(removed) == gone.text:
+        return "", removed, added
+    if twin := get_close_matches(gone.text, sentences(added)[:MOST_PIECES], 1):
+        return "", gone.text, twin[0]
+    if gone.heading and gone.heading not in new:
+        body = old.partition(f"{gone.heading}\n")[2]
+        return "the section ", f"{gone.heading.lstrip('# ')}: {body}", ""
+    paragraph = _flat(gone.paragraph)
+    return "", paragraph if paragraph in removed else gone.text, ""
+
+
+def phrase(removed: str, added: str) -> str:
     if removed and added:
-        phrase = " became ".join(_differing(removed, added))
-    else:
-        paragraphs = {_flat(part) for part in (old if removed else new).split("\n\n")}
-        kind = "the paragraph " * ((removed or added) in paragraphs)
-        phrase = f"{kind}{quoted(removed or added)} was {'removed' if removed else 'added'}"
-    return phrase + (f", with {counted(len(edits) - 1, 'other edit')}" if edits[1:] else "")
+        return " became ".join(_differing(removed, added))
+    return f"{quoted(removed or added)} was {'removed' if removed else 'added'}"
+
+
+def with_others(edit: str, others: int) -> str:
+    return edit + (f", with {counted(others, 'other edit')}" if others else "")
 
 
 def quoted(text: str) -> str:

@@ -1,5 +1,6 @@
 """What an explanation finds, and how it is kept."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from typing import Literal, NamedTuple
@@ -9,15 +10,28 @@ from pydantic import TypeAdapter
 from eval_pipeline.files.atomic import write_atomically
 from eval_pipeline.files.text import read_bytes
 from eval_pipeline.llm.ledger import Role, Spend
-from eval_pipeline.store.rows import Attribution, Change, Evidence, Run
+from eval_pipeline.store.rows import Evidence, Run
 from eval_pipeline.store.store import Store
-from eval_pipeline.store.tables import ATTRIBUTIONS, CHANGES
+from eval_pipeline.store.tables import Tables
 
 UNEXPLAINED = "unexplained"
 """Stands for the input, where none is to blame."""
+JOINT = " + "
+"""It stands between the names of inputs that are one cause."""
 
 Stage = Literal["stale_index", "corpus", "chunking", "retrieval", "answer", "judge"]
 _adapter = cache(TypeAdapter)
+
+
+class Blamed(NamedTuple):
+    """A commit, as the author of a cause."""
+
+    commit: str | None
+    """None for an edit that was not committed."""
+    subject: str | None
+    evidence: Evidence
+    edit: str | None = None
+    contribution: float = 0.0
 
 
 class Cause(NamedTuple):
@@ -27,6 +41,14 @@ class Cause(NamedTuple):
     evidence: Evidence
     cases: list[str]
     detail: str | None
+    commits: Sequence[Blamed] = ()
+    """The largest first."""
+    together: Sequence[str] = ()
+    """Its inputs, if it is of several that only work together."""
+
+    @property
+    def inputs(self) -> Sequence[str]:
+        return self.together or [self.input]
 
 
 class Diagnosis(NamedTuple):
@@ -46,6 +68,8 @@ class Explained:
     """Largest first."""
     weight: float = 1.0
     """As in `CheckSummary`."""
+    idle_commits: int | None = None
+    """How many commits moved nothing, if replays have shown that."""
 
     def gain(self, cause: Cause | None = None) -> float:
         """Of one cause, or of all. It is below 0 for harm."""
@@ -74,14 +98,23 @@ class Explanation:
     final: bool = True
     """False if trying again, with more allowed or more at hand, could show more."""
 
-    def keep(self, store: Store, run: Run, rows: list[Attribution], changes: list[Change]) -> None:
+    has_commits: bool = False
+    """Whether all replays that could tell commits and their edits apart were made."""
+    starts: int = 0
+    """How often its replays started the user's app."""
+
+    @property
+    def strength(self) -> tuple[int, int, bool]:
+        return self.verified, self.replayed, self.has_commits
+
+    def keep(self, store: Store, run: Run, tables: Tables) -> None:
         assert self.baseline_run_id is not None
         if store.is_read_only:
             return
         folder = store.pair_folder(run, self.baseline_run_id)
         keys = {"run_id": run.run_id, "suite": run.suite, "baseline_run_id": self.baseline_run_id}
-        CHANGES.write(folder, changes, **keys)
-        ATTRIBUTIONS.write(folder, rows, **keys)
+        for table, rows in tables.items():
+            table.write(folder, rows, **keys)
         write_atomically(folder / "explanation.json", _adapter(Explanation).dump_json(self))
 
     @classmethod

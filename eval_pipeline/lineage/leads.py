@@ -43,6 +43,8 @@ class Leads:
             return False
         if name in self._pair.locks:  # It acts through what is installed, which is recorded.
             return False
+        if self._pair.is_cosmetic(name):
+            return False
         return _FOLLOWS_FROM.get(name) not in changes
 
     @cached_property

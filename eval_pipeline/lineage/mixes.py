@@ -1,10 +1,12 @@
 """Systems that lie between two runs: some inputs as they were, and the others as they are."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
+from copy import copy
 from functools import cached_property
-from typing import Any
+from pathlib import Path
+from typing import Any, NamedTuple
 
 from eval_pipeline.datasets.cases import Case
 from eval_pipeline.datasets.documents import Document
@@ -14,26 +16,57 @@ from eval_pipeline.lineage.pair import Pair
 from eval_pipeline.lineage.shapley import Mix, members
 from eval_pipeline.runtime.packages import NOT_INSTALLED, installed_version
 from eval_pipeline.runtime.redaction import HIDDEN, masked
+from eval_pipeline.runtime.scratch import Content
 from eval_pipeline.store.tables import INPUTS
 from eval_pipeline.targets.base import Target
 from eval_pipeline.targets.catalogue import recorded_type, target_type
+
+_STARTING = [SETTING + key for key in ("prepare", "start", "url")]
+
+
+class Version(NamedTuple):
+    """Some inputs as they were at a time between the two runs."""
+
+    values: Mapping[str, str | None] = {}
+    files: Mapping[Path, bytes | None] = {}
+    documents: Mapping[str, Document | None] = {}
+    labels: Mapping[str, Mapping[str, str]] = {}
+    """By case: where the passage then was that each of its pages had in the older run."""
 
 
 class Mixes:
     """Bit `n` of a mix is set if `inputs[n]` is as it is in the newer run."""
 
     def __init__(self, pair: Pair, settings: list[str]) -> None:
-        self._pair = pair
-        others = (name for name in pair.changes if name == "prompt" or name.startswith(DOCUMENT))
-        keys = recorded_type(pair.after.values).system_keys
+        self._pair, self._pinned = pair, Version()
+        self.by_checkout = pair.after.record.lists_the_project
+        """Whether a mix is a copy of the project's files."""
+        keys = ["type"] if self.by_checkout else recorded_type(pair.after.values).system_keys
         comparable = all(SETTING + key not in pair.changes for key in keys)
-        names = [*settings, *(name for name in others if name not in pair.without_old_text)]
-        self.inputs = names if comparable else []
+        self.inputs = [*settings, *filter(self._can_be_undone, pair.changes)] if comparable else []
         self._bits = {name: 1 << at for at, name in enumerate(self.inputs)}
         self.everything = self.mix(self.inputs)
         self.settings = self.mix(settings)
         self.corpus = self.mix(name for name in self.inputs if name.startswith(DOCUMENT))
+        self.joint: set[Mix] = set()
+        """The groups of changes that were found to work only together."""
         self._targets: dict[Mix, Target | None] = {}
+
+    def _can_be_undone(self, name: str) -> bool:
+        pair, project = self._pair, self._pair.project
+        if name in pair.without_old_text:
+            return False
+        if not self.by_checkout:
+            return name == "prompt" or name.startswith(DOCUMENT)
+        sides = [(each, new) for each in pair.inputs_in(name) for new in (False, True)]
+        had = [(each, new) for each, new in sides if each in project.rows[new]]
+        return bool(had) and all(project.content(each, new=new) is not None for each, new in had)
+
+    def pinned(self, version: Version) -> "Mixes":
+        """The same mixes, in all of which those inputs are of that version."""
+        other = copy(self)
+        other._pinned, other._targets = version, {}
+        return other
 
     @classmethod
     def of(cls, pair: Pair) -> "Mixes | None":
@@ -41,6 +74,11 @@ class Mixes:
         if len(pair.documents) != len(pair.after.record.document_hashes()):
             return None
         settings = [name for name in pair.changes if name.startswith(SETTING)]
+        if pair.after.record.lists_the_project:
+            if pair.project.root is None or not pair.suite.target.is_its_files:
+                return None
+            if not pair.before.record.lists_the_project:  # Its url may be that of a live service.
+                settings = [name for name in settings if name not in _STARTING]
         mixes = cls(pair, settings)
         if not ((newer := mixes.target(mixes.everything)) and newer.replayable):
             return None
@@ -69,20 +107,22 @@ class Mixes:
             self._targets[key] = None
             with suppress(ValueError):
                 data = self._target_entry(key)
-                context = {"folder": self._pair.suite.folder, "must_exist": True}
+                context = {"folder": self._pair.suite.folder, "must_exist": not self.by_checkout}
                 self._targets[key] = target_type(data).model_validate(data, context=context)
         return self._targets[key]
 
     def _target_entry(self, mix: Mix) -> dict[str, Any]:
         today = self._pair.suite.target
         entry: dict[str, Any] = {"timeout": today.timeout, "retries": today.retries}
+        if self.by_checkout:
+            entry |= today.model_dump(include={"replay", "ready"})
         for name in {*self._pair.after.values, *self.inputs}:
             if name.startswith(SETTING) and (text := self._value(name, mix)):
                 key, dot, own_key = name.removeprefix(SETTING).partition(".")
                 if dot:
                     entry.setdefault(key, {})[own_key] = self._unmasked(own_key, json.loads(text))
                 else:
-                    entry[key] = json.loads(text)
+                    entry[key] = self._as_today(key, json.loads(text))
         return entry
 
     def _unmasked(self, key: str, recorded: object) -> object:
@@ -94,7 +134,18 @@ class Mixes:
             raise ValueError(f"the secret in {key} is not known")
         return today
 
+    def _as_today(self, key: str, recorded: object) -> object:
+        """The same, for a key of the target itself, such as its headers."""
+        today = self._pair.suite.target
+        if not self.by_checkout or HIDDEN not in json.dumps(recorded):
+            return recorded
+        if today.settings(self._pair.suite.folder).get(key) != recorded:
+            raise ValueError(f"the secret in {key} is not known")
+        return getattr(today, key)
+
     def _value(self, name: str, mix: Mix) -> str | None:
+        if name in self._pinned.values:
+            return self._pinned.values[name]
         is_old = self._bits.get(name, 0) & ~mix
         return (self._pair.before if is_old else self._pair.after).values.get(name)
 
@@ -109,7 +160,14 @@ class Mixes:
             for id in new:
                 documents.pop(id, None)
             documents |= {id: pair.old_documents[id] for id in old if id in pair.old_documents}
-        return [documents[id] for id in sorted(documents)]
+        pinned = {**documents, **self._pinned.documents}
+        return [page for id in sorted(pinned) if (page := pinned[id])]
+
+    def contents(self, mix: Mix) -> dict[Path, Content]:
+        """What turns today's checkout into that mix."""
+        pair, old = self._pair, self.names(self.everything & ~self.settings & ~mix)
+        undone = pair.project.contents([e for name in old for e in pair.inputs_in(name)], new=False)
+        return {**pair.project.as_last_run, **undone, **self._pinned.files}
 
     def cases(self, mix: Mix, ids: Iterable[str]) -> list[Case]:
         """Where a document has its old id or text, so have the labels that changed with it."""
@@ -126,7 +184,7 @@ class Mixes:
             stays = (old for old in steps if self.mix(pair.changed_among([old])) & ~mix)
             return then.relabelled(steps | {old: old for old in stays})
 
-        return [*map(case, ids)]
+        return [case(id).relabelled(self._pinned.labels.get(id, {})) for id in ids]
 
     @cached_property
     def changed_since(self) -> list[str]:
@@ -136,4 +194,6 @@ class Mixes:
     def _holds(self, input: str, hash: str, value: str | None) -> bool:
         if input.startswith(DEPENDENCY):
             return (installed_version(input.removeprefix(DEPENDENCY)) or NOT_INSTALLED) == value
+        if self.by_checkout and input.startswith(FILE):
+            return self._pair.project.content(input, new=True) is not None
         return not input.startswith(FILE) or self._pair.suite.has_file(input, hash)

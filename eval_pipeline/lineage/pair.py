@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from functools import cached_property
+from pathlib import Path
 
 from eval_pipeline.checks.base import Check
 from eval_pipeline.checks.catalogue import restored
@@ -11,6 +12,7 @@ from eval_pipeline.checks.rows import Score
 from eval_pipeline.datasets.cases import Case
 from eval_pipeline.datasets.documents import Document
 from eval_pipeline.datasets.formats import VERSION
+from eval_pipeline.datasets.inputs import DOCUMENT, FILE
 from eval_pipeline.datasets.text_flow import TextFlow, without_shared
 from eval_pipeline.files.requirements import names_packages
 from eval_pipeline.gate.alignment import Shared, baseline_scores, rescored
@@ -25,6 +27,8 @@ from eval_pipeline.lineage.changes import (
     with_moves,
 )
 from eval_pipeline.lineage.diffs import diff
+from eval_pipeline.lineage.hunks import is_same_code
+from eval_pipeline.lineage.project import Project
 from eval_pipeline.llm.cost_kinds import Cost
 from eval_pipeline.store.record import Record
 from eval_pipeline.store.rows import Change
@@ -100,6 +104,10 @@ class Pair:
         self.after = Side(after, after[SCORES])
         self.alone = before.run.run_id == after.run.run_id
         self._changes = {change.input: change for change in system_changes(before, after)}
+        self.project = Project(suite, before, after)
+        self._cosmetic: dict[str, bool] = {}
+        unlisted = {change.input: change for change in self.project.unlisted_changes()}
+        self._changes = unlisted | self._changes
         read = as_read_today if after.reader == VERSION else documents_of
         ids = {id for change in self._changes.values() for id in document_ids(change)}
         self.old_documents = read(suite, before, ids)
@@ -189,6 +197,35 @@ class Pair:
         """The inputs that first act at these stages of either run's target."""
         own = {**self.before.stages, **self.after.stages}
         return frozenset().union(*(own[name].inputs for name in stages if name in own))
+
+    def inputs_in(self, name: str) -> list[str]:
+        """Those that the change of this name is made of."""
+        return [DOCUMENT + id for id in document_ids(self.changes[name])] or [name]
+
+    def is_overridden(self, name: str) -> bool:
+        """Whether `--set` gave that setting its value in the newer run."""
+        keys = self.after.record.run.overrides or ()
+        own = name.removeprefix("setting:") + "."
+        return any(own.startswith(f"{key}.") or key.startswith(own) for key in keys)
+
+    def page(self, id: str, *, new: bool) -> Document | None:
+        is_old = not new and (id in self._by_document or id not in self.before.document_ids)
+        return (self.old_documents if is_old else self.documents).get(id)
+
+    def as_it_was(self, case_id: str) -> Case:
+        """With the labels that go with the older run's pages, as far as those are known."""
+        if case_id in self.former_cases:
+            return self.former_cases[case_id]
+        return self.followed[case_id][0] if case_id in self.followed else self.cases[case_id]
+
+    def is_cosmetic(self, name: str) -> bool:
+        """Whether it is a Python file in which only comments and layout changed."""
+        if not (name.startswith(FILE) and name.endswith(".py")) or self.project.root is None:
+            return False
+        if name not in self._cosmetic and self.changes[name].change == "edited":
+            old, new = (self.project.data(name, new=each) for each in (False, True))
+            self._cosmetic[name] = old is not None and is_same_code(Path(name), old, new)
+        return self._cosmetic.get(name, False)
 
     def changed_among(self, ids: Iterable[str]) -> list[str]:
         """The inputs of those documents that changed."""

@@ -7,6 +7,7 @@ rest are split, until single changes remain. Shares are exact Shapley values amo
 import math
 from collections.abc import Callable, Mapping, Sequence
 from statistics import fmean
+from typing import NamedTuple
 
 from eval_pipeline.checks.rows import EPSILON
 
@@ -47,6 +48,14 @@ def shapley(players: Sequence[Mix], value: Mapping[Mix, float]) -> dict[Mix, flo
         )
         for player in players
     }
+
+
+class Played(NamedTuple):
+    """What replays showed of one movement."""
+
+    scores: Mapping[Mix, Samples]
+    shares: Mapping[Mix, float]
+    """By group of changes."""
 
 
 class Game:

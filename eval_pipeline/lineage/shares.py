@@ -8,13 +8,13 @@ from statistics import fmean
 from typing import NamedTuple
 
 from eval_pipeline.checks.rows import EPSILON
-from eval_pipeline.datasets.inputs import DOCUMENT
+from eval_pipeline.datasets.inputs import DEPENDENCY, DOCUMENT
 from eval_pipeline.gate.findings import Movement
-from eval_pipeline.lineage.explanation import UNEXPLAINED
+from eval_pipeline.lineage.explanation import JOINT, UNEXPLAINED
 from eval_pipeline.lineage.leads import Leads, looks_like_noise
 from eval_pipeline.lineage.mixes import Mixes
 from eval_pipeline.lineage.pair import Pair
-from eval_pipeline.lineage.shapley import Game, Mix, Samples, members
+from eval_pipeline.lineage.shapley import Game, Mix, Played, Samples, members
 from eval_pipeline.store.rows import Evidence
 
 MANY_DOCUMENTS = f"{DOCUMENT}*"
@@ -31,9 +31,11 @@ class Share(NamedTuple):
     amount: float
     """In units of the case's score."""
     evidence: Evidence
+    cause: str | None = None
+    """The names of all inputs that make one cause with this, if they only work together."""
 
 
-def play(pair: Pair, mixes: Mixes, moves: list[Movement], replay: Replay) -> dict[Movement, Game]:
+def play(pair: Pair, mixes: Mixes, moves: list[Movement], replay: Replay) -> dict[Movement, Played]:
     """All games go round by round together, so that a mix is built once for all that want it."""
     games = {
         move: Game(mixes.everything, partial(_split, mixes, mixes.mix(pair.near(move.case_id))))
@@ -43,7 +45,7 @@ def play(pair: Pair, mixes: Mixes, moves: list[Movement], replay: Replay) -> dic
         wanted.sort(key=lambda each: (len(each[1]), each[0].gain))
         for (move, _), scores in zip(wanted, replay(wanted), strict=True):
             games[move].play(scores)
-    return {move: game for move, game in games.items() if game.scores}
+    return {move: Played(game.scores, game.shares) for move, game in games.items() if game.scores}
 
 
 def _split(mixes: Mixes, near: Mix, group: Mix) -> list[Mix]:
@@ -73,14 +75,14 @@ class Sharing:
         self.partners: set[str] = set()
         """The changes that were not replayed, and were given a part of what replays showed."""
 
-    def shares(self, move: Movement, game: Game | None) -> list[Share]:
+    def shares(self, move: Movement, game: Played | None) -> list[Share]:
         """They add up to the movement."""
         if game:
             return list(self._replayed(move, game))
         leads = [] if looks_like_noise(self._pair, move) else self._all.of(move)
         return _spread(leads, move.candidate - move.baseline)
 
-    def _replayed(self, move: Movement, game: Game) -> Iterator[Share]:
+    def _replayed(self, move: Movement, game: Played) -> Iterator[Share]:
         mixes, recorded = self._mixes, move.candidate - move.baseline
         assert mixes is not None
         old_holds = _agrees(game.scores[0], move.baseline)
@@ -97,8 +99,10 @@ class Sharing:
             if partners:
                 self.partners.update(partners)
                 yield from _spread(partners, whole - amount)
-            if len(names) == 1:
-                yield Share(names[0], amount, "verified" if reproduced else "traced")
+            if len(names) == 1 or group in mixes.joint:
+                evidence: Evidence = "verified" if reproduced else "traced"
+                cause = JOINT.join(names) if names[1:] else None
+                yield from (Share(name, amount / len(names), evidence, cause) for name in names)
             else:
                 self.approximate.add(move.case_id)
                 yield from _spread(Leads(self._pair, names).of(move) or names, amount)
@@ -113,6 +117,8 @@ class Sharing:
     def _partners(self, move: Movement) -> list[str]:
         """A module that is new or gone acts only through what imports or names it."""
         changes = self._pair.changes
+        if self._mixes and self._mixes.by_checkout:  # The app's version follows from its files.
+            return [name for name in self._unreplayable.of(move) if name.startswith(DEPENDENCY)]
         return [
             name
             for name in self._unreplayable.of(move)

@@ -7,6 +7,7 @@ from statistics import median
 
 from eval_pipeline.checks.base import Check
 from eval_pipeline.checks.metrics import mean
+from eval_pipeline.evaluator.evaluator import Evaluator, Question
 from eval_pipeline.gate.findings import Movement
 from eval_pipeline.judges.base import JudgeChoice
 from eval_pipeline.judges.catalogue import judge_type
@@ -16,6 +17,7 @@ from eval_pipeline.lineage.pair import Pair
 from eval_pipeline.llm.cost_kinds import Cost
 from eval_pipeline.llm.spend_lines import dollars
 from eval_pipeline.messages.errors import InputError, counted
+from eval_pipeline.replay.starts import expected_starts
 from eval_pipeline.store.record import Record
 from eval_pipeline.store.tables import ANSWERS, CALLS
 
@@ -23,6 +25,7 @@ NOISY_SAMPLES = 5
 """Noise alone puts five passes beside five failures at most once in 1,024 times."""
 LOCAL_MS = 50
 """Code that answers sooner than this, and reports no cost, is taken to call no paid model."""
+SOUNDINGS = 3
 
 
 def as_measured(cost: Cost, record: Record) -> Cost:
@@ -43,14 +46,34 @@ def _judge_called(identity: str, choices: Iterable[JudgeChoice]) -> JudgeChoice 
 
 
 class Costs:
-    def __init__(self, pair: Pair, mixes: Mixes) -> None:
-        self._pair, self._mixes = pair, mixes
+    def __init__(self, pair: Pair, mixes: Mixes, allowed: Cost = Cost.PAID) -> None:
+        self._pair, self._mixes, self._allowed = pair, mixes, allowed
         self._ends = [*filter(None, map(mixes.target, (0, mixes.everything)))]
         self.to_retrieve = max(end.retrieval_cost for end in self._ends)
         self._to_answer = as_measured(max(end.cost for end in self._ends), pair.after.record)
         # Only the newer run's model was measured.
         if self._ends[0].cost and mixes.settings & mixes.mix(pair.inputs_from("answers")):
             self._to_answer = max(self._to_answer, Cost.UNKNOWN)
+
+    @property
+    def seems_local(self) -> bool:
+        return self._to_answer <= Cost.OWN_CODE
+
+    def sound_out(self, evaluator: Evaluator) -> None:
+        """An app that was broken may be quick only since it no longer gets as far as its model.
+
+        So its older version is asked a few times first. The first answer may include loading.
+        """
+        if self._allowed >= Cost.PAID:
+            return
+        question = Question(evaluator.setup.cases[0], 0)
+        replies = [asked.reply for _ in range(SOUNDINGS) for asked, _ in evaluator.ask([question])]
+        times = [reply.latency_ms or 0 for reply in replies[1:] if reply]
+        told = any(r.cost_usd or r.input_tokens or r.output_tokens for r in replies if r)
+        if told or (times and min(times) >= LOCAL_MS):
+            raise InputError(
+                "it seems to call a model, which may be paid, so it waits for `explain --replay`."
+            )
 
     @cached_property
     def checks(self) -> dict[str, Check]:
@@ -89,6 +112,8 @@ class Costs:
         pair, mixes = self._pair, self._mixes
 
         def calls(case_id: str) -> int:
+            if mixes.by_checkout:
+                return NOISY_SAMPLES * expected_starts(mixes)
             players = len(mixes.global_changes) + mixes.mix(pair.near(case_id)).bit_count()
             return NOISY_SAMPLES << min(max(players, 1), 5)
 
@@ -106,4 +131,7 @@ class Costs:
         cost = f" and {dollars(known)}" if known else ""
         cases = counted(len({move.case_id for move in moves}), "case")
         more = f", with {'more' if known else 'a'} cost that is not known" if unknown else ""
-        return f"Replaying {cases} takes about {counted(sum(counts.values()), 'call')}{cost}{more}."
+        starts = f"{counted(expected_starts(mixes), 'start')} and " * mixes.by_checkout
+        each = " for one cause" * mixes.by_checkout
+        told = counted(sum(counts.values()), "call")
+        return f"Replaying {cases} takes about {starts}{told}{cost}{each}{more}."

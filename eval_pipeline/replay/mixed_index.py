@@ -35,6 +35,13 @@ class MixedIndex:
         self._pieces: dict[Mix, dict[tuple[str, str], list[IndexEntry]]] = defaultdict(dict)
         self._rankings: dict[Mix, Rankings] = defaultdict(dict)
 
+    def under(self, mixes: Mixes, *, same_settings: bool) -> "MixedIndex":
+        """That of other mixes. With the same settings, it shares the pieces of this one."""
+        other = MixedIndex(self._pair, mixes, self._cache, self._stack)
+        if same_settings:
+            other._pieces, other._embedders = self._pieces, self._embedders
+        return other
+
     def has(self, mix: Mix, case_id: str) -> bool:
         return case_id in self._rankings.get(mix, ())
 

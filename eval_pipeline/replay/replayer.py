@@ -2,6 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
+from copy import copy
 
 from eval_pipeline.checks.base import Check
 from eval_pipeline.evaluator.evaluator import Evaluator, Key
@@ -9,7 +11,7 @@ from eval_pipeline.files.hashes import hash_value
 from eval_pipeline.gate.findings import Movement
 from eval_pipeline.gate.suspects import fresh_samples
 from eval_pipeline.judges.offline.choice import OFFLINE
-from eval_pipeline.lineage.mixes import Mixes
+from eval_pipeline.lineage.mixes import Mixes, Version
 from eval_pipeline.lineage.pair import Pair
 from eval_pipeline.lineage.shapley import Mix, Samples
 from eval_pipeline.llm.model import Meter
@@ -18,6 +20,7 @@ from eval_pipeline.messages.errors import InputError
 from eval_pipeline.messages.progress import Progress, watcher, watching
 from eval_pipeline.replay.costs import NOISY_SAMPLES, Costs
 from eval_pipeline.replay.mixed_index import MixedIndex
+from eval_pipeline.replay.starts import Starts
 from eval_pipeline.runtime.redaction import Redactor
 from eval_pipeline.store.tables import INPUTS
 from eval_pipeline.targets.code import Modules
@@ -32,10 +35,16 @@ MOST_SCORES, SCORES_PER_MOVEMENT = 4000, 32
 
 class Replayer:
     def __init__(
-        self, pair: Pair, mixes: Mixes, costs: Costs, index: MixedIndex | None, meter: Meter
+        self,
+        pair: Pair,
+        mixes: Mixes,
+        costs: Costs,
+        index: MixedIndex | None,
+        meter: Meter,
+        starts: Starts | None = None,
     ) -> None:
         self._pair, self._mixes, self._costs = pair, mixes, costs
-        self._index, self._meter = index, meter
+        self._index, self._meter, self._starts = index, meter, starts
         self._answering = mixes.mix(pair.inputs_from("answers"))
         self._answers: dict[tuple[object, ...], Asked] = {}
         self._modules = Modules(pair.suite.folder)
@@ -69,6 +78,20 @@ class Replayer:
             else None
             for move, mixes in wanted
         ]
+
+    def under(self, mix: Mix, moves: list[Movement]) -> dict[Movement, Samples]:
+        """One mix, outside the bounds. It lacks the scores that failed, and `errors` says why."""
+        with watching(Progress()):
+            return {move: scores for (_, move), scores in self._replay({mix: moves}).items()}
+
+    def pinned(self, version: Version) -> "Replayer":
+        """That of the mixes with this version. A version that fails is no error of this one's."""
+        other = copy(self)
+        other._mixes, other._answers, other.errors = self._mixes.pinned(version), {}, {}
+        if self._index:
+            same = version.values.keys() <= {"prompt"}
+            other._index = self._index.under(other._mixes, same_settings=same)
+        return other
 
     def _build_of(self, mix: Mix) -> Mix:
         return mix & ~self._answering
@@ -122,8 +145,16 @@ class Replayer:
             return key, mix & self._answering, *((h.source_id, h.text) for h in hits[key[0]])
 
         known = {key: kept for key in wanted if (kept := self._answers.get(prompt_of(key)))}
-        with Evaluator(target, OFFLINE, self._meter, setup, pair.suite.concurrency) as evaluator:
-            rows = evaluator.sample(wanted, known, pair.suite.gate.max_errors)
+        with self._starts.of(mixes, mix, target) if self._starts else nullcontext() as scratch:
+            if scratch and self._costs.seems_local:  # A mix that raises will do so again.
+                target = target.model_copy(update={"retries": 0})
+            setup = setup._replace(scratch=scratch)
+            with Evaluator(
+                target, OFFLINE, self._meter, setup, pair.suite.concurrency
+            ) as evaluator:
+                if scratch and not mix:
+                    self._costs.sound_out(evaluator)
+                rows = evaluator.sample(wanted, known, pair.suite.gate.max_errors)
         self._answers |= {prompt_of(key): result for key, result in known.items()}
         self.errors |= {str(row.reason): None for row in rows if row.status == "error"}
         fresh = fresh_samples(rows)

@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 from rich.cells import cell_len, set_cell_size
 from rich.console import Console
@@ -13,15 +13,16 @@ from eval_pipeline.llm.spend_lines import spend_fields, spend_lines
 from eval_pipeline.messages.errors import clipped, counted, some
 from eval_pipeline.reports import wording
 from eval_pipeline.reports.findings import print_section
+from eval_pipeline.reports.json import cause_fields
 from eval_pipeline.reports.terminal import plain, say
 from eval_pipeline.reports.wording import Line, Section, listed, signed
 from eval_pipeline.store.rows import Change
 
-MOST_CAUSES = 8
+MOST_CAUSES, MOST_COMMITS = 8, 4
 _EVIDENCE_STYLES = {"verified": "green", "traced": "yellow", "unexplained": "red"}
 
 
-def explanation_as_json(found: Explanation, changes: list[Change]) -> str:
+def explanation_as_json(found: Explanation, changes: list[Change], *, commits: bool) -> str:
     fields = {
         "run_id": found.run_id,
         "suite": found.suite,
@@ -30,7 +31,7 @@ def explanation_as_json(found: Explanation, changes: list[Change]) -> str:
             name: {
                 "baseline": check.baseline,
                 "delta": check.delta,
-                "causes": [cause._asdict() for cause in check.causes],
+                "causes": [cause_fields(cause, commits=commits) for cause in check.causes],
             }
             for name, check in found.checks.items()
         },
@@ -39,6 +40,7 @@ def explanation_as_json(found: Explanation, changes: list[Change]) -> str:
         "harmless": found.harmless,
         "uncovered": found.uncovered,
         "spend": spend_fields(found.spend),
+        "starts": found.starts,
         "unjudged": found.unjudged,
         "notes": found.notes,
     }
@@ -58,17 +60,18 @@ def print_explanation(out: Console, found: Explanation, changes: list[Change]) -
         say(out)
         say(out, "No score that both runs have moved." if against else "No case fails.")
 
-    credited = {cause.input for check in moved.values() for cause in check.causes}
+    credited = {name for check in moved.values() for c in check.causes for name in c.inputs}
     told = {*credited, *found.harmless, *found.uncovered}
     told -= {c.input for c in system if c.change in ("renamed", "moved")} - credited
     idle = [label for name, label in labels.items() if name not in told]
     measuring = [wording.change_label(c) for c in changes if c.scope == "evaluation"]
+    starts = [f"{counted(found.starts, 'start')} of your app"] * bool(found.starts)
     sections = [
         Section("Other changes", [*listed("", idle, Line).lines, *_idle_documents(found)]),
         listed("Changes to cases and checks", measuring, Line),
         _stages(found.diagnoses),
         listed("Not compared", found.unjudged, Line),
-        listed("Spent on replays", spend_lines(found.spend), Line),
+        listed("Spent on replays", [*starts, *spend_lines(found.spend)], Line),
         listed("Notes", found.notes, Line),
     ]
     for section in sections:
@@ -85,11 +88,28 @@ def _print_check(out: Console, name: str, check: Explained, labels: Mapping[str,
     for cause, (amount, input, count) in zip(shown, rows, strict=True):
         text = plain(f"  {amount:{amounts}}  {set_cell_size(input, inputs)}  {count:>{cases}}  ")
         out.print(text.append(cause.evidence, _EVIDENCE_STYLES[cause.evidence]), soft_wrap=True)
-        if cause.detail:
-            say(out, " " * (amounts + 4) + clipped(cause.detail, 240), "dim")
+        for line in _details(cause):
+            say(out, " " * (amounts + 4) + clipped(line, 300), "dim")
     if rest:
         total = signed(sum(cause.contribution for cause in rest))
         say(out, f"  {total:{amounts}}  {counted(len(rest), 'smaller cause')}; --json lists them")
+    if check.idle_commits:
+        say(out, f"  {counted(check.idle_commits, 'other commit')} moved nothing")
+
+
+def _details(cause: Cause) -> Iterator[str]:
+    shown, detail = cause.commits[:MOST_COMMITS], cause.detail or ""
+    for each in shown:
+        facts = [signed(each.contribution)] * bool(shown[1:])
+        facts += [each.evidence] * (each.evidence != cause.evidence)
+        label = wording.commit_label(each) + (f" ({', '.join(facts)})" if facts else "")
+        yield f"{label}: {each.edit}" if each.edit else label
+    if rest := len(cause.commits) - len(shown):
+        yield f"and {counted(rest, 'more commit')}; --commits --json lists them"
+    if shown and shown[0].edit:
+        detail = "; ".join(filter(None, (part.strip("; ") for part in detail.split(shown[0].edit))))
+    if detail:
+        yield detail
 
 
 def _cells(cause: Cause, labels: Mapping[str, str]) -> tuple[str, str, str]:
@@ -125,7 +145,7 @@ def diagnosis_line(diagnosis: Diagnosis) -> Line:
 
 def print_causes_of_case(out: Console, found: Explanation, case_id: str) -> None:
     causes = [
-        Line(f"{name} · {cause.input} · {cause.evidence}")
+        Line(f"{name} · {cause.input} · {cause.evidence}", wording.commits_label(cause))
         for name, check in found.checks.items()
         for cause in check.causes
         if case_id in cause.cases

@@ -4,6 +4,7 @@ import json
 from dataclasses import asdict
 from typing import Any
 
+from eval_pipeline.lineage.explanation import Cause
 from eval_pipeline.llm.spend_lines import spend_fields
 from eval_pipeline.runs.result import Result
 
@@ -39,13 +40,24 @@ def result_fields(result: Result) -> dict[str, Any]:
             {key: getattr(change, key) for key in _CHANGE_KEYS} for change in result.changes
         ],
         "causes": {
-            name: [cause._asdict() for cause in check.causes]
+            name: [cause_fields(cause, commits=True) for cause in check.causes]
             for name, check in explained.items()
             if check.causes
         },
         "spend": spend_fields(result.spend),
         "notes": comparison.notes,
     }
+
+
+def cause_fields(cause: Cause, *, commits: bool) -> dict[str, Any]:
+    fields: dict[str, Any] = dict(zip(cause._fields[:5], cause, strict=False))
+    if cause.together:
+        fields["together"] = cause.together
+    if commits:
+        fields["commits"] = [each.commit for each in cause.commits if each.commit]
+        fields["uncommitted"] = any(each.commit is None for each in cause.commits)
+        fields["edits"] = [each._asdict() for each in cause.commits]
+    return fields
 
 
 def _entry(row: dict[str, Any]) -> dict[str, Any]:

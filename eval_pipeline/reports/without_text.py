@@ -6,7 +6,7 @@ from dataclasses import replace
 from eval_pipeline.datasets.entries import id_words
 from eval_pipeline.files.hashes import hash_text
 from eval_pipeline.gate.findings import Movement
-from eval_pipeline.lineage.explanation import Cause, Diagnosis, Explained, Explanation
+from eval_pipeline.lineage.explanation import Blamed, Cause, Diagnosis, Explained, Explanation
 from eval_pipeline.messages.errors import counted
 from eval_pipeline.reports.sheets import Sample, Sheet
 from eval_pipeline.runs.result import Result
@@ -54,7 +54,10 @@ class Redaction:
 
     def _explanation(self, found: Explanation) -> Explanation:
         def cause(whole: Cause) -> Cause:
-            return Cause(*whole[:3], [*map(self._id, whole.cases)], None)
+            commits = [
+                Blamed(e.commit, None, e.evidence, None, e.contribution) for e in whole.commits
+            ]
+            return Cause(*whole[:3], [*map(self._id, whole.cases)], None, commits, whole.together)
 
         checks = {
             name: Explained(check.baseline, check.delta, [*map(cause, check.causes)], check.weight)

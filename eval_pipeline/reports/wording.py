@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeVar
 from eval_pipeline.datasets.inputs import DOCUMENT
 from eval_pipeline.gate.findings import Comparison, Movement, Suspect, TagSummary
 from eval_pipeline.lineage.changes import document_sides
-from eval_pipeline.lineage.explanation import UNEXPLAINED, Cause
+from eval_pipeline.lineage.explanation import JOINT, UNEXPLAINED, Blamed, Cause
 from eval_pipeline.llm.spend_lines import spend_lines
 from eval_pipeline.messages.errors import clipped, counted, decimals, figure, some
 from eval_pipeline.runs.result import Result
@@ -144,7 +144,25 @@ def _move(change: Change) -> str:
 
 
 def cause_label(input: str, labels: Mapping[str, str]) -> str:
+    if JOINT in input and input not in labels:
+        return f"{input} (only work together)"
     return "no recorded change" if input == UNEXPLAINED else labels.get(input, input)
+
+
+def commit_label(blamed: Blamed) -> str:
+    if blamed.commit is None:
+        return "uncommitted edit"
+    subject = f' "{clipped(blamed.subject, 60)}"' if blamed.subject else ""
+    return f"commit {blamed.commit[:7]}{subject}"
+
+
+def commits_label(cause: Cause) -> str | None:
+    """Where replays have not told several apart, they are alternatives."""
+    if not cause.commits:
+        return None
+    word = "and" if all(each.evidence == "verified" for each in cause.commits) else "or"
+    rest = [counted(len(cause.commits) - 2, "other")] if cause.commits[2:] else []
+    return f" {word} ".join([*map(commit_label, cause.commits[:2]), *rest])
 
 
 def cause_lines(result: Result) -> list[Line]:
@@ -161,8 +179,8 @@ def cause_lines(result: Result) -> list[Line]:
     for (input, evidence), own in list(grouped.items())[:MOST_CAUSES]:
         amounts = some([f"{name} {signed(cause.contribution)}" for cause, name in own], 3)
         cases = counted(len({id for cause, _ in own for id in cause.cases}), "case")
-        parts = [cause_label(input, labels), amounts, cases, evidence]
-        lines.append(Line(" · ".join(parts), own[0][0].detail))
+        parts = [cause_label(input, labels), amounts, cases, evidence, commits_label(own[0][0])]
+        lines.append(Line(" · ".join(filter(None, parts)), own[0][0].detail))
     if len(grouped) > MOST_CAUSES:
         lines.append(Line(f"… and {len(grouped) - MOST_CAUSES:,} more; `explain` lists them"))
     return lines

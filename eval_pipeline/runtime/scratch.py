@@ -6,7 +6,7 @@ import shutil
 import sys
 import tempfile
 from collections.abc import Collection, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 
@@ -20,8 +20,8 @@ MOST_BYTES = 10_240 * MEGABYTE
 LONGEST_TEXT = MEGABYTE
 """In a file up to this size, the path of the checkout is replaced by that of the copy."""
 
-Content = git.Blob | bytes | None
-"""None for a file that is not there."""
+Content = git.Blob | bytes | Path | None
+"""A path stands for that file as it is today, and None for one that is not there."""
 _Stamp = tuple[int, int, int, int]
 
 
@@ -41,7 +41,7 @@ class Scratch:
         self.project = {*project_files(original, [store])}
         self.others = {*other_files(original, self.project, [store])} if whole else set()
         """Ignored files, links, submodules and installed packages. They are always as today."""
-        self._laid: dict[Path, tuple[Content | Path, _Stamp]] = {}
+        self._laid: dict[Path, tuple[Content, _Stamp]] = {}
         self._require_small()
         root.mkdir()
 
@@ -93,8 +93,9 @@ class Scratch:
 
     def lay(self, contents: Mapping[Path, Content], commit: str | None = None) -> None:
         """Make it today's checkout but for `contents`, whatever has been run in it."""
-        wanted: dict[Path, Content | Path] = {path: path for path in self.project | self.others}
-        wanted |= {path: each for path, each in contents.items() if self._may_write(path)}
+        wanted: dict[Path, Content] = {path: path for path in self.project | self.others}
+        own = ((path, each) for path, each in contents.items() if each != path)
+        wanted |= {path: each for path, each in own if self._may_write(path)}
         wanted = {self._copy_of(path): each for path, each in wanted.items() if each is not None}
         self._clear(wanted)
         missing = {path: each for path, each in wanted.items() if path not in self._laid}
@@ -129,7 +130,7 @@ class Scratch:
         )
         return inside and self.others.isdisjoint(path.parents)
 
-    def _clear(self, wanted: Mapping[Path, Content | Path]) -> None:
+    def _clear(self, wanted: Mapping[Path, Content]) -> None:
         """Remove all that is not wanted, or was changed."""
         kept = {}
         folders = {parent for path in wanted for parent in path.parents}
@@ -144,10 +145,12 @@ class Scratch:
             inner[:] = (name for name in inner if Path(parent, name) in folders)
         self._laid = kept
 
-    def _write(self, path: Path, source: Content | Path) -> None:
+    def _write(self, path: Path, source: Content) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)
         if isinstance(source, bytes):
             path.write_bytes(source)
+            with suppress(FileNotFoundError):
+                shutil.copymode(self.original / path.relative_to(self.root), path)
         elif isinstance(source, Path) and (source.is_symlink() or source.is_dir()):
             self._link(path, source)
         elif isinstance(source, Path):

@@ -12,9 +12,16 @@ from eval_pipeline.files.atomic import remove_folder
 from eval_pipeline.store import packs
 from eval_pipeline.store.damage import DamagedError
 from eval_pipeline.store.store import Store
-from eval_pipeline.store.tables import ATTRIBUTIONS, CHANGES, REGRESSIONS, Table, opened
+from eval_pipeline.store.tables import (
+    ATTRIBUTIONS,
+    CHANGES,
+    COMMIT_ATTRIBUTIONS,
+    REGRESSIONS,
+    Table,
+    opened,
+)
 
-OF_PAIRS: tuple[Table[Any], ...] = (CHANGES, ATTRIBUTIONS)
+OF_PAIRS: tuple[Table[Any], ...] = (CHANGES, ATTRIBUTIONS, COMMIT_ATTRIBUTIONS)
 
 
 class Listing:

@@ -113,7 +113,7 @@ class CaseRow(NamedTuple):
         return {label: page for label, page in then.pages.items() if label in own}
 
     def asks_as(self, earlier: "CaseRow", renamed: Mapping[str, str]) -> bool:
-        """Whether it is the same case, but for passages that moved and documents `renamed` since."""
+        """Whether it is the same case, but for moved passages and documents `renamed` since."""
         if self.question_hash != earlier.question_hash:
             return False
         if self.labels_hash == earlier.labels_hash or self.labels_hashes & earlier.labels_hashes:
@@ -200,6 +200,23 @@ class Attribution(NamedTuple):
     contribution: float
     """The case's share, in units of the check's mean."""
     evidence: Evidence
+    cause: str | None = None
+    """Where inputs only work together: all of their names. They share the cause equally."""
+
+
+class CommitAttribution(NamedTuple):
+    """A commit's part in an `Attribution`."""
+
+    baseline_run_id: str
+    check_name: str
+    case_id: str
+    input: str
+    commit_hash: str | None
+    """None for an edit that was not committed."""
+    subject: str | None
+    contribution: float
+    evidence: Evidence
+    edit: str | None = None
 
 
 class Notice(NamedTuple):

@@ -22,6 +22,7 @@ from eval_pipeline.store.rows import (
     CacheKey,
     CaseRow,
     Change,
+    CommitAttribution,
     Computed,
     Confirmation,
     Input,
@@ -148,6 +149,7 @@ CACHE_KEYS = Table("cache_keys", CacheKey, optional=True)
 REGRESSIONS = Table("regressions", Regression)
 CHANGES = Table("changes", Change)
 ATTRIBUTIONS = Table("attributions", Attribution)
+COMMIT_ATTRIBUTIONS = Table("commit_attributions", CommitAttribution, optional=True)
 
 # These exist only while a run is in flight.
 DOCUMENTS = Table("documents", Document)

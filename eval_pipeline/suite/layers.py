@@ -39,6 +39,12 @@ def read_layers(file: Path, extended_by: Sequence[Path] = ()) -> WrittenMapping:
     return _merge(base, data)
 
 
+def layer_files(file: Path) -> list[Path]:
+    """The file, and then each that it extends."""
+    reference = read_yaml(file, MAX_SUITE_BYTES).get("extends")
+    return [file, *(layer_files(file.parent / str(reference)) if reference else ())]
+
+
 def _merge(base: WrittenMapping, data: WrittenMapping) -> WrittenMapping:
     """Mappings merge key by key, unless they are of two types. Anything else is replaced."""
     merged = WrittenMapping(data.place)

@@ -57,6 +57,10 @@ class App(Target):
     def replayable(self) -> bool:
         return self.replay
 
+    @property
+    def could_be_replayed(self) -> bool:
+        return not self.replayable and (self.shares_our_python or bool(self.commands))
+
     def why_no_copy(self) -> str | None:
         if self.commands and not self.replay:
             return "its commands are run in a copy of the project only with `replay: true`."

@@ -158,6 +158,11 @@ class Target(Options):
         return False
 
     @property
+    def could_be_replayed(self) -> bool:
+        """Whether it is not, but would be with `replay: true`."""
+        return False
+
+    @property
     def can_be_sharded(self) -> bool:
         return True
 

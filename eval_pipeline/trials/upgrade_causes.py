@@ -14,6 +14,7 @@ from eval_pipeline.reports.files import keep_reports
 from eval_pipeline.runs.result import Result
 from eval_pipeline.store.record import Record
 from eval_pipeline.store.store import Store
+from eval_pipeline.store.tables import ATTRIBUTIONS, CHANGES
 from eval_pipeline.suite.model import Suite
 from eval_pipeline.trials.harmful_upgrades import Group
 
@@ -48,9 +49,9 @@ def credit(suite: Suite, control: Record, whole: Result, faults: Mapping[Group, 
 
     rows = causes.attributions(comparison, {move: shares(move) for move in comparison.moved})
     assert whole.explanation is not None
-    checks = causes.explained(pair, comparison, rows)
+    checks = causes.explained(pair, comparison, rows, [])
     found = replace(whole.explanation, checks=checks, notes=[], final=True)
-    found.keep(store, whole.run, rows, pair.all_changes())
+    found.keep(store, whole.run, {ATTRIBUTIONS: rows, CHANGES: pair.all_changes()})
     result = whole._replace(explanation=found)
     keep_reports(store, result, record, control)
     return result

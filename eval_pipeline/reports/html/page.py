@@ -46,7 +46,7 @@ def html_report(report: Report) -> str:
     result, explanation = report.result, report.result.explanation
     checks = explanation.checks if explanation else {}
     cards = _cards(checks, report.changes)
-    credited = {card.input for card in cards}
+    credited = {name for card in cards for name in card.shares[0][1].inputs}
     assets = {name: _source(name) for name in ("style.css", "script.js")}
     trends = (charts.trend(c.name, report.steps, bool(c.unit)) for c in result.comparison.checks)
     page: str = _template().render(

@@ -1,0 +1,73 @@
+"""What git knows of a checkout's history."""
+
+import os
+from collections.abc import Collection
+from pathlib import Path
+from typing import NamedTuple
+
+from eval_pipeline.files import git
+
+MOST_COMMITS = 500
+"""Of one file, only so many of the latest are read."""
+
+
+class Commit(NamedTuple):
+    id: str
+    subject: str
+
+
+class Span(NamedTuple):
+    """The commits that lead to `head` and not to `base`."""
+
+    root: Path
+    base: str | None
+    head: str
+
+    @property
+    def _range(self) -> list[str]:
+        return [self.head, *([f"^{self.base}"] if self.base else [])]
+
+    def commits(self) -> list[str]:
+        """Merges are not among them."""
+        return git.run(self.root, "rev-list", "--no-merges", *self._range).decode().split()
+
+    def touching(self, paths: Collection[Path]) -> list[Commit]:
+        """One line of descent of these files, oldest first.
+
+        Git leads through a merge to the branch that gave them their content. The merge itself
+        is listed only where both of its sides had changed them.
+        """
+        options = "--topo-order", "--parents", f"-{MOST_COMMITS}", "--format=%H %P%x00%s"
+        told = git.run(
+            self.root, "log", "--no-show-signature", "--no-follow", *options, *self._range,
+            "--", *map(str, paths),
+        )  # fmt: skip
+        rows = [line.partition("\0") for line in told.decode(errors="replace").split("\n") if line]
+        known = {ids.split()[0]: (ids.split()[1:], subject) for ids, _, subject in rows}
+        line, id = [], next(iter(known), None)
+        while id:
+            parents, subject = known[id]
+            line.append(Commit(id, subject))
+            id = next((parent for parent in parents if parent in known), None)
+        return line[::-1]
+
+    def changed(self, commit: str, folder: Path) -> list[Path]:
+        """The files under the folder that differ there from the base."""
+        if self.base is None:
+            return [path for path in git.tree(self.root, commit) if path.is_relative_to(folder)]
+        told = git.run(
+            self.root, "diff-tree", "-r", "-z", "--name-only", self.base, commit, "--", str(folder)
+        )
+        return [self.root / os.fsdecode(name) for name in told.split(b"\0") if name]
+
+    def blobs(self, commit: str, paths: Collection[Path]) -> dict[Path, str]:
+        """Of those that the commit has."""
+        names = {f"{commit}:{path.relative_to(self.root).as_posix()}": path for path in paths}
+        return {names[name]: id for name, id in git.find_blobs(self.root, names).items()}
+
+
+def first_with(root: Path, head: str, path: Path, text: str) -> str | None:
+    """The commit before `head` that put the text into the file."""
+    options = "--no-show-signature", "--format=%H", f"-S{text}"
+    found = git.run(root, "log", *options, head, "--", str(path)).decode().split()
+    return found[-1] if found else None
