@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection
 from contextlib import ExitStack
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 from eval_pipeline.datasets.cases import Case
@@ -19,6 +20,7 @@ from eval_pipeline.targets.engine.pieces import IndexEntry
 from eval_pipeline.targets.rows import Retrieval
 
 if TYPE_CHECKING:
+    from eval_pipeline.targets.engine.postings import Postings
     from eval_pipeline.targets.engine.vectors import Embedder
 
 Rankings = dict[str, list[Retrieval]]
@@ -40,7 +42,14 @@ class MixedIndex:
         other = MixedIndex(self._pair, mixes, self._cache, self._stack)
         if same_settings:
             other._pieces, other._embedders = self._pieces, self._embedders
+            other._postings = self._postings
         return other
+
+    @cached_property
+    def _postings(self) -> "Postings":
+        from eval_pipeline.targets.engine.postings import Postings
+
+        return Postings()
 
     def has(self, mix: Mix, case_id: str) -> bool:
         return case_id in self._rankings.get(mix, ())
@@ -71,7 +80,8 @@ class MixedIndex:
 
         rankings: Rankings = {case.id: [] for case in cases}
         if entries := self._entries(mix):
-            for hit in retrieve(cases, entries, options, self._cache, self._embedder(mix)):
+            embedder, weigh = self._embedder(mix), self._postings.scorer
+            for hit in retrieve(cases, entries, options, self._cache, embedder, weigh):
                 rankings[hit.case_id].append(hit)
         return rankings
 

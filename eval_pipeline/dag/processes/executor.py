@@ -17,8 +17,10 @@ from pydantic import BaseModel
 
 from eval_pipeline.messages.errors import UnfinishedError
 from eval_pipeline.messages.progress import watcher
+from eval_pipeline.runs.result import Result
 from eval_pipeline.runs.state import RunState
 from eval_pipeline.runtime.children import child, stop_with_parent
+from eval_pipeline.stages.attribution import tell_verdict
 from eval_pipeline.store.store import Store
 from eval_pipeline.suite.loading import load_suite
 from eval_pipeline.suite.model import Suite
@@ -51,6 +53,8 @@ def spread(suite: Suite, state: RunState) -> None:
         for line in executor.stdout or ():
             if step := _STEP_STARTED.search(line):
                 watcher().begin(step[1], 0)
+                if step[1] == "attribution" and (record := state.store.find(order.run_id)):
+                    tell_verdict(Result.stored(state.store, record.run))
             else:
                 sys.stderr.write(line)
     if (code := executor.returncode) == _KEPT_DYING:

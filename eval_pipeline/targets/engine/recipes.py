@@ -14,7 +14,7 @@ def _recipe(engine: str, packages: tuple[str, ...], *others: str) -> Recipe:
 _WORDS, _SENTENCES = "text/words.py", "text/sentences.py"
 _HISTORY = "datasets/history.py"
 _VECTORS = _recipe("vectors", ("llama-index-core", "numpy"))
-_SEARCH = "indexing vectors retrieval nodes vector_store"
+_SEARCH = "indexing vectors retrieval postings nodes vector_store"
 _EXTRACTIVE = "llm/extractive.py", _HISTORY, _SENTENCES, _WORDS
 RECIPES = {
     "chunks": _recipe("chunking", ("llama-index-core", "regex"), _SENTENCES),

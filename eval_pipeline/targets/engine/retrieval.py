@@ -1,7 +1,7 @@
 """Cases to ranked chunks, through LlamaIndex's retrievers."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import reduce
 from itertools import zip_longest
 
 import numpy as np
@@ -10,6 +10,7 @@ from llama_index.core.llms import MockLLM
 from llama_index.core.retrievers import BaseRetriever, QueryFusionRetriever
 from llama_index.core.retrievers.fusion_retriever import FUSION_MODES
 from llama_index.core.schema import NodeWithScore, QueryBundle
+from numpy.typing import NDArray
 
 from eval_pipeline.datasets.cases import Case
 from eval_pipeline.datasets.history import latest
@@ -18,6 +19,7 @@ from eval_pipeline.messages.progress import watcher
 from eval_pipeline.targets.engine.nodes import best_nodes
 from eval_pipeline.targets.engine.options import EngineOptions
 from eval_pipeline.targets.engine.pieces import IndexEntry, per_document, require_one_size
+from eval_pipeline.targets.engine.postings import K1, B, Scorer
 from eval_pipeline.targets.engine.vector_store import QUERIES_PER_BATCH, MatrixVectorStore
 from eval_pipeline.targets.engine.vectors import Embedder
 from eval_pipeline.targets.rows import Retrieval
@@ -35,30 +37,34 @@ class Query(QueryBundle):
     """The latest messages before the question."""
 
 
-class Bm25Retriever(BaseRetriever):
-    def __init__(self, entries: list[IndexEntry], top_k: int) -> None:
-        import bm25s
+def indexed(entries: list[IndexEntry]) -> Scorer:
+    import bm25s
 
+    known: dict[str, str] = {}  # Each term is held once, however often it occurs.
+    split = ((entry.terms or "").split() for entry in entries)
+    corpus = [[*map(known.setdefault, found, found)] for found in split]
+    bm25 = bm25s.BM25(k1=K1, b=B, dtype="float64")
+    if known:
+        bm25.index(corpus, show_progress=False)
+
+    def scores(terms: Sequence[str]) -> NDArray[np.float64]:
+        asked = [term for term in terms if term in known]
+        return bm25.get_scores(asked) if asked else np.zeros(len(entries))
+
+    return Scorer(known.__contains__, scores)
+
+
+class Bm25Retriever(BaseRetriever):
+    def __init__(self, entries: list[IndexEntry], top_k: int, scorer: Scorer) -> None:
         super().__init__()
-        self._entries = entries
-        self._top_k = top_k
-        self._known: dict[str, str] = {}  # Each term is held once, however often it occurs.
-        split = ((entry.terms or "").split() for entry in entries)
-        corpus = [[*map(self._known.setdefault, found, found)] for found in split]
-        self._bm25 = bm25s.BM25(dtype="float64")
-        if self._known:
-            self._bm25.index(corpus, show_progress=False)
+        self._entries, self._top_k, self._scorer = entries, top_k, scorer
 
     def _retrieve(self, query_bundle: QueryBundle) -> list[NodeWithScore]:
-        asked, earlier = (
-            [term for term in terms(text) if term in self._known]
-            for text in (query_bundle.query_str, getattr(query_bundle, "earlier", ""))
-        )
-        parts = [self._bm25.get_scores(asked)] if asked else []
-        if earlier:  # The longer they are the less each word counts, or they drown the question.
-            weight = min(HISTORY_WEIGHT, len(earlier) ** -0.5)
-            parts.append(weight * self._bm25.get_scores(earlier))
-        return best_nodes(self._entries, reduce(np.add, parts), self._top_k) if parts else []
+        scores = self._scorer.scores(terms(query_bundle.query_str))
+        if earlier := [*filter(self._scorer.has, terms(getattr(query_bundle, "earlier", "")))]:
+            # The longer they are the less each word counts, or they drown the question.
+            scores += min(HISTORY_WEIGHT, len(earlier) ** -0.5) * self._scorer.scores(earlier)
+        return best_nodes(self._entries, scores, self._top_k)
 
 
 def _blended(question: bytes, earlier: bytes) -> bytes:
@@ -72,10 +78,11 @@ def retrieve(
     options: EngineOptions,
     cache: Cache,
     embedder: Embedder | None,
+    weigh: Callable[[list[IndexEntry]], Scorer] = indexed,
 ) -> list[Retrieval]:
     store = MatrixVectorStore.of(entries)
     depth = max(FUSION_DEPTH, options.top_k) if options.retriever == "hybrid" else options.top_k
-    retriever = _retriever(entries, store, depth, options, embedder)
+    retriever = _retriever(entries, store, depth, options, embedder, weigh)
     vectors: dict[str, bytes] = {}
     if embedder and options.embedding != "hash":  # That one is quicker to compute than to look up.
         questions = {text: text for c in cases for text in (c.question, latest(c.history)) if text}
@@ -113,6 +120,7 @@ def _retriever(
     depth: int,
     options: EngineOptions,
     embedder: Embedder | None,
+    weigh: Callable[[list[IndexEntry]], Scorer],
 ) -> BaseRetriever:
     def by_vector() -> BaseRetriever:
         assert embedder is not None
@@ -121,11 +129,11 @@ def _retriever(
         return index.as_retriever(similarity_top_k=depth)
 
     if options.retriever == "bm25":
-        return Bm25Retriever(entries, options.top_k)
+        return Bm25Retriever(entries, options.top_k, weigh(entries))
     if options.retriever == "vector":
         return by_vector()
     return QueryFusionRetriever(
-        [Bm25Retriever(entries, depth), by_vector()],
+        [Bm25Retriever(entries, depth, weigh(entries)), by_vector()],
         mode=FUSION_MODES.RECIPROCAL_RANK,
         similarity_top_k=options.top_k,
         # With one query no model is called, but leaving it out makes LlamaIndex look for OpenAI.
