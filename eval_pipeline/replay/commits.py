@@ -4,6 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cache
+from itertools import pairwise
 from statistics import fmean
 from typing import NamedTuple
 
@@ -107,6 +108,8 @@ class Blame:
         quoting = Quoting(self._pair, names, [move.case_id for move in shown])
         if not (steps := self._trails.steps(names, quoting.passages)):
             return {}
+        acting = [new for old, new in pairwise(steps) if not hunks.is_cosmetic(old[1], new[1])]
+        steps = [steps[0], *(acting or steps[1:])]
         unit = self._mixes.mix(names) if self._mixes else 0
         contexts = {move: self._context(move, unit) for move in shown if shown[move] == "verified"}
 
@@ -171,9 +174,7 @@ class Blame:
     ) -> list[tuple[int, float, Evidence]]:
         if at := loss_of(steps, quoting.among([case_id]).passages.values()):
             return [(at, 1.0, "traced")]
-        every = range(1, len(steps))
-        acting = [at for at in every if not hunks.is_cosmetic(steps[at - 1][1], steps[at][1])]
-        return [(at, 1 / len(acting or every), "traced") for at in acting or every]
+        return [(at, 1 / (len(steps) - 1), "traced") for at in range(1, len(steps))]
 
     def _edit(
         self,
