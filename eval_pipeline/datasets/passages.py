@@ -134,6 +134,8 @@ def _of_a_sentence(old: Sentence, passage: Passage, flow: TextFlow) -> Destinati
         same = score >= (ALIKE if topic else NEARLY_THE_SAME) or any(
             holds(new.text, q) for q in long
         )
+        if same and on_topic and new.page == old.page:
+            return Destination([old.page])  # It was edited, even if its old form was archived.
         if (same and on_topic) or (new.page == old.page and (same or on_topic)):
             setting = Indel.normalized_similarity(*(words(_setting(each)) for each in (old, new)))
             firm[new.page] = max(firm.get(new.page, (0, 0)), (score, setting))

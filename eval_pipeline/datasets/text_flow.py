@@ -13,6 +13,9 @@ MOST_PAGES_OF_A_SENTENCE = 3
 """One that more pages lost or gained is a footer or the like, and shows no move."""
 FEWEST_WORDS = 5
 
+_CODE = re.compile(r"^[ \t]*(?:```|~~~).*\n(?:.*\n){0,300}?[ \t]*(?:```|~~~)+[ \t]*$\n?", re.M)
+_PARAGRAPH = re.compile(rf"(?:{_CODE.pattern}|^[^\S\n]*\S.*\n?)+", re.M)
+
 
 class Sentence(NamedTuple):
     page: str
@@ -24,7 +27,8 @@ class Sentence(NamedTuple):
 
 
 def paragraphs(text: str) -> list[str]:
-    return [part.strip() for part in re.split(r"\n\s*\n", text) if part.strip()]
+    """A fenced block of code is not divided."""
+    return [found[0].strip() for found in _PARAGRAPH.finditer(text)]
 
 
 def without_shared(*sides: Iterable[str]) -> tuple[str, str]:
@@ -38,12 +42,11 @@ def without_shared(*sides: Iterable[str]) -> tuple[str, str]:
 def sentences_of(page: str, text: str, but_those_of: str = "") -> Iterator[Sentence]:
     """In order. `but_those_of` is another version of the page."""
     own, others = paragraphs(text), paragraphs(but_those_of)
-    shared, heading, in_code = {*own} & {*others}, "", False
+    shared, heading = {*own} & {*others}, ""
     known = {tuple(words(each)) for part in {*others} - shared for each in sentences(part)}
     for paragraph in own:
-        for line in paragraph.split("\n"):
-            in_code ^= line.lstrip().startswith(("```", "~~~"))
-            heading = line.strip() if is_heading(line) and not in_code else heading
+        lines = _CODE.sub("", paragraph).split("\n")
+        heading = next((line.strip() for line in reversed(lines) if is_heading(line)), heading)
         for sentence in () if paragraph in shared else sentences(paragraph):
             if (key := tuple(words(sentence))) not in known:
                 yield Sentence(page, sentence, key, paragraph, heading)

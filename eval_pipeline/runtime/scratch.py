@@ -136,12 +136,13 @@ class Scratch:
         folders = {parent for path in wanted for parent in path.parents}
         for parent, inner, files in os.walk(self.root):
             for path in (Path(parent, name) for name in (*inner, *files)):
-                if self._laid.get(path) == (wanted.get(path), _stamp(path)):
+                if path.is_dir() and not path.is_symlink():
+                    if path not in folders and path != self.root / ".git":
+                        shutil.rmtree(path)
+                elif self._laid.get(path) == (wanted.get(path), _stamp(path)):
                     kept[path] = self._laid[path]
-                elif path.is_symlink() or not path.is_dir():
+                else:
                     path.unlink()
-                elif path not in folders and path != self.root / ".git":
-                    shutil.rmtree(path)
             inner[:] = (name for name in inner if Path(parent, name) in folders)
         self._laid = kept
 

@@ -13,7 +13,7 @@ import pytest
 from projects import REPOSITORY
 
 BLOCK = re.compile(r"^(?:`([^`\n]+)`:\n\n)?```(\w+)\n(.*?)^```$", re.S | re.M)
-RUN_ID_OR_COMMIT = re.compile(r"\b[0-9a-f]{8}\b")
+RUN_ID_OR_COMMIT = re.compile(r"\b[0-9a-f]{7,8}\b")
 
 
 def comparable(text):

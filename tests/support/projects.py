@@ -107,6 +107,15 @@ class Project:
             ["git", *identity, *arguments], cwd=self.root, check=True, capture_output=True
         )
 
+    def commit(self, subject="Work"):
+        """Commit every file, in a repository that is made if need be, and give the hash."""
+        if not (self.root / ".git").exists():
+            self.git("init", "--initial-branch", "main")
+        self.git("add", "--all")
+        self.git("commit", "--allow-empty", "--message", subject)
+        head = ["git", "rev-parse", "HEAD"]
+        return subprocess.check_output(head, cwd=self.root, text=True).strip()
+
     def explained(self, *flags):
         """Run, and give what `explain --json` then says. Its causes must add up."""
         assert self.cli("run").code in (0, 1, 2)

@@ -14,11 +14,6 @@ def answer(question):
 """
 
 
-def commit(project):
-    project.git("add", "--all")
-    project.git("commit", "--message", "Work")
-
-
 def know(project, folder=".", **known):
     project.write(f"{folder}/answers.py", f"KNOWN = {known}")
 
@@ -33,7 +28,7 @@ def branch(empty):
     empty.suite(target, ["a", "b", "c"], [{"type": "contains", "needle": "yes", "floor": 0.9}])
     empty.accept()
     know(empty, a="no", c="yes")
-    commit(empty)
+    empty.commit()
     empty.git("checkout", "-b", "change")
     return empty
 
@@ -83,7 +78,7 @@ def test_what_the_ref_left_out_is_not_excused(branch):
     branch.git("checkout", "main")
     branch.edit("cases.jsonl", '"id": "c"', '"suspended": "in review", "id": "c"')
     know(branch, a="yes", b="yes", c="yes")
-    commit(branch)
+    branch.commit()
     code, found, _ = gate(branch)
     assert (code, found["caveats"]) == (0, ["Of the baseline, not measured: 1 case."])
     branch.write("cases.jsonl", cases)
@@ -108,7 +103,7 @@ def test_an_edit_of_another_page_does_not_account_for_the_refs_loss(
     empty.suite({"call": "app.py:answer"}, cases, ["recall@3"], corpus="docs")
     empty.accept()
     empty.write(f"docs/{edited}.md", "Edited.")
-    commit(empty)
+    empty.commit()
     index.write_text("b")
     code, result, _ = gate(empty)
     assert (code, result["against"]) == (0 if against else 1, against)
@@ -141,7 +136,7 @@ def test_a_ref_that_is_broken_in_its_worktree_does_not_stand_in(empty, without, 
     empty.accept()
     if drifted:
         empty.edit("app.py", "import os", "import os.path")
-    commit(empty)
+    empty.commit()
     empty.edit("app.py", 'LOST = ""', 'LOST = "a"')
     code, found, _ = gate(empty)
     assert (code, found["against"]) == (1, None) and said in found["notes"][0]
@@ -160,7 +155,7 @@ def test_a_change_is_accepted_by_promoting_what_ci_wrote(branch):
     assert "record/runs.parquet" in branch.cli("promote", "--from", "baselines").err
     done = branch.cli("promote", "--from", "artifact")
     assert f"Promoted run {found['run_id'][:8]}" in done.out and "Different" not in done.out
-    commit(branch)
+    branch.commit()
     code, again, _ = gate(branch)
     assert (code, again["baseline_run_id"]) == (0, found["run_id"])
     assert "promotes a baseline of its own" in again["notes"][0]
@@ -178,7 +173,7 @@ def test_the_run_of_the_ref_ends_with_the_command(branch, tmp_path_factory):
     branch.write(
         "app.py", f"import time\ndef answer(q):\n    open({str(asked)!r}, 'w')\n    time.sleep(600)"
     )
-    commit(branch)
+    branch.commit()
     process = branch.spawn("run", "--against-ref", "main", start_new_session=True)
     wait_for(asked.exists)
     assert alive_in_session(process.pid)
@@ -204,7 +199,7 @@ def test_a_change_of_packages_is_gated_against_the_baseline(branch):
 def test_a_ref_that_cannot_run_leaves_the_baseline_to_gate(branch):
     branch.git("checkout", "main")
     branch.write("answers.py", "import absent")
-    commit(branch)
+    branch.commit()
     branch.git("checkout", "change")
     code, found, _ = gate(branch)
     assert code == 1 and "No module named 'absent'" in found["notes"][0]
@@ -215,7 +210,7 @@ def test_the_ref_never_runs_on_todays_code(branch, monkeypatch):
     branch.git("checkout", "main")
     (branch.root / "answers.py").unlink()
     know(branch, "src", a="no", b="yes", c="yes")
-    commit(branch)
+    branch.commit()
     know(branch, "src", a="no", b="yes", c="no")
     monkeypatch.syspath_prepend(branch.root / "src")
     monkeypatch.setenv("PYTHONPATH", str(branch.root / "src"))  # As an editable install does.
@@ -224,6 +219,10 @@ def test_the_ref_never_runs_on_todays_code(branch, monkeypatch):
     monkeypatch.delenv("PYTHONPATH")
     branch.write("app.py", f"import sys; sys.path.insert(0, {str(branch.root / 'src')!r})" + APP)
     branch.git("commit", "--message", "A fixed path", "app.py")
+    assert gate(branch)[2] == [None, "c"]
+
+    branch.edit("app.py", "'/", "'/' + '")
+    branch.git("commit", "--message", "One that is put together", "app.py")
     assert "imported today's src/answers.py" in gate(branch)[1]["notes"][0]
 
 
@@ -246,7 +245,7 @@ def test_a_push_to_main_pays_for_what_pull_requests_need_of_it(empty, models, tm
     write_rooms(empty, 3, {"llm": "anthropic:claude-haiku-4-5", "top_k": 1}, ["hit"])
     empty.accept()
     empty.cli("init", "--github")
-    commit(empty)
+    empty.commit()
     empty.git("update-ref", "refs/remotes/origin/main", "main")
     shutil.rmtree(empty.root / ".evals")
     models.taken()
