@@ -136,7 +136,11 @@ def _of_a_sentence(old: Sentence, passage: Passage, flow: TextFlow) -> Destinati
         )
         if same and on_topic and new.page == old.page:
             return Destination([old.page])  # It was edited, even if its old form was archived.
-        if (same and on_topic) or (new.page == old.page and (same or on_topic)):
+        # One that says more, and came with nothing else, may be about something else.
+        is_lone = not flow.shared[old.page, new.page]
+        if same and on_topic and is_lone and len(_terms(new.text)) > len(_terms(old.text)):
+            doubtful.append(new.page)
+        elif (same and on_topic) or (new.page == old.page and (same or on_topic)):
             setting = Indel.normalized_similarity(*(words(_setting(each)) for each in (old, new)))
             firm[new.page] = max(firm.get(new.page, (0, 0)), (score, setting))
         elif (score >= NEARLY_THE_SAME and not quotes) or (

@@ -59,3 +59,12 @@ def other_files(root: Path, known: Collection[Path], but: Collection[Path] = ())
         inner = [p for p in wanted if p.is_dir() and not (p.is_symlink() or is_installed(p))]
         folders[:] = [path.name for path in inner]
         yield from (p for p in {*wanted} - {*inner} if p.is_symlink() or p.is_dir() or p.is_file())
+
+
+def dotenv_files(folder: Path) -> list[Path]:
+    """Those in the folder and above it, up to the top of the checkout."""
+    folders = [folder.absolute(), *folder.absolute().parents]
+    top = next((at for at, each in enumerate(folders) if (each / ".git").exists()), 0)
+    files = (file for each in folders[: top + 1] for file in each.glob("*.env*") if file.is_file())
+    real = (file for file in files if not re.search("example|sample|template", file.name))
+    return sorted(file for file in real if DOTENV.fullmatch(file.name))

@@ -63,10 +63,13 @@ def listed(root: Path) -> tuple[list[Path], list[Path]]:
     return _paths(root, "ls-files", "-z"), others
 
 
+def edited_since(root: Path, commit: str) -> list[Path]:
+    return _paths(root, "diff", "--name-only", "--no-renames", "-z", commit, "--")
+
+
 def changed_since(root: Path, commit: str) -> set[Path]:
     """The files of the working tree that are not as in the commit, untracked ones too."""
-    edited = _paths(root, "diff", "--name-only", "--no-renames", "-z", commit, "--")
-    return {*edited, *listed(root)[1]}
+    return {*edited_since(root, commit), *listed(root)[1]}
 
 
 def not_checked_out(root: Path) -> list[Path]:
@@ -108,9 +111,15 @@ def share_history(root: Path, copy: Path, commit: str | None) -> None:
         for name in (name for name in ("shallow", "info/exclude") if (shared / name).is_file()):
             (own / name).parent.mkdir(exist_ok=True)
             shutil.copyfile(shared / name, own / name)
-    if commit and commit_of(copy) != commit:
+    if commit:
         (own / "HEAD").write_text(f"{commit}\n")
         run(copy, "read-tree", commit)
+
+
+def stage(copy: Path, paths: Iterable[Path]) -> None:
+    """Have the copy's index list these files as they now are. No object is written."""
+    if names := [path.relative_to(copy).as_posix() for path in paths]:
+        run(copy, "update-index", "--add", "--remove", "--info-only", "--stdin", lines=names)
 
 
 def find_blobs(folder: Path, names: Collection[str]) -> dict[str, str]:

@@ -103,7 +103,8 @@ def _details(pair: Pair, names: list[str], cases: list[str], blamed: list[Blamed
     if names == [MANY_DOCUMENTS]:
         return ["many changed documents, which were not told apart"]
     change = pair.changes[names[0]]
-    edit = blamed[0].edit if blamed and change.change in ("edited", "moved") else None
+    is_edit = names[1:] or change.change in ("edited", "moved")
+    edit = blamed[0].edit if blamed and is_edit else None
     parts = [*filter(None, [edit or Quoting(pair, names, cases).overall()])]
     if ids := document_ids(change):
         newcomers = Counter(source for id in cases for source in _newcomers(pair, id, ids))

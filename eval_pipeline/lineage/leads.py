@@ -1,6 +1,7 @@
 """Which changes the record points to, for a movement that no replay accounts for."""
 
 import json
+import re
 from collections.abc import Collection
 from functools import cached_property
 
@@ -11,6 +12,9 @@ from eval_pipeline.lineage.shapley import differ
 from eval_pipeline.llm.cost_kinds import Cost
 
 _FOLLOWS_FROM = {"model": f"{SETTING}llm", "embedding": f"{SETTING}embedding"}
+_FOR_PEOPLE = re.compile(
+    rf"^{FILE}(?:\.\./)*(?:(?:README|LICEN[CS]E|CHANGELOG|CONTRIBUTING)(?:\.\w+)?$|\.git)"
+)
 
 
 def looks_like_noise(pair: Pair, move: Movement) -> bool:
@@ -43,7 +47,7 @@ class Leads:
             return False
         if name in self._pair.locks:  # It acts through what is installed, which is recorded.
             return False
-        if self._pair.is_cosmetic(name):
+        if _FOR_PEOPLE.search(name) or self._pair.is_cosmetic(name):
             return False
         return _FOLLOWS_FROM.get(name) not in changes
 

@@ -1,6 +1,5 @@
 """Two runs side by side."""
 
-from collections import defaultdict
 from collections.abc import Iterable
 from functools import cached_property
 from pathlib import Path
@@ -8,7 +7,6 @@ from pathlib import Path
 from eval_pipeline.checks.base import Check
 from eval_pipeline.checks.catalogue import restored
 from eval_pipeline.checks.per_case import own_checks
-from eval_pipeline.checks.rows import Score
 from eval_pipeline.datasets.cases import Case
 from eval_pipeline.datasets.documents import Document
 from eval_pipeline.datasets.formats import VERSION
@@ -29,70 +27,14 @@ from eval_pipeline.lineage.changes import (
 from eval_pipeline.lineage.diffs import diff
 from eval_pipeline.lineage.hunks import is_same_code
 from eval_pipeline.lineage.project import Project
+from eval_pipeline.lineage.side import Side
 from eval_pipeline.llm.cost_kinds import Cost
 from eval_pipeline.store.record import Record
 from eval_pipeline.store.rows import Change
 from eval_pipeline.store.store import Store
-from eval_pipeline.store.tables import ANSWERS, CASES, CHECKS, RETRIEVALS, SCORES
+from eval_pipeline.store.tables import CASES, CHECKS, RETRIEVALS, SCORES
 from eval_pipeline.store.texts import as_read_today, documents_of
 from eval_pipeline.suite.model import Suite
-from eval_pipeline.targets.catalogue import recorded_type
-from eval_pipeline.targets.rows import Retrieval, by_case
-
-
-class Side:
-    """What one run did with each case."""
-
-    def __init__(self, record: Record, scores: list[Score]) -> None:
-        self.record, self._scores = record, scores
-        self.values = record.values()
-        self.stages = recorded_type(self.values).stages
-
-    @cached_property
-    def document_ids(self) -> set[str]:
-        return set(self.record.document_hashes())
-
-    @cached_property
-    def _hits(self) -> dict[str, list[list[Retrieval]]]:
-        grouped, hits = by_case(self.record[RETRIEVALS]), defaultdict(list)
-        for row in self.record[ANSWERS]:
-            hits[row.case_id].append(grouped.get((row.case_id, row.sample), []))
-        return hits
-
-    def hits(self, case_id: str, sample: int = 0) -> list[Retrieval]:
-        samples = self._hits[case_id]
-        return samples[sample] if sample < len(samples) else []
-
-    def sources(self, case_id: str) -> list[str]:
-        """The documents retrieved in any sample."""
-        ids = (hit.source_id for hits in self._hits[case_id] for hit in hits)
-        return list(dict.fromkeys(filter(None, ids)))
-
-    def rankings(self, case_id: str) -> set[tuple[tuple[str | None, str | None], ...]]:
-        return {tuple((h.source_id, h.chunk_id) for h in hits) for hits in self._hits[case_id]}
-
-    @cached_property
-    def answer_hashes(self) -> dict[str, set[str | None]]:
-        hashes = defaultdict(set)
-        for row in self.record[ANSWERS]:
-            hashes[row.case_id].add(self.record.answer_hash(row))
-        return hashes
-
-    @cached_property
-    def passage_hashes(self) -> dict[str, set[str]]:
-        hashes = defaultdict(set)
-        for (case_id, _), hash in self.record.passage_hashes().items():
-            hashes[case_id].add(hash)
-        return hashes
-
-    @cached_property
-    def scores(self) -> dict[tuple[str, str], list[float]]:
-        """Each sample's, by check and case."""
-        scores = defaultdict(list)
-        for row in self._scores:
-            if row.score is not None:
-                scores[row.check_name, row.case_id].append(row.score)
-        return scores
 
 
 class Pair:

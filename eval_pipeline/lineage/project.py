@@ -8,10 +8,10 @@ from pathlib import Path
 from eval_pipeline.datasets.formats import EXTENSIONS
 from eval_pipeline.datasets.inputs import DOCUMENT, FILE
 from eval_pipeline.files import git
-from eval_pipeline.files.checkout import project_files
-from eval_pipeline.files.commits import Span, first_with
+from eval_pipeline.files.checkout import dotenv_files, project_files
+from eval_pipeline.files.commits import Span
 from eval_pipeline.files.hashes import hash_content
-from eval_pipeline.files.text import MEGABYTE, read_bytes
+from eval_pipeline.files.text import MEGABYTE, read_bytes, shown
 from eval_pipeline.messages.errors import InputError
 from eval_pipeline.options import portable_path
 from eval_pipeline.runtime.scratch import Content
@@ -40,23 +40,26 @@ class Project:
         return [id and git.commit_of(self._suite.folder, id) for id in ids]
 
     @cached_property
+    def _recorded_span(self) -> Span | None:
+        then, head = self._recorded
+        if not (self.root and head):
+            return None
+        return Span(self.root, then and git.fork_point(self.root, then, head), head)
+
+    @cached_property
     def promotion(self) -> str | None:
         """The commit that brought the baseline's file, and the edits that were promoted with it."""
-        head, path = self._recorded[1], self._suite.baseline_path.resolve()
-        id = self._records[0].run.run_id
-        return first_with(self.root, head, path, id) if self.root and head else None
+        span, path = self._recorded_span, self._suite.baseline_path.resolve()
+        return span.first_with(path, self._records[0].run.run_id) if span else None
 
     @cached_property
     def span(self) -> Span | None:
         """The older run's commit may be gone, as after a squash, or be from before `git init`."""
-        then, head = self._recorded
-        if not (self.root and head):
-            return None
-        if then and (base := git.fork_point(self.root, then, head)):
-            return Span(self.root, base, head)
-        if not self.promotion:
-            return None
-        return Span(self.root, git.commit_of(self.root, f"{self.promotion}^"), head)
+        span = self._recorded_span
+        if span is None or span.base:
+            return span
+        before = self.promotion and git.commit_of(span.root, f"{self.promotion}^")
+        return span._replace(base=before) if self.promotion else None
 
     def path(self, row: Input) -> Path | None:
         """None unless it is a file of the checkout."""
@@ -188,6 +191,12 @@ class Project:
         """What turns today's checkout into the newer run's."""
         since: dict[Path, Content] = dict.fromkeys(self._today)
         return since | self.contents(list(self.rows[1]), new=True)
+
+    def edited_dotenv_files(self) -> list[str]:
+        """No run keeps even a hash of these, so only their times can tell."""
+        since = self._records[0].run.started_at.timestamp()
+        files = (file for file in dotenv_files(self._folder) if file not in self._today)
+        return [shown(file) for file in files if file.stat().st_mtime > since]
 
     def is_page(self, path: Path) -> bool:
         inside = self._suite.corpus is not None and path.is_relative_to(self._corpus)

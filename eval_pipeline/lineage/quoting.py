@@ -99,7 +99,8 @@ class Quoting:
         removed, added = (" ".join(Redactor(secrets).error(text).split()) for text in sides)
         if removed == added:
             return None
-        where = f"in {hunk.path.name}, " * bool(self.names[1:])
+        is_plain = not self.names[1:] and self.names[0].endswith(hunk.path.name)
+        where = "" if is_plain else f"in {hunk.path.name}, "
         return where + with_others(phrase(removed, added), len(edits) - 1 + others)
 
 

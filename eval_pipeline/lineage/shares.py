@@ -112,7 +112,9 @@ class Sharing:
         if abs(residual) > EPSILON:
             # If the very system that was run now scores otherwise, no change is to blame.
             noise = reproduced or not (new_holds or mixes.changed_since)
-            yield from _spread([] if noise else self._unreplayable.of(move), residual)
+            # A copy that fails to behave as the checkout did has cleared none of its files.
+            leads = self._all if mixes.by_checkout else self._unreplayable
+            yield from _spread([] if noise else leads.of(move), residual)
 
     def _partners(self, move: Movement) -> list[str]:
         """A module that is new or gone acts only through what imports or names it."""

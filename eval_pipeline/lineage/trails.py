@@ -32,7 +32,13 @@ class Trails:
             if not (found := self._next_pages(steps, passages) - more):
                 break
             more |= found
-        return [step._replace(version=self._labelled(step.version, passages)) for step in steps]
+
+        def labelled(step: Step) -> Step:
+            return Step(
+                step.commit, self._labelled(step.version, passages), [*map(labelled, step.branch)]
+            )
+
+        return [*map(labelled, steps)]
 
     def _flow(self, pages: Mapping[str, Document | None]) -> TextFlow:
         old = {id: page.text for id in pages if (page := self._pair.page(id, new=False))}
@@ -40,7 +46,7 @@ class Trails:
 
     def _next_pages(self, steps: list[Step], passages: Passages) -> set[Path]:
         found, left = set[Path](), dict(passages)
-        for commit, version in steps[1:]:
+        for commit, version, _ in steps[1:]:
             # Where it is at the end is known already.
             if not (commit and version and left) or commit.id == self._versions.span.head:
                 continue
@@ -72,7 +78,7 @@ class Trails:
         return version._replace(labels=labels)
 
 
-def loss_of(steps: list[Step], passages: Collection[Passage]) -> int | None:
+def loss_of(steps: Sequence[Step], passages: Collection[Passage]) -> int | None:
     """The last step at which the words of one of them went from all of these pages."""
     texts = [
         [page.text for page in step.version.documents.values() if page] if step.version else None

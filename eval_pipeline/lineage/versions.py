@@ -26,12 +26,16 @@ from eval_pipeline.messages.errors import InputError
 from eval_pipeline.store.store import Store
 from eval_pipeline.suite.layers import layer_files
 
+MOST_KIN = 500
+
 
 class Step(NamedTuple):
     commit: Commit | None
     """None for the older run's version, and for an edit that was not committed."""
     version: Version | None
     """None if its files cannot be read."""
+    branch: Sequence["Step"] = ()
+    """Of a merge: the versions on the branch that it brought in, from where that forked."""
 
 
 class Versions:
@@ -43,22 +47,53 @@ class Versions:
     def steps(self, names: Sequence[str], more: Collection[Path] = ()) -> list[Step]:
         """From the older run's version to the newer's. It is empty if git does not show them.
 
-        `more` are further pages whose versions are wanted with them.
+        `more` are further files whose versions are wanted with them.
         """
         own = self._paths(names)
         if not own or not all(path.is_relative_to(self.span.root) for path in own):
             return []
         paths = sorted({*own, *more})
         first, last = (self._end(names, paths, new=new) for new in (False, True))
-        steps = [Step(None, first)]
         at_base = self.at(self.span.base, names, paths) if self.span.base else None
-        for commit in self.span.touching(paths):
-            steps.append(Step(commit, self.at(commit.id, names, paths)))
+
+        def step(commit: Commit) -> Step:
+            branch = [*map(step, commit.branch)]
+            if branch:
+                fork = self.at(f"{commit.branch[0].id}^", names, paths)
+                branch = self._without_returns([Step(None, fork), *branch], fork)
+            return Step(commit, self.at(commit.id, names, paths), branch)
+
+        steps = [Step(None, first), *map(step, self.span.touching(paths))]
         if not self._is_committed(names, paths, steps[-1].version if steps[1:] else at_base, last):
             is_new = all(self._pair.changes[name].change == "added" for name in names)
             known = steps[1:] or is_new or self.span.blobs(self.span.head, paths)
             steps += [Step(None, last)] if known else []
         return self._without_returns(steps, at_base)
+
+    def kin(self, names: Sequence[str], but: Sequence[str]) -> set[Path]:
+        """The files that were committed together with these, and with those in turn.
+
+        Code may have come from them, and a version may not build without theirs. Pages are not
+        among them, nor the files of the inputs `but`, nor any that is as it was.
+        """
+        own, others = self._pair.suite.own_files, self._paths(but)
+        others |= {p for p, name in self._names[1].items() if p and name not in self._pair.changes}
+
+        def is_code(path: Path) -> bool:
+            is_ours = any(map(path.is_relative_to, own))
+            return not (is_ours or path in others or self._project.is_page(path))
+
+        found, left = self._paths(names), self._commits_files
+        while touched := [files for files in left if not found.isdisjoint(files)]:
+            left = [files for files in left if found.isdisjoint(files)]
+            for files in sorted(touched, key=len):
+                if len(more := found.union(filter(is_code, files))) <= MOST_KIN:
+                    found = more
+        return found
+
+    @cached_property
+    def _commits_files(self) -> list[set[Path]]:
+        return self.span.changed_together()
 
     def _paths(self, names: Sequence[str]) -> set[Path]:
         pair, suite, found = self._pair, self._pair.suite, list[Path | None]()
@@ -138,7 +173,7 @@ class Versions:
         side = pair.after if new else pair.before
         values = {n: side.values.get(n) for n in names if not n.startswith((FILE, DOCUMENT))}
         files: dict[Path, bytes | None] = {}
-        for path in (path for path in paths if path not in self._paths([*values])):
+        for path in {*paths} - self._paths([*values]):
             name = self._names[new].get(path)
             if name is None or (data := project.data(name, new=new)) is not None:
                 files[path] = None if name is None else data

@@ -248,13 +248,18 @@ class _Inquiry:
                 f"The old text of {some(unknown)} is in neither the store nor git, so it has no "
                 "diff and no replay. In CI, fetch the history back to the baseline's commit."
             )
-        is_traced = any(
-            c.evidence == "traced" for e in self._found.checks.values() for c in e.causes
+        is_unverified = any(
+            c.evidence != "verified" for e in self._found.checks.values() for c in e.causes
         )
-        if is_traced and pair.suite.target.could_be_replayed:
+        if is_unverified and pair.suite.target.could_be_replayed:
             self._found.notes.append(
                 "To have these causes verified, put `replay: true` in the target, and run again. "
                 "Copies of your app are then run, so it must not write to anything shared."
+            )
+        if self._found.starts and (edited := some(pair.project.edited_dotenv_files())):
+            self._found.notes.append(
+                f"{edited} was written after the older run. Every replay has today's, so a change "
+                "in it is not seen, and may have a part in these causes."
             )
         if partners := sorted(sharing.partners):
             self._found.notes.append(

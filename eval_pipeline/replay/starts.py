@@ -45,8 +45,11 @@ class Starts:
     @contextmanager
     def of(self, mixes: Mixes, mix: Mix, target: Target) -> Iterator[Scratch]:
         """The copy, ready to be asked. Raises InputError if the mix does not build."""
-        self._progress.begin("starts of your app", max(self._expected, self.count + 1))
-        self._progress.advance(self.count)
+        if self.count % self._expected == 0:  # There may be more causes than one.
+            self._progress.begin("starts of your app", self.count + self._expected)
+            self._progress.advance(self.count)
+        else:
+            self._progress.advance()
         self.count += 1
         self._scratch.lay(mixes.contents(mix))
         began = time.monotonic()

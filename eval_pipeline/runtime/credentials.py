@@ -2,11 +2,15 @@
 
 import re
 from contextlib import suppress
+from io import StringIO
 from pathlib import Path
 
 from dotenv import dotenv_values
 
-from eval_pipeline.files.checkout import DOTENV
+from eval_pipeline.files.checkout import dotenv_files
+from eval_pipeline.files.text import read_text
+from eval_pipeline.messages import notices
+from eval_pipeline.messages.errors import InputError
 from eval_pipeline.runtime.redaction import HIDDEN, is_secret_key, is_secret_variable, secrets_among
 
 _ASSIGNMENT = re.compile(
@@ -41,13 +45,9 @@ def without_credentials(text: str, found: list[str] | None = None) -> str:
 
 
 def in_dotenv_files(folder: Path) -> list[str]:
-    """The secrets of those in the folder and above it, up to the top of the checkout."""
-    folders = [folder.absolute(), *folder.absolute().parents]
-    top = next((at for at, each in enumerate(folders) if (each / ".git").exists()), 0)
     found: list[str] = []
-    for file in sorted(file for each in folders[: top + 1] for file in each.glob("*.env*")):
-        if DOTENV.fullmatch(file.name) and not re.search("example|sample|template", file.name):
-            with suppress(OSError, UnicodeError):
-                values = dotenv_values(file, encoding="utf-8-sig")
-                found += (v for _, v in secrets_among({k: v or "" for k, v in values.items()}))
+    for file in dotenv_files(folder):
+        with suppress(InputError), notices.collecting():
+            values = dotenv_values(stream=StringIO(read_text(file)))
+            found += (value for _, value in secrets_among({k: v or "" for k, v in values.items()}))
     return found

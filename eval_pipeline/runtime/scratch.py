@@ -11,7 +11,7 @@ from functools import cached_property
 from pathlib import Path
 
 from eval_pipeline.files import git
-from eval_pipeline.files.checkout import is_installed, other_files, project_files
+from eval_pipeline.files.checkout import other_files, project_files
 from eval_pipeline.files.text import MEGABYTE, shown
 from eval_pipeline.messages.errors import InputError
 from eval_pipeline.runtime.keeper import Keeper
@@ -110,6 +110,14 @@ class Scratch:
                 ) from error
             self._laid[path] = each, _stamp(path)
         git.share_history(self.original, self.root, commit or git.commit_of(self.original))
+        if commit is None:  # An app may ask git which files there are.
+            changed = (path for path, each in contents.items() if each != path)
+            paths = filter(self._may_write, {*changed, *self._uncommitted})
+            git.stage(self.root, [self._copy_of(path) for path in paths])
+
+    @cached_property
+    def _uncommitted(self) -> list[Path]:
+        return git.edited_since(self.original, "HEAD")
 
     def untouched(self) -> list[Path]:
         """Those of `others` that nothing has written to since they were laid."""
@@ -137,7 +145,9 @@ class Scratch:
         for parent, inner, files in os.walk(self.root):
             for path in (Path(parent, name) for name in (*inner, *files)):
                 if path.is_dir() and not path.is_symlink():
-                    if path not in folders and path != self.root / ".git":
+                    if path.name == "node_modules" and path in self._laid:
+                        kept[path] = self._laid[path]
+                    elif path not in folders and path != self.root / ".git":
                         shutil.rmtree(path)
                 elif self._laid.get(path) == (wanted.get(path), _stamp(path)):
                     kept[path] = self._laid[path]
@@ -156,6 +166,9 @@ class Scratch:
             self._link(path, source)
         elif isinstance(source, Path):
             shutil.copy(source, path)
+        elif path.is_symlink() and (target := path.resolve()).is_relative_to(self.original):
+            path.unlink()
+            path.symlink_to(self.path(target))
         if path.is_symlink() or path.is_dir():
             return
         data = path.read_bytes() if path.stat().st_size <= LONGEST_TEXT else b""
@@ -165,13 +178,11 @@ class Scratch:
             shutil.copystat(str(source), path)
 
     def _link(self, path: Path, source: Path) -> None:
-        """Packages are linked one by one, so that reinstalling them removes only the links."""
+        """Node's tools keep caches among its packages, so those are copied, but only once."""
         if source.is_symlink():
             path.symlink_to(self.path(source.resolve()))
-        elif source.name == "node_modules" or (source.name[0] in "@." and not is_installed(source)):
-            path.mkdir()
-            for each in source.iterdir():
-                self._link(path / each.name, each)
+        elif source.name == "node_modules":
+            shutil.copytree(source, path, symlinks=True)
         else:
             path.symlink_to(source)
 

@@ -65,3 +65,8 @@ def test_a_question_that_shares_no_word_goes_by_what_it_retrieved():
     split, question = {"rooms": AMBER, "cars": PARKING}, "Où puis-je garer ma voiture ?"
     assert where(split, question=question) == (["rooms", "cars"], False)
     assert where(split, question=question, retrieved=[PARKING]) == (["cars"], True)
+
+
+def test_a_lone_sentence_that_says_more_is_only_a_candidate():
+    after = {"annex": "The annex, not the amber room, seats 10 people.", "cars": PARKING}
+    assert where(after, required_facts="10") == (["annex"], False)

@@ -260,3 +260,27 @@ def test_a_kill_in_mid_replay_leaves_no_service_and_the_checkout_as_it_was(empty
     wait_for(lambda: not Path(copy).parent.exists(), 15)
     assert not service.is_running() or service.status() == psutil.STATUS_ZOMBIE
     assert files_of(empty) == before
+
+
+@pytest.mark.integration
+def test_harm_is_followed_through_a_merge_and_a_move_of_its_code(empty):
+    accepted_app(empty, CALLED)
+    empty.git("checkout", "-b", "side")
+    empty.edit("terms.py", "LONGEST = 30", "LONGEST = 0")
+    harm = empty.commit("Harm")
+    empty.git("checkout", "main")
+    empty.write("terms.py", empty.read("terms.py") + "UNUSED = 1\n")
+    empty.commit()
+    empty.git("merge", "side")
+    empty.git("mv", "terms.py", "analysis.py")
+    for name in ("ingest.py", "search.py"):
+        empty.edit(name, "from terms", "from analysis")
+    empty.commit("Move")
+    (empty.root / ".env").touch()
+    found = empty.explained()
+    [cause] = empty.cli("compare", "--json").json["causes"]["recall@3"]
+    assert [each["evidence"] for each in cause["edits"]] == ["traced"]
+    assert found["notes"][0].startswith(".env was written after the older run")
+    cause = top(empty)
+    assert (cause["commits"], cause["edits"][0]["evidence"]) == ([harm], "verified")
+    assert cause["detail"] == 'in terms.py, "LONGEST = 30" became "LONGEST = 0"'

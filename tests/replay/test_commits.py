@@ -60,7 +60,7 @@ def test_the_last_break_is_blamed_and_its_edit_is_quoted_among_others(rooms, ser
             assert harm[:7] in rooms.read("out")
             assert ("Tidy" in rooms.read("out")) == (not flags)
             assert format == "json" or "<b>up" not in rooms.read("out")
-    assert harm[:7] in str(server.requests[0])
+    assert harm[:7] in str(server.seen[0].body)
     recipe = (REPOSITORY / "docs/commits.md").read_text("utf-8").split("```sql")[1].split("```")[0]
     assert [(row["commit_hash"], row["total"]) for row in rooms.sql(recipe)] == [(harm, -1)]
 
@@ -74,12 +74,14 @@ def test_an_uncommitted_edit_is_named_as_such(rooms):
     assert f'uncommitted edit: "{FACT}" became' in rooms.cli("explain").out
 
 
-def test_a_merge_leads_to_the_commit_on_its_branch(rooms):
+@pytest.mark.parametrize("other", ["notes.txt", "corpus/amber.md"])
+def test_a_merge_leads_to_the_commit_on_its_branch(rooms, other):
     rooms.git("checkout", "-b", "side")
     page(rooms, FACT.replace("10", "12"))
     harm = rooms.commit()
     rooms.git("checkout", "main")
-    rooms.write("notes.txt", "Other work.")
+    with (rooms.root / other).open("a") as file:
+        file.write("\n\nOther work.")
     rooms.commit()
     rooms.git("merge", "side")
     assert blamed(rooms)[1] == [(harm, "verified")]

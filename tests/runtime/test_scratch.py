@@ -20,27 +20,34 @@ def test_whatever_is_done_in_a_copy_the_next_mix_and_the_checkout_do_not_see(emp
     empty.write(".env", f"INDEX={root}/index\nOTHER={root}2\n")
     empty.write("index/data", "built")
     empty.write("node_modules/@a/b/main.js", "code")
+    empty.write("node_modules/.cache/index", "built")
+    (root / "node_modules/own").symlink_to("../index")
     empty.write("run.sh", "old").chmod(0o755)
     (root / "current").symlink_to(root / "index")
     old = git.tree(root, empty.commit())
     empty.write("run.sh", "new")
     empty.write("added.py", "")
+    empty.commit()
     with scratch_copy(root, root / ".evals") as scratch:
         copy = scratch.root
         scratch.lay({root / "run.sh": old[root / "run.sh"], root / "added.py": None})
         assert (copy / "run.sh").read_text() == "old"
         assert os.access(copy / "run.sh", os.X_OK)
         assert not (copy / "added.py").exists()
+        assert [path.name for path in git.listed(copy)[0]] == [".gitignore", "current", "run.sh"]
         assert (copy / ".env").read_text() == f"INDEX={copy}/index\nOTHER={root}2\n"
         assert (copy / "index/data").stat().st_mtime < (copy / ".gitignore").stat().st_mtime
-        harm = "echo x > current/data; echo y > index/new; rm -rf node_modules/@a/* .env; git tag t"
+        harm = "echo x > current/data; echo y > index/new; rm .env; git tag t"
+        harm += "; echo z > node_modules/.cache/index"
         subprocess.run(harm, shell=True, check=True, cwd=copy)
         scratch.lay({root / "../out": b"", root / "node_modules/x": b""})
         names = ("run.sh", "index/data", "node_modules/@a/b/main.js")
         for folder in (root, copy):
             assert [(folder / name).read_text() for name in names] == ["new", "built", "code"]
             assert not any((folder / n).exists() for n in ("index/new", "../out", "node_modules/x"))
+        assert (copy / "node_modules/own").resolve() == copy / "index"
     assert not copy.parent.exists()
+    assert empty.read("node_modules/.cache/index") == "built"
     assert git.commit_of(root, "t") is None
 
 
