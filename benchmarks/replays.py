@@ -2,8 +2,8 @@
 
     python benchmarks/replays.py DATA/xquad_en [--retriever bm25] [--rounds 3]
 
-Each of 200 pages is one of XQuAD's paragraphs and four that no case asks about, with its words
-reversed, so that pages are as long as real ones. Fifty then lose their text.
+Each of 200 pages is one of XQuAD's paragraphs, and then four others with their words spelt
+backwards, so that pages are as long as real ones. Fifty then lose their text.
 """
 
 import argparse

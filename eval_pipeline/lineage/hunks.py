@@ -59,6 +59,32 @@ def applied(old: Files, hunks: Sequence[Hunk]) -> dict[Path, bytes | None]:
     return files
 
 
+def undoings(edits: Sequence[Hunk], later: Sequence[Files | None]) -> dict[int, bool]:
+    """The versions at which one of the edits first ceases to stand, and whether all are taken back.
+
+    Lines are looked for in every file, since they may have moved.
+    """
+    found: dict[int, bool] = {}
+    standing = list(edits)
+    for at, files in enumerate(later):
+        if files is None or not standing:
+            continue
+        lines = {line.strip() for data in files.values() for line in (data or b"").splitlines()}
+
+        def has(own: list[bytes] | None, lines: set[bytes] = lines) -> bool | None:
+            """None for lines that are blank."""
+            filled = {line.strip() for line in own or ()} - {b""}
+            return filled <= lines if filled else None
+
+        stands = [
+            e for e in standing if has(e.added) or (has(e.added), has(e.removed)) == (None, False)
+        ]
+        if len(stands) < len(standing):
+            found[at] = not stands and all(has(edit.removed) is not False for edit in edits)
+        standing = stands
+    return found
+
+
 class _HasFiles(Protocol):
     @property
     def files(self) -> Files: ...

@@ -167,7 +167,12 @@ class Mixes:
         """What turns today's checkout into that mix."""
         pair, old = self._pair, self.names(self.everything & ~self.settings & ~mix)
         undone = pair.project.contents([e for name in old for e in pair.inputs_in(name)], new=False)
-        return {**pair.project.as_last_run, **undone, **self._pinned.files}
+        found = {**pair.project.as_last_run, **undone}
+        # Whichever folder the mix's code reads its pages from, they are there.
+        for own in (found.copy(), self._pinned.files):
+            ordered = sorted(own, key=lambda path: own[path] is not None)
+            found |= {place: own[path] for path in ordered for place in pair.project.places(path)}
+        return found
 
     def cases(self, mix: Mix, ids: Iterable[str]) -> list[Case]:
         """Where a document has its old id or text, so have the labels that changed with it."""

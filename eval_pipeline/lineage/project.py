@@ -1,5 +1,6 @@
 """The project's files as each of two runs had them, from git and from today's checkout."""
 
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cached_property
@@ -22,6 +23,7 @@ from eval_pipeline.store.tables import INPUTS
 from eval_pipeline.suite.model import Suite
 
 LONGEST_QUOTED = 2 * MEGABYTE
+PAGES_LOOKED_FOR = 20
 
 
 class Project:
@@ -198,9 +200,32 @@ class Project:
         files = (file for file in dotenv_files(self._folder) if file not in self._today)
         return [shown(file) for file in files if file.stat().st_mtime > since]
 
+    @cached_property
+    def _corpora(self) -> list[Path]:
+        """Today's folder of pages, and then the older run's if that was another."""
+        tree = self._trees[0]
+        pages = [row for row in self._records[0][INPUTS] if row.path]
+        if not pages or any(self._corpus / str(row.path) in tree for row in pages):
+            return [self._corpus]
+        ends = Counter(
+            Path(str(path).removesuffix(str(row.path)))
+            for row in pages[:PAGES_LOOKED_FOR]
+            for path in tree
+            if str(path).endswith(f"/{row.path}") and row.blob in (None, tree[path].id)
+        )
+        enough = len(pages[:PAGES_LOOKED_FOR]) / 2
+        return [self._corpus, *(folder for folder, count in ends.most_common(1) if count > enough)]
+
+    def places(self, path: Path) -> list[Path]:
+        """A page has a second one if its whole folder was moved."""
+        if not (self._corpora[1:] and self.is_page(path)):
+            return [path]
+        return [folder / self.page_name(path) for folder in self._corpora]
+
     def is_page(self, path: Path) -> bool:
-        inside = self._suite.corpus is not None and path.is_relative_to(self._corpus)
+        inside = self._suite.corpus is not None and any(map(path.is_relative_to, self._corpora))
         return inside and path.suffix.lower() in EXTENSIONS
 
     def page_name(self, path: Path) -> str:
-        return path.relative_to(self._corpus).as_posix()
+        folder = max(filter(path.is_relative_to, self._corpora), key=lambda each: len(each.parts))
+        return path.relative_to(folder).as_posix()

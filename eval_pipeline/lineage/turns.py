@@ -13,6 +13,7 @@ from eval_pipeline.lineage.trails import loss_of
 from eval_pipeline.lineage.versions import Step
 from eval_pipeline.store.rows import Evidence
 
+MOST_UNDOINGS = 3
 LONGEST_SCAN = 6
 """Up to this many versions are tried one by one, the newest first, and more by halves."""
 
@@ -67,8 +68,28 @@ def by_replay(
             parts = [*_equally(steps[start : end + 1])]
         else:
             own = Part(steps[start], steps[end], 1, "verified")
-            parts = [*by_replay(steps[end].branch, score, way)] or [own]
+            later = _instead(steps[start:], score, way)
+            parts = later or [*by_replay(steps[end].branch, score, way)] or [own]
         yield from (part._replace(share=part.share * size / total) for part in parts)
+
+
+def _instead(
+    steps: Sequence[Step], score: Callable[[Step], Samples | None], way: float
+) -> list[Part]:
+    """The later steps that are to blame, if what the second of these did was undone."""
+    old, new, good = steps[0].version, steps[1].version, score(steps[0])
+    if not (old and new and good):
+        return []
+    later = [step.version and step.version.files for step in steps[2:]]
+    undone = hunks.undoings(hunks.between(old.files, new.files), later)
+    for at in sorted(undone, reverse=True)[:MOST_UNDOINGS]:
+        if not (then := score(steps[at + 2])):
+            continue
+        if not differ(good, then):
+            return [*by_replay(steps[at + 2 :], score, way)]
+        if undone[at]:  # It hid another, which no version shows by itself.
+            return [*_equally(steps[1 : at + 2] if at else steps[1:3])]
+    return []
 
 
 def _equally(steps: Sequence[Step]) -> Iterator[Part]:

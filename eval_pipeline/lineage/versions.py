@@ -109,7 +109,7 @@ class Versions:
                     side.get(each) for side in self._project.rows for each in pair.inputs_in(name)
                 )
                 found += (self._project.path(row) for row in rows if row)
-        return {path.resolve() for path in found if path}
+        return {place for path in found if path for place in self._project.places(path.resolve())}
 
     @cached_property
     def _suite_files(self) -> list[Path]:

@@ -188,12 +188,13 @@ class _Inquiry:
         return games
 
     def _failed(self, side: str, error: str) -> None:
-        """A note has room only for the end of what a command printed."""
+        """A note has room only for a few of the lines that a command printed."""
         first, *lines = (line.strip() for line in error.split("\n"))
         told = f"Your app, with the files of the {side} run, could not be replayed:"
         if lines:
             watcher().tell(f"{told} {error}")
-        self._unfinished(" ".join([told, first, *lines[-LINES_IN_A_NOTE:]]))
+        telling = [line for line in lines if "error" in line.lower()] or lines
+        self._unfinished(" ".join([told, first, *telling[-LINES_IN_A_NOTE:]]))
 
     def blame(
         self,

@@ -145,7 +145,7 @@ def _move(change: Change) -> str:
 
 def cause_label(input: str, labels: Mapping[str, str]) -> str:
     if JOINT in input and input not in labels:
-        return f"{input} (only work together)"
+        return f"{some(input.split(JOINT), 3)} (only work together)".replace(", ", JOINT)
     return "no recorded change" if input == UNEXPLAINED else labels.get(input, input)
 
 

@@ -61,7 +61,10 @@ def test_a_service_is_prepared_and_started_for_an_ordinary_run(empty):
     assert empty.cli("run", "--dry-run").code == 0
     assert not (empty.root / "index.json").exists()
     assert empty.cli("run", "--json").json["metrics"] == {"recall@3": 1}
-    assert not [p for p in psutil.Process().children(True) if "server.py" in p.cmdline()]
+    running = (each.info for each in psutil.process_iter(["cmdline", "cwd"]))
+    assert not [
+        p for p in running if "server.py" in (p["cmdline"] or ()) and p["cwd"] == str(empty.root)
+    ]
 
 
 @pytest.mark.parametrize(
@@ -284,3 +287,19 @@ def test_harm_is_followed_through_a_merge_and_a_move_of_its_code(empty):
     cause = top(empty)
     assert (cause["commits"], cause["edits"][0]["evidence"]) == ([harm], "verified")
     assert cause["detail"] == 'in terms.py, "LONGEST = 30" became "LONGEST = 0"'
+
+
+@pytest.mark.integration
+def test_old_code_finds_its_pages_after_their_folder_was_moved(empty):
+    accepted_app(empty, CALLED)
+    harm = shorten(empty)
+    empty.git("mv", "corpus", "content")
+    empty.edit("suite.yaml", 'corpus"', 'content"')
+    empty.edit("suite.yaml", '"content":', '"corpus":')
+    empty.commit()
+    cause = top(empty)
+    assert (cause["input"], cause["evidence"], cause["commits"]) == (
+        "file:search.py",
+        "verified",
+        [harm],
+    )

@@ -65,6 +65,37 @@ def test_the_last_break_is_blamed_and_its_edit_is_quoted_among_others(rooms, ser
     assert [(row["commit_hash"], row["total"]) for row in rooms.sql(recipe)] == [(harm, -1)]
 
 
+def test_among_many_versions_a_harm_that_was_mended_is_not_blamed(rooms):
+    facts = [FACT, *[FACT.replace("10", "9")] * 6, f"{FACT} Truly.", FACT.replace("10", "8")]
+    for count, fact in enumerate(facts):
+        page(rooms, fact, *OTHERS[:1], f"Version {count}.")
+        last = rooms.commit()
+    assert blamed(rooms)[1] == [(last, "verified")]
+
+
+def test_a_reverted_harm_that_hid_another_is_not_blamed(rooms):
+    prompt = "{context_str}\n\nBe brief.\n\nQuestion: {query_str}\n"
+    rooms.write("prompt.txt", prompt)
+    rooms.edit("suite.yaml", '"top_k"', '"prompt": "prompt.txt", "top_k"')
+    rooms.accept()
+    rooms.commit()
+    hashes = []
+    for old, new in (("{context_str}", "A"), ("{query_str}", "B"), ("A", "{context_str}")):
+        rooms.edit("prompt.txt", old, new)
+        hashes.append(rooms.commit())
+    assert blamed(rooms)[1] == [(hashes[1], "traced")]
+
+
+def test_a_page_is_followed_when_its_whole_folder_is_moved(rooms):
+    page(rooms, FACT.replace("10", "12"))
+    harm = rooms.commit()
+    rooms.git("mv", "corpus", "content")
+    rooms.edit("suite.yaml", ': "corpus"', ': "content"')
+    rooms.commit()
+    cause = rooms.explained("--commits")["checks"]["answer_given"]["causes"][0]
+    assert (cause["input"], cause["commits"]) == ("document:amber", [harm])
+
+
 def test_an_uncommitted_edit_is_named_as_such(rooms):
     page(rooms, FACT, "A footer.")
     rooms.commit()
