@@ -144,9 +144,11 @@ def comparable_scores(
 def _unclear(candidate: Record, baseline: Record, found: Comparison) -> set[str]:
     """The cases whose passage has moved since, with no telling where."""
     by_move: dict[tuple[str, ...], list[str]] = defaultdict(list)
-    for row, _ in candidate.followed(baseline) if candidate is not baseline else ():
+    for row, _ in candidate.followed(baseline):
         for page, places in row.moves.unclear.items() if row.moves and not row.suspended else ():
             by_move[page, *places].append(row.case_id)
+    old, new = (each.document_hashes() if by_move else {} for each in (baseline, candidate))
+    by_move = {move: ids for move, ids in by_move.items() if old.get(move[0]) != new.get(move[0])}
     for (page, *places), ids in by_move.items():
         candidates = some([f'"{place}"' for place in places], 10)
         found.unjudged.append(

@@ -257,7 +257,7 @@ class _Inquiry:
                 "To have these causes verified, put `replay: true` in the target, and run again. "
                 "Copies of your app are then run, so it must not write to anything shared."
             )
-        if self._found.starts and (edited := some(pair.project.edited_dotenv_files())):
+        if self._kept_starts and (edited := some(pair.project.edited_dotenv_files())):
             self._found.notes.append(
                 f"{edited} was written after the older run. Every replay has today's, so a change "
                 "in it is not seen, and may have a part in these causes."

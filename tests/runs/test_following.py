@@ -78,6 +78,8 @@ def test_an_unclear_move_is_unjudged_with_its_candidates(split):
     done = split.cli("run", "--json")
     assert (done.code, done.json["regressions"]) == (2, [])
     assert 'Candidates: "birch", "twin"' in done.json["unjudged"][0]
+    assert "update the labels that name rooms" in split.cli("promote").out
+    assert split.cli("compare").code == 0
 
 
 def test_a_check_that_is_redefined_scores_the_baseline_by_its_own_pages(split):
