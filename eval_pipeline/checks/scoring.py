@@ -11,6 +11,7 @@ from eval_pipeline.checks.base import Check, Outcome, ScoringError
 from eval_pipeline.checks.python import prepared
 from eval_pipeline.checks.rows import CheckDefinition, Score, reaches
 from eval_pipeline.datasets.cases import Case
+from eval_pipeline.files.json import each_text
 from eval_pipeline.judges.base import Judge, Tasks
 from eval_pipeline.judges.panel import Panel
 from eval_pipeline.llm.ledger import Purpose
@@ -18,7 +19,7 @@ from eval_pipeline.messages.errors import InputError, described
 from eval_pipeline.messages.progress import watcher
 from eval_pipeline.runtime.calls import CallError
 from eval_pipeline.runtime.garbage import no_collection
-from eval_pipeline.runtime.redaction import Redactor, each_text, without_parts_of
+from eval_pipeline.runtime.redaction import Redactor, without_parts_of
 from eval_pipeline.targets.setup import USUAL, Conventions
 
 _Scorer = Callable[[Attempt, Mapping[str, Score]], Score]

@@ -76,10 +76,9 @@ class Span(NamedTuple):
         """The files under the folder that differ there from the base."""
         if self.base is None:
             return [path for path in git.tree(self.root, commit) if path.is_relative_to(folder)]
-        told = git.run(
+        return git.paths_from(
             self.root, "diff-tree", "-r", "-z", "--name-only", self.base, commit, "--", str(folder)
         )
-        return [self.root / os.fsdecode(name) for name in told.split(b"\0") if name]
 
     def blobs(self, commit: str, paths: Collection[Path]) -> dict[Path, str]:
         """Of those that the commit has."""

@@ -7,11 +7,12 @@ import warnings
 import zipfile
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 from xml.etree import ElementTree
 from xml.sax.saxutils import escape
 
 from eval_pipeline.files.archives import office_archive
+from eval_pipeline.files.json import each_text
 from eval_pipeline.files.text import encoding_of, read_bytes
 
 
@@ -106,18 +107,10 @@ def _parquet(data: bytes) -> Editable:
     def with_texts(texts: Sequence[str]) -> bytes:
         new, given = table, iter(texts)
         for at, (field, old) in enumerate(zip(table.schema, columns, strict=True)):
-            if (values := _each_text(old, lambda _: next(given))) != old:
+            if (values := each_text(old, lambda _: next(given))) != old:
                 new = new.set_column(at, field, pa.array(values, field.type))
         pq.write_table(new, out := io.BytesIO())
         return out.getvalue()
 
-    _each_text(columns, note)
+    each_text(columns, note)
     return Editable(found, with_texts)
-
-
-def _each_text(value: Any, change: Callable[[str], str]) -> Any:
-    if isinstance(value, dict):
-        return {key: _each_text(item, change) for key, item in value.items()}
-    if isinstance(value, list | tuple):  # Arrow gives a map as a list of pairs.
-        return type(value)(_each_text(item, change) for item in value)
-    return change(value) if isinstance(value, str) else value

@@ -36,7 +36,7 @@ def run(folder: Path, *arguments: str, lines: Iterable[str] = (), **variables: s
         return b""
 
 
-def _paths(root: Path, *arguments: str) -> list[Path]:
+def paths_from(root: Path, *arguments: str) -> list[Path]:
     return [root / os.fsdecode(name) for name in run(root, *arguments).split(b"\0") if name]
 
 
@@ -59,12 +59,12 @@ def fork_point(folder: Path, commit: str, head: str = "HEAD") -> str | None:
 
 def listed(root: Path) -> tuple[list[Path], list[Path]]:
     """The files that git tracks, and the others that it does not ignore."""
-    others = _paths(root, "ls-files", "-z", "--others", "--exclude-standard")
-    return _paths(root, "ls-files", "-z"), others
+    others = paths_from(root, "ls-files", "-z", "--others", "--exclude-standard")
+    return paths_from(root, "ls-files", "-z"), others
 
 
 def edited_since(root: Path, commit: str) -> list[Path]:
-    return _paths(root, "diff", "--name-only", "--no-renames", "-z", commit, "--")
+    return paths_from(root, "diff", "--name-only", "--no-renames", "-z", commit, "--")
 
 
 def changed_since(root: Path, commit: str) -> set[Path]:
@@ -74,7 +74,7 @@ def changed_since(root: Path, commit: str) -> set[Path]:
 
 def not_checked_out(root: Path) -> list[Path]:
     """What a new clone would lack: ignored files and folders, and submodules."""
-    ignored = _paths(
+    ignored = paths_from(
         root, "ls-files", "--others", "--ignored", "--exclude-standard", "--directory", "-z"
     )
     entries = map(os.fsdecode, run(root, "ls-files", "--stage", "-z").split(b"\0"))

@@ -3,7 +3,7 @@
 import json
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -60,6 +60,16 @@ def same_json(first: Any, second: Any) -> bool:
     if isinstance(first, list) and isinstance(second, list):
         return len(first) == len(second) and all(map(same_json, first, second))
     return bool(first == second) and isinstance(first, bool) == isinstance(second, bool)
+
+
+def each_text(value: Any, change: Callable[[str], str]) -> Any:
+    """JSON-like data, with each string in it changed. Arrow gives a map as a list of tuples."""
+    if isinstance(value, dict):
+        return {key: each_text(item, change) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        items = [each_text(item, change) for item in value]
+        return items if isinstance(value, list) else tuple(items)
+    return change(value) if isinstance(value, str) else value
 
 
 def _deeper_than_allowed(value: object) -> bool:

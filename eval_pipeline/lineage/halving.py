@@ -114,9 +114,7 @@ class Halving:
         while causes := self._causes(move):
             if len(parts := self._parts(causes)) > MOST_CAUSES:
                 return
-            if self._find_one(move):
-                continue
-            if self._causes(move) != causes:
+            if self._find_one(move) or self._causes(move) != causes:
                 continue
             broken = next((m for m in unions(parts)[::-1] if not self._score(m, move)), None)
             if broken is not None:

@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from difflib import SequenceMatcher
 from pathlib import Path
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 MOST_LINES = 20_000
 PROSE = (".md", ".markdown", ".mdx", ".rst", ".txt", ".prompt", ".j2", ".jinja", ".jinja2", "")
@@ -83,17 +83,6 @@ def undoings(edits: Sequence[Hunk], later: Sequence[Files | None]) -> dict[int, 
             found[at] = not stands and all(has(edit.removed) is not False for edit in edits)
         standing = stands
     return found
-
-
-class _HasFiles(Protocol):
-    @property
-    def files(self) -> Files: ...
-
-
-def is_cosmetic(old: _HasFiles | None, new: _HasFiles | None) -> bool:
-    if not (old and new and old.files and old.files.keys() == new.files.keys()):
-        return False
-    return all(is_same_code(path, data, new.files[path]) for path, data in old.files.items())
 
 
 def is_same_code(path: Path, old: bytes | None, new: bytes | None) -> bool:

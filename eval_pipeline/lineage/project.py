@@ -108,11 +108,11 @@ class Project:
         (old, new), listed = self.rows, {row.input for row in self._records[0][INPUTS]}
         for name in sorted(n for n in old | new if n.startswith(FILE) and n not in listed):
             was, now = old.get(name), new.get(name)
-            if not (was and now):
-                yield from [Change(name, "removed" if was else "added")] * bool(
-                    was or (now and now.blob)
-                )
-            elif was.blob != now.blob:
+            if was and not now:
+                yield Change(name, "removed")
+            elif now and now.blob and not was:
+                yield Change(name, "added")
+            elif was and now and was.blob != now.blob:
                 yield Change(name, "edited")
 
     @cached_property

@@ -7,6 +7,7 @@ from statistics import fmean
 from typing import NamedTuple
 
 from eval_pipeline.lineage import hunks
+from eval_pipeline.lineage.mixes import Version
 from eval_pipeline.lineage.quoting import Quoting
 from eval_pipeline.lineage.shapley import Samples, differ
 from eval_pipeline.lineage.trails import loss_of
@@ -50,9 +51,15 @@ def turns_of(score: Callable[[int], Samples | None], start: int, end: int, scan:
 
 def without_cosmetic(steps: Sequence[Step]) -> list[Step]:
     """Without those that change only comments, if there are others."""
-    acting = [new for old, new in pairwise(steps) if not hunks.is_cosmetic(old[1], new[1])]
+    acting = [new for old, new in pairwise(steps) if not _is_cosmetic(old.version, new.version)]
     kept = [*steps[:1], *(acting or steps[1:])]
     return [step._replace(branch=without_cosmetic(step.branch)) for step in kept]
+
+
+def _is_cosmetic(old: Version | None, new: Version | None) -> bool:
+    if not (old and new and old.files and old.files.keys() == new.files.keys()):
+        return False
+    return all(hunks.is_same_code(path, data, new.files[path]) for path, data in old.files.items())
 
 
 def by_replay(

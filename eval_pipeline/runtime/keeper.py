@@ -10,6 +10,7 @@ import signal
 import subprocess
 import sys
 import tempfile
+import time
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, suppress
@@ -91,8 +92,6 @@ def _running(mark: str, sessions: set[int]) -> Iterator["psutil.Process"]:
 
 
 def _stop(mark: str, sessions: set[int]) -> None:
-    import time
-
     import psutil
 
     began, told = time.monotonic(), set()

@@ -6,13 +6,14 @@ A reply is hidden as soon as it arrives, and restored only in memory, for the ch
 import json
 import os
 import re
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import Any
 from urllib.parse import quote, quote_plus
 
 from pydantic_core import to_json
 
 from eval_pipeline.files.hashes import hash_text
+from eval_pipeline.files.json import each_text
 
 HIDDEN = "[hidden]"
 SHORTEST_IN_A_REPLY = 6
@@ -138,15 +139,6 @@ class Redactor:
             return first + "".join(secret(s) + part for s, part in zip(sources, rest, strict=True))
 
         return each_text(value, restore)
-
-
-def each_text(value: Any, change: Callable[[str], str]) -> Any:
-    """JSON-like data, with each string in it changed."""
-    if isinstance(value, str):
-        return change(value)
-    if isinstance(value, dict):
-        return {key: each_text(item, change) for key, item in value.items()}
-    return [each_text(item, change) for item in value] if isinstance(value, list) else value
 
 
 def without_parts_of(secrets: Collection[str], text: str) -> str:

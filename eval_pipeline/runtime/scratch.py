@@ -82,20 +82,18 @@ class Scratch:
             for name, value in os.environ.items()
             if name not in git.PLACING_VARIABLES
         }
-        installed = (str(self.path(Path(each))) for each in sys.path if self.is_own(Path(each)))
+        own = (path for path in map(Path, sys.path) if is_project_code(path, self.original))
+        installed = (str(self.path(path)) for path in own)
         imports = os.pathsep.join(filter(None, [*installed, found.get("PYTHONPATH")]))
         # `uv run` would install the copy into the environment that it shares with the checkout.
         found |= {"PYTHONDONTWRITEBYTECODE": "1", "UV_NO_SYNC": "1"}
         return found | ({"PYTHONPATH": imports} if imports else {})
 
-    def is_own(self, path: Path) -> bool:
-        return is_project_code(path, self.original)
-
     def lay(self, contents: Mapping[Path, Content], commit: str | None = None) -> None:
         """Make it today's checkout but for `contents`, whatever has been run in it."""
         wanted: dict[Path, Content] = {path: path for path in self.project | self.others}
-        own = ((path, each) for path, each in contents.items() if each != path)
-        wanted |= {path: each for path, each in own if self._may_write(path)}
+        changed = {p: each for p, each in contents.items() if each != p and self._may_write(p)}
+        wanted |= changed
         wanted = {self._copy_of(path): each for path, each in wanted.items() if each is not None}
         self._clear(wanted)
         missing = {path: each for path, each in wanted.items() if path not in self._laid}
@@ -111,8 +109,7 @@ class Scratch:
             self._laid[path] = each, _stamp(path)
         git.share_history(self.original, self.root, commit or git.commit_of(self.original))
         if commit is None:  # An app may ask git which files there are.
-            changed = (path for path, each in contents.items() if each != path)
-            paths = filter(self._may_write, {*changed, *self._uncommitted})
+            paths = {*changed, *filter(self._may_write, self._uncommitted)}
             git.stage(self.root, [self._copy_of(path) for path in paths])
 
     @cached_property

@@ -1,6 +1,7 @@
 """A run's tables, whether they come from the store, a baseline file or a run in flight."""
 
 from collections.abc import Callable
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -71,7 +72,7 @@ class Record:
         rows = self.inputs_of(DOCUMENT).items()
         return [Document(id, "", row.hash, *row[3:7]) for id, row in rows]
 
-    @property
+    @cached_property
     def lists_the_project(self) -> bool:
         """Whether every file of the project is among its inputs, as with `replay: true`."""
         return any(row.blob for row in self[INPUTS] if row.input.startswith(FILE))

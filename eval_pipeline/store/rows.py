@@ -103,13 +103,15 @@ class CaseRow(NamedTuple):
 
     def case_as_of(self, earlier: "CaseRow") -> Case:
         """With today's labels, on the pages that had their passages in `earlier`."""
-        case = moves.original(self.case()) if (moves := self.moves) else self.case()
-        return case.relabelled(self._pages_then(earlier))
+        return self._unfollowed().relabelled(self._pages_then(earlier))
+
+    def _unfollowed(self) -> Case:
+        return moves.original(self.case()) if (moves := self.moves) else self.case()
 
     def _pages_then(self, earlier: "CaseRow") -> dict[str, str]:
         if not (then := earlier.moves) or then.is_written:
             return {}
-        own = (moves.original(self.case()) if (moves := self.moves) else self.case()).pages
+        own = self._unfollowed().pages
         return {label: page for label, page in then.pages.items() if label in own}
 
     def asks_as(self, earlier: "CaseRow", renamed: Mapping[str, str]) -> bool:

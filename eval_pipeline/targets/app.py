@@ -8,11 +8,12 @@ from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import AfterValidator, PrivateAttr, ValidationInfo, field_serializer, model_validator
 
+from eval_pipeline.files.json import each_text
 from eval_pipeline.messages.errors import InputError
 from eval_pipeline.messages.progress import watcher
 from eval_pipeline.runtime.credentials import in_dotenv_files, without_credentials
 from eval_pipeline.runtime.keeper import Keeper, Started
-from eval_pipeline.runtime.redaction import Redactor, each_text
+from eval_pipeline.runtime.redaction import Redactor
 from eval_pipeline.runtime.scratch import Scratch
 from eval_pipeline.targets.base import Target
 from eval_pipeline.targets.reply import Reply

@@ -12,7 +12,7 @@ from eval_pipeline.files.text import read_bytes
 from eval_pipeline.reports import chat
 from eval_pipeline.runs.result import Result
 from eval_pipeline.suite.model import Suite
-from eval_pipeline.targets.http.templates import VARIABLE, variable
+from eval_pipeline.targets.http.templates import VARIABLE, variable, with_variables
 
 SECONDS = 10
 
@@ -69,8 +69,7 @@ def _post(address: str, message: dict[str, object]) -> str | None:
     logger = logging.getLogger("httpx")  # It logs each address, if the user's code turned it up.
     was_disabled, logger.disabled = logger.disabled, True
     try:
-        url = VARIABLE.sub(lambda found: variable(found[1]), address)
-        status = httpx.post(url, json=message, timeout=SECONDS).status_code
+        status = httpx.post(with_variables(address), json=message, timeout=SECONDS).status_code
     except (httpx.HTTPError, httpx.InvalidURL) as error:
         return type(error).__name__
     finally:

@@ -12,7 +12,7 @@ from eval_pipeline.messages.notices import notice
 from eval_pipeline.runtime.keeper import Keeper
 from eval_pipeline.runtime.scratch import Scratch
 from eval_pipeline.targets.http.options import HttpOptions
-from eval_pipeline.targets.http.templates import PORT, VARIABLE, variable
+from eval_pipeline.targets.http.templates import PORT, with_variables
 
 SECONDS_BETWEEN_LOOKS = 0.02
 
@@ -25,7 +25,7 @@ def running(target: HttpOptions, scratch: Scratch | None) -> Iterator[HttpOption
         return
     url = PORT.sub(str(_free_port()), target.url)
     try:
-        address = httpx.URL(VARIABLE.sub(lambda found: variable(found[1]), url))
+        address = httpx.URL(with_variables(url))
     except httpx.InvalidURL:
         raise InputError("target.url: its host and port cannot be read.") from None
     port = address.port or (443 if address.scheme == "https" else 80)

@@ -57,6 +57,10 @@ def variable(name: str) -> str:
     return os.environ.get(name, "").strip()
 
 
+def with_variables(text: str) -> str:
+    return VARIABLE.sub(lambda found: variable(found[1]), text)
+
+
 def as_words(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 

@@ -90,5 +90,7 @@ class PythonTarget(App):
             from eval_pipeline.targets.python.apart import asking_apart
 
             return asking_apart(self, code, setup, setup.scratch)
-        inputs = BuildInputs(list(setup.documents), setup.prompt, copy.deepcopy(self.options))
-        return asking(code, setup.modules, setup.cases, self.timeout, self.build and inputs)
+        inputs = self.build and BuildInputs(
+            list(setup.documents), setup.prompt, copy.deepcopy(self.options)
+        )
+        return asking(code, setup.modules, setup.cases, self.timeout, inputs)
