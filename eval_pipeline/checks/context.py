@@ -13,9 +13,10 @@ from eval_pipeline.checks.attempts import Attempt, Reported, UnreadableError
 from eval_pipeline.checks.base import CONTEXT, Check, Outcome, PassOrFail, Reading, Scale
 from eval_pipeline.checks.evidence import EvidenceCheck
 from eval_pipeline.checks.layout import Overlap
-from eval_pipeline.messages.errors import counted
+from eval_pipeline.messages.errors import clipped, counted
 from eval_pipeline.options import Integer, Number
 from eval_pipeline.targets.rows import Retrieval
+from eval_pipeline.text.staleness import outdated
 from eval_pipeline.text.words import words
 
 
@@ -77,6 +78,35 @@ class ContextDuplication(OfContext):
         repeated = found.total - found.distinct
         reason = f"{repeated:,} of {counted(found.total, 'word')} repeated" if repeated else None
         return Outcome(repeated / (found.total or 1), reason)
+
+
+class ContextFreshness(OfContext, PassOrFail):
+    """Each passage of the context is on its page today, so the index is not stale.
+
+    A title before a passage, markup taken out of it, and a cut within a word do not count. Leave it
+    out if your system rewrites passages, or also searches what is not in the `corpus`.
+    """
+
+    type: Literal["context_freshness"] = "context_freshness"
+    threshold: Number | None = 1.0
+
+    version: ClassVar[int] = 1
+    reading: ClassVar[Set[Reading]] = {"pages", *CONTEXT}
+
+    def fault(self, attempt: Attempt) -> str | None:
+        hits, pages = self.passages(attempt), attempt.documents
+        if not pages:
+            raise UnreadableError("the suite has no corpus to look in")
+        if hits and not any(hit.source_id for hit in hits):
+            raise UnreadableError("the target does not say which page a passage is from")
+        for id, text in ((hit.source_id, hit.text or "") for hit in hits if hit.source_id):
+            if id not in pages:
+                return f'"{id}" is not in the corpus'
+            if text not in pages[id]:
+                plain = (each.replace("_", " ") for each in (text, pages[id]))
+                if said := outdated(next(plain), next(plain), None):
+                    return f'"{id}" no longer says "{clipped(said)}"'
+        return None
 
 
 class ContextBudget(OfContext, PassOrFail):

@@ -9,6 +9,8 @@ import typer
 COMMANDS = {
     "init": "Write a small working project, or a suite for the files you have.",
     "import": "Write a suite from the files of angel1-rag-eval, digline or rag-titan.",
+    "draft": "Write cases from the corpus, for the sections that no case guards.",
+    "audit": "Plant faults, and show which of them the suite would catch.",
     "checks": "List the checks, with their directions and default gates.",
     "run": "Run every case, and gate the result against the baseline.",
     "compare": "Gate a stored run, without loading the system under test.",

@@ -18,3 +18,6 @@ Against = Annotated[
     str | None, typer.Option(metavar="RUN", help="Another run; by default the baseline.")
 ]
 NoFail = Annotated[bool, typer.Option("--no-fail", help="Exit 0 whatever the verdict.")]
+NoJudge = Annotated[
+    bool, typer.Option("--no-judge", help="Leave out the checks that need the judge.")
+]

@@ -7,16 +7,18 @@ from typing import Annotated
 
 import typer
 
+from eval_pipeline.cli.display import progress_display
 from eval_pipeline.cli.workflow import workflow
 from eval_pipeline.files.text import shown
 from eval_pipeline.messages.errors import InputError, some
 from eval_pipeline.reports.terminal import console, say
-from eval_pipeline.suite.drafting import draft_suite
+from eval_pipeline.suite.first_suite import first_suite
 from eval_pipeline.suite.loading import load_suite
 from eval_pipeline.suite.locating import DEFAULT_FILES
 
 STARTER = Path(__file__).parent / "starter"
 _DAGSTER_SETTINGS = ("dagster.yaml", "workspace.yaml")
+_USE_DRAFT = "To draft cases for the suite that is there, use `eval-pipeline draft`."
 
 
 def command(
@@ -24,7 +26,9 @@ def command(
     corpus: Annotated[
         Path | None, typer.Option(metavar="DIR", help="The folder of your documents.")
     ] = None,
-    cases: Annotated[Path | None, typer.Option(metavar="FILE", help="Your questions.")] = None,
+    cases: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Your questions; else they are drafted.")
+    ] = None,
     call: Annotated[
         str | None, typer.Option(metavar="FILE.py:NAME", help="Your function, chain or engine.")
     ] = None,
@@ -58,12 +62,27 @@ def _write_suite(
     folder: Path, corpus: Path | None, cases: Path | None, call: str | None, columns: list[str]
 ) -> None:
     """The user's files stay where they are, and so do their own Dagster settings."""
-    if cases is None:
-        raise InputError("Name the file of your questions too, with --cases FILE.")
-    draft = draft_suite(folder.absolute(), corpus, cases, call, columns)
+    if cases is None and (corpus is None or columns):
+        raise InputError(
+            "Name the file of your questions too, with --cases FILE"
+            + (
+                "."
+                if columns
+                else ", or the folder of pages to draft them from, with --corpus DIR."
+            )
+        )
+    files: dict[str, bytes] = {}
+    if cases:
+        suite = first_suite(folder.absolute(), corpus, cases, call, columns)
+    elif corpus:
+        from eval_pipeline.drafts.first_cases import FILE, first_cases
+
+        _require_absent([folder / FILE, *(folder / name for name in DEFAULT_FILES)], _USE_DRAFT)
+        with progress_display():
+            suite, files[FILE] = first_cases(folder.absolute(), corpus, call)
     copied = ["assets/definitions.py", *(n for n in _DAGSTER_SETTINGS if not (folder / n).exists())]
-    files = {name: (STARTER / name).read_bytes() for name in copied}
-    write_project(folder, {"assets/suite.yaml": draft.text.encode(), **files}, draft.remarks)
+    files |= {name: (STARTER / name).read_bytes() for name in copied}
+    write_project(folder, {"assets/suite.yaml": suite.text.encode(), **files}, suite.remarks)
 
 
 def _write_workflow(folder: Path) -> None:

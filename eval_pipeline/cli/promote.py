@@ -66,7 +66,7 @@ def command(
             watcher().tell("Repeating a few cases, to see whether their scores vary.")
             advice = probe.probe(suite, candidate)
     blobs = blobs_of(suite, candidate, baseline)
-    write_baseline(suite.baseline_path, candidate, blobs, answers=suite.baseline.answers)
+    write_baseline(suite.baseline_path, candidate, blobs, baseline, answers=suite.baseline.answers)
 
     failing = sum(score.passed is False for score in candidate[SCORES])
     accepted = f"{counted(len(candidate[CASES]), 'case')} and {counted(failing, 'failing score')}"
@@ -107,5 +107,6 @@ def _edited_since(suite: Suite, record: Record) -> list[str]:
 def _lost_documents(record: Record) -> list[str]:
     """Those that cases expect and the corpus lacks. Only the old baseline still knew of them."""
     present = record.document_hashes()
-    cases = (row.case() for row in record[CASES] if present and not row.suspended)
+    rows = (row for row in record[CASES] if present and not (row.suspended or row.drafted_by))
+    cases = (row.case() for row in rows)
     return sorted({id for case in cases for id in case.expected_sources or ()} - set(present))

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from eval_pipeline.cli.arguments import AsJson, Batch, NoFail, SuiteFile
+from eval_pipeline.cli.arguments import AsJson, Batch, NoFail, NoJudge, SuiteFile
 from eval_pipeline.cli.compare import print_outcome
 from eval_pipeline.cli.display import progress_display
 from eval_pipeline.dag.launch import launched
@@ -40,9 +40,7 @@ def command(
     rescore: Annotated[
         str | None, typer.Option(metavar="RUN", help="Score that run's answers; ask nothing.")
     ] = None,
-    no_judge: Annotated[
-        bool, typer.Option("--no-judge", help="Leave out the checks that need the judge.")
-    ] = False,
+    no_judge: NoJudge = False,
     batch: Batch = False,
     dry: Annotated[
         bool, typer.Option("--dry-run", help="Only estimate the calls and their cost.")

@@ -10,6 +10,7 @@ import dagster as dg
 
 from eval_pipeline.dag.assets.graph import job_name, suite_assets
 from eval_pipeline.dag.assets.steps import RunSource
+from eval_pipeline.dag.audits import audit_definitions
 from eval_pipeline.dag.schedules import fresh_schedule
 from eval_pipeline.dag.sensors import sensors
 from eval_pipeline.dag.upgrades import upgrade_definitions
@@ -50,6 +51,7 @@ def _with_automation(suite: Suite, upstream: Sequence[Any]) -> dg.Definitions:
         suite_definitions(RunSource(suite, current), upstream),
         dg.Definitions(sensors=sensors(suite, current), schedules=[fresh_schedule(suite)]),
         upgrade_definitions(suite),
+        audit_definitions(suite, current),
     )
 
 

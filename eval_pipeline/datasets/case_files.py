@@ -152,12 +152,13 @@ def _judged(found: Entries, qrels: Path) -> Iterator[Entry]:
         notice(f"{name} judges {counted(len(unasked), 'topic')} with no case: {some(unasked)}.")
     # BEIR keeps the queries of every split in one file, and the qrels say which are meant.
     split = found.dialect is BEIR
-    if split and (others := [id for id in ids if id not in grades]):
+    drafted = {entry.id for entry in found.entries if "drafted_by" in entry.fields}
+    if split and (others := [id for id in ids if id not in grades and id not in drafted]):
         notice(f"Left out, as {name} does not judge them: the queries {some(others)}.")
     for entry in found.entries:
         if entry.id in grades:
             yield entry._replace(fields={**entry.fields, "expected_sources": grades[entry.id]})
-        elif not split:
+        elif not split or entry.id in drafted:
             yield entry
 
 

@@ -58,6 +58,8 @@ class Case(Options):
     """Why the case is left out of runs."""
     checks: list[Any] = Field(default_factory=list)
     """Its own, as in a suite. In a run each is a mapping, with the name that it goes by."""
+    drafted_by: Text | None = None
+    """What wrote it, if no person did. Such a case follows the pages."""
 
     def relabelled(self, ids: Mapping[str, str]) -> "Case":
         """With each expected source or citation that is a key of `ids` under its value."""

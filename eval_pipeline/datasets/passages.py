@@ -41,7 +41,7 @@ class Destination(NamedTuple):
 
 
 @lru_cache(maxsize=20_000)
-def _terms(text: str) -> frozenset[str]:
+def terms_of(text: str) -> frozenset[str]:
     return frozenset(terms(text.replace("_", " ")))
 
 
@@ -49,7 +49,7 @@ def _terms(text: str) -> frozenset[str]:
 def _read(page: str, text: str) -> tuple[list[Sentence], Counter[str]]:
     every = [*sentences_of(page, text)]
     prose = [each for each in every if not is_heading(each.text)] or every
-    return prose, Counter(term for each in every for term in _terms(each.text))
+    return prose, Counter(term for each in every for term in terms_of(each.text))
 
 
 def passage_of(
@@ -58,20 +58,20 @@ def passage_of(
     """By its evidence, else by its facts or its answer, else by what it `retrieved` of the page."""
     pool, counts = _read(page, text)
     answer = [*case.required_facts, *filter(None, [case.expected_answer])]
-    topic, quotes = _terms(f"{case.question} {latest(case.history)}"), []
+    topic, quotes = terms_of(f"{case.question} {latest(case.history)}"), []
     for given in (case.expected_evidence, case.context, answer):
         if quotes := [quote for quote in given if holds(text, quote)]:
             parts = [part for quote in quotes for part in sentences(quote)]
             pool = [s for s in pool if any(holds(s.text, part) for part in parts)] or pool
             break
-    said = _terms(" ".join([*answer, *case.expected_evidence]))
+    said = terms_of(" ".join([*answer, *case.expected_evidence]))
     if not (quotes or said & counts.keys()) and (read := retrieved()):
         pool = [s for s in pool if any(holds(chunk, s.text) for chunk in read)] or pool
 
     def fit(sentence: Sentence) -> float:
         """Rare terms count most, and those of the sentence itself twice."""
-        own = _terms(sentence.text)
-        around = own | _terms(sentence.paragraph) | _terms(sentence.heading)
+        own = terms_of(sentence.text)
+        around = own | terms_of(sentence.paragraph) | terms_of(sentence.heading)
         found = (*(own & (topic | said)), *(around & (topic | said)))
         return math.fsum(math.log(1 + counts.total() / (counts[term] or 1)) for term in found)
 
@@ -110,7 +110,7 @@ def _of_a_sentence(old: Sentence, passage: Passage, flow: TextFlow) -> Destinati
     here = flow.after.get(old.page, "")
     if holds(here, old.text):
         return Destination([old.page])
-    topic = passage.topic & (_terms(old.text) | _terms(old.heading))
+    topic = passage.topic & (terms_of(old.text) | terms_of(old.heading))
     quotes = [quote for quote in passage.quotes if holds(old.text, quote)]
     long = [quote for quote in quotes if len(words(quote)) >= WORDS_OF_A_QUOTE]
     similar = process.extract(
@@ -130,7 +130,7 @@ def _of_a_sentence(old: Sentence, passage: Passage, flow: TextFlow) -> Destinati
     doubtful = []
     for new, score in likeness.items():
         around = flow.after[new.page] if score == 1 else f"{new.heading} {new.paragraph}"
-        on_topic = topic <= _terms(around)
+        on_topic = topic <= terms_of(around)
         same = score >= (ALIKE if topic else NEARLY_THE_SAME) or any(
             holds(new.text, q) for q in long
         )
@@ -138,7 +138,7 @@ def _of_a_sentence(old: Sentence, passage: Passage, flow: TextFlow) -> Destinati
             return Destination([old.page])  # It was edited, even if its old form was archived.
         # One that says more, and came with nothing else, may be about something else.
         is_lone = not flow.shared[old.page, new.page]
-        if same and on_topic and is_lone and len(_terms(new.text)) > len(_terms(old.text)):
+        if same and on_topic and is_lone and len(terms_of(new.text)) > len(terms_of(old.text)):
             doubtful.append(new.page)
         elif (same and on_topic) or (new.page == old.page and (same or on_topic)):
             setting = Indel.normalized_similarity(*(words(_setting(each)) for each in (old, new)))

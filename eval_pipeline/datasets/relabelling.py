@@ -6,9 +6,8 @@ the usual reader then shows which of them are labels, and whose. It also checks 
 
 import json
 import re
-import tempfile
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from itertools import count
 from pathlib import Path
 from typing import NamedTuple
@@ -17,11 +16,11 @@ from eval_pipeline.datasets.case_files import case_entries, read_cases
 from eval_pipeline.datasets.cases import Case
 from eval_pipeline.datasets.documents import Document
 from eval_pipeline.datasets.entries import Entry, Source
+from eval_pipeline.datasets.rewriting import as_if_written
 from eval_pipeline.datasets.source_labels import Corpus, SourceLabels
 from eval_pipeline.datasets.source_names import bare
 from eval_pipeline.files.editable import editable
 from eval_pipeline.files.written import as_text
-from eval_pipeline.messages import notices
 from eval_pipeline.messages.errors import InputError
 
 _MARK = "90417"
@@ -122,22 +121,12 @@ class Relabelling:
         return file.with_texts(texts) if new else None
 
     def _entries(self, files: Mapping[Path, bytes]) -> list[Entry]:
-        with self._read_from(files) as (source, qrels):
+        with as_if_written(self._source, self._qrels, files) as (source, qrels):
             return case_entries(source, qrels, self._labels, []).entries
 
     def _cases(self, files: Mapping[Path, bytes]) -> list[Case]:
-        with self._read_from(files) as (source, qrels):
+        with as_if_written(self._source, self._qrels, files) as (source, qrels):
             return read_cases(source, qrels, self._corpus, asked=False).cases
-
-    @contextmanager
-    def _read_from(self, files: Mapping[Path, bytes]) -> Iterator[tuple[Source, Path | None]]:
-        with tempfile.TemporaryDirectory() as folder, notices.collecting():
-            copies = {path: Path(folder, f"{at}{path.suffix}") for at, path in enumerate(files)}
-            for path, copy in copies.items():
-                copy.write_bytes(files[path])
-            paths = [copies.get(path, path) for path in self._source.paths]
-            qrels = self._qrels and copies.get(self._qrels, self._qrels)
-            yield self._source._replace(paths=paths), qrels
 
 
 def _labels_of(entry: Entry) -> Iterator[str]:

@@ -57,7 +57,7 @@ class SourceLabels:
                 case = _without(case, label)
             elif not self._documents:
                 ids[label] = self._now(label)
-            elif not case.suspended:
+            elif not (case.suspended or case.drafted_by):
                 told = self._fault(label, found, hint=len(problems) < MOST_PROBLEMS_SHOWN)
                 problems.append(f'{place}: expected source "{label}" {told}')
         return case.relabelled(ids)

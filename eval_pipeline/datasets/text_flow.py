@@ -13,8 +13,8 @@ MOST_PAGES_OF_A_SENTENCE = 3
 """One that more pages lost or gained is a footer or the like, and shows no move."""
 FEWEST_WORDS = 5
 
-_CODE = re.compile(r"^[ \t]*(?:```|~~~).*\n(?:.*\n){0,300}?[ \t]*(?:```|~~~)+[ \t]*$\n?", re.M)
-_PARAGRAPH = re.compile(rf"(?:{_CODE.pattern}|^[^\S\n]*\S.*\n?)+", re.M)
+CODE = re.compile(r"^[ \t]*(?:```|~~~).*\n(?:.*\n){0,300}?[ \t]*(?:```|~~~)+[ \t]*$\n?", re.M)
+PARAGRAPH = re.compile(rf"(?:{CODE.pattern}|^[^\S\n]*\S.*\n?)+", re.M)
 
 
 class Sentence(NamedTuple):
@@ -28,7 +28,7 @@ class Sentence(NamedTuple):
 
 def paragraphs(text: str) -> list[str]:
     """A fenced block of code is not divided."""
-    return [found[0].strip() for found in _PARAGRAPH.finditer(text)]
+    return [found[0].strip() for found in PARAGRAPH.finditer(text)]
 
 
 def without_shared(*sides: Iterable[str]) -> tuple[str, str]:
@@ -45,7 +45,7 @@ def sentences_of(page: str, text: str, but_those_of: str = "") -> Iterator[Sente
     shared, heading = {*own} & {*others}, ""
     known = {tuple(words(each)) for part in {*others} - shared for each in sentences(part)}
     for paragraph in own:
-        lines = _CODE.sub("", paragraph).split("\n")
+        lines = CODE.sub("", paragraph).split("\n")
         heading = next((line.strip() for line in reversed(lines) if is_heading(line)), heading)
         for sentence in () if paragraph in shared else sentences(paragraph):
             if (key := tuple(words(sentence))) not in known:

@@ -2,10 +2,11 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Set
 from typing import NamedTuple
 
-from eval_pipeline.checks.rows import NO_CLAIM, Score
+from eval_pipeline.checks.metrics import mean
+from eval_pipeline.checks.rows import NO_CLAIM, CheckDefinition, Score
 from eval_pipeline.gate import corrections, labels, redefinitions
 from eval_pipeline.gate.corrections import SameReplies, only_corrected
 from eval_pipeline.gate.findings import Comparison
@@ -13,6 +14,7 @@ from eval_pipeline.gate.rows import CaseScores, grouped, values
 from eval_pipeline.gate.rules import loosened
 from eval_pipeline.messages.errors import counted, some
 from eval_pipeline.store.record import Record
+from eval_pipeline.store.rows import CaseRow
 from eval_pipeline.store.tables import CASES, CHECKS, RESCORES, SCORES
 
 _ACCEPT = "If that is meant, promote this run."
@@ -29,17 +31,20 @@ class Shared(NamedTuple):
     """The cases whose labels changed with their pages. Each run keeps the labels of its time."""
     corrected: Collection[str] = ()
     """The checks that only a release of ours has redefined."""
+    successors: Set[str] = frozenset()
+    """The drafted cases that were redone for an edited page. They are among the `revised`."""
 
     @classmethod
     def by(cls, candidate: Record, baseline: Record) -> "Shared":
         old = {case.case_id: case for case in baseline[CASES] if not case.suspended}
         renamed = candidate.renamed_since(baseline)
+        successors = _successors(candidate, baseline, old, renamed)
         cases = {
             case.case_id: not case.asks_as(was, renamed)
             for case in candidate[CASES]
             if not case.suspended
             and (was := old.get(case.case_id))
-            and was.question_hash == case.question_hash
+            and (was.question_hash == case.question_hash or case.case_id in successors)
         }
         identities = {check.check_name: check.identity for check in baseline[CHECKS]}
         checks = {
@@ -53,7 +58,8 @@ class Shared(NamedTuple):
             for name, identity, *_ in candidate[CHECKS]
             if name in checks and only_corrected(identities[name], identity)
         ]
-        return cls(cases, checks, labels.touched(relabelled, candidate, baseline), corrected)
+        revised = labels.touched(relabelled, candidate, baseline) | successors
+        return cls(cases, checks, revised, corrected, successors)
 
     @property
     def relabelled(self) -> list[str]:
@@ -72,6 +78,28 @@ class Shared(NamedTuple):
         if self.checks[check_name]:
             return list(self.cases)
         return [id for id in self.relabelled if id not in self.revised]
+
+
+def _successors(
+    candidate: Record, baseline: Record, old: dict[str, CaseRow], renamed: dict[str, str]
+) -> set[str]:
+    redone = [
+        row
+        for row in candidate[CASES]
+        if row.drafted_by and not row.suspended and (was := old.get(row.case_id))
+        if was.drafted_by and not row.asks_as(was, renamed)
+    ]
+    awaited = {row.case_id for row in redone if old[row.case_id].state == "outdated"}
+    return awaited | labels.touched(redone, candidate, baseline)
+
+
+def _as_its_predecessor(check: CheckDefinition, old: list[Score], now: list[Score]) -> list[Score]:
+    """Two questions score unlike, so all that counts is that a pass does not become a failure."""
+    bar = 0.5 if check.threshold is None else check.threshold
+    before, after = mean(values(old)), mean(values(now))
+    if before is None or (check.unit and check.threshold is None):
+        return now
+    return old if check.reaches(before, bar) > (after is None or check.reaches(after, bar)) else now
 
 
 def rescored(candidate: Record, baseline: Record) -> list[Score]:
@@ -126,6 +154,8 @@ def comparable_scores(
             # A case that the new definition cannot look at has lost its score.
             elif values(rows + now[id]) or any(row.reason == NO_CLAIM for row in rows):
                 old[id] = rows
+        for id in shared.successors & old.keys() & now.keys():
+            old[id] = _as_its_predecessor(check, old[id], now[id])
         comparable[name] = labels.without_unearned_gains(
             old, own[name], now, sorted({*relabelled, *unsure}), shared.revised | unsure, check.sign
         )
@@ -171,7 +201,12 @@ def _note_redefined(
         changes.append(
             f"{counted(len(ids), 'case')} with other labels than in the baseline: {some(ids)}."
         )
-    if ids := sorted(shared.revised):
+    if ids := sorted(shared.successors):
+        found.notes.append(
+            f"{counted(len(ids), 'drafted case')} redone since the baseline: {some(ids)}. Each "
+            "must pass where the one that it succeeds did."
+        )
+    if ids := sorted(shared.revised - shared.successors):
         found.notes.append(
             f"{counted(len(ids), 'case')} whose labels changed together with a page: {some(ids)}. "
             "Each run is scored by the labels of its own time."
@@ -193,7 +228,8 @@ def _note_cases(candidate: Record, baseline: Record, shared: Shared, found: Comp
     old = dict.fromkeys(case.case_id for case in baseline[CASES] if not case.suspended)
     new = {case.case_id: case for case in candidate[CASES]}
     unshared = [id for id, case in new.items() if not case.suspended and id not in shared.cases]
-    if gone := [id for id in old if id not in new]:
+    lost = {case.case_id for case in baseline[CASES] if case.state == "gone"}
+    if gone := [id for id in old if id not in new and id not in lost]:
         found.unjudged.append(
             f"{counted(len(gone), 'case')} of the baseline gone: {some(gone)}. {_ACCEPT}"
         )
@@ -204,7 +240,9 @@ def _note_cases(candidate: Record, baseline: Record, shared: Shared, found: Comp
         )
     if added := [id for id in unshared if id not in old]:
         found.notes.append(f"{counted(len(added), 'new case')}, not compared: {some(added)}.")
-    if suspended := sum(bool(new[id].suspended) for id in old if id in new):
+    if suspended := sum(
+        bool(new[id].suspended and not new[id].standing) for id in old if id in new
+    ):
         found.caveats.append(f"Newly suspended: {counted(suspended, 'case')}.")
 
 

@@ -3,9 +3,11 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Set
 from functools import partial
+from itertools import chain
 
+from eval_pipeline.checks.metrics import summarise
 from eval_pipeline.checks.rows import CheckDefinition, Metric, Score
-from eval_pipeline.gate import inherited, means, rules, suspects
+from eval_pipeline.gate import drafted, inherited, means, rules, suspects
 from eval_pipeline.gate.alignment import Shared, comparable_scores
 from eval_pipeline.gate.findings import CheckSummary, Comparison
 from eval_pipeline.gate.lost_pages import Pages
@@ -36,7 +38,9 @@ def compare(candidate: Record, baseline: Record | None, applied: Rules) -> Compa
         old = comparable_scores(candidate, baseline, shared, new, left_out, found)
     if left_out:
         found.notes.append(f"Left out by --no-judge, and so not gated: {some(list(left_out))}.")
-    if suspended := [f"{c.case_id} ({c.suspended})" for c in candidate[CASES] if c.suspended]:
+    drafted.note(candidate, found)
+    by_hand = (row for row in candidate[CASES] if row.suspended and not row.standing)
+    if suspended := [f"{row.case_id} ({row.suspended})" for row in by_hand]:
         found.notes.append(f"{counted(len(suspended), 'suspended case')}: {some(suspended, 20)}.")
 
     runs, checks = Runs(candidate, baseline, old, new), []
@@ -57,9 +61,12 @@ def compare(candidate: Record, baseline: Record | None, applied: Rules) -> Compa
     clusters = {id: key for id, key in keys if key}
     significant = means.weigh(checks, clusters, found)
     worse = [*_regressions(candidate, checks, significant, found)]
+    if 0 < found.drafted < found.cases:
+        worse = _undiluted(worse, candidate, checks, clusters, found)
     if baseline:
         pages = Pages(candidate, baseline, shared.revised)
         worse += (row for paired in checks for row in pages.lost(paired))
+        worse = [*drafted.with_lost_passages(worse, candidate, baseline, checks)]
     if baseline and against:
         excused = inherited.floors(baseline, against, checks, found)
         worse = [row for row in worse if row.kind != "floor" or row.check_name not in excused]
@@ -79,14 +86,48 @@ def _regressions(
 ) -> Iterator[Regression]:
     exact = found.samples == 1
     for paired in checks:
-        check, summary = paired.check, paired.summary
-        yield from rules.under_floor(check, summary)
-        if check.gate == "mean" if exact else check.check_name in significant:
-            yield from rules.fallen_mean(check, summary)
-        if check.gate == "case" and exact:
-            yield from rules.fallen_cases(check, paired.moved)
+        yield from _of_the_mean(paired, significant, exact)
+        if paired.check.gate == "case" and exact:
+            yield from rules.fallen_cases(paired.check, paired.moved)
     if not exact:
         yield from suspects.settle(checks, candidate[CONFIRMATIONS], found)
+
+
+def _of_the_mean(paired: Paired, significant: set[str], exact: bool) -> Iterator[Regression]:
+    check, summary = paired.check, paired.summary
+    yield from rules.under_floor(check, summary)
+    if check.gate == "mean" if exact else check.check_name in significant:
+        yield from rules.fallen_mean(check, summary)
+
+
+def _undiluted(
+    worse: list[Regression],
+    candidate: Record,
+    checks: list[Paired],
+    clusters: dict[str, str],
+    found: Comparison,
+) -> list[Regression]:
+    """Many easy drafted cases would hide a fall among people's, so those are also gated alone.
+
+    A floor holds for them only, since it was set for them.
+    """
+    ids = {row.case_id for row in candidate[CASES] if not row.drafted_by}
+    apart, own = Comparison(None, found.alpha, found.samples), []
+    for whole in checks:
+        old, new = ({id: side[id] for id in side if id in ids} for side in (whole.old, whole.new))
+        [metric] = summarise([whole.check], [*chain(*new.values())])
+        if metric.scored:
+            summary = _summary(whole.check, metric, new)
+            own.append(pair(Paired(whole.check, summary, old, new, whole.skips), apart))
+    significant, names = means.weigh(own, clusters, apart), {each.check.check_name for each in own}
+    worse = [row for row in worse if row.kind != "floor" or row.check_name not in names]
+    fallen = {row.check_name for row in worse if row.kind == "mean"}
+    return worse + [
+        row._replace(reason="; ".join(filter(None, ["without the drafted cases", row.reason])))
+        for paired in own
+        for row in _of_the_mean(paired, significant, found.samples == 1)
+        if row.kind == "floor" or row.check_name not in fallen
+    ]
 
 
 def _caveats(candidate: Record, left_out: Collection[str], found: Comparison) -> Iterator[str]:

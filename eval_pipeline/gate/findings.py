@@ -118,6 +118,11 @@ class Comparison:
     caveats: list[str] = field(default_factory=list)
     """What the verdict does not cover, said beside it. They hold only numbers and names."""
     out_of_budget: bool = False
+    cases: int = 0
+    drafted: int = 0
+    """How many of the `cases` no person wrote."""
+    outdated: list[str] = field(default_factory=list)
+    """The drafted cases that were not asked, since their passages were edited."""
 
     @property
     def verdict(self) -> Verdict:

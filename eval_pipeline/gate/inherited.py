@@ -43,8 +43,8 @@ def tell_unmeasured(
     checks = {row.check_name for row in baseline[CHECKS]} - {*left_out}
     gone = sorted(checks - {row.check_name for row in candidate[CHECKS]})
     then, now = (
-        {(row.case_id, row.question_hash) for row in record[CASES] if not row.suspended}
-        for record in (baseline, candidate)
+        {(row.case_id, row.drafted_by or row.question_hash) for row in rows if not row.suspended}
+        for rows in (baseline[CASES], candidate[CASES])
     )
     gone += [counted(len(then - now), "case")] if then - now else []
     if gone and found.verdict == "pass":

@@ -14,12 +14,12 @@ from eval_pipeline.gate.findings import Comparison
 from eval_pipeline.lineage.diffs import quoted
 from eval_pipeline.lineage.explanation import Diagnosis, Stage
 from eval_pipeline.lineage.pair import Pair
-from eval_pipeline.lineage.passages import outdated
 from eval_pipeline.messages.errors import some
 from eval_pipeline.runtime.redaction import HIDDEN
 from eval_pipeline.store.rows import Attribution
 from eval_pipeline.store.tables import ANSWERS, SCORES
 from eval_pipeline.targets.rows import Retrieval
+from eval_pipeline.text.staleness import outdated
 from eval_pipeline.text.words import holds
 
 DEPTH = 50

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple, get_args
 
 from eval_pipeline.runtime.calls import WithheldError
 
-Role = Literal["target", "judge"]
+Role = Literal["target", "judge", "drafter"]
 
 
 class Purpose(NamedTuple):

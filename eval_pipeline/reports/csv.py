@@ -6,7 +6,7 @@ from eval_pipeline.reports.rows import as_csv
 
 _COLUMNS = (
     *("run_id", "case_id", "check_name", "state", "score", "baseline", "passed", "reason"),
-    *("tags", "question", "answer", "baseline_answer", "history"),
+    *("tags", "question", "answer", "baseline_answer", "history", "drafted_by"),
 )
 
 
@@ -14,6 +14,7 @@ def csv_report(report: Report) -> str:
     rows = []
     for sheet in report.sheets:
         answers = [side[0].answer if side else None for side in (sheet.samples, sheet.before)]
-        case = ", ".join(sheet.tags), sheet.question, *answers, transcript(sheet.history) or None
+        history = transcript(sheet.history) or None
+        case = ", ".join(sheet.tags), sheet.question, *answers, history, sheet.drafted_by
         rows += [(report.result.run.run_id, sheet.case_id, *mark, *case) for mark in sheet.marks]
     return as_csv(_COLUMNS, rows)

@@ -29,6 +29,8 @@ def result_fields(result: Result) -> dict[str, Any]:
         "regressions": [_entry(row._asdict()) for row in comparison.regressions],
         "unjudged": comparison.unjudged,
         "caveats": comparison.caveats,
+        "drafted": comparison.drafted,
+        "outdated": comparison.outdated,
         "alpha": comparison.alpha,
         "samples": comparison.samples,
         "suspects": [

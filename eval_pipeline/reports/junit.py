@@ -33,6 +33,9 @@ def junit_report(report: Report) -> str:
     for sheet in report.sheets:
         for mark in sheet.marks:
             test = _test(checks[mark.check_name], sheet.case_id)
+            if sheet.drafted_by:
+                properties = ET.SubElement(test, "properties")
+                ET.SubElement(properties, "property", name="drafted_by", value=sheet.drafted_by)
             if lines := worse.get((mark.check_name, sheet.case_id)):
                 _fail(test, lines)
             else:

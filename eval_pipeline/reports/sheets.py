@@ -53,6 +53,7 @@ class Sheet(NamedTuple):
     suspended: str | None = None
     expected_sources: list[str] | None = None
     history: Sequence[Message] = ()
+    drafted_by: str | None = None
 
 
 def sheets(record: Record, baseline: Record | None, comparison: Comparison) -> list[Sheet]:
@@ -65,7 +66,8 @@ def sheets(record: Record, baseline: Record | None, comparison: Comparison) -> l
         texts = case.question, case.expected_answer, case.suspended
         samples = now.get(id, []), before.get(id, [])
         more = [*case.relevant], case.history
-        found.append(Sheet(id, state, case.tags, marks[id], *samples, *texts, *more))
+        sheet = Sheet(id, state, case.tags, marks[id], *samples, *texts, *more)
+        found.append(sheet._replace(drafted_by=row.drafted_by))
     gains: dict[str, float] = defaultdict(float)
     for move in comparison.moved:
         gains[move.case_id] += move.gain

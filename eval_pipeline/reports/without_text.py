@@ -46,6 +46,7 @@ class Redaction:
                 for m in found.moved
             ],
             suspects=[row._replace(case_id=self._id(row.case_id)) for row in found.suspects],
+            outdated=[*map(self._id, found.outdated)],
             unjudged=_left_out(found.unjudged, "reason"),
             notes=_left_out(found.notes, "note"),
         )
@@ -90,7 +91,7 @@ class Redaction:
         marks = [mark._replace(reason=None) for mark in whole.marks]
         now, before = ([*map(_sample, side)] for side in (whole.samples, whole.before))
         kept = Sheet(self._id(whole.case_id), whole.state, whole.tags, marks, now, before)
-        return kept._replace(expected_sources=whole.expected_sources)
+        return kept._replace(expected_sources=whole.expected_sources, drafted_by=whole.drafted_by)
 
 
 def _left_out(sentences: list[str], noun: str) -> list[str]:

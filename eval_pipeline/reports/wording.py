@@ -40,6 +40,8 @@ def title(result: Result) -> str:
     parts = [run.suite, f"run {run.run_id[:8]}"]
     name = result.comparison.against or (against and against[:8])
     parts.append(f"against {name}" if name else "no baseline")
+    if drafted := result.comparison.drafted:
+        parts.append(f"{drafted:,} of {counted(result.comparison.cases, 'case')} drafted")
     if run.parent_run_id:
         parts.append(f"from run {run.parent_run_id[:8]}")
     if run.overrides:
@@ -73,7 +75,9 @@ def regression_line(regression: Regression) -> Line:
     name, case_id, before, after, kind, limit, reason, _, page = regression
     if before is None:
         bound = "above the limit" if after > limit else "below the floor"
-        return Line(f"mean · {name} · {number(after)} is {bound} of {limit:g}")
+        return Line(f"mean · {name} · {number(after)} is {bound} of {limit:g}", reason)
+    if kind == "passage":
+        return Line(f"{case_id} · passage lost", reason)
     if page is not None:
         return Line(f"page {page} · {name} · no longer found ({fall(before, after)})", reason)
     if kind == "flip":

@@ -4,19 +4,21 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cached_property, partial
 from itertools import islice, product
+from typing import NamedTuple
 
 from eval_pipeline.datasets.cases import Case
 from eval_pipeline.datasets.documents import Document
 from eval_pipeline.datasets.followed import Followed
 from eval_pipeline.datasets.passages import Destination, destination, passage_of
 from eval_pipeline.datasets.renames import renamed, reread
+from eval_pipeline.datasets.standing import Edits, Standing
 from eval_pipeline.datasets.text_flow import TextFlow
 from eval_pipeline.messages.errors import counted, some
 from eval_pipeline.messages.notices import notice
 from eval_pipeline.store.record import Record
 from eval_pipeline.store.rows import CaseRow
 from eval_pipeline.store.store import Store
-from eval_pipeline.store.tables import CASES, RETRIEVALS
+from eval_pipeline.store.tables import CASES, RETRIEVALS, RUNS
 from eval_pipeline.store.texts import as_read_today, chunks_of
 from eval_pipeline.suite.model import Suite
 from eval_pipeline.targets.rows import Retrieval, by_case
@@ -24,21 +26,46 @@ from eval_pipeline.targets.rows import Retrieval, by_case
 MOST_GUESSES = 200
 
 
+class Following(NamedTuple):
+    cases: list[Case]
+    """They name today's pages. A drafted one that is not to be asked is suspended."""
+    moves: dict[str, Followed]
+    standings: dict[str, Standing]
+
+
 def follow(
-    suite: Suite, cases: list[Case], documents: list[Document], origin: Record | None
-) -> tuple[list[Case], dict[str, Followed]]:
-    """The cases with today's pages, and how each got there. `origin` is the run compared with."""
-    if not (origin and documents):
-        return cases, {}
-    follower = _Follower(suite, documents, origin)
+    suite: Suite,
+    cases: list[Case],
+    documents: list[Document],
+    accepted: Record | None,
+    stand_in: Record | None = None,
+) -> Following:
+    """Labels follow from the run that is compared with: the `stand_in`, else the baseline."""
+    if not documents:
+        return Following(cases, {}, {})
+    follower = _Follower(suite, documents, stand_in or accepted or Record.of({}))
     found = {case.id: moves for case in cases if (moves := follower.moves_of(case))}
     cases = [
         moves.original(case).relabelled(moves.pages) if (moves := found.get(case.id)) else case
         for case in cases
     ]
-    _notice_moves(found)
-    _notice_lost(cases, found, follower)
-    return cases, found
+    standings = _standings(cases, follower, accepted)
+    cases = [standings[c.id].applied_to(c) if c.id in standings else c for c in cases]
+    _notice_moves({id: moves for id, moves in found.items() if id not in standings})
+    _notice_lost([case for case in cases if case.id not in standings], found, follower)
+    return Following(cases, found, standings)
+
+
+def _standings(
+    cases: list[Case], follower: "_Follower", accepted: Record | None
+) -> dict[str, Standing]:
+    if not (drafted := [case for case in cases if case.drafted_by and not case.suspended]):
+        return {}
+    flow, pages = follower.flow, {id: each.text for id, each in follower.today.items()}
+    edits = Edits(pages, flow, follower.unread)
+    lost = {row.case_id: row.state == "retired" for row in (accepted[CASES] if accepted else ())}
+    found = ((c.id, edits.standing_of(c, is_accepted=lost.get(c.id))) for c in drafted)
+    return {id: standing for id, standing in found if standing}
 
 
 class _Follower:
@@ -50,6 +77,8 @@ class _Follower:
         then = reread(origin.document_hashes(), documents).items()
         differing = then ^ {(each.id, each.hash) for each in documents}
         self._changed = {id for id, _ in differing} - {*self._renamed, *self._renamed.values()}
+        if not origin[RUNS]:
+            self._changed = set()
         # A log cannot be asked again, so it keeps the pages of its time.
         self._may_move = suite.target.live and len(self._changed) > 1
         remembers = any(row.followed for row in origin[CASES])
@@ -68,6 +97,13 @@ class _Follower:
         return TextFlow(
             {id: each.text for id, each in old.items()}, {id: self.today[id].text for id in known}
         )
+
+    @property
+    def unread(self) -> set[str]:
+        """The pages whose old text is not known."""
+        if not self._origin[RUNS]:
+            return set(self.today)
+        return (self._changed & self.former.keys()) - self.flow.before.keys()
 
     def moves_of(self, case: Case) -> Followed | None:
         if self._is_idle or not (case.expected_sources or case.expected_citations):

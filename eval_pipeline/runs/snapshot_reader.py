@@ -14,7 +14,6 @@ from eval_pipeline.datasets.case_files import read_cases
 from eval_pipeline.datasets.cases import Case
 from eval_pipeline.datasets.corpus import read_corpus, with_earlier_hashes
 from eval_pipeline.datasets.documents import Document
-from eval_pipeline.datasets.followed import Followed
 from eval_pipeline.datasets.formats import VERSION
 from eval_pipeline.datasets.source_labels import Corpus
 from eval_pipeline.files.cache import Cache
@@ -22,7 +21,7 @@ from eval_pipeline.files.git import commit_of
 from eval_pipeline.messages import notices
 from eval_pipeline.messages.errors import InputError
 from eval_pipeline.runs import preflight
-from eval_pipeline.runs.following import follow
+from eval_pipeline.runs.following import Following, follow
 from eval_pipeline.runs.inputs import system_inputs
 from eval_pipeline.runs.parent import Inheritance
 from eval_pipeline.runs.request import Request
@@ -142,7 +141,7 @@ def _read_inputs(
     documents: list[Document] = []
     former: list[Document] = []
     baseline = stand_in = None
-    moves: dict[str, Followed] = {}
+    found = Following([], {}, {})
     with _gathering(problems):
         baseline = baseline_of(suite)
         stand_in = store.find(request.reference.run_id) if request.reference else None
@@ -170,8 +169,8 @@ def _read_inputs(
         )
         taken = [check.label for check in suite.checks]
         cases = named(file.cases, file.places, taken, suite.folder)
-        cases, moves = follow(suite, cases, list(corpus.documents), stand_in or baseline)
-        file = file._replace(cases=cases)
+        found = follow(suite, cases, list(corpus.documents), baseline, stand_in)
+        written, file = file._replace(cases=cases), file._replace(cases=found.cases)
         suite, usable = suite.with_checks_of(file.cases), True
     with _gathering(problems), prepared(suite.checks) as checks:
         suite = suite.with_checks(checks)
@@ -181,7 +180,7 @@ def _read_inputs(
         elif request.no_judge:
             suite, left_out = preflight.without_judged_checks(suite)
         if file and usable:
-            preflight.require_checks_to_apply(suite, file)
+            preflight.require_checks_to_apply(suite, written)
             if not (inheritance and inheritance.has_answers):
                 preflight.require_askable(suite, file)
     with _gathering(problems):
@@ -200,7 +199,12 @@ def _read_inputs(
         INPUTS: rows,
         CHECKS: [define(check, judge, suite.conventions) for check in suite.checks],
         CASES: [
-            CaseRow.of(case, moves.get(case.id), reads_history=file.reads_history)
+            CaseRow.of(
+                case,
+                found.moves.get(case.id),
+                found.standings.get(case.id),
+                reads_history=file.reads_history,
+            )
             for case in file.cases
         ],
         CALLS: [],

@@ -63,7 +63,9 @@ def outdated(
         veiled = past.veiled & shared.cases.keys() if "answer" in check.reads else set()
         redefined, labelled = shared.checks[check.label], "labels" in check.reads
         doubted = (
-            past.imperfect(check, shared.revised - veiled) if labelled and not redefined else set()
+            past.imperfect(check, shared.revised - shared.successors - veiled)
+            if labelled and not redefined
+            else set()
         )
         if ids := {*shared.outdated(check.label), *veiled, *doubted}:
             holds = not (redefined or veiled or labelled)

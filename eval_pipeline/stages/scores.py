@@ -82,12 +82,7 @@ def _chunks(snapshot: Snapshot, tables: Record) -> list[LayoutRow] | None:
     kinds = snapshot.suite.target, recorded_type(tables.values())
     if not all("index" in kind.stages for kind in kinds):
         return None
-    return [
-        LayoutRow(
-            each.source_id, each.chunk_id, each.text, bool(each.terms or any(each.vector or b""))
-        )
-        for each in with_index(snapshot, tables)[INDEX]
-    ]
+    return [each.layout_row() for each in with_index(snapshot, tables)[INDEX]]
 
 
 def _work(snapshot: Snapshot, tables: Record, shard: Shard, evaluator: Evaluator) -> Tables:

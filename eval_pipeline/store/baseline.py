@@ -4,8 +4,9 @@ It holds what a fresh clone needs to compare against. docs/store.md describes th
 """
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Set
 from datetime import datetime
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ from pydantic_core import from_json
 from eval_pipeline.checks.metrics import summarise
 from eval_pipeline.checks.rows import CheckDefinition, Score
 from eval_pipeline.datasets.inputs import DOCUMENT
+from eval_pipeline.datasets.standing import NOT_ASKED
 from eval_pipeline.files.atomic import write_atomically
 from eval_pipeline.files.hashes import hash_text, hash_value
 from eval_pipeline.files.text import read_text, shown
@@ -51,14 +53,29 @@ class DamagedBaselineError(InputError):
         )
 
 
-def write_baseline(path: Path, record: Record, blobs: Mapping[str, str], *, answers: bool) -> None:
-    """`blobs` is as in `Record`. Without `answers`, the hash of each stands in for its text."""
-    lines = [*map(json.JSONEncoder(ensure_ascii=False).encode, _lines(record, blobs, answers))]
+def write_baseline(
+    path: Path,
+    record: Record,
+    blobs: Mapping[str, str],
+    earlier: Record | None = None,
+    *,
+    answers: bool,
+) -> None:
+    """`blobs` is as in `Record`. Without `answers`, the hash of each stands in for its text.
+
+    An outdated case keeps its line of the `earlier` baseline, to which its successor is held.
+    """
+    cases = _case_lines(record, answers)
+    if earlier and (outdated := {r.case_id for r in record[CASES] if r.state == "outdated"}):
+        kept = _case_lines(earlier, answers, {check.check_name for check in record[CHECKS]})
+        cases |= {id: kept[id] | {"standing": "outdated"} for id in outdated & kept.keys()}
+    every = chain(_lines(record, blobs), cases.values())
+    lines = [*map(json.JSONEncoder(ensure_ascii=False).encode, every)]
     lines.append(json.dumps({"checksum": hash_text("\n".join(lines))}))
     write_atomically(path, "".join(f"{line}\n" for line in lines).encode())
 
 
-def _lines(record: Record, blobs: Mapping[str, str], answers: bool) -> Iterator[Line]:
+def _lines(record: Record, blobs: Mapping[str, str]) -> Iterator[Line]:
     run = record.run
     # All documents of a BEIR corpus are in one file, whose blob would change every line.
     shared = {blobs.get(row.hash) for row in record[INPUTS] if _is_line_of_a_file(row)} - {None}
@@ -84,9 +101,11 @@ def _lines(record: Record, blobs: Mapping[str, str], answers: bool) -> Iterator[
         fields = row._asdict() | {"earlier_hash": None, "blob": blob}
         yield {key: value for key, value in fields.items() if value is not None}
 
+
+def _case_lines(record: Record, answers: bool, checks: Set[str] | None = None) -> dict[str, Line]:
     retrieved = by_case(record[RETRIEVALS])
     scores: dict[tuple[str, int], dict[str, float | None]] = {}
-    for score in sorted(record[SCORES]):
+    for score in sorted(row for row in record[SCORES] if not checks or row.check_name in checks):
         scores.setdefault((score.case_id, score.sample), {})[score.check_name] = score.score
     samples: dict[str, list[Line]] = {}
     for answer in sorted(record[ANSWERS]):
@@ -100,19 +119,27 @@ def _lines(record: Record, blobs: Mapping[str, str], answers: bool) -> Iterator[
         if details := record.details(answer):
             sample["reported"] = details
         samples.setdefault(answer.case_id, []).append(sample)
-    for case in sorted(record[CASES]):
-        yield {
-            "case": case.case_id,
-            "question": case.question,
-            "identity": [case.question_hash, case.labels_hash],
-            **({"suspended": case.suspended} if case.suspended else {}),
-            **(
-                {"followed": json.loads(case.followed)}
-                if case.followed and _is_pending(case)
-                else {}
-            ),
-            "samples": samples.get(case.case_id, []),
-        }
+    return {c.case_id: _case_line(c, samples.get(c.case_id, [])) for c in sorted(record[CASES])}
+
+
+def _case_line(case: CaseRow, samples: list[Line]) -> Line:
+    """To promote a run in which a drafted case's passage is gone is to accept that."""
+    state, suspended = case.state, case.suspended
+    if state == "gone":
+        state, suspended, samples = "retired", NOT_ASKED["retired"], []
+    others = {
+        "suspended": suspended,
+        "drafted_by": case.drafted_by,
+        "standing": state,
+        "followed": json.loads(case.followed) if case.followed and _is_pending(case) else None,
+    }
+    return {
+        "case": case.case_id,
+        "question": case.question,
+        "identity": [case.question_hash, case.labels_hash],
+        **{key: value for key, value in others.items() if value},
+        "samples": samples,
+    }
 
 
 def _is_pending(case: CaseRow) -> bool:
@@ -159,6 +186,9 @@ def _add_case(
     id, scores = line["case"], record[SCORES]
     asked, labelled = line["identity"]
     row = CaseRow(id, line["question"], asked, labelled, line.get("suspended"))
+    if "drafted_by" in line:
+        standing = json.dumps({"state": line["standing"]}) if "standing" in line else None
+        row = row._replace(drafted_by=line["drafted_by"], standing=standing)
     if "followed" in line:
         row = row._replace(followed=json.dumps({**line["followed"], "unclear": {}}))
     record[CASES].append(row)

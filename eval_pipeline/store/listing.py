@@ -10,6 +10,7 @@ import duckdb
 
 from eval_pipeline.files.atomic import remove_folder
 from eval_pipeline.store import packs
+from eval_pipeline.store.audits import OF_AUDITS, audit_folders
 from eval_pipeline.store.damage import DamagedError
 from eval_pipeline.store.store import Store
 from eval_pipeline.store.tables import (
@@ -52,7 +53,9 @@ class Listing:
 
     def of(self, table: Table[Any]) -> list[Path]:
         store, folders = self._store, []
-        if table not in OF_PAIRS:
+        if table in OF_AUDITS:
+            folders = [each for each in audit_folders(store) if each not in self._left_out]
+        elif table not in OF_PAIRS:
             used = self._packs if table in packs.PACKED else []
             folders = [
                 *(pack.folder for pack in used),

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from eval_pipeline.files.atomic import remove_folder
 from eval_pipeline.store import packs
+from eval_pipeline.store.audits import audit_folders
 from eval_pipeline.store.damage import DamagedError
 from eval_pipeline.store.record import Record
 from eval_pipeline.store.store import Store, names_in, run_id_of
@@ -56,7 +57,10 @@ def prune_runs(
     old = [name for name in names[:-1] if name not in recent and run_id_of(name) not in needed]
     ids = set(map(run_id_of, old))
     pairs = (name for name in names_in(store.root / "comparisons") if name.partition("_")[0] in ids)
+    limits = [started_at(names[-keep:][0]) if keep and names else None, before]
+    limit = min(filter(None, limits), default=datetime.fromtimestamp(0, UTC))
     folders = [
+        *(each for each in audit_folders(store, suite)[:-1] if started_at(each.name) < limit),
         *map(store.run_folder, old),
         *(store.root / "reports" / id for id in ids),
         *(store.root / "comparisons" / name for name in pairs),
@@ -76,8 +80,6 @@ def prune_runs(
         size += _size(spare)
         for file in () if dry else spare:
             file.unlink()
-    limits = [started_at(names[-keep:][0]) if keep and names else None, before]
-    limit = min(filter(None, limits), default=datetime.fromtimestamp(0, UTC))
     return Pruned(old, len(names) - len(old), len(spare), size, left, limit)
 
 

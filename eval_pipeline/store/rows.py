@@ -10,6 +10,7 @@ from pydantic_core import to_json
 from eval_pipeline.checks.rows import Score, Status
 from eval_pipeline.datasets.cases import Case
 from eval_pipeline.datasets.followed import Followed
+from eval_pipeline.datasets.standing import Standing, State
 
 Verdict = Literal["pass", "regressed", "unjudged"]
 Evidence = Literal["verified", "traced", "unexplained"]
@@ -75,16 +76,30 @@ class CaseRow(NamedTuple):
     """A JSON list of objects with `role` and `content`; None if the run did not read any."""
     followed: str | None = None
     """A `Followed` as JSON, if its passages have left the pages that its labels named."""
+    drafted_by: str | None = None
+    standing: str | None = None
+    """A `Standing` as JSON, if it is drafted and no longer fits the pages."""
 
     @classmethod
     def of(
-        cls, case: Case, moves: Followed | None = None, *, reads_history: bool = True
+        cls,
+        case: Case,
+        moves: Followed | None = None,
+        standing: Standing | None = None,
+        *,
+        reads_history: bool = True,
     ) -> "CaseRow":
         labels = to_json(case.filled(_AS_JSON)).decode()
         hashes = case.question_hash, case.labels_hash
         history = to_json(case.history).decode() if reads_history else None
         more = labels, history, moves.model_dump_json(exclude_defaults=True) if moves else None
-        return cls(case.id, case.question, *hashes, case.suspended, case.tags, *more)
+        drafted = case.drafted_by, standing.model_dump_json() if standing else None
+        return cls(case.id, case.question, *hashes, case.suspended, case.tags, *more, *drafted)
+
+    @property
+    def state(self) -> State | None:
+        """That of its `standing`."""
+        return Standing.model_validate_json(self.standing).state if self.standing else None
 
     @property
     def moves(self) -> Followed | None:
@@ -143,7 +158,7 @@ class Regression(NamedTuple):
     baseline: float | None
     """None for a floor, which needs no baseline."""
     candidate: float
-    kind: Literal["flip", "drop", "mean", "floor", "page"]
+    kind: Literal["flip", "drop", "mean", "floor", "page", "passage"]
     limit: float
     """The threshold, tolerance or floor that was crossed."""
     reason: str | None = None
@@ -219,6 +234,42 @@ class CommitAttribution(NamedTuple):
     contribution: float
     evidence: Evidence
     edit: str | None = None
+
+
+class Planted(NamedTuple):
+    """A fault that an audit planted, and what the suite made of it."""
+
+    kind: str
+    document: str | None
+    section: str | None
+    old: str | None
+    new: str | None
+    """The text or the setting before and after. For a crowding page, `new` is its whole text."""
+    caught: bool
+    verdict: Verdict
+    cases_asked: int
+    caught_by: list[str]
+    """The checks that regressed."""
+    remedy: Literal["case", "check", "gate"] | None = None
+    advice: str | None = None
+    """These two say what would catch a fault that was missed."""
+
+
+class AuditFinding(NamedTuple):
+    """A page or section that no case guards, or a flaw in a case's labels."""
+
+    kind: str
+    case_id: str | None
+    document: str | None
+    detail: str
+
+
+class AuditRun(NamedTuple):
+    audit_id: str
+    suite: str
+    started_at: datetime
+    seed: int
+    git_commit: str | None
 
 
 class Notice(NamedTuple):

@@ -19,6 +19,8 @@ from eval_pipeline.llm.ledger import Call
 from eval_pipeline.store.damage import DamagedError
 from eval_pipeline.store.rows import (
     Attribution,
+    AuditFinding,
+    AuditRun,
     CacheKey,
     CaseRow,
     Change,
@@ -28,6 +30,7 @@ from eval_pipeline.store.rows import (
     Input,
     Module,
     Notice,
+    Planted,
     Regression,
     Rescore,
     Run,
@@ -150,6 +153,9 @@ REGRESSIONS = Table("regressions", Regression)
 CHANGES = Table("changes", Change)
 ATTRIBUTIONS = Table("attributions", Attribution)
 COMMIT_ATTRIBUTIONS = Table("commit_attributions", CommitAttribution, optional=True)
+AUDITS = Table("audits", AuditRun)
+AUDIT_FAULTS = Table("audit_faults", Planted)
+AUDIT_FINDINGS = Table("audit_findings", AuditFinding)
 
 # These exist only while a run is in flight.
 DOCUMENTS = Table("documents", Document)

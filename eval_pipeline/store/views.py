@@ -9,12 +9,13 @@ import pyarrow as pa
 
 from eval_pipeline.messages.errors import InputError
 from eval_pipeline.store import packs
+from eval_pipeline.store.audits import OF_AUDITS
 from eval_pipeline.store.derived import DERIVED
 from eval_pipeline.store.listing import OF_PAIRS, Listing, read_files
 from eval_pipeline.store.store import Store
 from eval_pipeline.store.tables import REGRESSIONS, RUNS, STAGED_AND_KEPT, Table
 
-VIEWS: tuple[Table[Any], ...] = (RUNS, *STAGED_AND_KEPT, REGRESSIONS, *OF_PAIRS)
+VIEWS: tuple[Table[Any], ...] = (RUNS, *STAGED_AND_KEPT, REGRESSIONS, *OF_PAIRS, *OF_AUDITS)
 
 
 _SQL_TYPES = {
@@ -64,7 +65,8 @@ def _create_views(connection: duckdb.DuckDBPyConnection, files: Listing, wanted:
     if any(table.name in wanted for table in packs.PACKED):
         files.compact(connection)
     for table in (table for table in VIEWS if table.name in wanted):
-        keys = ("run_id", "suite", *["baseline_run_id"] * (table in OF_PAIRS))
+        own = "audit_id" if table in OF_AUDITS else "run_id"
+        keys = (own, "suite", *["baseline_run_id"] * (table in OF_PAIRS))
         types = {key: "VARCHAR" for key in keys if key not in table.schema.names}
         types |= {field.name: _SQL_TYPES[str(field.type)] for field in table.schema}
         found = files.of(table)

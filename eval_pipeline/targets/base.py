@@ -92,6 +92,10 @@ class Target(Options):
         """The target that a dry run retrieves with."""
         return self
 
+    def shallower(self) -> dict[int, Self]:
+        """Itself with each of a few smaller values of `top_k`, if it has that setting."""
+        return {}
+
     def require(self, cases: list[Case]) -> None:
         """Raise InputError, before any stage runs, if these cases cannot be put to it."""
 
@@ -178,6 +182,10 @@ class Target(Options):
     @property
     def needs_corpus(self) -> bool:
         return "chunks" in self.stages
+
+
+def smaller_than(top_k: object) -> list[int]:
+    return sorted({top_k - 1, top_k // 2} - {0, -1}) if type(top_k) is int else []
 
 
 def notice_no_history(cases: Sequence[Case], target: str, why: str) -> None:

@@ -8,8 +8,8 @@ import regex
 import Stemmer
 
 # Korean has spaces, but joins particles to its words, so it matches better by pairs as well.
-_UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}ー\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]"
-_RUN = regex.compile(rf"(?V1)([{_UNSPACED}&&\w]+)|([\w--{_UNSPACED}]+)")
+UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}ー\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]"
+_RUN = regex.compile(rf"(?V1)([{UNSPACED}&&\w]+)|([\w--{UNSPACED}]+)")
 _IDEOGRAPH = r"\p{Han}\p{Hiragana}\p{Katakana}"
 _COUNTED = regex.compile(rf"[{_IDEOGRAPH}]|[^\s{_IDEOGRAPH}，。！？、；：]+")
 

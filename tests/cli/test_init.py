@@ -6,7 +6,7 @@ import pytest
 import yaml
 from projects import ROOMS
 
-from eval_pipeline.suite.drafting import draft_suite
+from eval_pipeline.suite.first_suite import first_suite
 
 
 def drafted(project, folder="."):
@@ -69,7 +69,7 @@ def test_each_label_brings_its_check_and_no_other_case_file_does(tmp_path, label
     (corpus / "a.md").write_text("It opens at 9.")
     for own in (labels, {}):
         (cases := tmp_path / "q.jsonl").write_text(json.dumps({"question": "When?", **own}))
-        suite = yaml.safe_load(draft_suite(tmp_path, corpus, cases, None, []).text)
+        suite = yaml.safe_load(first_suite(tmp_path, corpus, cases, None, []).text)
         assert (check in names(suite)) == bool(own)
 
 
@@ -94,7 +94,7 @@ def test_each_label_brings_its_check_and_no_other_case_file_does(tmp_path, label
 def test_a_logs_answers_are_not_taken_for_the_truth(tmp_path, file, more, columns, is_truth):
     (tmp_path / "app.py").write_text("def answer(question): return 'At 9.'")
     (cases := tmp_path / file).write_text(f"question,answer,{more}\nWhen?,At 10.,1")
-    draft = draft_suite(tmp_path, None, cases, f"{tmp_path}/app.py:answer", columns)
+    draft = first_suite(tmp_path, None, cases, f"{tmp_path}/app.py:answer", columns)
     assert ("answer_given" in names(yaml.safe_load(draft.text))) == is_truth
     assert any("--column" in remark for remark in draft.remarks) != bool(columns)
     assert any("a wrong answer may pass" in remark for remark in draft.remarks) != is_truth

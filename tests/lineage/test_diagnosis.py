@@ -3,7 +3,7 @@
 import pytest
 from projects import write_rooms
 
-from eval_pipeline.lineage.passages import outdated
+from eval_pipeline.text.staleness import outdated
 
 PAGE = "# Fees\n\nA **late** return costs [5 euros](fees.html) a day. Lost keys cost 20 euros."
 

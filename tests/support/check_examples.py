@@ -271,6 +271,7 @@ EXAMPLES = [
         7 / 16,
     ),
     ({"type": "context_budget", "max_words": 5}, got(PRICE), 1, got(HALF), 0),
+    ("context_freshness", got(PRICE, HOURS), 1, got(("fares", "A pass costs four pounds.")), 0),
     ("chunk_coverage", chunked(PAGE[:30], PAGE[30:]), 1, chunked(HALF[1]), 0.5),
     ("evidence_completeness", chunked(HALF[1], PRICE[1]), 1, chunked(PAGE[:28], PAGE[28:]), 0),
     ("index_coverage", chunked("Buses", "Dogs"), 1, chunked("Buses", "Dogs", indexed=False), 0.5),

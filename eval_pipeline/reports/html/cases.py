@@ -33,6 +33,7 @@ def case_data(report: Report) -> dict[str, Any]:
             expected=_short(sheet.expected_answer),
             sources=sheet.expected_sources,
             suspended=sheet.suspended,
+            drafted=sheet.drafted_by,
             tags=sheet.tags,
             causes=list(causes[sheet.case_id]),
             broke=broke[sheet.case_id],

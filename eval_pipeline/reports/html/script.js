@@ -79,6 +79,7 @@ function body(each) {
   const { sources = [], broke = [], marks = [], before = [], now = [] } = each;
   return element(
     "div", "body",
+    fact(words["drafted by"], each.drafted),
     fact(words.suspended, each.suspended),
     each.history && conversation(each.history),
     fact(words["expected answer"], each.expected),
@@ -92,7 +93,8 @@ function body(each) {
 
 function caseView(each) {
   const question = Object.assign(element("span", "", each.question), { dir: "auto" });
-  const summary = element("summary", "", badge(each.state), " ", question, " ", element("span", "quiet", each.id));
+  const name = each.drafted && !each.id.startsWith("drafted") ? `${each.id} · ${words.drafted}` : each.id;
+  const summary = element("summary", "", badge(each.state), " ", question, " ", element("span", "quiet", name));
   const view = element("details", "card case", summary);
   view.addEventListener("toggle", () => view.append(body(each)), { once: true });
   return view;

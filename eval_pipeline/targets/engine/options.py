@@ -12,7 +12,7 @@ from eval_pipeline.llm.cost_kinds import Cost
 from eval_pipeline.messages.notices import notice
 from eval_pipeline.options import InputPath, Integer, problem_at
 from eval_pipeline.runtime.garbage import no_collection
-from eval_pipeline.targets.base import Ask, Stage, Target
+from eval_pipeline.targets.base import Ask, Stage, Target, smaller_than
 from eval_pipeline.targets.code import Code
 from eval_pipeline.targets.engine.choices import Embedding, HostedLlm, Llm, OnnxOptions
 from eval_pipeline.targets.engine.recipes import ONNX_PACKAGES, PACKAGES
@@ -134,6 +134,9 @@ class EngineOptions(Target):
     def most_at_once(self, concurrency: int) -> int:
         """The extractive model waits for nothing, so threads would only inflate its latencies."""
         return 1 if self.llm == "extractive" else concurrency
+
+    def shallower(self) -> dict[int, Self]:
+        return {k: self.model_copy(update={"top_k": k}) for k in smaller_than(self.top_k)}
 
     def with_free_retrieval(self) -> Self:
         if not self.retrieval_cost:

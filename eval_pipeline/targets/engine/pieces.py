@@ -12,6 +12,7 @@ from eval_pipeline.files.hashes import hash_value
 from eval_pipeline.messages.errors import InputError
 from eval_pipeline.messages.progress import watcher
 from eval_pipeline.targets.engine.recipes import RECIPES
+from eval_pipeline.targets.rows import LayoutRow
 
 Content = TypeVar("Content")
 
@@ -32,6 +33,10 @@ class IndexEntry(NamedTuple):
     """Joined by spaces; None when the retriever reads no terms."""
     vector: bytes | None = None
     """Little-endian float32; None when the retriever reads no vectors."""
+
+    def layout_row(self) -> LayoutRow:
+        is_indexed = bool(self.terms or any(self.vector or b""))
+        return LayoutRow(self.source_id, self.chunk_id, self.text, is_indexed)
 
 
 def keys_of(stage: str, settings: object, contents: Mapping[str, object]) -> dict[str, str]:

@@ -14,7 +14,7 @@ from eval_pipeline.files.text import MAX_PROMPT_BYTES, read_text
 from eval_pipeline.options import InputPath, problem_at
 from eval_pipeline.runtime.redaction import masked
 from eval_pipeline.targets.app import App
-from eval_pipeline.targets.base import Ask
+from eval_pipeline.targets.base import Ask, smaller_than
 from eval_pipeline.targets.code import CodeOption, Modules
 from eval_pipeline.targets.python.asking import asking
 from eval_pipeline.targets.setup import Setup
@@ -79,6 +79,12 @@ class PythonTarget(App):
     @property
     def takes_prompt(self) -> bool:
         return self.prompt is not None
+
+    def shallower(self) -> dict[int, Self]:
+        return {
+            k: self.model_copy(update={"options": self.options | {"top_k": k}})
+            for k in smaller_than(self.options.get("top_k"))
+        }
 
     def read_prompt(self) -> str | None:
         return read_text(self.prompt, MAX_PROMPT_BYTES) if self.prompt else None

@@ -1,7 +1,11 @@
 """Whether a retrieved passage still stands on its page."""
 
+from difflib import SequenceMatcher
+
 from eval_pipeline.text.sentences import sentences
 from eval_pipeline.text.words import holds, spaced, words
+
+NEARLY_THE_SAME = 0.7
 
 
 def outdated(passage: str, page: str, old_page: str | None) -> str | None:
@@ -20,4 +24,14 @@ def outdated(passage: str, page: str, old_page: str | None) -> str | None:
         return None if all(f" {word} " in text for word in said) else strays[0]
     foreign = {word for word in said[matching[0] : -1] if f" {word} " not in text}
     foreign |= {said[-1]} if f" {said[-1]}" not in text else set()
-    return next((sentence for sentence in strays if foreign & set(words(sentence))), None)
+    return next((s for s in strays if foreign & set(words(s)) or _is_altered(s, page)), None)
+
+
+def _is_altered(sentence: str, page: str) -> bool:
+    """Whether the page has it with other words in its midst. Taking markup out replaces none."""
+    said = words(sentence)
+    rivals = (words(each) for each in sentences(page))
+    nearest = max(rivals, key=lambda own: len({*own} & {*said}) / len({*own, *said}), default=[])
+    matcher = SequenceMatcher(None, said, nearest, autojunk=False)
+    inner = matcher.get_opcodes()[1:-1]
+    return matcher.ratio() >= NEARLY_THE_SAME and any(edit[0] == "replace" for edit in inner)

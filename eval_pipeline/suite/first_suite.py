@@ -49,23 +49,30 @@ _WHAT_ANSWERS = {
 }
 
 
-class Draft(NamedTuple):
+class FirstSuite(NamedTuple):
     text: str
     """Of `assets/suite.yaml` in the project."""
     remarks: list[str]
 
 
-def draft_suite(
+class Found(NamedTuple):
+    """What the user's files turned out to hold."""
+
+    pages: Corpus
+    source: Source
+    qrels: Path | None
+    file: CaseFile
+    remarks: list[str]
+
+
+def first_suite(
     project: Path, corpus: Path | None, cases: Path, call: str | None, columns: list[str]
-) -> Draft:
-    folder = project / "assets"
+) -> FirstSuite:
     chosen = _columns(columns)
     qrels = cases.parent / "qrels" / "test.tsv" if cases.name == "queries.jsonl" else None
     qrels = qrels if qrels and qrels.is_file() else None
     with notices.collecting() as noticed:
-        if corpus and not corpus.exists():
-            raise InputError(f"--corpus {corpus}: there is no such folder.")
-        pages = Corpus(read_corpus(corpus) if corpus else (), (), Whereabouts(corpus))
+        pages = pages_of(corpus)
         if guesses := _guesses(cases, chosen, pages):
             chosen |= guesses
             taken = ", ".join(f'"{column}" for {field}' for field, column in guesses.items())
@@ -88,7 +95,22 @@ def draft_suite(
                     "The answer column is taken to hold the expected answers. If it is a log of "
                     f"what your system said, add --column answer={column}."
                 )
+    found = Found(pages, Source([cases], chosen), qrels, file, noticed)
+    return suite_for(project, found, call, cases.stem)
 
+
+def pages_of(corpus: Path | None) -> Corpus:
+    if corpus and not corpus.exists():
+        raise InputError(f"--corpus {corpus}: there is no such folder.")
+    return Corpus(read_corpus(corpus) if corpus else (), (), Whereabouts(corpus))
+
+
+def suite_for(
+    project: Path, found: Found, call: str | None, name: str, checks: list[Any] | None = None
+) -> FirstSuite:
+    """Unless `checks` are given, it has every one that the labels allow."""
+    pages, source, qrels, file, noticed = found
+    folder, corpus, [cases] = project / "assets", pages.where.corpus, source.paths
     target = _target(file, cases, call, corpus, folder)
     if sampled := bool(call) and _calls_a_model(Path(str(call).rpartition(":")[0])):
         noticed.append(
@@ -99,31 +121,32 @@ def draft_suite(
             "No case has an expected_answer, so a wrong answer may pass. Once they have one, "
             "add answer_given to the checks."
         )
-    checks, judge = _checks(file, target["type"], corpus), None
+    checks, judge = checks or _checks(file, target["type"], corpus), None
     judged = sum(parse_check(check).judged for check in checks)
     if judged and target["type"] != "llamaindex":  # Its model quotes.
-        is_free = sampled if call else not mostly_quotes(Source([cases], chosen))
+        is_free = sampled if call else not mostly_quotes(source)
         calls = len(file.cases) * judged * (ADVISED_SAMPLES if sampled else 1)
         judge, remark = first_judge(calls, is_freely_worded=is_free)
         noticed.append(remark)
     paths = {"corpus": corpus, "cases": cases, "qrels": qrels}
     data = {
-        "name": re.sub(r"\W+", "-", cases.stem).strip("-")[:60] or "suite",
+        "name": re.sub(r"\W+", "-", name).strip("-")[:60] or "suite",
         **{key: portable_path(path.absolute(), folder) for key, path in paths.items() if path},
-        **({"columns": chosen} if chosen else {}),
+        **({"columns": source.columns} if source.columns else {}),
         "store": "../.evals",
         "target": target,
         **({"judge": judge} if judge else {}),
         **({"samples": ADVISED_SAMPLES} if sampled else {}),
         "checks": checks,
     }
-    parse_suite(data, folder / "suite.yaml", to_run=True)
+    # The cases have been read, or are yet to be written, so a path that exists stands in.
+    parse_suite(data | {"cases": str(Path.cwd())}, folder / "suite.yaml", to_run=True)
     text = yaml.safe_dump(data, sort_keys=False, allow_unicode=True)
-    found = counted(len(file.cases), "case") + (
+    size = counted(len(file.cases), "case") + (
         f" and {counted(len(pages.documents), 'document')}" if corpus else ""
     )
-    remarks = [f"\nFound {found}. {_WHAT_ANSWERS[target['type']]}", *noticed]
-    return Draft(f"# Paths are relative to this file.\n{text}", remarks)
+    remarks = [f"\nFound {size}. {_WHAT_ANSWERS[target['type']]}", *noticed]
+    return FirstSuite(f"# Paths are relative to this file.\n{text}", remarks)
 
 
 def _guesses(cases: Path, chosen: Mapping[str, str | None], pages: Corpus) -> dict[str, str]:

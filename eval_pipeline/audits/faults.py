@@ -1,0 +1,167 @@
+"""The faults that an audit plants. They are drawn from the pages, with no look at the cases."""
+
+import re
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from functools import cached_property
+from itertools import chain, islice, zip_longest
+from pathlib import PurePosixPath
+from random import Random
+from typing import Literal, NamedTuple, TypeVar, get_args
+
+from eval_pipeline.datasets.documents import Document
+from eval_pipeline.datasets.sections import Section
+from eval_pipeline.drafts.library import Library
+from eval_pipeline.drafts.statements import Fact, Statement, facts, statements
+from eval_pipeline.files.hashes import hash_text
+from eval_pipeline.targets.base import Target
+from eval_pipeline.text.words import holds
+
+Item = TypeVar("Item")
+
+Kind = Literal[
+    "page_deleted",
+    "section_cut",
+    "fact_altered",
+    "crowding_page",
+    "page_not_indexed",
+    "stale_index",
+    "smaller_top_k",
+    "prompt_without_context",
+]
+KINDS: tuple[Kind, ...] = get_args(Kind)
+SECTIONS_FOR_OTHER_FACTS, MOST_ALTERED = 40, 60
+
+_CONTEXT = re.compile(r"\$?\{+ *(?:context\w*|passages|sources|documents|docs|chunks) *\}+")
+
+Pages = Mapping[str, Document | None]
+"""The pages that differ from today's, by id. None stands for one that is not there."""
+_NONE: Pages = {}
+
+
+class Fault(NamedTuple):
+    kind: Kind | None = None
+    """None for today's system, which has no fault."""
+    page: str | None = None
+    section: Section | None = None
+    old: str | None = None
+    new: str | None = None
+    corpus: Pages = _NONE
+    """The pages that the checks and the gate see."""
+    indexed: Pages = _NONE
+    """The pages that the target is given."""
+    target: Target | None = None
+    prompt: str | None = None
+    fact: str | None = None
+    """The one that was altered."""
+
+
+class Faults:
+    """`editable` are the pages whose text the target can be given in another form."""
+
+    def __init__(self, library: Library, editable: Collection[str], seed: int) -> None:
+        self._library, self._editable, self._seed = library, editable, seed
+
+    def drawn(
+        self, count: int, kinds: Collection[Kind], target: Target, prompt: str | None
+    ) -> list[Fault]:
+        """The kinds take turns, so a smaller count gives the first faults of a larger one."""
+        makers: dict[Kind, Callable[[Random], Iterator[Fault]]] = {
+            "page_deleted": self._deleted,
+            "section_cut": self._cut,
+            "fact_altered": self._altered,
+            "crowding_page": self._crowding,
+            "page_not_indexed": lambda random: (
+                each._replace(kind="page_not_indexed", corpus={}) for each in self._deleted(random)
+            ),
+            "stale_index": lambda random: (
+                each._replace(kind="stale_index", indexed={}) for each in self._altered(random)
+            ),
+            "smaller_top_k": lambda _: (
+                Fault("smaller_top_k", new=str(k), target=other)
+                for k, other in target.shallower().items()
+            ),
+            "prompt_without_context": lambda _: (
+                Fault("prompt_without_context", old=slot[0], new="", prompt=_CONTEXT.sub("", text))
+                for text in [prompt or ""]
+                if (slot := _CONTEXT.search(text))
+            ),
+        }
+        streams = [makers[kind](Random(f"{self._seed}/{kind}")) for kind in KINDS if kind in kinds]
+        return [*islice(filter(None, chain.from_iterable(zip_longest(*streams))), count)]
+
+    @cached_property
+    def _sections(self) -> list[Section]:
+        return [each for each in self._library.sections if each.page in self._editable]
+
+    def _deleted(self, random: Random) -> Iterator[Fault]:
+        pages = [id for id, page in self._library.pages.items() if page.text.strip()]
+        for id in _shuffled(pages, random) if pages[1:] else ():
+            yield Fault("page_deleted", id, corpus={id: None}, indexed={id: None})
+
+    def _cut(self, random: Random) -> Iterator[Fault]:
+        for section in _shuffled(self._sections, random):
+            yield self._edit("section_cut", section, section.text, "")
+
+    def _altered(self, random: Random) -> Iterator[Fault]:
+        for section in _shuffled(self._sections, random):
+            own = (self._alteration(s, random) for s in _shuffled([*statements(section)], random))
+            if found := next(filter(None, own), None):
+                fact, old, new = found
+                yield self._edit("fact_altered", section, old, new)._replace(fact=fact)
+
+    def _crowding(self, random: Random) -> Iterator[Fault]:
+        """An outdated copy of a page: it has the same words, and another fact in each sentence."""
+        library = self._library
+        for id in _shuffled(sorted(self._editable), random):
+            page, text = library.pages[id], library.pages[id].text
+            said = (each for section in library.by_page[id] for each in statements(section))
+            edits = filter(None, (self._alteration(each, random) for each in said))
+            for _, old, new in islice(edits, MOST_ALTERED):
+                text = text.replace(old, new, 1)
+            if text != page.text and (name := f"{id}-old-copy") not in library.pages:
+                path = name + PurePosixPath(page.path or "").suffix
+                added = {name: Document.of(name, text, page.path and path)}
+                yield Fault("crowding_page", id, None, None, text, added, added)
+
+    def _edit(self, kind: Kind, section: Section, old: str, new: str) -> Fault:
+        page, end = self._library.pages[section.page], section.start + len(section.text)
+        text = page.text[: section.start] + section.text.replace(old, new, 1) + page.text[end:]
+        edited = {page.id: page._replace(text=text, hash=hash_text(text), earlier_hash=None)}
+        return Fault(kind, page.id, section, old, new, edited, edited)
+
+    def _alteration(self, statement: Statement, random: Random) -> tuple[str, str, str] | None:
+        """A fact, and the statement before and after that became another."""
+        own = [*facts(statement, self._library, particular=True)]
+        own = own or [*islice(facts(statement, self._library), 3)]
+        for fact in _shuffled([each for each in own if each.text in statement.quote], random):
+            if other := self._other(fact, statement.said, random):
+                quote = statement.quote.replace(fact.text, other, 1)
+                return (
+                    fact.text,
+                    statement.written,
+                    statement.written.replace(statement.quote, quote),
+                )
+        return None
+
+    def _other(self, fact: Fact, said: str, random: Random) -> str | None:
+        """Another number, or else a fact of the same sort from elsewhere in the corpus."""
+        if digit := re.search(r"[0-9](?![0-9])", fact.text):
+            new = random.choice([each for each in "123456789" if each != digit[0]])
+            return fact.text[: digit.start()] + new + fact.text[digit.end() :]
+        others = [
+            each.text
+            for each in self._other_facts
+            if each.text[0].isupper() == fact.text[0].isupper() and not holds(said, each.text)
+        ]
+        return random.choice(others) if others else None
+
+    @cached_property
+    def _other_facts(self) -> list[Fact]:
+        sections = _shuffled(self._library.sections, Random(self._seed))[:SECTIONS_FOR_OTHER_FACTS]
+        said = (each for section in sections for each in statements(section))
+        found = (fact for each in said for fact in islice(facts(each, self._library), 3))
+        return [fact for fact in found if not re.search(r"\d", fact.text)]
+
+
+def _shuffled(items: Sequence[Item], random: Random) -> list[Item]:
+    return random.sample(items, len(items))

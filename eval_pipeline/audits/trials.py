@@ -1,0 +1,182 @@
+"""A fault, put before the suite's own gate. Today's system stands in for the baseline."""
+
+from collections.abc import Callable, Sequence
+from itertools import chain
+from typing import NamedTuple
+
+from eval_pipeline.audits.faults import Fault
+from eval_pipeline.audits.system import System
+from eval_pipeline.checks.attempts import Attempts
+from eval_pipeline.checks.base import Check
+from eval_pipeline.checks.metrics import summarise
+from eval_pipeline.checks.rows import Score
+from eval_pipeline.datasets.cases import Case
+from eval_pipeline.datasets.inputs import DOCUMENT
+from eval_pipeline.datasets.standing import Edits, Standing
+from eval_pipeline.datasets.text_flow import TextFlow
+from eval_pipeline.drafts.library import Library
+from eval_pipeline.drafts.probes import Prober
+from eval_pipeline.evaluator.evaluator import Evaluator, Question
+from eval_pipeline.gate.comparison import compare
+from eval_pipeline.gate.findings import Comparison
+from eval_pipeline.runs.snapshot import Snapshot
+from eval_pipeline.stages.confirmations import rounds
+from eval_pipeline.store.record import Record
+from eval_pipeline.store.rows import CaseRow, Input, Run
+from eval_pipeline.store.tables import (
+    ANSWERS,
+    CASES,
+    CHECKS,
+    CONFIRMATIONS,
+    INPUTS,
+    METRICS,
+    RETRIEVALS,
+    RUNS,
+    SCORES,
+    Tables,
+)
+
+TODAY = "today's system"
+
+
+class Trial(NamedTuple):
+    comparison: Comparison
+    asked: int
+    """How many cases were put to the target."""
+    attempts: Attempts
+    """Those of the cases that the fault can reach."""
+
+
+class Trials:
+    """On being made, it asks and scores every case once, with no fault."""
+
+    def __init__(
+        self,
+        snapshot: Snapshot,
+        tables: Record,
+        cases: list[Case],
+        library: Library,
+        system: System,
+    ) -> None:
+        self._suite, self._library, self._system = snapshot.suite, library, system
+        self._rules = snapshot.rules()._replace(against=TODAY)
+        plan, rankings = snapshot.plan, system.rankings(Fault(), cases)
+        self._rankings = rankings or {}
+        with system.evaluator(Fault(), cases, [*chain(*self._rankings.values())], asks=True) as own:
+            made = self._answers(own, cases)
+            self.attempts = own.attempts(made[ANSWERS], made[RETRIEVALS], system.layout(Fault()))
+            scores = own.score(self._suite.checks, self.attempts)
+        run = Run(plan.run_id, self._suite.name, plan.started_at, "pass", plan.trigger)
+        rows: Tables = {RUNS: [run], CASES: [*map(CaseRow.of, cases)], SCORES: scores}
+        self.today = tables.updated(made | rows | {METRICS: summarise(tables[CHECKS], scores)})
+
+    def without_a_fault(self) -> Comparison:
+        return compare(self.today, self.today, self._rules)
+
+    def of(self, fault: Fault, reached: list[Case]) -> Trial:
+        rows, redone = self._drafted(fault, reached)
+        reached = [
+            redone.get(c.id, c) for c in reached if not (c.id in rows and rows[c.id].suspended)
+        ]
+        rankings = self._system.rankings(fault, reached)
+
+        def reads_otherwise(case: Case) -> bool:
+            if case.id in redone or fault.prompt is not None:
+                return True
+            if rankings is None:
+                return bool(fault.indexed or fault.target)
+            then, now = (
+                [(h.source_id, h.text) for h in r[case.id]] for r in (self._rankings, rankings)
+            )
+            return then != now
+
+        asked = [*filter(reads_otherwise, reached)]
+        checks = [check for check in self._suite.checks if check.scale.unit != "ms"]
+        # A check of the whole index gives its score to every case.
+        is_whole = any("index" in check.reads for check in checks)
+        rest = (row.case() for row in self.today[CASES] if is_whole and row.case_id not in rows)
+        cases = [*{case.id: case for case in chain(rest, reached)}.values()]
+        asks = bool(asked) or self._suite.samples > 1
+        hits = [*chain(*(rankings or {}).values())]
+        with self._system.evaluator(fault, cases, hits, asks=asks) as evaluator:
+            dropped = {id for id, row in rows.items() if row.suspended}
+            ids, own = {case.id for case in asked}, {case.id for case in cases}
+            tables = self._with(self._answers(evaluator, asked), ids | dropped)
+            attempts = evaluator.attempts(
+                [row for row in tables[ANSWERS] if row.case_id in own],
+                [hit for hit in tables[RETRIEVALS] if hit.case_id in own],
+                self._system.layout(fault),
+            )
+
+            def scored(by: Sequence[Check], wanted: Callable[[str], bool]) -> list[Score]:
+                some = {key: each for key, each in attempts.items() if wanted(key[0])}
+                return evaluator.score(by, some) if by and some else []
+
+            new = scored(checks, ids.__contains__)
+            new += scored([c for c in checks if "pages" in c.reads], lambda id: id not in ids)
+            latest = {row[:3]: row for row in new}
+            scores = [latest.get(r[:3], r) for r in self.today[SCORES] if r.case_id not in dropped]
+            tables |= {SCORES: scores, METRICS: summarise(self.today[CHECKS], scores)}
+            tables[CASES] = [rows.get(row.case_id, row) for row in self.today[CASES]]
+            tables[INPUTS] = self._inputs(fault)
+            return Trial(self._gated(tables, evaluator), len(asked), attempts)
+
+    def _answers(self, evaluator: Evaluator, cases: list[Case]) -> Tables:
+        questions = [Question(case, n) for case in cases for n in range(self._suite.samples)]
+        results = evaluator.ask(questions, self._rules.max_errors) if questions else ()
+        ordered = sorted((result for result, _ in results), key=lambda result: result[:2])
+        answers, hits = evaluator.target.tables(ordered, evaluator.setup)
+        return {ANSWERS: answers, RETRIEVALS: hits}
+
+    def _with(self, made: Tables, replaced: set[str]) -> Tables:
+        return {
+            table: [*(row for row in self.today[table] if row.case_id not in replaced), *rows]
+            for table, rows in made.items()
+        }
+
+    def _inputs(self, fault: Fault) -> list[Input]:
+        pages = {DOCUMENT + id: page for id, page in fault.corpus.items()}
+        kept = (row for row in self.today[INPUTS] if row.input not in pages)
+        return [*kept, *(Input(name, page.hash) for name, page in pages.items() if page)]
+
+    def _drafted(
+        self, fault: Fault, cases: list[Case]
+    ) -> tuple[dict[str, CaseRow], dict[str, Case]]:
+        """The rows of the drafted cases that no longer fit, and the successors among them.
+
+        Over a stale index they are redone as probes, as `draft --refresh` would have them.
+        """
+        if not (fault.corpus and (drafted := [case for case in cases if case.drafted_by])):
+            return {}, {}
+        before = {id: page.text for id in fault.corpus if (page := self._library.pages.get(id))}
+        after = {id: page.text for id, page in fault.corpus.items() if page}
+        pages = {each.id: each.text for each in self._system.documents(fault.corpus)}
+        edits, rows, redone = Edits(pages, TextFlow(before, after), set()), {}, {}
+        for case in drafted:
+            if not (standing := edits.standing_of(case, is_accepted=False)):
+                continue
+            rows[case.id] = CaseRow.of(standing.applied_to(case), None, standing)
+            if fault.kind == "stale_index" and (new := self._successor(fault, case, standing)):
+                kept = case.filled({"id", "tags", "vars", "checks"})
+                redone[case.id] = new.model_copy(update=kept)
+                rows[case.id] = CaseRow.of(redone[case.id])
+        return rows, redone
+
+    def _successor(self, fault: Fault, case: Case, standing: Standing) -> Case | None:
+        page = standing.place and fault.corpus.get(standing.place.page)
+        if not (standing.state == "outdated" and standing.place and page):
+            return None
+        return Prober(self._library.with_page(page), []).successor(case, standing.place)
+
+    def _gated(self, tables: Tables, evaluator: Evaluator) -> Comparison:
+        """With several samples, a case that seems to have broken is asked again, as in a run."""
+        found = compare(self.today.updated(tables), self.today, self._rules)
+        own = {case.id for case in evaluator.setup.cases}
+        if not (
+            suspects := [each for each in found.suspects if each.planned and each.case_id in own]
+        ):
+            return found
+        suite = self._suite
+        fresh = rounds(suspects, suite.checks, evaluator.sample, suite.samples, suite.concurrency)
+        tables[CONFIRMATIONS] = [*chain(*fresh)]
+        return compare(self.today.updated(tables), self.today, self._rules)

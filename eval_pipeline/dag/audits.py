@@ -1,0 +1,55 @@
+"""`audit` as an asset with a job of its own. No sensor, and no run of the suite, selects it."""
+
+from collections.abc import Callable
+from typing import Any
+
+import dagster as dg
+
+from eval_pipeline.dag.assets.metadata import content_version, describe
+from eval_pipeline.messages.errors import InputError
+from eval_pipeline.runtime.redaction import Redactor
+from eval_pipeline.store.tables import AUDIT_FAULTS
+from eval_pipeline.suite.model import Suite
+
+
+class AuditConfig(dg.Config):
+    faults: int | None = None
+    """The most to plant."""
+    seed: int = 0
+    yes: bool = False
+    """Make the calls that may cost money."""
+    no_judge: bool = False
+
+
+def audit_definitions(suite: Suite, current: Callable[[], Suite]) -> dg.Definitions:
+    # It follows the report, so that it neither races a run nor lacks one to tell its cost by.
+    @dg.asset(
+        key=[suite.slug, "audit"],
+        deps=[[suite.slug, "report"]],
+        group_name=suite.slug,
+        kinds={"parquet"},
+        description="Faults planted in memory, and which of them the suite's gate would catch.",
+    )
+    def audited(config: AuditConfig) -> dg.MaterializeResult[None]:
+        from eval_pipeline.audits.audit import AuditRequest, audit
+        from eval_pipeline.reports.audit import audit_as_markdown
+
+        count = config.faults and max(config.faults, 1)
+        request = AuditRequest(count, config.seed, may_pay=config.yes, no_judge=config.no_judge)
+        try:
+            found = audit(current(), request)
+        except InputError as error:
+            told = Redactor(suite.target.secrets()).error(str(error))
+            raise dg.Failure(told, allow_retries=False) from None
+        metadata: dict[str, Any] = describe(AUDIT_FAULTS, found.faults) | {
+            "summary": dg.MetadataValue.md(audit_as_markdown(found)),
+            "planted": len(found.faults),
+            "caught": len(found.faults) - len(found.missed),
+            "labels to look at": len(found.lint),
+        }
+        version = content_version([*found.faults, *found.findings])
+        return dg.MaterializeResult(metadata=metadata, data_version=version)
+
+    description = "Measures which faults the suite would catch. It leaves no run in the history."
+    job = dg.define_asset_job(f"audit_{suite.slug}", [audited], description=description)
+    return dg.Definitions(assets=[audited], jobs=[job])

@@ -1,0 +1,1 @@
+"""Writing cases from the corpus, and redoing them when it changes."""

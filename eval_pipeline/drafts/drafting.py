@@ -1,0 +1,111 @@
+"""Which cases `draft` adds, redoes and drops. Nothing is written here."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+
+from eval_pipeline.datasets.cases import Case
+from eval_pipeline.datasets.sections import Section
+from eval_pipeline.drafts.case_file import line_of
+from eval_pipeline.drafts.coverage import Coverage
+from eval_pipeline.drafts.library import Library
+from eval_pipeline.drafts.probes import PROBE, Prober
+from eval_pipeline.drafts.questions import Questions, new_tasks, task_to_redo
+from eval_pipeline.drafts.statements import statements
+from eval_pipeline.drafts.vetting import Task
+from eval_pipeline.messages.errors import InputError
+from eval_pipeline.messages.progress import watcher
+from eval_pipeline.runs.labelled import Labelled
+from eval_pipeline.suite.model import Suite
+from eval_pipeline.text.words import holds
+
+Write = Callable[[Iterable[Task]], Questions]
+"""Has a model do the tasks."""
+
+
+@dataclass
+class Drafts:
+    cases: dict[str, Case | None] = field(default_factory=dict)
+    """By id. None stands for one that is dropped from its file."""
+    unguarded: int = 0
+    """How many sections no case guarded before."""
+    questions: Questions = field(default_factory=Questions)
+    left: dict[str, list[str]] = field(default_factory=dict)
+    """By reason: the cases that do not fit the pages, and stay as they are."""
+
+
+def require_prose(library: Library, corpus: str) -> None:
+    if not any(any(statements(section)) for section in library.sections):
+        raise InputError(
+            f"{corpus}: no page has prose to draft a case from, only headings, code or lists of "
+            "names. Add pages with sentences, or write your own cases."
+        )
+
+
+def probes(
+    library: Library, cases: list[Case], among: list[Section], limit: int | None
+) -> list[Case]:
+    """In the order of the corpus."""
+    prober, progress, found = Prober(library, cases), watcher(), {}
+    progress.begin("drafting", len(among))
+    for section in library.spread(among):
+        if case := prober.of(section):
+            found[section.page, section.start] = case
+        progress.advance()
+        if len(found) == limit:
+            break
+    return [found[place] for place in sorted(found)]
+
+
+def new_drafts(library: Library, found: Labelled, write: Write | None, limit: int | None) -> Drafts:
+    """The section of an outdated or a suspended case is not drafted for again."""
+    cases, _, standings = found.today
+    edited = [each.place for each in standings.values() if each.state == "outdated" and each.place]
+    sections = [
+        section
+        for section in Coverage(library, cases).unguarded
+        if not any(page == section.page and holds(section.text, text) for page, text in edited)
+    ]
+    drafts, taken = Drafts(unguarded=len(sections)), {case.id for case in cases}
+    if write:
+        drafts.questions = write(new_tasks(library, (s for s in sections if any(statements(s)))))
+    new = drafts.questions.cases if write else probes(library, cases, sections, limit)
+    drafts.cases = {case.id: case for case in new if case.id not in taken}
+    return drafts
+
+
+def refreshed(suite: Suite, library: Library, found: Labelled, write: Write | None) -> Drafts:
+    """A probe is redone as a probe. So is a model's case, if the model's new one is dropped."""
+    drafts, prober, tasks = Drafts(), Prober(library, found.today.cases), []
+    for case in (each for each in found.today.cases if each.id in found.today.standings):
+        standing, reason = found.today.standings[case.id], None
+        if standing.state == "gone":
+            reason = "its passage is gone. Restore that, or accept the loss: run, then promote"
+        elif not line_of(found.places[case.id], suite.cases):
+            reason = "it is not in a .jsonl file, so edit it yourself"
+        elif standing.state == "retired" or not standing.place:
+            drafts.cases[case.id] = None
+        elif ":" in str(case.drafted_by) and not write:
+            reason = f"a model wrote it. Add --model {case.drafted_by}"
+        else:
+            if case.drafted_by != PROBE and (task := task_to_redo(library, case, standing.place)):
+                tasks.append(task)
+            if successor := prober.successor(case, standing.place):
+                drafts.cases[case.id] = successor.model_copy(update={"id": case.id})
+            else:
+                reason = "there is nothing left to ask of its passage. Delete it, run and promote"
+        if reason:
+            drafts.left.setdefault(reason, []).append(case.id)
+    if write:
+        _redo_by_model(drafts, tasks, write)
+    return drafts
+
+
+def _redo_by_model(drafts: Drafts, tasks: list[Task], write: Write) -> None:
+    drafts.questions = write(tasks)
+    vetted = {*drafts.questions.dropped, *(case.id for case in drafts.questions.cases)}
+    for id in (task.id for task in tasks if task.id not in vetted):
+        drafts.cases.pop(id, None)
+        drafts.left.setdefault("the model has not redone it yet", []).append(id)
+    drafts.cases |= {case.id: case for case in drafts.questions.cases}
+    for ids in drafts.left.values():
+        ids[:] = (id for id in ids if id not in drafts.cases)

@@ -1,0 +1,133 @@
+"""Probes: cases that ask for a fact in the words of the sentence that gives it."""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from functools import cache, cached_property
+from itertools import chain
+
+import regex
+
+from eval_pipeline.datasets.cases import Case
+from eval_pipeline.datasets.passages import terms_of
+from eval_pipeline.datasets.sections import Section
+from eval_pipeline.datasets.standing import Place
+from eval_pipeline.drafts.library import Library
+from eval_pipeline.drafts.statements import Fact, Statement, facts, plain, statements
+from eval_pipeline.files.hashes import hash_value
+from eval_pipeline.text.facts import states
+from eval_pipeline.text.words import UNSPACED, count_words, holds, words
+
+PROBE = "probe"
+"""The `drafted_by` of a probe."""
+GAP = "…"
+ENOUGH_TERMS, MOST_WORDS = 6, 40
+"""A question with fewer terms gets its heading before it. A longer sentence is avoided."""
+
+_LEANS_ON_ANOTHER = re.compile(
+    r"(?i)(?:its?|this|these|that|they|he|she|his|her|their|or|and|but|see|here|let)\b"
+)
+_CODE_LIKE = re.compile(r"\w[_.(]\w|\(\)|(?<!\S)\.\w")
+
+
+def drafted_id(page: str, *content: object) -> str:
+    name = re.sub(r"[\W_]+", "-", page.casefold())[-32:].strip("-")
+    return f"drafted-{name}-{hash_value([page, *content])[:6]}"
+
+
+def _flaws(statement: Statement) -> int:
+    """The best statement is a whole sentence of plain words, which is clear by itself."""
+    said = statement.said
+    length = max(len(said.split()), count_words(said) // 2)
+    return (
+        5 * (not statement.is_whole)
+        + 3 * min(len(_CODE_LIKE.findall(said)) * ("`" in statement.written), 2)
+        + 2 * (len(terms_of(said)) <= ENOUGH_TERMS - 2)
+        + length // MOST_WORDS * 2
+        + bool(_LEANS_ON_ANOTHER.match(said))
+        + (statement.quote != statement.written)
+    )
+
+
+class Prober:
+    """It repeats none of the questions of `cases`, nor one of its own."""
+
+    def __init__(self, library: Library, cases: Iterable[Case]) -> None:
+        self._library = library
+        self._statements = cache(lambda section: [*statements(section)])
+        self._asked = {tuple(words(case.question)) for case in cases}
+
+    @cached_property
+    def _times_said(self) -> Counter[str]:
+        return Counter(
+            each.said for own in self._library.sections for each in self._statements(own)
+        )
+
+    def of(self, section: Section) -> Case | None:
+        """A sentence that stands in several places, such as a footer, shows the loss of none."""
+        page = self._library.pages[section.page].text
+        own = (each for each in self._statements(section) if self._times_said[each.said] == 1)
+        ranked = sorted((each for each in own if page.count(each.quote) == 1), key=self._merit)
+        close = (each for each in ranked if _flaws(each) <= _flaws(ranked[0]) + 1)
+        best = (
+            (each, fact) for each in close for fact in facts(each, self._library, particular=True)
+        )
+        rest = ((each, fact) for each in ranked for fact in facts(each, self._library))
+        return self._first(chain(best, rest))
+
+    def successor(self, old: Case, place: Place) -> Case | None:
+        """It asks for what the edit brought, if it can, since a stale index will not know that."""
+        before = " ".join(old.expected_evidence)
+
+        def order(choice: tuple[Statement, Fact]) -> tuple[bool, ...]:
+            fact = choice[1]
+            is_new = not (states(before, fact.text) or states(old.question, fact.text))
+            return (
+                not (is_new and fact.is_particular),
+                fact.text not in old.required_facts,
+                not is_new,
+            )
+
+        self._asked.discard(tuple(words(old.question)))
+        sections = [s for s in self._library.by_page[place.page] if holds(s.text, place.text)]
+        own = (e for s in sections for e in self._statements(s) if holds(place.text, e.quote))
+        choices = [(each, fact) for each in own for fact in facts(each, self._library)]
+        return self._first(sorted(choices, key=order)) or next(map(self.of, sections), None)
+
+    def _merit(self, statement: Statement) -> tuple[int, float]:
+        """The least is the best. Rare terms set a sentence apart from all others."""
+        rarest = sorted(map(self._library.rarity, terms_of(statement.said)))[-ENOUGH_TERMS - 1 :]
+        return _flaws(statement), -round(math.fsum(rarest), 6)
+
+    def _first(self, choices: Iterable[tuple[Statement, Fact]]) -> Case | None:
+        for statement, fact in choices:
+            for question in self._wordings(statement, fact):
+                if (key := tuple(words(question))) not in self._asked:
+                    self._asked.add(key)
+                    page = statement.section.page
+                    return Case(
+                        id=drafted_id(page, question),
+                        question=question,
+                        expected_answer=fact.text,
+                        expected_sources={page: 1},
+                        expected_evidence=[statement.quote],
+                        required_facts=[fact.text],
+                        drafted_by=PROBE,
+                    )
+        return None
+
+    def _wordings(self, statement: Statement, fact: Fact) -> Iterator[str]:
+        """Alone if that says enough, and else after its heading or its page's title."""
+        gapped = statement.said.removesuffix(GAP).replace(fact.text, GAP, 1).rstrip(".!。！।：")
+        gapped += "？" if regex.search(UNSPACED, gapped) else "?"
+        size, section = len(terms_of(gapped)), statement.section
+        if size >= ENOUGH_TERMS:
+            yield gapped
+        for topic in (section.heading, *(self._library.pages[section.page].names or ())[:1]):
+            topic = plain(topic).rstrip(".:?")
+            is_words = not regex.search(r"[<>{}=_#]|://|\w\(", topic)
+            if is_words and terms_of(topic) - terms_of(gapped) and not states(topic, fact.text):
+                yield f"{topic}: {gapped}"
+        if size >= ENOUGH_TERMS // 2:
+            yield gapped

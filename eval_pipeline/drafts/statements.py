@@ -1,0 +1,147 @@
+"""The statements of a section that a reader could be asked about, and the facts in them."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import regex
+
+from eval_pipeline.datasets.passages import terms_of
+from eval_pipeline.datasets.sections import Section
+from eval_pipeline.drafts.library import Library
+from eval_pipeline.judges.offline.vocabulary import LIGHT
+from eval_pipeline.messages.errors import clipped
+from eval_pipeline.text.facts import states
+from eval_pipeline.text.quantities import normal, quantities
+from eval_pipeline.text.sentences import split_sentences
+from eval_pipeline.text.words import UNSPACED, count_words, holds, terms
+
+FEWEST_TERMS = 3
+LEAST_LETTERS = 0.6
+"""Of a statement's characters. What has fewer is a formula, or a row of figures."""
+
+_MARKER = regex.compile(r"(?:\s|[>•]|[-*+:](?=\s)|\d{1,3}[.)](?=\s)|\[[ x]\]|\|)*")
+_ADDRESS = r"(?:\([^()\s]*(?:\([^()\s]*\))?[^()]*\)|\[[^\[\]]*\])"
+_NOISE = regex.compile(
+    rf"""
+      !\[[^\]]*\]{_ADDRESS}? | \[[^\[\]]*(?:://|www\.|[=<>#])[^\[\]]*\]{_ADDRESS}
+    | (?: `{{1,2}}[\w.\-/]{{1,40}}(?:\(\))?`{{1,2}} | \[[^\[\]]*\]{_ADDRESS} )
+      (*SKIP)(*FAIL)                             # A name in backticks, and a link, are words.
+    | `+[^`]*`+ | <[^<>]*> | \{{[^{{}}]*\}}+ | \[\^[^\]]*\]
+    | (?<![^\s>`]) [^\s`\[]*
+      (?: ://|www\.|\w@\w|[=\\{{}}<>]|[a-z]\(|&\w+;|::|\w_+\w|\#[a-z]|/\w+/ ) [^\s`]*
+    """,
+    regex.VERBOSE,
+)
+_LINK_ENDS = regex.compile(rf"\]{_ADDRESS}|[\[\]]")
+_STYLE = regex.compile(r"`+|\*+|~~|(?<!\w)_+|_+(?!\w)")
+_CODE = regex.compile(r"`[^`]*`")
+_CAPITALISED = r"\p{Lu}[\p{Lu}\p{Ll}\p{M}\d]+(?:-\w+)*"
+_NAME = regex.compile(
+    rf"""
+      (?<= [\p{{L}}\d,;)]\ \(? | \p{{Lo}} ) (?<! [ (]{_CAPITALISED}\  )
+      (?>{_CAPITALISED}(?:\ {_CAPITALISED}){{0,3}}) (?! [_(/] | \.\w | ['’][ts] | \ \p{{Lu}} )
+    | (?<=[《“「]) [^》”」]{{2,12}} (?=[》”」])
+    """,
+    regex.VERBOSE,
+)
+_WORD = regex.compile(
+    rf"(?V1)(?<=[^\w./'’-])[[\p{{L}}\p{{M}}]--{UNSPACED}]{{4,}}(?![\w('’/-]|\.\w)"
+    rf"|(?:(?={UNSPACED})\X){{3,4}}(?!{UNSPACED})|(?<!{UNSPACED})(?:(?={UNSPACED})\X){{4}}"
+)
+_LIKE_A_NOUN = r"\b(?:an?|the|your|its|their) {0}\b(?! [a-z]{{5}})|{0}(?<!ly)\W?(?:[,.;:，。]|$)"
+
+
+class Statement(NamedTuple):
+    section: Section
+    written: str
+    """Just as the page has it."""
+    said: str
+    """On one line, and without its markup."""
+    is_whole: bool
+    """Whether it is all of a sentence, and not a row or what is left beside code or an address."""
+
+    @property
+    def quote(self) -> str:
+        """Its longest stretch with no link's brackets or address in it."""
+        return str(max(_LINK_ENDS.split(self.written), key=count_words).strip())
+
+
+class Fact(NamedTuple):
+    text: str
+    is_particular: bool
+    """Whether it is a quantity or a name, which an answer is unlikely to put in other words."""
+
+
+def plain(text: str) -> str:
+    flat = " ".join(_STYLE.sub("", _LINK_ENDS.sub("", text)).split())
+    return str(regex.sub(r"(?: ?\| ?)+", ", ", flat.strip("| ")))
+
+
+def section_name(section: Section) -> str:
+    """Its heading and its first words, by which a reader finds it."""
+    parts = plain(section.heading), clipped(plain(section.prose) or section.text, 50)
+    return ": ".join(filter(None, parts))
+
+
+def statements(section: Section) -> Iterator[Statement]:
+    for sentence in split_sentences(section.prose):
+        parts = _NOISE.split(sentence)
+        for part in parts:
+            written = part[_MARKER.match(part).end() :].strip()  # type: ignore[union-attr]
+            written = written.lstrip(",;:.)] \n") if parts[1:] else written
+            said = plain(written).strip(" ,;:(-–—")
+            if _is_prose(said) and written in section.text:
+                yield Statement(section, written, said, not parts[1:] and "|" not in written)
+
+
+def _is_prose(said: str) -> bool:
+    letters = len(regex.findall(r"[\p{L}\p{M}]", said))
+    enough = min(count_words(said), len(terms_of(said))) >= FEWEST_TERMS
+    return (
+        enough and letters >= LEAST_LETTERS * len(said.replace(" ", "")) and said[-1] not in "?？"
+    )
+
+
+def facts(statement: Statement, library: Library, *, particular: bool = False) -> Iterator[Fact]:
+    """Each stands once in it, lies in its quote, and is no name from code.
+
+    Quantities and names come first, and with `particular` no others follow.
+    """
+    said = statement.said
+    outside_code = plain(_CODE.sub(" ; ", statement.quote))
+    for fact in _candidates(said, library):
+        if particular and not fact.is_particular:
+            return
+        before, there, after = said.partition(fact.text)
+        if there and fact.text in outside_code and holds(statement.quote, fact.text):
+            rest = f"{before} … {after}"
+            if states(said, fact.text) and not (holds(rest, fact.text) or states(rest, fact.text)):
+                yield fact
+
+
+def _candidates(said: str, library: Library) -> Iterator[Fact]:
+    """The best first. A small number, or a name that is on many pages, may be in any answer."""
+
+    def rarity(text: str) -> float:
+        return max(map(library.rarity, terms(text)), default=0)
+
+    def merit(word: str) -> float:
+        is_noun = regex.search(_LIKE_A_NOUN.format(regex.escape(word)), said) is not None
+        return rarity(word) * (1.5 if is_noun else 0.5 if word.endswith("ly") else 1)
+
+    amounts = [q for q in quantities(normal(said)) if not q.faint and _stands_alone(q.text, said)]
+    telling = [q.text for q in amounts if q.unit or len(regex.findall(r"\d", q.text)) > 1]
+    names = sorted(_NAME.findall(said), key=rarity, reverse=True)
+    telling += (name for name in names if any(map(library.is_rare, terms(name))))
+    telling += (each.text for each in amounts if each.text.isascii())
+    yield from (Fact(text, True) for text in dict.fromkeys(telling))
+    words = [word for word in _WORD.findall(said) if {*terms(word)} - LIGHT]
+    yield from (Fact(text, False) for text in sorted(words, key=merit, reverse=True))
+
+
+def _stands_alone(amount: str, said: str) -> bool:
+    """The 2 of HTTP/2 or of COVID-2 is part of a name."""
+    found = regex.escape(amount)
+    return bool(
+        regex.search(rf"(?<![\p{{Ll}}\p{{Lu}}\d_/.#-]){found}(?![\p{{Ll}}\p{{Lu}}\d_/])", said)
+    )

@@ -1,0 +1,137 @@
+"""An audit, in a terminal, as Markdown and as JSON."""
+
+import json
+from collections import Counter
+
+from rich.console import Console
+
+from eval_pipeline.llm.spend_lines import spend_fields, spend_lines
+from eval_pipeline.messages.errors import clipped, counted
+from eval_pipeline.reports import markdown
+from eval_pipeline.reports.findings import print_section
+from eval_pipeline.reports.terminal import print_table, say
+from eval_pipeline.reports.wording import Line, Section, listed
+from eval_pipeline.store.audits import UNGUARDED_PAGE, UNGUARDED_SECTION, Audit
+from eval_pipeline.store.rows import AuditFinding, Planted
+
+_HEADER = ("Fault", "Planted", "Caught", "Share")
+_REMEDIES = {"check": "a check that the suite lacks", "gate": "a stricter gate", "case": "a case"}
+
+
+def audit_as_json(audit: Audit) -> str:
+    fields = {
+        "audit_id": audit.run.audit_id,
+        "suite": audit.run.suite,
+        "seed": audit.run.seed,
+        "cases": audit.cases,
+        "drafted": audit.drafted,
+        "planted": len(audit.faults),
+        "caught": len(audit.faults) - len(audit.missed),
+        "why_none": audit.why_none,
+        "kinds": {kind: {"planted": n, "caught": m} for kind, (n, m) in audit.kinds.items()},
+        "missed": [each._asdict() for each in audit.missed],
+        "faults": [each._asdict() for each in audit.faults],
+        "coverage": {
+            "pages": audit.pages,
+            "sections": audit.sections,
+            "unguarded_pages": [each.document for each in audit.found(UNGUARDED_PAGE)],
+            "unguarded_sections": [
+                {"document": each.document, "section": each.detail}
+                for each in audit.found(UNGUARDED_SECTION)
+            ],
+        },
+        "lint": [each._asdict() for each in audit.lint],
+        "estimate": None if audit.estimate is None else spend_fields(audit.estimate),
+        "spend": spend_fields(audit.spend),
+        "notes": audit.notes,
+    }
+    return json.dumps(fields, indent=2) + "\n"
+
+
+def print_audit(out: Console, audit: Audit) -> None:
+    say(out, _title(audit), "bold")
+    if audit.faults:
+        say(out)
+        print_table(out, _HEADER, _rows(audit), numeric=range(1, len(_HEADER)))
+    for section in _sections(audit):
+        print_section(out, section)
+    say(out)
+    say(out, headline(audit), "bold")
+
+
+def audit_as_markdown(audit: Audit) -> str:
+    blocks = [f"## {markdown.escaped(headline(audit))}", markdown.escaped(_title(audit))]
+    blocks += [markdown.table(_HEADER, _rows(audit))] * bool(audit.faults)
+    return "\n\n".join([*blocks, *map(markdown.section, _sections(audit))]) + "\n"
+
+
+def headline(audit: Audit) -> str:
+    guarded = audit.sections - len(audit.found(UNGUARDED_SECTION))
+    covered = f" Cases guard {guarded:,} of {counted(audit.sections, 'section')}."
+    if not audit.faults:
+        return f"Planted nothing, as {audit.why_none}{covered * bool(audit.sections)}"
+    planted, caught = len(audit.faults), len(audit.faults) - len(audit.missed)
+    share = _share(caught, planted)
+    return f"The suite caught {caught:,} of {counted(planted, 'planted fault')} ({share}).{covered}"
+
+
+def _share(part: int, whole: int) -> str:
+    """Only all is 100%."""
+    return f"{100 * part // whole}%"
+
+
+def _title(audit: Audit) -> str:
+    cases = counted(audit.cases, "case") + f", {audit.drafted:,} drafted" * bool(audit.drafted)
+    run = audit.run
+    return f"{run.suite} · audit · {cases} · {counted(audit.pages, 'page')} · seed {run.seed}"
+
+
+def _rows(audit: Audit) -> list[list[str]]:
+    return [[kind, f"{n:,}", f"{m:,}", _share(m, n)] for kind, (n, m) in audit.kinds.items()]
+
+
+def _miss_line(fault: Planted) -> Line:
+    what = f"top_k {fault.new}" if fault.kind == "smaller_top_k" else fault.section
+    if fault.old and fault.new:
+        what = f'"{clipped(fault.old, 100)}"'
+    return Line(" · ".join(filter(None, [fault.kind, fault.document, what])), fault.advice)
+
+
+def _finding_line(finding: AuditFinding) -> Line:
+    return Line(f"{finding.case_id or finding.document} · {finding.detail}")
+
+
+def _in_turns(kinds: list[str]) -> list[int]:
+    """An order in which a list that is cut short still shows every kind."""
+    seen: Counter[str] = Counter()
+    turns = []
+    for at, kind in enumerate(kinds):
+        turns.append((seen[kind], at))
+        seen[kind] += 1
+    return [at for _, at in sorted(turns)]
+
+
+def _sections(audit: Audit) -> list[Section]:
+    found = []
+    for remedy, needed in _REMEDIES.items():
+        own = [each for each in audit.missed if each.remedy == remedy]
+        own = [own[at] for at in _in_turns([each.kind for each in own])]
+        found.append(listed(f"Missed for want of {needed} ({len(own):,})", own, _miss_line))
+    pages, lint = audit.found(UNGUARDED_PAGE), audit.lint
+    bare = {each.document for each in pages}
+    sections = [each for each in audit.found(UNGUARDED_SECTION) if each.document not in bare]
+    others = "Other sections" if pages else "Sections"
+    lint = [lint[at] for at in _in_turns([each.kind for each in lint])]
+    found += [
+        listed(f"Pages that no case guards ({len(pages):,})", pages, _finding_line),
+        listed(f"{others} that no case guards ({len(sections):,})", sections, _finding_line),
+        listed(f"Labels to look at ({len(lint):,})", lint, _finding_line),
+        listed("Estimate, at most", [] if audit.faults else _estimate(audit), Line),
+        listed("Spent", spend_lines(audit.spend), Line),
+        listed("Notes", audit.notes, Line),
+    ]
+    return [section for section in found if section.lines]
+
+
+def _estimate(audit: Audit) -> list[str]:
+    return [] if audit.estimate is None else spend_lines(audit.estimate) or ["No paid call."]

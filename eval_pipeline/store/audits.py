@@ -1,0 +1,67 @@
+"""An audit's result, and its folder in the store. It is no run, so no history lists it."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from eval_pipeline.llm.ledger import Role, Spend
+from eval_pipeline.store.rows import AuditFinding, AuditRun, Planted
+from eval_pipeline.store.store import Store
+from eval_pipeline.store.tables import AUDIT_FAULTS, AUDIT_FINDINGS, AUDITS, Table
+
+OF_AUDITS: tuple[Table[Any], ...] = (AUDITS, AUDIT_FAULTS, AUDIT_FINDINGS)
+UNGUARDED_PAGE, UNGUARDED_SECTION = "unguarded_page", "unguarded_section"
+
+
+@dataclass
+class Audit:
+    run: AuditRun
+    cases: int
+    drafted: int
+    pages: int
+    sections: int
+    findings: list[AuditFinding]
+    faults: list[Planted] = field(default_factory=list)
+    why_none: str | None = None
+    """Why nothing was planted, if that is so."""
+    estimate: dict[Role, Spend] | None = None
+    spend: dict[Role, Spend] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+    is_cut_short: bool = False
+
+    @property
+    def kinds(self) -> dict[str, tuple[int, int]]:
+        """How many of each were planted, and how many caught."""
+        found: dict[str, tuple[int, int]] = {}
+        for fault in self.faults:
+            planted, caught = found.get(fault.kind, (0, 0))
+            found[fault.kind] = planted + 1, caught + fault.caught
+        return dict(sorted(found.items()))
+
+    @property
+    def missed(self) -> list[Planted]:
+        return sorted((f for f in self.faults if not f.caught), key=lambda f: f.kind)
+
+    def found(self, kind: str) -> list[AuditFinding]:
+        return [each for each in self.findings if each.kind == kind]
+
+    @property
+    def lint(self) -> list[AuditFinding]:
+        return [each for each in self.findings if each.case_id]
+
+
+def audit_folders(store: Store, suite: str = "") -> list[Path]:
+    """Those of one suite or of all, the oldest of each first."""
+    root = store.root / "audits"
+    return sorted((root / suite).glob("[!.]*") if suite else root.glob("*/[!.]*"))
+
+
+def keep_audit(store: Store, audit: Audit) -> None:
+    """It becomes visible with one rename."""
+    run = audit.run
+    folder = store.root / "audits" / run.suite / f"{run.started_at:%Y%m%dT%H%M%S%f}_{run.audit_id}"
+    work = folder.with_name(f".{folder.name}")
+    AUDITS.write(work, [run])
+    AUDIT_FAULTS.write(work, audit.faults, audit_id=run.audit_id, suite=run.suite)
+    AUDIT_FINDINGS.write(work, audit.findings, audit_id=run.audit_id, suite=run.suite)
+    work.rename(folder)
