@@ -48,14 +48,15 @@ class AuditRequest(NamedTuple):
 
 
 def audit(suite: Suite, request: AuditRequest) -> Audit:
-    """Unless it is dry, it is kept in the store."""
+    """It is kept in the store, unless it is dry or is asked for no faults."""
     snapshot, tables = preview(suite, request_for(suite, "audit", Flags(no_judge=request.no_judge)))
     auditor = _Auditor(snapshot, tables, request)
-    if reason := why_no_faults(suite):
+    is_wanted = request.faults is None or request.faults > 0
+    if reason := why_no_faults(suite) if is_wanted else "no fault was asked for.":
         auditor.found.why_none = reason
     else:
         auditor.plant()
-    if not request.dry:
+    if is_wanted and not request.dry:
         keep_audit(snapshot.store, auditor.found)
     return auditor.found
 

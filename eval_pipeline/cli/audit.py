@@ -19,7 +19,7 @@ def command(
     faults: Annotated[
         int | None,
         typer.Option(
-            min=1,
+            min=0,
             metavar="N",
             help=f"At most N; by default {USUAL_FAULTS}, or {USUAL_STARTS} with replay: true.",
         ),

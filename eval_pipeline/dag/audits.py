@@ -6,15 +6,19 @@ from typing import Any
 import dagster as dg
 
 from eval_pipeline.dag.assets.metadata import content_version, describe
+from eval_pipeline.dag.assets.steps import selected_assets
 from eval_pipeline.messages.errors import InputError
+from eval_pipeline.runs.graph import graph
 from eval_pipeline.runtime.redaction import Redactor
 from eval_pipeline.store.tables import AUDIT_FAULTS
 from eval_pipeline.suite.model import Suite
 
+_READS = ("corpus", "prompt", "settings", "cases")
+
 
 class AuditConfig(dg.Config):
     faults: int | None = None
-    """The most to plant."""
+    """The most to plant. Beside a run of the suite, none is planted unless this is set."""
     seed: int = 0
     yes: bool = False
     """Make the calls that may cost money."""
@@ -22,19 +26,23 @@ class AuditConfig(dg.Config):
 
 
 def audit_definitions(suite: Suite, current: Callable[[], Suite]) -> dg.Definitions:
-    # It follows the report, so that it neither races a run nor lacks one to tell its cost by.
     @dg.asset(
         key=[suite.slug, "audit"],
-        deps=[[suite.slug, "report"]],
+        deps=[[suite.slug, name] for name in _READS if name in graph(suite)],
         group_name=suite.slug,
         kinds={"parquet"},
-        description="Faults planted in memory, and which of them the suite's gate would catch.",
+        description="Faults planted in memory, and which of them the suite's gate would catch. "
+        "Materialize it alone; beside a run, it gives only coverage and the lint.",
     )
-    def audited(config: AuditConfig) -> dg.MaterializeResult[None]:
+    def audited(
+        context: dg.AssetExecutionContext, config: AuditConfig
+    ) -> dg.MaterializeResult[None]:
         from eval_pipeline.audits.audit import AuditRequest, audit
         from eval_pipeline.reports.audit import audit_as_markdown
 
-        count = config.faults and max(config.faults, 1)
+        # It takes as long as several runs, which nobody expects of "Materialize all".
+        is_beside_a_run = (suite.slug, "regressions") in selected_assets(context)
+        count = 0 if is_beside_a_run and config.faults is None else config.faults
         request = AuditRequest(count, config.seed, may_pay=config.yes, no_judge=config.no_judge)
         try:
             found = audit(current(), request)

@@ -9,7 +9,7 @@ from eval_pipeline.datasets.passages import WORDS_OF_A_QUOTE
 from eval_pipeline.datasets.sections import Section
 from eval_pipeline.drafts.library import Library
 from eval_pipeline.text.sentences import sentences
-from eval_pipeline.text.words import count_words, holds
+from eval_pipeline.text.words import holds, length_of
 
 MOST_OF_AN_ANSWER = 0.5
 """A text with this share of an expected answer's terms may give it in other words."""
@@ -62,7 +62,7 @@ class Coverage:
 
 def also_answering(library: Library, case: Case) -> list[str]:
     """The other pages that have all of its quotes, or that give its answer to its question."""
-    quotes = [each for each in case.expected_evidence if count_words(each) >= WORDS_OF_A_QUOTE]
+    quotes = [each for each in case.expected_evidence if length_of(each) >= WORDS_OF_A_QUOTE]
     facts = case.required_facts or [*filter(None, [case.expected_answer])]
     asked = f"{case.question} {latest(case.history)}"
     pages = {

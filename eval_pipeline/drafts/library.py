@@ -36,12 +36,11 @@ class Library:
         return dict(found)
 
     def with_page(self, page: Document) -> "Library":
-        """For probing an edited page. Terms keep the rarity that they had."""
+        """For probing an edited page. Searches still go by the text that it had."""
         other = copy(self)
         other._having = self._having
         other.pages = self.pages | {page.id: page}
         other.by_page = self.by_page | {page.id: [*sections_of(page)]}
-        other.sections = [section for own in other.by_page.values() for section in own]
         return other
 
     def rarity(self, term: str) -> float:
@@ -58,11 +57,13 @@ class Library:
         )
         return found / whole if whole else 0.0
 
-    def closest(self, text: str) -> list[Section]:
-        """Those that have most of its rarest terms, the best first."""
-        known = sorted(
-            terms_of(text) & self._having.keys(), key=lambda t: (len(self._having[t]), t)
-        )
+    def closest(self, text: str, fewest: int = 1) -> list[Section]:
+        """Those that have most of its rarest terms, the best first.
+
+        A term counts only if `fewest` sections have it, so 2 finds a section's neighbours.
+        """
+        counts = sorted((len(self._having.get(term, ())), term) for term in terms_of(text))
+        known = [term for count, term in counts if count >= fewest]
         scores: dict[int, float] = defaultdict(float)
         for term in known[:RAREST_TERMS]:
             rarity = self.rarity(term)

@@ -5,7 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from functools import cache, cached_property
-from itertools import chain
+from itertools import chain, groupby, islice
 
 import regex
 
@@ -17,11 +17,12 @@ from eval_pipeline.drafts.library import Library
 from eval_pipeline.drafts.statements import Fact, Statement, facts, plain, statements
 from eval_pipeline.files.hashes import hash_value
 from eval_pipeline.text.facts import states
-from eval_pipeline.text.words import UNSPACED, count_words, holds, words
+from eval_pipeline.text.words import UNSPACED, holds, length_of, words
 
 PROBE = "probe"
 """The `drafted_by` of a probe."""
 GAP = "…"
+MOST_TRIED, MOST_RIVALS, MOST_RIVALRY = 12, 3, 0.7
 ENOUGH_TERMS, MOST_WORDS = 6, 40
 """A question with fewer terms gets its heading before it. A longer sentence is avoided."""
 
@@ -39,7 +40,7 @@ def drafted_id(page: str, *content: object) -> str:
 def _flaws(statement: Statement) -> int:
     """The best statement is a whole sentence of plain words, which is clear by itself."""
     said = statement.said
-    length = max(len(said.split()), count_words(said) // 2)
+    length = max(len(said.split()), length_of(said) // 2)
     return (
         5 * (not statement.is_whole)
         + 3 * min(len(_CODE_LIKE.findall(said)) * ("`" in statement.written), 2)
@@ -67,7 +68,7 @@ class Prober:
     def of(self, section: Section) -> Case | None:
         """A sentence that stands in several places, such as a footer, shows the loss of none."""
         page = self._library.pages[section.page].text
-        own = (each for each in self._statements(section) if self._times_said[each.said] == 1)
+        own = (each for each in self._statements(section) if self._times_said[each.said] <= 1)
         ranked = sorted((each for each in own if page.count(each.quote) == 1), key=self._merit)
         close = (each for each in ranked if _flaws(each) <= _flaws(ranked[0]) + 1)
         best = (
@@ -93,7 +94,8 @@ class Prober:
         sections = [s for s in self._library.by_page[place.page] if holds(s.text, place.text)]
         own = (e for s in sections for e in self._statements(s) if holds(place.text, e.quote))
         choices = [(each, fact) for each in own for fact in facts(each, self._library)]
-        return self._first(sorted(choices, key=order)) or next(map(self.of, sections), None)
+        alike = (self._first(each) for _, each in groupby(sorted(choices, key=order), order))
+        return next(filter(None, chain(alike, map(self.of, sections))), None)
 
     def _merit(self, statement: Statement) -> tuple[int, float]:
         """The least is the best. Rare terms set a sentence apart from all others."""
@@ -101,21 +103,35 @@ class Prober:
         return _flaws(statement), -round(math.fsum(rarest), 6)
 
     def _first(self, choices: Iterable[tuple[Statement, Fact]]) -> Case | None:
-        for statement, fact in choices:
-            for question in self._wordings(statement, fact):
-                if (key := tuple(words(question))) not in self._asked:
-                    self._asked.add(key)
-                    page = statement.section.page
-                    return Case(
-                        id=drafted_id(page, question),
-                        question=question,
-                        expected_answer=fact.text,
-                        expected_sources={page: 1},
-                        expected_evidence=[statement.quote],
-                        required_facts=[fact.text],
-                        drafted_by=PROBE,
-                    )
-        return None
+        """A question that fits other sections too would come and go with any edit of theirs."""
+        worded = ((q, *choice) for choice in choices for q in self._wordings(*choice))
+        new = (each for each in worded if tuple(words(each[0])) not in self._asked)
+        best, least = None, math.inf
+        for question, statement, fact in islice(new, MOST_TRIED):
+            if (rivalry := self._rivalry(question, statement.section)) < least:
+                best, least = (question, statement, fact), rivalry
+            if least <= MOST_RIVALRY:
+                break
+        if best is None:
+            return None
+        question, statement, fact = best
+        self._asked.add(tuple(words(question)))
+        return Case(
+            id=drafted_id(statement.section.page, question),
+            question=question,
+            expected_answer=fact.text,
+            expected_sources={statement.section.page: 1},
+            expected_evidence=[statement.quote],
+            required_facts=[fact.text],
+            drafted_by=PROBE,
+        )
+
+    def _rivalry(self, question: str, own: Section) -> float:
+        """How well the best other section fits the question, beside its own."""
+        library = self._library
+        others = [each for each in library.closest(question) if each[:3] != own[:3]][:MOST_RIVALS]
+        first, *rest = (library.share(question, f"{s.heading} {s.text}") for s in (own, *others))
+        return max(rest, default=0) / (first or 1)
 
     def _wordings(self, statement: Statement, fact: Fact) -> Iterator[str]:
         """Alone if that says enough, and else after its heading or its page's title."""

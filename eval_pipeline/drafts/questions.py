@@ -43,7 +43,7 @@ def new_tasks(library: Library, sections: Iterable[Section]) -> Iterator[Task]:
         if section not in wanted:
             continue
         kind, own = TURNS[at % len(TURNS)], (section,)
-        near = library.closest(section.text) if kind == "two pages" else []
+        near = library.closest(section.text, 2) if kind == "two pages" else []
         if other := next((each for each in near if each.page != section.page), None):
             yield Task(kind, (section, other))
         else:

@@ -13,7 +13,7 @@ from eval_pipeline.messages.errors import clipped
 from eval_pipeline.text.facts import states
 from eval_pipeline.text.quantities import normal, quantities
 from eval_pipeline.text.sentences import split_sentences
-from eval_pipeline.text.words import UNSPACED, count_words, holds, terms
+from eval_pipeline.text.words import UNSPACED, holds, length_of, terms
 
 FEWEST_TERMS = 3
 LEAST_LETTERS = 0.6
@@ -63,7 +63,7 @@ class Statement(NamedTuple):
     @property
     def quote(self) -> str:
         """Its longest stretch with no link's brackets or address in it."""
-        return str(max(_LINK_ENDS.split(self.written), key=count_words).strip())
+        return str(max(_LINK_ENDS.split(self.written), key=length_of).lstrip(",;:. \n").strip())
 
 
 class Fact(NamedTuple):
@@ -96,7 +96,7 @@ def statements(section: Section) -> Iterator[Statement]:
 
 def _is_prose(said: str) -> bool:
     letters = len(regex.findall(r"[\p{L}\p{M}]", said))
-    enough = min(count_words(said), len(terms_of(said))) >= FEWEST_TERMS
+    enough = min(length_of(said), len(terms_of(said))) >= FEWEST_TERMS
     return (
         enough and letters >= LEAST_LETTERS * len(said.replace(" ", "")) and said[-1] not in "?？"
     )

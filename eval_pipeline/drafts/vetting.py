@@ -14,7 +14,7 @@ from eval_pipeline.drafts.probes import drafted_id
 from eval_pipeline.drafts.prompts import Evidence, Kind, Written
 from eval_pipeline.drafts.statements import plain
 from eval_pipeline.text.facts import states
-from eval_pipeline.text.words import count_words, holds, words
+from eval_pipeline.text.words import holds, length_of, words
 
 QUESTION_WORDS, QUOTE_WORDS, FACT_WORDS = range(3, 80), range(3, 200), range(1, 16)
 
@@ -93,19 +93,19 @@ class Vetter:
         """It must name something that the pages speak of, and more if it has a pronoun."""
         own, fewest = terms_of(question), 3 if _LEANS.search(question) else 1
         is_on_topic = bool(self._library.closest(question))
-        return count_words(question) in QUESTION_WORDS and len(own) >= fewest and is_on_topic
+        return length_of(question) in QUESTION_WORDS and len(own) >= fewest and is_on_topic
 
 
 def _on_its_page(evidence: Evidence, task: Task) -> tuple[str, Evidence]:
     """The page, and the quote as that spells it."""
     quote, fact = evidence.quote.strip(), plain(evidence.fact).strip(" .,;:。")
     section = next((each for each in task.sections if holds(each.text, quote)), None)
-    if section is None or count_words(quote) not in QUOTE_WORDS:
+    if section is None or length_of(quote) not in QUOTE_WORDS:
         raise DroppedError("the quote is not on the page")
     if quote not in section.text:
         found = re.search(r"\W*".join(map(re.escape, words(quote))), section.text, re.IGNORECASE)
         quote = found[0] if found else quote
-    if count_words(fact) not in FACT_WORDS or not states(plain(quote), fact):
+    if length_of(fact) not in FACT_WORDS or not states(plain(quote), fact):
         raise DroppedError("the fact is not a few words of the quote")
     return section.page, Evidence(quote=quote, fact=fact)
 

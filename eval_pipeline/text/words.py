@@ -12,6 +12,8 @@ UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}ー\p{Hangul}\p{Thai}\p{Lao}\p{Khme
 _RUN = regex.compile(rf"(?V1)([{UNSPACED}&&\w]+)|([\w--{UNSPACED}]+)")
 _IDEOGRAPH = r"\p{Han}\p{Hiragana}\p{Katakana}"
 _COUNTED = regex.compile(rf"[{_IDEOGRAPH}]|[^\s{_IDEOGRAPH}，。！？、；：]+")
+_RUN_ON = regex.compile(r"[\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]")
+LETTERS_IN_A_WORD = 5
 
 # English words that carry grammar rather than subject matter.
 FUNCTION_WORDS = frozenset(
@@ -51,6 +53,11 @@ def holds(text: str, quote: str) -> bool:
 def count_words(text: str) -> int:
     """As a word processor counts: what stands between spaces, and each unspaced character."""
     return len(_COUNTED.findall(text))
+
+
+def length_of(text: str) -> int:
+    """In words, roughly, even in a script such as Thai, whose spaces part only its sentences."""
+    return count_words(text) + len(_RUN_ON.findall(text)) // LETTERS_IN_A_WORD
 
 
 def terms(text: str, shortest: int = 1) -> list[str]:

@@ -55,7 +55,7 @@ def test_the_graph(starter):
         "regressions": ["baseline", "metrics", "scores"],
         "attribution": ["baseline", "regressions"],
         "report": ["attribution", "regressions"],
-        "audit": ["report"],
+        "audit": ["cases", "corpus", "prompt", "settings"],
     }
 
 

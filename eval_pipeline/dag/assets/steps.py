@@ -105,6 +105,16 @@ def _tell(context: Context, suite: Suite, error: str) -> None:
         context.log.info(told)
 
 
+def selected_assets(context: Context) -> list[tuple[str, str]]:
+    """Those of the whole Dagster run, each with the slug of its suite."""
+    steps = context.run.step_keys_to_execute or [node.name for node in context.job_def.nodes]
+    return [
+        (slug, name)
+        for slug, _, names in (step.partition(".")[0].rpartition("__") for step in steps)
+        for name in names.split(AND)
+    ]
+
+
 def _join(context: Context, source: RunSource, *, may_begin: bool) -> RunState:
     """The run that this step belongs to. The first step to arrive starts it."""
     (defined, current, state), run = source, context.run
@@ -112,12 +122,7 @@ def _join(context: Context, source: RunSource, *, may_begin: bool) -> RunState:
         return state
     store = Store(defined.store_path)
     store.create()
-    steps = run.step_keys_to_execute or [node.name for node in context.job_def.nodes]
-    selected = [
-        (slug, name)
-        for slug, _, names in (step.partition(".")[0].rpartition("__") for step in steps)
-        for name in names.split(AND)
-    ]
+    selected = selected_assets(context)
     several = len({slug for slug, name in selected if name in RESULTS}) > 1
 
     def run_id(dagster_id: str) -> str:

@@ -1,0 +1,152 @@
+import re
+import textwrap
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from eval_pipeline.datasets.cases import Case
+from eval_pipeline.datasets.documents import Document
+from eval_pipeline.datasets.sections import sections_of
+from eval_pipeline.drafts.coverage import Coverage
+from eval_pipeline.drafts.drafting import probes
+from eval_pipeline.drafts.library import Library
+
+
+def library(**pages):
+    return Library([Document.of(id, textwrap.dedent(text)) for id, text in pages.items()])
+
+
+def probed(limit=None, **pages):
+    own = library(**pages)
+    return probes(own, [], own.sections, limit)
+
+
+def filler(count, word):
+    return " ".join(f"The {word} line {n} stops at every village." for n in range(count))
+
+
+@pytest.mark.parametrize(
+    ("sentence", "fact"),
+    [
+        ("You can return an unused item within 30 days of receiving it.", "within 30 days"),
+        ("Night buses leave from outside the Corn Exchange on weekdays.", "Corn Exchange"),
+        ("Die Rückgabe unbenutzter Ware kostet 4,50 € pro Paket im Inland.", "4,50 €"),
+        ("Возврат неиспользованного товара оформляется в городе Казань бесплатно.", "Казань"),
+        ("未使用的商品可以在收货后30天内退回，运费由买家承担。", "30天"),
+        ("未使用の商品は到着から14日間返品できます。", "14日"),
+        ("يمكن إرجاع المنتج غير المستخدم خلال 30 يوما من تاريخ الاستلام.", "30"),
+        ("สินค้าที่ยังไม่ได้ใช้สามารถส่งคืนได้ที่ร้านค้าทุกสาขา", None),
+        ("बिना इस्तेमाल किया सामान दुकान पर लौटाया जा सकता है।", None),
+    ],
+)
+def test_a_probe_asks_for_a_fact_in_the_words_of_its_sentence(sentence, fact):
+    [case] = probed(page=sentence)
+    [found] = case.required_facts
+    assert (fact or "") in found and found in sentence and found not in case.question
+    assert case.question.rstrip("?？").replace("…", found) == sentence.rstrip(".。।")
+    assert (case.expected_evidence, case.relevant) == ([sentence], {"page": 1})
+    assert (case.expected_answer, case.drafted_by) == (found, "probe")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Read the [billing guide](https://example.com/a_(b)?x=1) before 5 March to keep your plan.",
+        "Invoices are **emailed** on the _first_ working day, see <https://example.com/inv>.",
+        "![A chart of sales](img/q3.png) Quarterly sales reports reach managers on Monday.",
+        '!!! note "Careful"\n    Archived projects are deleted after 12 months of silence.',
+        "| Plan | Seats |\n|---|---|\n| Starter plan for small teams | 25 seats |",
+        "1. Open the side panel and choose Export Settings from its menu.",
+        "<p>Gift cards expire 24 months after the <b>day</b> of purchase.</p>",
+        "Pass `retry={'max': 3}` so that failed uploads are attempted again overnight.",
+        "Exports take 20 minutes for larger accounts.[^1]\n\n[^1]: https://example.com/x",
+        "Title\n=====\n\n.. note:: x\n\nWrapped lines of a long\nsentence stay whole for 7 weeks.",
+        "{{ site.name }} keeps deleted drafts for 14 days in the bin. <!-- 99 hidden words -->",
+    ],
+)
+def test_no_probe_has_markup_code_or_an_address(text):
+    [case] = probed(page=text)
+    assert not re.search(r"[][*_`<>{}|=!#]|http|example|png|note|99", case.question)
+    assert case.expected_evidence[0] in text and "http" not in case.expected_evidence[0]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "```python\n# The client waits for 30 seconds before it gives up.\nx = 1\n```",
+        "# Only a heading with many words in it",
+        "https://example.com/a/b/c https://example.com/d www.example.com",
+        "12 34 56 78 90.1 23.4",
+        "How long do refunds usually take to arrive?",
+    ],
+)
+def test_what_is_no_prose_gets_no_probe(text):
+    assert probed(page=text) == []
+
+
+def test_a_sentence_that_stands_on_several_pages_is_passed_over():
+    footer = "Copyright 2026 Example Transport Limited, registered in Wales."
+    cases = probed(a=f"{footer} Trams run along the old harbour wall.", b=footer)
+    assert [case.expected_evidence for case in cases] == [["Trams run along the old harbour wall."]]
+
+
+def test_like_sentences_are_told_apart_by_their_headings():
+    cases = probed(page="# Adults\n\nThe ticket costs £5.\n\n# Children\n\nThe ticket costs £3.")
+    assert [case.question for case in cases] == [
+        "Adults: The ticket costs …?",
+        "Children: The ticket costs …?",
+    ]
+
+
+def test_a_limit_is_spread_over_the_pages():
+    pages = {
+        w: f"# A\n\n{filler(1, w)}\n\n# B\n\n{filler(1, w * 2)}" for w in ("red", "tan", "sky")
+    }
+    assert sorted(page for case in probed(3, **pages) for page in case.pages) == sorted(pages)
+
+
+def test_long_text_is_divided_at_paragraphs_and_else_at_sentences():
+    short = f"# A\n\n{filler(3, 'red')}\n\n{filler(3, 'tan')}"
+    long = f"# B\n\n{filler(9, 'red')}\n\nSo:\n\n{filler(9, 'tan')}"
+    sizes = [len(library(page=text).sections) for text in (short, long, filler(60, "sky"))]
+    assert sizes == [1, 2, 5]
+
+
+PIECES = ["# A b\n", "\n", "\n\n", "```\n", "One two three four. ", "- ", "<!--", "-->", "===\n"]
+
+
+@settings(max_examples=60)
+@given(st.lists(st.sampled_from([*PIECES, filler(14, "red")]), max_size=14).map("".join))
+def test_sections_lie_in_order_where_they_say(text):
+    end = 0
+    for section in sections_of(Document.of("page", text)):
+        assert section.start >= end and text.startswith(section.text, section.start)
+        end = section.start + len(section.text)
+
+
+@pytest.mark.parametrize(
+    ("labels", "headings"),
+    [
+        ({"expected_sources": ["page"], "expected_answer": "£3"}, ["Children"]),
+        ({"expected_sources": ["page"], "expected_answer": "each ticket"}, ["Children"]),
+        ({"expected_answer": "It is £3, for young riders"}, ["Children"]),
+        ({"expected_evidence": ["ticket costs £5"]}, ["Adults"]),
+        ({"expected_sources": ["page"]}, []),
+        ({"expected_sources": ["page"], "expected_answer": "Zebras graze"}, []),
+        ({"expected_sources": []}, []),
+    ],
+)
+def test_the_section_that_a_case_guards(labels, headings):
+    own = library(
+        page="# Adults\n\nEach ticket costs £5.\n\n# Children\n\nEach ticket costs young riders £3."
+    )
+    case = Case(id="c", question="What do children pay?", **labels)
+    assert [each.heading for each in Coverage(own, [case]).of_section] == headings
+
+
+def test_a_probe_keeps_the_words_that_set_its_section_apart():
+    same = "The client sends requests through the shared proxy"
+    pages = {f"p{n}": f"{same} when route{n} says so." for n in range(6)}
+    [case] = [c for c in probed(own=f"{same} overnight.", **pages) if c.pages == ["own"]]
+    assert "overnight" in case.question
