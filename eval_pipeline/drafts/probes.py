@@ -23,6 +23,8 @@ PROBE = "probe"
 """The `drafted_by` of a probe."""
 GAP = "…"
 MOST_TRIED, MOST_RIVALS, MOST_RIVALRY = 12, 3, 0.7
+PLAIN_WORD = 0.25
+"""A quantity or a name is worth this much more rivalry than any other word."""
 ENOUGH_TERMS, MOST_WORDS = 6, 40
 """A question with fewer terms gets its heading before it. A longer sentence is avoided."""
 
@@ -108,9 +110,11 @@ class Prober:
         new = (each for each in worded if tuple(words(each[0])) not in self._asked)
         best, least = None, math.inf
         for question, statement, fact in islice(new, MOST_TRIED):
-            if (rivalry := self._rivalry(question, statement.section)) < least:
-                best, least = (question, statement, fact), rivalry
-            if least <= MOST_RIVALRY:
+            rivalry = self._rivalry(question, statement.section)
+            cost = max(rivalry, MOST_RIVALRY) + PLAIN_WORD * (not fact.is_particular)
+            if cost < least:
+                best, least = (question, statement, fact), cost
+            if rivalry <= MOST_RIVALRY:
                 break
         if best is None:
             return None
