@@ -9,7 +9,7 @@ from eval_pipeline.audits.faults import KINDS, Fault, Faults, Kind
 from eval_pipeline.audits.lint import lint
 from eval_pipeline.audits.reach import Reach
 from eval_pipeline.audits.remedies import Remedies
-from eval_pipeline.audits.system import System, editable_pages, why_no_faults
+from eval_pipeline.audits.system import BrokenError, System, editable_pages, why_no_faults
 from eval_pipeline.audits.trials import Trial, Trials
 from eval_pipeline.datasets.cases import Case
 from eval_pipeline.drafts.coverage import Coverage
@@ -23,8 +23,9 @@ from eval_pipeline.llm.ledger import Ledger, spend_by_role
 from eval_pipeline.llm.model import Meter
 from eval_pipeline.llm.spend_lines import spend_lines
 from eval_pipeline.messages import notices
-from eval_pipeline.messages.errors import InputError, counted
+from eval_pipeline.messages.errors import counted
 from eval_pipeline.messages.progress import Progress, watcher, watching
+from eval_pipeline.runs.preflight import require_models
 from eval_pipeline.runs.request import Flags, request_for
 from eval_pipeline.runs.snapshot import Snapshot
 from eval_pipeline.runs.snapshot_reader import preview
@@ -36,6 +37,7 @@ from eval_pipeline.suite.model import Suite
 
 USUAL_FAULTS, USUAL_STARTS = 200, 40
 """An app is built and started for each fault, so it gets fewer."""
+MOST_OUTAGES = 5
 
 
 class AuditRequest(NamedTuple):
@@ -109,6 +111,7 @@ class _Auditor:
                 consent = f"{why}. To plant {many}, add --yes; --faults plants fewer."
                 found.why_none = f"this is a dry run of {many}." if request.dry else consent
                 return
+            require_models(suite, snapshot.plan.model_copy(update={"dry": False}), snapshot.store)
             watcher().tell(f"{many} take at most: {'; '.join(spend_lines(found.estimate))}")
         ledger = Ledger(suite.budget_usd)
         with ExitStack() as stack:
@@ -142,12 +145,22 @@ class _Auditor:
         panel = stack.enter_context(Panel(OFFLINE, meter))
         remedies = Remedies(snapshot.suite, self._coverage, trials, panel)
         progress.begin("faults", len(faults))
+        outages: list[str] = []
         for fault in faults:
             trial = None if meter.ledger.stopped else _trial(trials, fault, reach.of(fault))
             if trial is None or meter.ledger.stopped:
                 return
-            found.faults.append(_planted(fault, trial, remedies))
+            if trial.outage:
+                outages.append(trial.outage)
+            else:
+                found.faults.append(_planted(fault, trial, remedies))
             progress.advance()
+            if len(outages) > max(len(found.faults), MOST_OUTAGES):
+                break
+        if outages:
+            found.is_cut_short, found.why_none = True, None if found.faults else "calls failed."
+            left = counted(len(faults) - len(found.faults), "fault")
+            found.notes.append(f"{left} could not be tried, for errors: {outages[0]}")
         if unsure := sum(each.verdict == "unjudged" for each in found.faults):
             found.notes.append(
                 f"{counted(unsure, 'fault')} left the run unjudged, as errors do. That fails CI, "
@@ -158,7 +171,7 @@ class _Auditor:
 def _trial(trials: Trials, fault: Fault, reached: list[Case]) -> Trial:
     try:
         return trials.of(fault, reached)
-    except InputError as error:  # The system no longer builds, which a run would not miss.
+    except BrokenError as error:  # No run would miss that.
         return Trial(Comparison(None, unjudged=[str(error)]), 0, {})
 
 

@@ -15,6 +15,7 @@ from eval_pipeline.evaluator.evaluator import Evaluator
 from eval_pipeline.files import git
 from eval_pipeline.files.text import read_text
 from eval_pipeline.llm.model import Meter
+from eval_pipeline.messages.errors import InputError
 from eval_pipeline.runs.snapshot import Snapshot
 from eval_pipeline.runs.stage_evaluator import setup_of
 from eval_pipeline.runtime.scratch import Content, Scratch, scratch_copy
@@ -47,6 +48,10 @@ def editable_pages(suite: Suite, documents: list[Document]) -> set[str]:
     as_files = suite.target.is_its_files
     suffixes = ((each.id, Path(each.path or "").suffix.lower()) for each in documents)
     return {id for id, suffix in suffixes if not (as_files and suffix in CONVERTERS)}
+
+
+class BrokenError(InputError):
+    """With its fault, the system does not build or start."""
 
 
 class System:
@@ -100,7 +105,6 @@ class System:
         suite, target = self._snapshot.suite, fault.target or self._target
         if scratch := self._scratch if asks else None:
             scratch.lay(dict(self._files(fault.indexed)))
-            target.get_ready(scratch)
         setup = self._setup._replace(
             cases=cases,
             documents=self.documents(fault.indexed),
@@ -110,8 +114,13 @@ class System:
             cache=None if fault.kind else self._setup.cache,
         )
         with Evaluator(target, suite.judge_in_use, self._meter, setup, suite.concurrency) as opened:
-            if asks:
-                opened.ask([])  # It opens the target.
+            try:
+                if scratch:
+                    target.get_ready(scratch)
+                if asks:
+                    opened.ask([])  # It opens the target.
+            except InputError as error:
+                raise (BrokenError(*error.problems) if fault.kind else error) from None
             opened.setup = setup._replace(documents=self.documents(fault.corpus))
             yield opened
 

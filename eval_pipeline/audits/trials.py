@@ -45,6 +45,8 @@ class Trial(NamedTuple):
     """How many cases were put to the target."""
     attempts: Attempts
     """Those of the cases that the fault can reach."""
+    outage: str | None = None
+    """An error of a hosted model or of a check, which says nothing about the fault."""
 
 
 class Trials:
@@ -66,6 +68,7 @@ class Trials:
             made = self._answers(own, cases)
             self.attempts = own.attempts(made[ANSWERS], made[RETRIEVALS], system.layout(Fault()))
             scores = own.score(self._suite.checks, self.attempts)
+        self._errored = {row[:3] for row in scores if row.status == "error"}
         run = Run(plan.run_id, self._suite.name, plan.started_at, "pass", plan.trigger)
         rows: Tables = {RUNS: [run], CASES: [*map(CaseRow.of, cases)], SCORES: scores}
         self.today = tables.updated(made | rows | {METRICS: summarise(tables[CHECKS], scores)})
@@ -119,7 +122,14 @@ class Trials:
             tables |= {SCORES: scores, METRICS: summarise(self.today[CHECKS], scores)}
             tables[CASES] = [rows.get(row.case_id, row) for row in self.today[CASES]]
             tables[INPUTS] = self._inputs(fault)
-            return Trial(self._gated(tables, evaluator), len(asked), attempts)
+            found, outage = self._gated(tables, evaluator), self._outage(new, attempts)
+            return Trial(found, len(asked), attempts, None if found.regressions else outage)
+
+    def _outage(self, scores: list[Score], attempts: Attempts) -> str | None:
+        is_hosted = self._suite.target.hosted is not None
+        rows = (row for row in scores if row.status == "error")
+        new = (row for row in rows if row[:3] not in self._errored)
+        return next((r.reason for r in new if is_hosted or not attempts[r[:2]].reply.error), None)
 
     def _answers(self, evaluator: Evaluator, cases: list[Case]) -> Tables:
         questions = [Question(case, n) for case in cases for n in range(self._suite.samples)]

@@ -1,5 +1,6 @@
 """Whether a drafted case still fits the pages. Runs and baselines keep this."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from functools import cached_property, lru_cache
@@ -16,6 +17,8 @@ from eval_pipeline.text.words import holds, words
 IN_ITS_PLACE, ON_ITS_PAGE = 1 / 3, 0.5
 """How alike a new sentence must be to stand for an old one: under its heading, and elsewhere."""
 MOST_CANDIDATES = 20
+
+_STYLE = re.compile(r"[*`]|\b_+|_+\b")
 
 State = Literal["outdated", "gone", "retired"]
 """A passage was edited, or is lost, or its loss has been accepted."""
@@ -134,6 +137,7 @@ def _stands_on(page: str, quote: str, case: Case) -> bool:
     """Markup and punctuation may change, but not a sign that is part of a fact, as in £5."""
     if f" {' '.join(quote.split())} " in f" {_flat(page)} ":
         return True
+    page, quote = (_STYLE.sub("", each) for each in (page, quote))
     if not holds(page, quote):
         return False
     from eval_pipeline.text.facts import states

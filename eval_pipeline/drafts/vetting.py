@@ -52,7 +52,7 @@ class Vetter:
 
     def __init__(self, library: Library, cases: Iterable[Case], drafted_by: str) -> None:
         self._library, self._drafted_by = library, drafted_by
-        self._cases = {case.id: case for case in cases}
+        self._known = {case.id: (case, terms_of(_asked(case))) for case in cases}
 
     def case(self, task: Task, written: Written) -> Case:
         question, earlier = (
@@ -83,11 +83,13 @@ class Vetter:
             required_facts=facts,
             drafted_by=self._drafted_by,
         )
-        if any(_repeats(case, other) for other in self._cases.values() if other.id != case.id):
+        own = terms_of(_asked(case))
+        near = (e for e, its in self._known.values() if len(own & its) >= ALIKE * len(own | its))
+        if any(_repeats(case, other) for other in near if other.id != case.id):
             raise DroppedError("the question repeats another")
         others = dict.fromkeys(also_answering(self._library, case), 1.0)
-        self._cases[case.id] = case.model_copy(update={"expected_sources": case.relevant | others})
-        return self._cases[case.id]
+        self._known[case.id] = case, own
+        return case.model_copy(update={"expected_sources": case.relevant | others})
 
     def _stands_alone(self, question: str) -> bool:
         """It must name something that the pages speak of, and more if it has a pronoun."""
@@ -110,14 +112,13 @@ def _on_its_page(evidence: Evidence, task: Task) -> tuple[str, Evidence]:
     return section.page, Evidence(quote=quote, fact=fact)
 
 
+def _asked(case: Case) -> str:
+    return f"{latest(case.history)} {case.question}"
+
+
 def _repeats(case: Case, other: Case) -> bool:
-    """It has the same words, or much the same and the same answer."""
-    ours, theirs = (f"{latest(each.history)} {each.question}" for each in (case, other))
-    shared, every = terms_of(ours) & terms_of(theirs), terms_of(ours) | terms_of(theirs)
-    if len(shared) < ALIKE * len(every):
-        return False
+    """Of two like questions: whether they have the same words, or the same answer."""
     answer = " ".join([other.expected_answer or "", *other.required_facts])
-    is_answered_alike = all(holds(answer, fact) for fact in case.required_facts)
-    return words(ours) == words(theirs) or (
-        is_answered_alike and case.has_answer == other.has_answer
-    )
+    is_alike = all(holds(answer, fact) for fact in case.required_facts)
+    is_same = words(_asked(case)) == words(_asked(other))
+    return is_same or (is_alike and case.has_answer == other.has_answer)

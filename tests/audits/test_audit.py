@@ -3,7 +3,7 @@
 import dagster as dg
 import pytest
 from handbook import APP, drafted_project, ingest, write_pages
-from model_server import HAIKU_CALL_USD
+from model_server import HAIKU_CALL_USD, Status
 
 from eval_pipeline import build_definitions
 
@@ -173,3 +173,12 @@ def test_the_asset_plants_faults_unless_it_is_beside_a_run(empty):
     assert empty.column("SELECT count(*) FROM runs") == [0]
     assert planted(dg.materialize(definitions.assets)) == 0
     assert empty.column("SELECT count(*) FROM audits") == [1]
+
+
+def test_an_outage_is_not_taken_for_a_catch(empty, models, monkeypatch):
+    project_with(empty, {"llm": "anthropic:claude-haiku-4-5", "retries": 0}).cli("run")
+    models.reply = lambda call: Status(500)
+    done = empty.cli("audit", "--json", "--yes", "--kind", "page_deleted")
+    assert (done.code, done.json["caught"]) == (2, 0) and "could not be tried" in done.out
+    monkeypatch.delenv("ANTHROPIC_API_KEY")
+    assert "needs a key" in empty.cli("audit", "--yes").err

@@ -23,6 +23,7 @@ def state(after, case=CASE, is_accepted=False):
     [
         (f"Welcome.\n\n{CHILD} {ADULT}", None),
         (ADULT.replace("monthly ", "**Monthly**\n"), None),
+        (ADULT.replace("£42", "£**42**").replace("any", "_any_"), None),
         (ADULT.replace("42", "45"), "outdated"),
         (ADULT.replace("£", "€"), "outdated"),
         (ADULT.replace("42", "420"), "outdated"),
