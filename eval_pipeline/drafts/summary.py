@@ -22,12 +22,11 @@ ABOUT_PROBES = (
 def added_lines(drafts: Drafts, found: Labelled, file: Path, *, dry: bool) -> list[str]:
     cases = [*filter(None, drafts.cases.values())]
     sections = f"{counted(drafts.unguarded, 'section')} had no case"
-    pages = counted(len({page for case in cases for page in case.relevant}), "page")
+    size = len({page for case in cases for page in case.relevant})
+    pages = f" from {counted(size, 'page')}" * bool(size)
     if cases:
         verb = "Would draft" if dry else "Drafted"
-        lines = [
-            f"{verb} {counted(len(cases), 'case')} from {pages}, in {shown(file)}. {sections}."
-        ]
+        lines = [f"{verb} {counted(len(cases), 'case')}{pages}, in {shown(file)}. {sections}."]
     elif not drafts.unguarded:
         lines = ["Every section has a case, so nothing was drafted."]
     else:

@@ -28,6 +28,7 @@ _POINTS_AT_THE_TEXT = re.compile(
     | [本该上]文|文中|这段
     | \bim\ Text\b|\b(?:le|ce)\ texte\b|\b(?:el|este)\ texto\b|\bnel\ testo\b"""
 )
+_ANSWERED = "a page answers what was meant to be unanswerable"
 _LEANS = re.compile(r"(?i)\b(?:it|its|they|them|their|he|she|his|her|this|these|those)\b")
 
 
@@ -61,8 +62,9 @@ class Vetter:
         if not question:
             raise DroppedError("the model found nothing to ask")
         earlier = earlier if task.kind == "follow-up" else ""
-        evidence = [] if task.kind == "unanswerable" else written.evidence[: len(task.sections)]
-        found = [_on_its_page(each, task) for each in evidence]
+        if task.kind == "unanswerable" and written.evidence:
+            raise DroppedError(_ANSWERED)
+        found = [_on_its_page(each, task) for each in written.evidence[: len(task.sections)]]
         if task.kind != "unanswerable" and len({page for page, _ in found}) < len(task.sections):
             raise DroppedError("a page has no quote")
         facts = list(dict.fromkeys(each.fact for _, each in found))
@@ -71,8 +73,11 @@ class Vetter:
             raise DroppedError("the question gives away its answer")
         if _POINTS_AT_THE_TEXT.search(asked) or not self._stands_alone(earlier or question):
             raise DroppedError("the question makes no sense alone")
+        pages = (self._library.pages[each.page].text for each in task.sections)
+        if question[-1] not in "?？؟" and any(holds(text, question) for text in pages):
+            raise DroppedError("the question is a copy of the page's words")
         if not found and next(self._library.answering(question), None):
-            raise DroppedError("a page answers what was meant to be unanswerable")
+            raise DroppedError(_ANSWERED)
         case = Case(
             id=task.id,
             question=question,

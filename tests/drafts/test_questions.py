@@ -147,7 +147,12 @@ def vetted(question=QUESTION, quote=ADULT, fact="£42", kind="one page", **more)
         ({"question": "Does the adult pass cost 42 pounds?"}, "gives away"),
         ({"question": "What is the price of a monthly ticket for adults?"}, "repeats"),
         ({"question": "Do FOLDED bicycles travel free"}, "repeats"),
-        ({"question": "What does a child's pass cost?", "kind": "unanswerable"}, "a page answers"),
+        ({"question": "A monthly pass for an adult"}, "a copy"),
+        ({"question": "Is a yearly pass sold?", "kind": "unanswerable"}, "a page answers"),
+        (
+            {"question": "What does a child's pass cost?", "kind": "unanswerable", "quote": None},
+            "a page answers",
+        ),
     ],
 )
 def test_why_a_draft_is_dropped(written, why):
