@@ -1,6 +1,7 @@
 """The faults that an audit plants. They are drawn from the pages, with no look at the cases."""
 
 import re
+import unicodedata
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import chain, islice, zip_longest
@@ -104,7 +105,9 @@ class Faults:
 
     def _altered(self, random: Random) -> Iterator[Fault]:
         for section in _shuffled(self._sections, random):
-            own = (self._alteration(s, random) for s in _shuffled([*statements(section)], random))
+            said = _shuffled([*statements(section)], random)
+            said.sort(key=lambda each: not any(facts(each, self._library, particular=True)))
+            own = (self._alteration(each, random) for each in said)
             if found := next(filter(None, own), None):
                 fact, old, new = found
                 yield self._edit("fact_altered", section, old, new)._replace(fact=fact)
@@ -133,14 +136,10 @@ class Faults:
         """A fact, and the statement before and after that became another."""
         own = [*facts(statement, self._library, particular=True)]
         own = own or [*islice(facts(statement, self._library), 3)]
-        for fact in _shuffled([each for each in own if each.text in statement.quote], random):
-            if other := self._other(fact, statement.said, random):
-                quote = statement.quote.replace(fact.text, other, 1)
-                return (
-                    fact.text,
-                    statement.written,
-                    statement.written.replace(statement.quote, quote),
-                )
+        for fact in _shuffled(own, random):
+            old = statement.written
+            if old.count(fact.text) == 1 and (other := self._other(fact, statement.said, random)):
+                return fact.text, old, old.replace(fact.text, other)
         return None
 
     def _other(self, fact: Fact, said: str, random: Random) -> str | None:
@@ -151,7 +150,7 @@ class Faults:
         others = [
             each.text
             for each in self._other_facts
-            if each.text[0].isupper() == fact.text[0].isupper() and not holds(said, each.text)
+            if _sort_of(each.text) == _sort_of(fact.text) and not holds(said, each.text)
         ]
         return random.choice(others) if others else None
 
@@ -161,6 +160,11 @@ class Faults:
         said = (each for section in sections for each in statements(section))
         found = (fact for each in said for fact in islice(facts(each, self._library), 3))
         return [fact for fact in found if not re.search(r"\d", fact.text)]
+
+
+def _sort_of(fact: str) -> tuple[str, bool]:
+    """Its script, and whether it is capitalised."""
+    return unicodedata.name(fact[0], "").partition(" ")[0], fact[0].isupper()
 
 
 def _shuffled(items: Sequence[Item], random: Random) -> list[Item]:

@@ -99,11 +99,11 @@ class Remedies:
         )
         if fault.kind == "fact_altered":
             why = " A drafted one follows the page." * bool(trial.comparison.outdated)
-            return f'Add a case of your own that asks for "{fault.fact}".{why}'
+            return f'If "{fault.fact}" must not change, add a case of your own for it.{why}'
         if not own:
             return f"Add a case: none rests on this {what}. `eval-pipeline draft` writes one."
         if fault.kind == "stale_index":
-            return f'Add a case that asks for "{fault.fact}", and change it with the page.'
+            return "Add a case on this sentence, and change it with the page."
         how = (
             "lose nothing to the copy"
             if fault.kind == "crowding_page"

@@ -167,7 +167,7 @@ class Trials:
                 continue
             rows[case.id] = CaseRow.of(standing.applied_to(case), None, standing)
             if fault.kind == "stale_index" and (new := self._successor(fault, case, standing)):
-                kept = case.filled({"id", "tags", "vars", "checks"})
+                kept = case.filled({"tags", "checks"})
                 redone[case.id] = new.model_copy(update=kept)
                 rows[case.id] = CaseRow.of(redone[case.id])
         return rows, redone

@@ -102,10 +102,8 @@ class ContextFreshness(OfContext, PassOrFail):
         for id, text in ((hit.source_id, hit.text or "") for hit in hits if hit.source_id):
             if id not in pages:
                 return f'"{id}" is not in the corpus'
-            if text not in pages[id]:
-                plain = (each.replace("_", " ") for each in (text, pages[id]))
-                if said := outdated(next(plain), next(plain), None):
-                    return f'"{id}" no longer says "{clipped(said)}"'
+            if text not in pages[id] and (said := outdated(text, pages[id], None)):
+                return f'"{id}" no longer says "{clipped(said)}"'
         return None
 
 

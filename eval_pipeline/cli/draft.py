@@ -12,7 +12,7 @@ from eval_pipeline.cli.arguments import SuiteFile
 from eval_pipeline.cli.display import progress_display
 from eval_pipeline.datasets.rewriting import rewrite
 from eval_pipeline.drafts import case_file, drafting
-from eval_pipeline.drafts.destination import Destination
+from eval_pipeline.drafts.destination import Destination, stale_index_advice
 from eval_pipeline.drafts.library import Library
 from eval_pipeline.drafts.questions import Writer
 from eval_pipeline.drafts.summary import added_lines, model_lines, refreshed_lines
@@ -86,7 +86,7 @@ def command(
         lines = added_lines(drafts, found, place.file, dry=dry)
     if files and not dry:
         rewrite(files)
-        lines += [] if refresh else place.enlist(new)
+        lines += stale_index_advice(suite) if refresh else place.enlist(new)
     if options:
         lines += model_lines(drafts.questions, ledger, suite.budget_usd, dry=dry)
     for at, line in enumerate([*lines, *noticed]):

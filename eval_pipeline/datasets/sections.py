@@ -8,7 +8,7 @@ from typing import NamedTuple
 from eval_pipeline.datasets.documents import Document
 from eval_pipeline.datasets.text_flow import CODE, PARAGRAPH
 from eval_pipeline.text.sentences import split_sentences
-from eval_pipeline.text.words import length_of
+from eval_pipeline.text.words import length_of, words
 
 LONG = 100
 """With more words than this under a heading, each paragraph is a section."""
@@ -46,7 +46,7 @@ def sections_of(document: Document) -> Iterator[Section]:
         for first, last in pairwise([start, *_cuts(text, prose, start, end), end]):
             own = text[first:last]
             first, last = last - len(own.lstrip("\n")), first + len(own.rstrip())
-            if length_of(own) >= FEWEST_WORDS:
+            if len(words(own[:500])) >= FEWEST_WORDS:
                 yield Section(document.id, title, first, text[first:last], prose[first:last])
 
 
@@ -64,5 +64,5 @@ def _cuts(text: str, prose: str, start: int, end: int) -> Iterator[int]:
             if so_far > LONG and piece is not own and size >= PARAGRAPH_WORDS.start:
                 yield at
                 so_far = 0
-            words = length_of(piece)
-            at, so_far, size = at + len(piece), so_far + words, size - words
+            length = length_of(piece)
+            at, so_far, size = at + len(piece), so_far + length, size - length

@@ -1,8 +1,7 @@
 """Whether a drafted case still fits the pages. Runs and baselines keep this."""
 
-import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property, lru_cache
 from typing import Literal, NamedTuple
 
@@ -12,13 +11,11 @@ from eval_pipeline.datasets.cases import Case
 from eval_pipeline.datasets.passages import ALIKE, NEARLY_THE_SAME, terms_of
 from eval_pipeline.datasets.text_flow import Sentence, TextFlow, sentences_of
 from eval_pipeline.text.sentences import is_heading, sentences
-from eval_pipeline.text.words import holds, words
+from eval_pipeline.text.words import as_shown, holds, without_comments, words
 
 IN_ITS_PLACE, ON_ITS_PAGE = 1 / 3, 0.5
 """How alike a new sentence must be to stand for an old one: under its heading, and elsewhere."""
 MOST_CANDIDATES = 20
-
-_STYLE = re.compile(r"[*`]|\b_+|_+\b")
 
 State = Literal["outdated", "gone", "retired"]
 """A passage was edited, or is lost, or its loss has been accepted."""
@@ -49,22 +46,23 @@ class Edits:
     """Today's pages, and the `flow` of their text since the baseline.
 
     `unread` are the pages whose old text is not known. With no baseline, that is all of them.
+    What a page said is then known only from the quotes of the `cases`.
     """
 
-    def __init__(self, pages: Mapping[str, str], flow: TextFlow, unread: set[str]) -> None:
-        self._pages, self._flow, self._unread = pages, flow, unread
+    def __init__(
+        self, pages: Mapping[str, str], flow: TextFlow, unread: set[str], cases: Sequence[Case] = ()
+    ) -> None:
+        self._pages, self._flow, self._unread, self._cases = pages, flow, unread, cases
 
     def standing_of(self, case: Case, *, is_accepted: bool | None) -> Standing | None:
         """`is_accepted` is whether the baseline had lost it, and None if that lacks the case."""
         if case.has_answer is False:
             return self._if_answered(case)
         pages, found = [*case.relevant] or [*self._pages], None
-        for quote in case.expected_evidence:
-            if any(_stands_on(self._pages.get(id, ""), quote, case) for id in pages):
-                continue
-            parts = [part for part in sentences(quote) if not self._holds(pages, part)] or [quote]
+        for quote in (each for each in case.expected_evidence if not self._has(pages, each)):
+            parts = [part for part in sentences(quote) if not self._has(pages, part)] or [quote]
             page = max(pages, key=lambda id: len(terms_of(quote) & terms_of(self._then(id))))
-            heirs = [self._heir(page, part) for part in parts]
+            heirs = [self._heir(page, part, case.required_facts) for part in parts]
             if is_accepted or None in heirs:
                 is_new = is_accepted is None and not holds(self._then(page), quote)
                 state: State = "retired" if is_accepted or is_new else "gone"
@@ -72,8 +70,12 @@ class Edits:
             found = found or Standing(state="outdated", place=heirs[0])
         return found
 
-    def _holds(self, pages: list[str], text: str) -> bool:
-        return any(holds(self._pages.get(id, ""), text) for id in pages)
+    def _has(self, pages: list[str], quote: str) -> bool:
+        """Its emphasis, spacing and punctuation may change."""
+        shown = as_shown(quote)
+        flat = f" {' '.join(shown.split())} "
+        texts = (_shown(self._pages.get(id, "")) for id in pages)
+        return any(flat in text or holds(text, shown) for text in texts)
 
     def _then(self, page: str) -> str:
         is_changed = page in self._flow.before or page in self._flow.after
@@ -86,27 +88,43 @@ class Edits:
                 return Standing(state="outdated", place=Place(new.page, new.text))
         return None
 
-    def _heir(self, page: str, quote: str) -> Place | None:
+    def _heir(self, page: str, quote: str, facts: list[str]) -> Place | None:
         """Only new text counts, so that a like sentence which was always there hides no loss."""
         olds = [each for each in sentences_of(page, self._then(page)) if not is_heading(each.text)]
         was = max(olds, key=lambda each: _likeness(quote, each.text), default=None)
-        least = ALIKE if page in self._unread else IN_ITS_PLACE
-        if was and _likeness(quote, was.text) >= least and self._holds([page], was.text):
-            return Place(page, was.text)  # The case was drafted from another form of it.
         rivals = [each.text for each in self._lost[page] if not (was and each.words == was.words)]
+        if page in self._unread:
+            rivals += (each for each in self._quotes[page] if not holds(each, quote))
         fitting = []
-        for new in self._sharing_terms(quote):
+        for new in (*self._sharing_terms(quote), *filter(None, [was])):
             likeness, is_here = _likeness(quote, new.text), new.page == page
-            is_in_place = is_here and was is not None and new.heading == was.heading
-            # A sentence that is another's edited form does not stand for this one too.
-            is_taken = likeness < NEARLY_THE_SAME or _likeness(new.text, quote) >= ALIKE
-            if is_taken and any(
-                _in_order(r, new.text) > _in_order(quote, new.text) for r in rivals
-            ):
+            # It may still have the words of `was`: only a sign changed, or an edit was undone.
+            if new is was:
+                least = ALIKE if page in self._unread else IN_ITS_PLACE
+            elif was and is_here and new.heading == was.heading:
+                least = IN_ITS_PLACE
+            elif was and not _is_on_its_subject(new, quote, was.heading):
                 continue
-            if likeness >= (IN_ITS_PLACE if is_in_place else ON_ITS_PAGE if is_here else ALIKE):
-                fitting.append((likeness, is_here, Place(new.page, new.text)))
+            else:
+                least = ON_ITS_PAGE if is_here else ALIKE
+            is_there = new is not was or self._holds_today(was)
+            if is_there and likeness >= least and _is_its_edit(quote, new.text, facts, rivals):
+                has_facts = all(holds(new.text, fact) for fact in facts)
+                fitting.append((likeness + has_facts / 4, is_here, Place(new.page, new.text)))
         return max(fitting)[2] if fitting else None
+
+    def _holds_today(self, old: Sentence) -> bool:
+        """Its words must be in sight, and not in a comment."""
+        text = self._pages.get(old.page, "")
+        return holds(without_comments(text), old.text)
+
+    @cached_property
+    def _quotes(self) -> dict[str, list[str]]:
+        found: dict[str, list[str]] = defaultdict(list)
+        for case in self._cases:
+            for page in case.relevant:
+                found[page] += case.expected_evidence
+        return found
 
     @cached_property
     def _lost(self) -> dict[str, list[Sentence]]:
@@ -118,32 +136,34 @@ class Edits:
     @cached_property
     def _gained(self) -> dict[str, list[Sentence]]:
         found = defaultdict(list)
-        for each in self._flow.gained:
-            for term in () if is_heading(each.text) else terms_of(each.text):
+        for each in (each for each in self._flow.gained if not is_heading(each.text)):
+            for term in terms_of(each.text):
                 found[term].append(each)
         return found
 
     def _sharing_terms(self, text: str) -> Iterator[Sentence]:
         shared = Counter(new for term in sorted(terms_of(text)) for new in self._gained[term])
-        return (new for new, _ in shared.most_common(MOST_CANDIDATES))
+        return (new for new, _ in shared.most_common(MOST_CANDIDATES) if self._holds_today(new))
 
 
 @lru_cache(maxsize=64)
-def _flat(text: str) -> str:
-    return " ".join(text.split())
+def _shown(text: str) -> str:
+    return f" {' '.join(as_shown(text).split())} "
 
 
-def _stands_on(page: str, quote: str, case: Case) -> bool:
-    """Markup and punctuation may change, but not a sign that is part of a fact, as in £5."""
-    if f" {' '.join(quote.split())} " in f" {_flat(page)} ":
-        return True
-    page, quote = (_STYLE.sub("", each) for each in (page, quote))
-    if not holds(page, quote):
+def _is_on_its_subject(new: Sentence, quote: str, heading: str) -> bool:
+    """Under "Denmark", the words that stood under "Norway" say something else."""
+    subject = terms_of(heading) & terms_of(quote)
+    return not subject or not subject.isdisjoint(terms_of(f"{new.heading} {new.paragraph}"))
+
+
+def _is_its_edit(quote: str, new: str, facts: list[str], rivals: list[str]) -> bool:
+    """It is not if it only lacks the fact, with nothing in its place, or is a rival's edit."""
+    is_cut = {*words(as_shown(new))} < {*words(as_shown(quote))}
+    if is_cut and any(holds(quote, fact) and not holds(new, fact) for fact in facts):
         return False
-    from eval_pipeline.text.facts import states
-
-    there = " ".join(each for each in sentences(page) if holds(each, quote)) or page
-    return all(states(there, fact) for fact in case.required_facts if states(quote, fact))
+    is_merged = _likeness(quote, new) >= NEARLY_THE_SAME and _likeness(new, quote) < ALIKE
+    return is_merged or all(_in_order(each, new) <= _in_order(quote, new) for each in rivals)
 
 
 def _in_order(first: str, second: str) -> float:

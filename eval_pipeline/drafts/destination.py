@@ -13,6 +13,14 @@ from eval_pipeline.suite.model import Suite
 _READS_THE_FACT = {"required_facts", "answer_given", "correctness"}
 
 
+def stale_index_advice(suite: Suite) -> list[str]:
+    """The built-in engine's index is always that of today's pages."""
+    is_checked = any(check.type == "context_freshness" for check in suite.checks)
+    if is_checked or "index" in suite.target.stages or not suite.target.live:
+        return []
+    return ["To catch a stale index after any edit, add the check context_freshness."]
+
+
 class Destination:
     def __init__(self, suite: Suite, out: Path | None) -> None:
         self.suite, self._is_named = suite, out is not None
@@ -48,7 +56,7 @@ class Destination:
         gating = {check.type for check in suite.checks if check.gate_mode != "off"}
         if gating.isdisjoint(_READS_THE_FACT):
             told.append("No check of the suite reads their facts. Add required_facts.")
-        return told
+        return told + stale_index_advice(suite)
 
     def _obstacle(self, cases: list[Case]) -> str:
         if not self.suite.target.live:

@@ -85,12 +85,12 @@ def refreshed(suite: Suite, library: Library, found: Labelled, write: Write | No
         elif standing.state == "retired" or not standing.place:
             drafts.cases[case.id] = None
         elif ":" in str(case.drafted_by) and not write:
-            reason = f"a model wrote it. Add --model {case.drafted_by}"
+            reason = f"{case.drafted_by} wrote it. Add --model, as when it was drafted"
         else:
             if case.drafted_by != PROBE and (task := task_to_redo(library, case, standing.place)):
                 tasks.append(task)
             if successor := prober.successor(case, standing.place):
-                drafts.cases[case.id] = successor.model_copy(update={"id": case.id})
+                drafts.cases[case.id] = successor
             else:
                 reason = "there is nothing left to ask of its passage. Delete it, run and promote"
         if reason:

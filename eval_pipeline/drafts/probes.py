@@ -49,7 +49,7 @@ def _flaws(statement: Statement) -> int:
         + 2 * (len(terms_of(said)) <= ENOUGH_TERMS - 2)
         + length // MOST_WORDS * 2
         + bool(_LEANS_ON_ANOTHER.match(said))
-        + (statement.quote != statement.written)
+        + 3 * ("](" in statement.quote)
     )
 
 
@@ -80,24 +80,30 @@ class Prober:
         return self._first(chain(best, rest))
 
     def successor(self, old: Case, place: Place) -> Case | None:
-        """It asks for what the edit brought, if it can, since a stale index will not know that."""
-        before = " ".join(old.expected_evidence)
+        """It asks for what the edit brought, if it can, since a stale index will not know that.
+
+        It keeps the facts that someone added to a probe, if the section still gives them.
+        """
+        before, asked = " ".join(old.expected_evidence), terms_of("".join(old.required_facts[:1]))
 
         def order(choice: tuple[Statement, Fact]) -> tuple[bool, ...]:
             fact = choice[1]
             is_new = not (states(before, fact.text) or states(old.question, fact.text))
-            return (
-                not (is_new and fact.is_particular),
-                fact.text not in old.required_facts,
-                not is_new,
-            )
+            is_kept = len(asked & terms_of(fact.text)) * 2 >= len(asked) > 0
+            return not (is_new and fact.is_particular), not is_kept, not is_new
 
         self._asked.discard(tuple(words(old.question)))
         sections = [s for s in self._library.by_page[place.page] if holds(s.text, place.text)]
-        own = (e for s in sections for e in self._statements(s) if holds(place.text, e.quote))
+        own = (e for s in sections for e in self._statements(s) if holds(place.text, e.written))
         choices = [(each, fact) for each in own for fact in facts(each, self._library)]
         alike = (self._first(each) for _, each in groupby(sorted(choices, key=order), order))
-        return next(filter(None, chain(alike, map(self.of, sections))), None)
+        new = next(filter(None, chain(alike, map(self.of, sections))), None)
+        if new is None:
+            return None
+        added = old.required_facts[1:] if old.drafted_by == PROBE else []
+        kept = (each for each in added if any(states(plain(s.text), each) for s in sections))
+        own_facts = [*dict.fromkeys([*new.required_facts, *kept])]
+        return new.model_copy(update={"id": old.id, "vars": old.vars, "required_facts": own_facts})
 
     def _merit(self, statement: Statement) -> tuple[int, float]:
         """The least is the best. Rare terms set a sentence apart from all others."""

@@ -19,16 +19,19 @@ FEWEST_TERMS = 3
 LEAST_LETTERS = 0.6
 """Of a statement's characters. What has fewer is a formula, or a row of figures."""
 
-_MARKER = regex.compile(r"(?:\s|[>•]|[-*+:](?=\s)|\d{1,3}[.)](?=\s)|\[[ x]\]|\|)*")
+_LABELLED_VALUE = regex.compile(r"^\p{L}{2}[^:,]*[:,] \D{0,12}\d")
+"""As in a row of prices, or "Mon–Fri: 9:00"."""
+_MARKER = regex.compile(r"\A(?:\s|[>•]|[-*+:](?=\s)|\d{1,3}[.)](?=\s)|\[[ x]\]|\|)*")
 _ADDRESS = r"(?:\([^()\s]*(?:\([^()\s]*\))?[^()]*\)|\[[^\[\]]*\])"
 _NOISE = regex.compile(
     rf"""
       !\[[^\]]*\]{_ADDRESS}? | \[[^\[\]]*(?:://|www\.|[=<>#])[^\[\]]*\]{_ADDRESS}
     | (?: `{{1,2}}[\w.\-/]{{1,40}}(?:\(\))?`{{1,2}} | \[[^\[\]]*\]{_ADDRESS} )
       (*SKIP)(*FAIL)                             # A name in backticks, and a link, are words.
-    | `+[^`]*`+ | <[^<>]*> | \{{[^{{}}]*\}}+ | \[\^[^\]]*\]
+    | `+[^`]*`+ | </?[a-zA-Z!][^<>]*> | \{{[^{{}}]*\}}+ | \[\^[^\]]*\]
     | (?<![^\s>`]) [^\s`\[]*
-      (?: ://|www\.|\w@\w|[=\\{{}}<>]|[a-z]\(|&\w+;|::|\w_+\w|\#[a-z]|/\w+/ ) [^\s`]*
+      (?: ://|www\.|\w@\w|[=\\{{}}]|[<>](?!\ ?\p{{Sc}}?\d)
+        | [a-z]\(|&\w+;|::|\w_+\w|\#[a-z]|/\w+/ ) [^\s`]*
     """,
     regex.VERBOSE,
 )
@@ -53,17 +56,14 @@ _LIKE_A_NOUN = r"\b(?:an?|the|your|its|their) {0}\b(?! [a-z]{{5}})|{0}(?<!ly)\W?
 
 class Statement(NamedTuple):
     section: Section
+    quote: str
+    """Its whole sentence, just as the page has it."""
     written: str
-    """Just as the page has it."""
+    """All of that, or a stretch of it that has no code or address."""
     said: str
-    """On one line, and without its markup."""
+    """That on one line, and without its markup."""
     is_whole: bool
-    """Whether it is all of a sentence, and not a row or what is left beside code or an address."""
-
-    @property
-    def quote(self) -> str:
-        """Its longest stretch with no link's brackets or address in it."""
-        return str(max(_LINK_ENDS.split(self.written), key=length_of).lstrip(",;:. \n").strip())
+    """Whether it is a sentence of words, and not a row, a label or a stretch."""
 
 
 class Fact(NamedTuple):
@@ -84,22 +84,24 @@ def section_name(section: Section) -> str:
 
 
 def statements(section: Section) -> Iterator[Statement]:
-    for sentence in split_sentences(section.prose):
+    for piece in split_sentences(section.prose):
+        sentence = _MARKER.sub("", piece).strip()
         parts = _NOISE.split(sentence)
         for part in parts:
-            written = part[_MARKER.match(part).end() :].strip()  # type: ignore[union-attr]
-            written = written.lstrip(",;:.)] \n") if parts[1:] else written
+            written = part.lstrip(",;:.)] \n").strip() if parts[1:] else part
             said = plain(written).strip(" ,;:(-–—")
-            if _is_prose(said) and written in section.text:
-                yield Statement(section, written, said, not parts[1:] and "|" not in written)
+            is_prose = _is_prose(said) and length_of(plain(_CODE.sub("", written))) >= FEWEST_TERMS
+            is_a_value = not parts[1:] and _LABELLED_VALUE.search(said)
+            if (is_prose or is_a_value) and said[-1] not in "?？" and written in section.text:
+                is_whole = is_prose and not parts[1:] and "|" not in written
+                quote = sentence if sentence in section.text else written
+                yield Statement(section, quote, written, said, is_whole)
 
 
 def _is_prose(said: str) -> bool:
     letters = len(regex.findall(r"[\p{L}\p{M}]", said))
     enough = min(length_of(said), len(terms_of(said))) >= FEWEST_TERMS
-    return (
-        enough and letters >= LEAST_LETTERS * len(said.replace(" ", "")) and said[-1] not in "?？"
-    )
+    return enough and letters >= LEAST_LETTERS * len(said.replace(" ", ""))
 
 
 def facts(statement: Statement, library: Library, *, particular: bool = False) -> Iterator[Fact]:
@@ -108,8 +110,8 @@ def facts(statement: Statement, library: Library, *, particular: bool = False) -
     Quantities and names come first, and with `particular` no others follow.
     """
     said = statement.said
-    outside_code = plain(_CODE.sub(" ; ", statement.quote))
-    for fact in _candidates(said, library):
+    outside_code = plain(_CODE.sub(" ; ", statement.written))
+    for fact in _candidates(statement, library):
         if particular and not fact.is_particular:
             return
         before, there, after = said.partition(fact.text)
@@ -119,20 +121,24 @@ def facts(statement: Statement, library: Library, *, particular: bool = False) -
                 yield fact
 
 
-def _candidates(said: str, library: Library) -> Iterator[Fact]:
+def _candidates(statement: Statement, library: Library) -> Iterator[Fact]:
     """The best first. A small number, or a name that is on many pages, may be in any answer."""
+    said, section = statement.said, statement.section
+    topic = terms_of(f"{section.page} {section.heading}")
 
     def rarity(text: str) -> float:
         return max(map(library.rarity, terms(text)), default=0)
 
     def merit(word: str) -> float:
+        if terms_of(word) <= topic:
+            return 0
         is_noun = regex.search(_LIKE_A_NOUN.format(regex.escape(word)), said) is not None
         return rarity(word) * (1.5 if is_noun else 0.5 if word.endswith("ly") else 1)
 
     amounts = [q for q in quantities(normal(said)) if not q.faint and _stands_alone(q.text, said)]
     telling = [q.text for q in amounts if q.unit or len(regex.findall(r"\d", q.text)) > 1]
     names = sorted(_NAME.findall(said), key=rarity, reverse=True)
-    telling += (name for name in names if any(map(library.is_rare, terms(name))))
+    telling += (name for name in names if any(map(library.is_rare, terms_of(name) - topic)))
     telling += (each.text for each in amounts if each.text.isascii())
     yield from (Fact(text, True) for text in dict.fromkeys(telling))
     words = [word for word in _WORD.findall(said) if {*terms(word)} - LIGHT]

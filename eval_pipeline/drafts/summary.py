@@ -30,7 +30,9 @@ def added_lines(drafts: Drafts, found: Labelled, file: Path, *, dry: bool) -> li
     elif not drafts.unguarded:
         lines = ["Every section has a case, so nothing was drafted."]
     else:
-        lines = [f"Nothing was drafted. {sections}."]
+        is_asked = dry or drafts.questions.dropped or drafts.questions.errors
+        why = "" if is_asked else ", and no sentence with a fact to ask for. `audit` lists them"
+        lines = [f"Nothing was drafted. {sections}{why}."]
     if any(case.drafted_by == PROBE for case in cases):
         lines.append(ABOUT_PROBES)
     elif cases:
@@ -54,6 +56,7 @@ def refreshed_lines(drafts: Drafts, found: Labelled, *, dry: bool) -> list[str]:
     lines += (
         f"  {case.id} · {old[case.id].expected_answer or 'no answer'} → {case.expected_answer}"
         + " · now a probe" * (case.drafted_by == PROBE != old[case.id].drafted_by)
+        + f'\n      "{clipped(" ".join(case.expected_evidence))}"'
         for case in redone[:MOST_LISTED]
     )
     lines += [f"  … and {len(redone) - MOST_LISTED:,} more"] * (len(redone) > MOST_LISTED)

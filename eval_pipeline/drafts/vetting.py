@@ -26,7 +26,7 @@ _POINTS_AT_THE_TEXT = re.compile(
         (?=\s*[,?]|\ (?:say|state|mention|describe))
     | \b(?:mentioned|described|listed|shown)\ (?:above|here|below)\b
     | [本该上]文|文中|这段
-    | \bim\ Text\b|\b(?:le|ce)\ texte\b|\b(?:el|este)\ texto\b|\bnel\ testo\b"""
+    | \b(?:im|dem)\ Text\b|\b(?:le|ce)\ texte\b|\b(?:el|este)\ texto\b|\bnel\ testo\b"""
 )
 _ANSWERED = "a page answers what was meant to be unanswerable"
 _LEANS = re.compile(r"(?i)\b(?:it|its|they|them|their|he|she|his|her|this|these|those)\b")
@@ -86,6 +86,7 @@ class Vetter:
             expected_sources={page: 1 for page, _ in found},
             expected_evidence=[each.quote for _, each in found],
             required_facts=facts,
+            vars=task.old.vars if task.old else {},
             drafted_by=self._drafted_by,
         )
         own = terms_of(_asked(case))

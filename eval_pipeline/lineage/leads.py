@@ -68,9 +68,8 @@ class Leads:
             if pair.same_ranking(id):
                 ruled_out |= pair.inputs_from("index", "retrievals")
         found = [name for name in self._others if name not in ruled_out]
-        read = (
-            pair.changed_among(pair.cases[id].relevant) if pair.same_passages(id) else pair.near(id)
-        )
+        is_unread = pair.same_passages(id) and "pages" not in pair.checks[move.check_name].reads
+        read = pair.changed_among(pair.cases[id].relevant) if is_unread else pair.near(id)
         near = [name for name in read if name in self._documents]
         # A document acts from afar by shifting a ranking, and unseen if no sources are reported.
         unseen = not pair.reports_sources and not near

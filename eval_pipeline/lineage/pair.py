@@ -96,7 +96,8 @@ class Pair:
     def checks(self) -> dict[str, Check]:
         """As the run defined them, whatever the suite says today."""
         folder = self.suite.folder
-        own = own_checks(self.cases.values(), folder)
+        unasked = (row.case() for row in self.after.record[CASES] if row.suspended and row.standing)
+        own = own_checks([*self.cases.values(), *unasked], folder)
         checks = {
             row.check_name: own.get(row.check_name) or restored(row, folder)
             for row in self.after.record[CHECKS]

@@ -62,10 +62,17 @@ def _standings(
     if not (drafted := [case for case in cases if case.drafted_by and not case.suspended]):
         return {}
     flow, pages = follower.flow, {id: each.text for id, each in follower.today.items()}
-    edits = Edits(pages, flow, follower.unread)
+    edits = Edits(pages, flow, follower.unread, drafted)
     lost = {row.case_id: row.state == "retired" for row in (accepted[CASES] if accepted else ())}
     found = ((c.id, edits.standing_of(c, is_accepted=lost.get(c.id))) for c in drafted)
-    return {id: standing for id, standing in found if standing}
+    standings = {id: standing for id, standing in found if standing}
+    places = (each.place for each in standings.values() if each.state == "outdated")
+    if accepted and (unread := sorted({each.page for each in places if each} & follower.unread)):
+        notice(
+            f"The old text of {some(unread)} is in neither the store nor git, so a lost passage "
+            "may have been taken for an edited one. In CI, fetch the whole history."
+        )
+    return standings
 
 
 class _Follower:

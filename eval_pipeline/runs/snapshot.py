@@ -60,7 +60,9 @@ class Snapshot:
     def suite(self) -> Suite:
         plan = self.plan
         suite = parse_suite(plan.suite, plan.suite_file)
-        return suite.with_checks_of(self.cases if plan.own_checks else (), plan.left_out or ())
+        return suite.with_checks_of(
+            self.read_cases() if plan.own_checks else (), plan.left_out or ()
+        )
 
     @cached_property
     def cases(self) -> list[Case]:

@@ -1,11 +1,13 @@
 """Whether a retrieved passage still stands on its page."""
 
+import re
 from difflib import SequenceMatcher
 
 from eval_pipeline.text.sentences import sentences
-from eval_pipeline.text.words import holds, spaced, words
+from eval_pipeline.text.words import as_shown, holds, spaced, words
 
 NEARLY_THE_SAME = 0.7
+_MARKUP = re.compile(r"[`{|&]|<[a-zA-Z/!]|\]|://")
 
 
 def outdated(passage: str, page: str, old_page: str | None) -> str | None:
@@ -13,25 +15,35 @@ def outdated(passage: str, page: str, old_page: str | None) -> str | None:
 
     A system may put a title before a passage, strip markup from it, or cut it within a word.
     """
-    strays = [sentence for sentence in sentences(passage) if not holds(page, sentence)]
+    now, then = as_shown(page), as_shown(old_page or "")
+    shown = {sentence: as_shown(sentence) for sentence in sentences(passage)}
+    strays = [sentence for sentence, own in shown.items() if words(own) and not holds(now, own)]
     if not strays:
         return None
-    if once_true := [sentence for sentence in strays if holds(old_page or "", sentence)]:
+    if once_true := [sentence for sentence in strays if holds(then, shown[sentence])]:
         return once_true[0]
-    said, text = words(passage), spaced(page)
+    said, text = words(as_shown(passage)), spaced(now)
     matching = [at for at in range(len(said) - 2) if f" {' '.join(said[at : at + 3])} " in text]
-    if not matching:
+    if not said or not matching:
         return None if all(f" {word} " in text for word in said) else strays[0]
     foreign = {word for word in said[matching[0] : -1] if f" {word} " not in text}
     foreign |= {said[-1]} if f" {said[-1]}" not in text else set()
-    return next((s for s in strays if foreign & set(words(s)) or _is_altered(s, page)), None)
+    altered = (s for s in strays if foreign & {*words(shown[s])} or _is_altered(shown[s], page))
+    return next(altered, None)
 
 
 def _is_altered(sentence: str, page: str) -> bool:
-    """Whether the page has it with other words in its midst. Taking markup out replaces none."""
-    said = words(sentence)
-    rivals = (words(each) for each in sentences(page))
-    nearest = max(rivals, key=lambda own: len({*own} & {*said}) / len({*own, *said}), default=[])
-    matcher = SequenceMatcher(None, said, nearest, autojunk=False)
-    inner = matcher.get_opcodes()[1:-1]
-    return matcher.ratio() >= NEARLY_THE_SAME and any(edit[0] == "replace" for edit in inner)
+    """Whether the page has it with other words in its midst.
+
+    Taking markup out replaces no word, and drops some only from a sentence that has markup.
+    """
+    said, rivals = words(sentence), {each: words(as_shown(each)) for each in sentences(page)}
+
+    def overlap(rival: str) -> float:
+        return len({*rivals[rival]} & {*said}) / len({*rivals[rival], *said})
+
+    nearest = max(rivals, key=overlap, default="")
+    matcher = SequenceMatcher(None, said, rivals.get(nearest, []), autojunk=False)
+    edits = {edit[0] for edit in matcher.get_opcodes()[1:-1]} - {"equal"}
+    is_altered = "replace" in edits or (bool(edits) and not _MARKUP.search(nearest))
+    return is_altered and matcher.ratio() >= NEARLY_THE_SAME

@@ -12,6 +12,10 @@ UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}ー\p{Hangul}\p{Thai}\p{Lao}\p{Khme
 _RUN = regex.compile(rf"(?V1)([{UNSPACED}&&\w]+)|([\w--{UNSPACED}]+)")
 _IDEOGRAPH = r"\p{Han}\p{Hiragana}\p{Katakana}"
 _COUNTED = regex.compile(rf"[{_IDEOGRAPH}]|[^\s{_IDEOGRAPH}，。！？、；：]+")
+_COMMENT = regex.compile(r"(?s)<!--.*?-->")
+_STYLE = regex.compile(r"[*`]|\b_+|_+\b")
+_SIGN = regex.compile(r"[\p{Sc}%‰±≤≥]|(?<=\w )[<>](?= ?\p{Sc}?\d)|(?<![\w)\-])[-−](?=\d)")
+_IN_A_NUMBER = regex.compile(r"(?<=\d)[.,:](?=\d)")
 _RUN_ON = regex.compile(r"[\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]")
 LETTERS_IN_A_WORD = 5
 
@@ -48,6 +52,16 @@ def spaced(text: str) -> str:
 def holds(text: str, quote: str) -> bool:
     """Whatever its case, spacing, punctuation and markup."""
     return bool(spaced(quote).strip()) and spaced(quote) in spaced(text)
+
+
+def without_comments(text: str) -> str:
+    return _COMMENT.sub(" ", text) if "<!--" in text else text
+
+
+def as_shown(text: str) -> str:
+    """For `holds`, where £5 is neither €5 nor £5.50. Emphasis and comments go."""
+    bare = _IN_A_NUMBER.sub("x", _STYLE.sub("", without_comments(text)))
+    return _SIGN.sub(lambda sign: f" sign{ord(sign[0].replace('−', '-'))} ", bare)
 
 
 def count_words(text: str) -> int:

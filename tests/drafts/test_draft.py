@@ -191,3 +191,30 @@ def test_drafted_cases_do_not_dilute_a_fall_among_those_of_people(empty, samples
     found = empty.cli("run", "--json").json["regressions"]
     assert {row["kind"] for row in found} == {"mean", "floor"}
     assert all("without the drafted cases" in row["reason"] for row in found)
+
+
+def test_what_someone_added_to_a_drafted_case_outlives_an_edit(empty):
+    drafted_project(empty, app=True)
+    added = '"vars": {"a": 1}, "checks": [{"type": "contains", "needle": "pass"}]'
+    empty.edit("assets/drafted.jsonl", '["£42"],', f'["£42", "ticket machine"], {added},')
+    empty.edit("app.py", "(question)", "(question, **variables)")
+    empty.accept()
+    empty.edit("docs/fares.md", "£42", "£45")
+    ingest(empty)
+    assert empty.cli("run").code == 0 and empty.cli("draft", "--refresh").code == 0
+    new = drafted(empty)["£45"]
+    assert (new["required_facts"], new["vars"]) == (["£45", "ticket machine"], {"a": 1})
+    assert empty.cli("run").code == 0
+
+
+def test_the_commit_that_changed_a_fact_is_not_blamed_for_its_later_loss(empty):
+    drafted_project(empty).commit()
+    empty.accept()
+    empty.commit()
+    empty.edit("docs/luggage.md", "90 days", "60 days")
+    empty.cli("draft", "--refresh")
+    empty.commit()
+    empty.write("docs/luggage.md", empty.read("docs/luggage.md").partition("## ")[0])
+    loss = empty.commit()
+    [cause] = empty.explained("--commits")["checks"]["required_facts"]["causes"]
+    assert (cause["commits"], cause["evidence"]) == ([loss], "verified")

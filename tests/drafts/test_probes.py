@@ -68,7 +68,7 @@ def test_a_probe_asks_for_a_fact_in_the_words_of_its_sentence(sentence, fact):
 def test_no_probe_has_markup_code_or_an_address(text):
     [case] = probed(page=text)
     assert not re.search(r"[][*_`<>{}|=!#]|http|example|png|note|99", case.question)
-    assert case.expected_evidence[0] in text and "http" not in case.expected_evidence[0]
+    assert case.expected_evidence[0] in text
 
 
 @pytest.mark.parametrize(
@@ -83,6 +83,20 @@ def test_no_probe_has_markup_code_or_an_address(text):
 )
 def test_what_is_no_prose_gets_no_probe(text):
     assert probed(page=text) == []
+
+
+@pytest.mark.parametrize(
+    ("text", "fact"),
+    [
+        ("The excess on every claim is [£75](fees.md), taken from the payout.", "£75"),
+        ("Cargo racks suit loads <25 kg on paved roads.", "25 kg"),
+        ("Mon–Fri: 9:00–17:30", "9:00"),
+        ("| Express | £9.95 |", "£9.95"),
+    ],
+)
+def test_a_value_is_asked_for_wherever_it_stands_and_the_quote_is_whole(text, fact):
+    [case] = probed(page=f"# Our terms of service\n\n{text}")
+    assert fact in case.expected_answer and case.expected_evidence == [text.lstrip("| ")]
 
 
 def test_a_sentence_that_stands_on_several_pages_is_passed_over():

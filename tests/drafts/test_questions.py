@@ -102,7 +102,7 @@ def test_a_models_case_is_redone_by_a_model_or_else_as_a_probe(project, models):
     project.accept()
     project.edit("docs/fares.md", "£42", "£45")
     before = project.read("drafted.jsonl")
-    assert f"Add --model {MODEL[1]}" in project.cli("draft", "--refresh").out
+    assert "wrote it. Add --model" in project.cli("draft", "--refresh").out
     assert project.read("drafted.jsonl") == before
     models.taken()
     assert project.cli("draft", "--refresh", *MODEL).code == 0

@@ -27,17 +27,40 @@ def state(after, case=CASE, is_accepted=False):
         (ADULT.replace("42", "45"), "outdated"),
         (ADULT.replace("£", "€"), "outdated"),
         (ADULT.replace("42", "420"), "outdated"),
+        (ADULT.replace("machine.", "machine, or £4.50."), None),
         (f"# Fares\n\nAdults pay £42 for the monthly pass.\n\n{CHILD}", "outdated"),
         (f"# Fares\n\nThe adult pass is free.\n\n{CHILD}", "outdated"),
         (f"# Fares\n\n{CHILD}", "gone"),
         (f"# Fares\n\n{CHILD.replace('17', '19')}", "gone"),
         (f"# Fares\n\nTo be written soon.\n\n{CHILD}", "gone"),
+        (f"# Fares\n\nA monthly pass for an adult.\n\n{CHILD}", "gone"),
+        (f"# Fares\n\n<!-- {ADULT} -->\n\n{CHILD}", "gone"),
+        (ADULT.replace("£42", "[£42](fees.md)"), "outdated"),
         ("", "gone"),
         (None, "gone"),
     ],
 )
 def test_an_edit_outdates_a_case_and_a_like_sentence_hides_no_loss(new, expected):
     assert state({"fares": new}) == expected
+
+
+def test_a_like_section_on_another_subject_is_no_edit():
+    old, new = (f"# {each}\n\nOrders to {each} arrive in 9 days." for each in ("Norway", "Peru"))
+    case = Case(id="c", expected_sources=["p"], expected_evidence=[old.split("\n")[-1]])
+    edits = Edits({"p": new}, TextFlow({"p": old}, {"p": new}), set())
+    assert edits.standing_of(case, is_accepted=False).state == "gone"
+
+
+def test_without_the_old_page_the_sentence_of_another_case_hides_no_loss():
+    other = Case(id="o", expected_sources=["fares"], expected_evidence=[CHILD])
+    edits = Edits({"fares": CHILD.replace("17", "19")}, TextFlow({}, {}), {"fares"}, [CASE, other])
+    states = [edits.standing_of(each, is_accepted=False).state for each in (CASE, other)]
+    assert states == ["gone", "outdated"]
+
+
+def test_a_number_that_ends_the_quote_may_gain_decimals():
+    case = CASE.model_copy(update={"expected_evidence": ["A monthly pass for an adult costs £42"]})
+    assert state({"fares": ADULT.replace("42", "42.50")}, case) == "outdated"
 
 
 def test_a_passage_may_be_edited_and_moved_at_once():
