@@ -43,9 +43,12 @@ def tell_unmeasured(
     checks = {row.check_name for row in baseline[CHECKS]} - {*left_out}
     gone = sorted(checks - {row.check_name for row in candidate[CHECKS]})
     then, now = (
-        {(row.case_id, row.drafted_by or row.question_hash) for row in rows if not row.suspended}
-        for rows in (baseline[CASES], candidate[CASES])
+        {(row.case_id, row.question_hash) for row in record[CASES] if not row.suspended}
+        for record in (baseline, candidate)
     )
+    drafted = (row for row in candidate[CASES] if row.drafted_by)
+    following = {row.case_id for row in drafted if row.standing or not row.suspended}
+    then = {each for each in then if each[0] not in following}
     gone += [counted(len(then - now), "case")] if then - now else []
     if gone and found.verdict == "pass":
         found.caveats.append(f"Of the baseline, not measured: {some(gone)}.")

@@ -66,6 +66,10 @@ def _standings(
     lost = {row.case_id: row.state == "retired" for row in (accepted[CASES] if accepted else ())}
     found = ((c.id, edits.standing_of(c, is_accepted=lost.get(c.id))) for c in drafted)
     standings = {id: standing for id, standing in found if standing}
+    # A loss that the stand-in has too is still a loss, whatever like sentence is left.
+    for row in (row for row in follower.origin[CASES] if row.state == "gone"):
+        if row.case_id in standings and standings[row.case_id].state == "outdated":
+            standings[row.case_id] = Standing.model_validate_json(row.standing or "")
     places = (each.place for each in standings.values() if each.state == "outdated")
     if accepted and (unread := sorted({each.page for each in places if each} & follower.unread)):
         notice(
@@ -77,7 +81,7 @@ def _standings(
 
 class _Follower:
     def __init__(self, suite: Suite, documents: list[Document], origin: Record) -> None:
-        self._suite, self._origin = suite, origin
+        self._suite, self.origin = suite, origin
         self.today = {each.id: each for each in documents}
         self.former = {each.id: each for each in origin.listed_documents()}
         self._renamed = renamed(self.former.values(), documents)
@@ -93,11 +97,11 @@ class _Follower:
 
     @cached_property
     def _rows(self) -> dict[str, CaseRow]:
-        return {row.case_id: row for row in self._origin[CASES]}
+        return {row.case_id: row for row in self.origin[CASES]}
 
     @cached_property
     def flow(self) -> TextFlow:
-        old = as_read_today(self._suite, self._origin, self._changed)
+        old = as_read_today(self._suite, self.origin, self._changed)
         known = (
             id for id in self._changed & self.today.keys() if id in old or id not in self.former
         )
@@ -108,7 +112,7 @@ class _Follower:
     @property
     def unread(self) -> set[str]:
         """The pages whose old text is not known."""
-        if not self._origin[RUNS]:
+        if not self.origin[RUNS]:
             return set(self.today)
         return (self._changed & self.former.keys()) - self.flow.before.keys()
 
@@ -180,14 +184,14 @@ class _Follower:
 
     @cached_property
     def _hits(self) -> dict[tuple[str, int], list[Retrieval]]:
-        whole = Store(self._suite.store_path).behind(self._origin)
-        return by_case((whole or self._origin)[RETRIEVALS])
+        whole = Store(self._suite.store_path).behind(self.origin)
+        return by_case((whole or self.origin)[RETRIEVALS])
 
     @cached_property
     def _chunks(self) -> dict[str | None, str]:
         texts = {id: self.flow.before[id] for id in self._losers}
         cache = Store(self._suite.store_path).cache(fresh=False)
-        return {each.chunk_id: each.text for each in chunks_of(self._origin, texts, cache) or ()}
+        return {each.chunk_id: each.text for each in chunks_of(self.origin, texts, cache) or ()}
 
     def _retrieved(self, case_id: str, page: str) -> Sequence[str]:
         hits = (hit for hit in self._hits.get((case_id, 0), ()) if hit.source_id == page)

@@ -218,3 +218,19 @@ def test_the_commit_that_changed_a_fact_is_not_blamed_for_its_later_loss(empty):
     loss = empty.commit()
     [cause] = empty.explained("--commits")["checks"]["required_facts"]["causes"]
     assert (cause["commits"], cause["evidence"]) == ([loss], "verified")
+
+
+@pytest.mark.integration
+def test_against_a_ref_a_loss_there_is_excused_and_stays_a_loss(empty):
+    drafted_project(empty).accept()
+    empty.commit()
+    empty.edit("docs/fares.md", "A monthly pass for an adult costs £42 at any ticket machine.", "")
+    empty.commit()
+    empty.edit("docs/luggage.md", "90 days", "60 days")
+    run = empty.cli("run", "--against-ref", "HEAD", "--json").json
+    assert run["verdict"] == "pass" and run["outdated"] == [drafted(empty)["90 days"]["id"]]
+    assert [each[:8] for each in run["caveats"]] == ["Outdated", "Worse th"]
+    empty.cli("draft", "--refresh")
+    (empty.root / "docs/pets.md").unlink()
+    run = empty.cli("run", "--against-ref", "HEAD", "--json").json
+    assert {row["case_id"] for row in run["regressions"]} == {None, drafted(empty)["wide"]["id"]}
