@@ -1,5 +1,6 @@
 """Drafted cases as lines of JSON. Every other line of their file keeps its bytes."""
 
+import io
 import json
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
@@ -34,7 +35,7 @@ def _fields(case: Case) -> dict[str, Any]:
 def line_of(place: str, paths: Sequence[Path]) -> tuple[Path, int] | None:
     """The file and the line, from 0, of a case at that place. None unless it is JSON lines."""
     name, _, number = place.rpartition(", line ")
-    path = next((each for each in paths if shown(each) == name and each.suffix == ".jsonl"), None)
+    path = next((p for p in paths if shown(p) == name and p.suffix.lower() == ".jsonl"), None)
     return (path, int(number) - 1) if path and number.isdecimal() else None
 
 
@@ -56,18 +57,18 @@ def with_redone(suite: Suite, found: Labelled, new: Mapping[str, Case | None]) -
         if place := line_of(found.places[id], suite.cases):
             edits.setdefault(place[0], {})[place[1]] = case
 
-    def redone(line: str, case: Case | None) -> str | None:
+    def redone(line: str, case: Case | None) -> str:
         if case is None:
-            return None
+            return ""
         others = {key: value for key, value in json.loads(line).items() if key not in _OURS}
-        return json.dumps(_fields(case) | others, ensure_ascii=False) + "\r" * line.endswith("\r")
+        return json.dumps(_fields(case) | others, ensure_ascii=False) + line[len(line.rstrip()) :]
 
     files = {}
     for path, own in edits.items():
         file = editable(path)
-        lines = enumerate(file.texts[0].split("\n"))
+        lines = enumerate(io.StringIO(file.texts[0], newline=""))
         kept = (redone(line, own[at]) if at in own else line for at, line in lines)
-        files[path] = file.with_texts(["\n".join(line for line in kept if line is not None)])
+        files[path] = file.with_texts(["".join(kept)])
     return files
 
 

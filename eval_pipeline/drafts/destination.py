@@ -27,7 +27,7 @@ class Destination:
         usual = next((path for path in suite.cases if path.name == USUAL_NAME), None)
         wanted = out or usual or suite.folder / USUAL_NAME
         self.file = next((p for p in suite.cases if p.resolve() == wanted.resolve()), wanted)
-        if self.file.suffix != ".jsonl" or self.file.is_dir():
+        if self.file.suffix.lower() != ".jsonl" or self.file.is_dir():
             raise InputError(
                 f"--out {shown(self.file)}: drafted cases are lines of JSON. Name a file that ends "
                 "in .jsonl."

@@ -30,7 +30,7 @@ _NOISE = regex.compile(
       (*SKIP)(*FAIL)                             # A name in backticks, and a link, are words.
     | `+[^`]*`+ | </?[a-zA-Z!][^<>]*> | \{{[^{{}}]*\}}+ | \[\^[^\]]*\]
     | (?<![^\s>`]) [^\s`\[]*
-      (?: ://|www\.|\w@\w|[=\\{{}}]|[<>](?!\ ?\p{{Sc}}?\d)
+      (?: ://|www\.|\w@\w|[=\\{{}}\x00-\x08\x0e-\x1f]|[<>](?!\ ?\p{{Sc}}?\d)
         | [a-z]\(|&\w+;|::|\w_+\w|\#[a-z]|/\w+/ ) [^\s`]*
     """,
     regex.VERBOSE,
