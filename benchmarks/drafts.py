@@ -128,7 +128,8 @@ def really_caught(project: Site, fault: dict[str, Any]) -> bool:
     if kind in ("page_deleted", "page_not_indexed"):
         ((project.root / "indexed" if flags else project.pages) / f"{page}.md").unlink()
     elif kind == "crowding_page":
-        (project.pages / f"{page}-old-copy.md").write_text(new, "utf-8")
+        file = project.pages / f"{page}.md"
+        file.with_name(f"0-old-{file.name}").write_text(new, "utf-8")
     elif kind == "smaller_top_k":
         flags = ["--set", f"target.top_k={new}"]
     elif kind == "prompt_without_context":

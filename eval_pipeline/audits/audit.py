@@ -10,7 +10,7 @@ from eval_pipeline.audits.lint import lint
 from eval_pipeline.audits.reach import Reach
 from eval_pipeline.audits.remedies import Remedies
 from eval_pipeline.audits.system import BrokenError, System, editable_pages, why_no_faults
-from eval_pipeline.audits.trials import Trial, Trials
+from eval_pipeline.audits.trials import Trial, Trials, UnreachedError
 from eval_pipeline.datasets.cases import Case
 from eval_pipeline.drafts.coverage import Coverage
 from eval_pipeline.drafts.library import Library
@@ -114,8 +114,14 @@ class _Auditor:
             require_models(suite, snapshot.plan.model_copy(update={"dry": False}), snapshot.store)
             watcher().tell(f"{many} take at most: {'; '.join(spend_lines(found.estimate))}")
         ledger = Ledger(suite.budget_usd)
-        with ExitStack() as stack:
-            self._try(faults, Meter(snapshot.store.call_cache(), ledger, suite.prices), stack)
+        try:
+            with ExitStack() as stack:
+                self._try(faults, Meter(snapshot.store.call_cache(), ledger, suite.prices), stack)
+        except UnreachedError as page:
+            mend = "Give it a prepare" if target.is_its_files else "Have it use only the documents"
+            how = "that builds its index anew" if target.is_its_files else "that it is given"
+            found.faults.clear()
+            found.why_none = f'the target still retrieves "{page}" without it. {mend} {how}.'
         found.spend = spend_by_role(ledger.told())
         if ledger.stopped:
             found.is_cut_short, found.why_none = (

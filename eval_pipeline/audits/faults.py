@@ -121,7 +121,9 @@ class Faults:
             edits = filter(None, (self._alteration(each, random) for each in said))
             for _, old, new in islice(edits, MOST_ALTERED):
                 text = text.replace(old, new, 1)
-            if text != page.text and (name := f"{id}-old-copy") not in library.pages:
+            # Its name sorts before the page's, so that it wins a tie.
+            name = str(PurePosixPath(id).parent / f"0-old-{PurePosixPath(id).name}")
+            if text != page.text and name not in library.pages:
                 path = name + PurePosixPath(page.path or "").suffix
                 added = {name: Document.of(name, text, page.path and path)}
                 yield Fault("crowding_page", id, None, None, text, added, added)

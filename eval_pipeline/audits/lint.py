@@ -4,9 +4,10 @@ from collections.abc import Iterator
 
 from eval_pipeline.datasets.cases import Case
 from eval_pipeline.datasets.history import latest, transcript
+from eval_pipeline.datasets.passages import terms_of
 from eval_pipeline.drafts.coverage import MOST_OF_AN_ANSWER, also_answering
 from eval_pipeline.drafts.library import Library
-from eval_pipeline.drafts.statements import plain
+from eval_pipeline.drafts.statements import names_in, plain
 from eval_pipeline.files.hashes import hash_value
 from eval_pipeline.messages.errors import clipped, some
 from eval_pipeline.store.rows import AuditFinding
@@ -61,7 +62,7 @@ def _evidence(library: Library, case: Case) -> Iterator[AuditFinding]:
 
 
 def _answer(library: Library, case: Case) -> Iterator[AuditFinding]:
-    """An expected answer may be reworded, so its quantities and half of its terms will do."""
+    """An expected answer may be reworded, so its quantities, names and half its terms will do."""
     pages = [page for page in case.relevant if page in library.pages]
     if not pages:
         return
@@ -76,6 +77,8 @@ def _answer(library: Library, case: Case) -> Iterator[AuditFinding]:
         known, asked = Known(quantities_of_a_page(text)), Known(quantities(normal(case.question)))
         amounts = (each for each in quantities(normal(answer)) if not each.faint)
         lacking = [each.text for each in amounts if known.lacks(each) and asked.lacks(each)]
+        said = terms_of(f"{text} {case.question}")
+        lacking += (name for name in names_in(answer) if said.isdisjoint(terms_of(name)))
         is_absent = library.share(answer, text) < MOST_OF_AN_ANSWER and not states(text, answer)
         lacking = lacking or [answer] * (is_absent and not case.required_facts)
     if lacking:

@@ -9,6 +9,7 @@ from eval_pipeline.checks.base import Check
 from eval_pipeline.checks.catalogue import parse_check
 from eval_pipeline.checks.scoring import score_all
 from eval_pipeline.drafts.coverage import Coverage
+from eval_pipeline.drafts.statements import statements
 from eval_pipeline.gate.findings import Movement
 from eval_pipeline.judges.panel import Panel
 from eval_pipeline.messages.errors import counted, some
@@ -29,6 +30,7 @@ class Remedy(NamedTuple):
 class Remedies:
     def __init__(self, suite: Suite, coverage: Coverage, trials: Trials, panel: Panel) -> None:
         self._coverage, self._trials, self._panel = coverage, trials, panel
+        self._tagged = {check.type for check in suite.checks if check.tags}
         own = {check.type for check in suite.checks if not check.tags}
         self._spare = [parse_check(name) for name in SPARE_CHECKS if name not in own]
         self._checks = {row.check_name: row for row in trials.today[CHECKS]}
@@ -57,9 +59,9 @@ class Remedies:
             if failing := [id for id, passed in passes(check, now=True).items() if passed is False]:
                 then = passes(check, now=False)
                 if ids := [id for id in failing if then.get(id)]:
-                    yield Remedy(
-                        "check", f"Add the check {check.label}: {some(ids, 2)} would fail it."
-                    )
+                    is_tagged = check.type in self._tagged
+                    mend = f"{'Widen the tags of' if is_tagged else 'Add'} the check {check.label}"
+                    yield Remedy("check", f"{mend}: {some(ids, 2)} would fail it.")
                     return
 
     def _lax_gates(self, fault: Fault, trial: Trial, *, exact: bool) -> Iterator[Remedy]:
@@ -89,8 +91,8 @@ class Remedies:
 
     def _case(self, fault: Fault, trial: Trial) -> str:
         if fault.page is None:
-            needs = f"more than the first {fault.new}" if fault.target else "what is"
-            return f"Add a case whose answer needs {needs} retrieved."
+            needs = f"a passage below rank {fault.new}" if fault.target else "the passages"
+            return f"Add a case whose answer needs {needs}."
         coverage, what = self._coverage, "section" if fault.section else "page"
         own = (
             coverage.of_section.get(fault.section)
@@ -101,7 +103,11 @@ class Remedies:
             why = " A drafted one follows the page." * bool(trial.comparison.outdated)
             return f'If "{fault.fact}" must not change, add a case of your own for it.{why}'
         if not own:
-            return f"Add a case: none rests on this {what}. `eval-pipeline draft` writes one."
+            is_bare = fault.section and not any(statements(fault.section))
+            how = (
+                "It has no prose to draft from." if is_bare else "`eval-pipeline draft` writes one."
+            )
+            return f"Add a case: none rests on this {what}. {how}"
         if fault.kind == "stale_index":
             return "Add a case on this sentence, and change it with the page."
         how = (

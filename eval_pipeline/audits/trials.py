@@ -39,6 +39,10 @@ from eval_pipeline.store.tables import (
 TODAY = "today's system"
 
 
+class UnreachedError(Exception):
+    """The target retrieved this page, which it was not given."""
+
+
 class Trial(NamedTuple):
     comparison: Comparison
     asked: int
@@ -104,7 +108,11 @@ class Trials:
         with self._system.evaluator(fault, cases, hits, asks=asks) as evaluator:
             dropped = {id for id, row in rows.items() if row.suspended}
             ids, own = {case.id for case in asked}, {case.id for case in cases}
-            tables = self._with(self._answers(evaluator, asked), ids | dropped)
+            made = self._answers(evaluator, asked)
+            removed = {id for id, page in fault.indexed.items() if page is None}
+            for hit in (hit for hit in made[RETRIEVALS] if hit.source_id in removed):
+                raise UnreachedError(hit.source_id)
+            tables = self._with(made, ids | dropped)
             attempts = evaluator.attempts(
                 [row for row in tables[ANSWERS] if row.case_id in own],
                 [hit for hit in tables[RETRIEVALS] if hit.case_id in own],

@@ -104,6 +104,8 @@ class ContextFreshness(OfContext, PassOrFail):
                 return f'"{id}" is not in the corpus'
             if text not in pages[id] and (said := outdated(text, pages[id], None)):
                 return f'"{id}" no longer says "{clipped(said)}"'
+        if hits and not any(hit.text for hit in hits):
+            raise UnreadableError("the target gives no retrieved text")
         return None
 
 

@@ -11,10 +11,12 @@ from eval_pipeline.datasets.cases import Case
 from eval_pipeline.datasets.passages import ALIKE, NEARLY_THE_SAME, terms_of
 from eval_pipeline.datasets.text_flow import Sentence, TextFlow, sentences_of
 from eval_pipeline.text.sentences import is_heading, sentences
+from eval_pipeline.text.staleness import goes_on
 from eval_pipeline.text.words import as_shown, holds, without_comments, words
 
-IN_ITS_PLACE, ON_ITS_PAGE = 1 / 3, 0.5
-"""How alike a new sentence must be to stand for an old one: under its heading, and elsewhere."""
+WITH_ITS_FACT, IN_ITS_PLACE, ON_ITS_PAGE = 0.15, 1 / 3, 0.5
+"""How alike a new sentence must be to stand for an old one. The first two are under its heading."""
+PLACEHOLDERS = frozenset({"nan", "undefined", "null", "todo", "tbd", "tbc", "fixme", "xxx"})
 MOST_CANDIDATES = 20
 
 State = Literal["outdated", "gone", "retired"]
@@ -71,11 +73,13 @@ class Edits:
         return found
 
     def _has(self, pages: list[str], quote: str) -> bool:
-        """Its emphasis, spacing and punctuation may change."""
+        """Its emphasis, spacing and punctuation may change, but a sentence may not go on."""
         shown = as_shown(quote)
         flat = f" {' '.join(shown.split())} "
-        texts = (_shown(self._pages.get(id, "")) for id in pages)
-        return any(flat in text or holds(text, shown) for text in texts)
+        return any(
+            flat in _shown(text) or (holds(_shown(text), shown) and not goes_on(quote, text))
+            for text in (self._pages.get(id, "") for id in pages)
+        )
 
     def _then(self, page: str) -> str:
         is_changed = page in self._flow.before or page in self._flow.after
@@ -102,16 +106,16 @@ class Edits:
             if new is was:
                 least = ALIKE if page in self._unread else IN_ITS_PLACE
             elif was and is_here and new.heading == was.heading:
-                least = IN_ITS_PLACE
+                least = WITH_ITS_FACT if _keeps(new.text, facts) else IN_ITS_PLACE
             elif was and not _is_on_its_subject(new, quote, was.heading):
                 continue
             else:
                 least = ON_ITS_PAGE if is_here else ALIKE
             is_there = new is not was or self._holds_today(was)
             if is_there and likeness >= least and _is_its_edit(quote, new.text, facts, rivals):
-                has_facts = all(holds(new.text, fact) for fact in facts)
-                fitting.append((likeness + has_facts / 4, is_here, Place(new.page, new.text)))
-        return max(fitting)[2] if fitting else None
+                fit = likeness + _keeps(new.text, facts) / 4, is_here, new is not was
+                fitting.append((fit, Place(new.page, new.text)))
+        return max(fitting)[1] if fitting else None
 
     def _holds_today(self, old: Sentence) -> bool:
         """Its words must be in sight, and not in a comment."""
@@ -151,6 +155,15 @@ def _shown(text: str) -> str:
     return f" {' '.join(as_shown(text).split())} "
 
 
+def _numbers(text: str) -> set[str]:
+    return {word for word in words(text) if word.isdecimal()}
+
+
+def _keeps(text: str, facts: list[str]) -> bool:
+    """Whether it has one of them, or at least that one's numbers."""
+    return any(holds(text, fact) or set() < _numbers(fact) <= _numbers(text) for fact in facts)
+
+
 def _is_on_its_subject(new: Sentence, quote: str, heading: str) -> bool:
     """Under "Denmark", the words that stood under "Norway" say something else."""
     subject = terms_of(heading) & terms_of(quote)
@@ -159,8 +172,9 @@ def _is_on_its_subject(new: Sentence, quote: str, heading: str) -> bool:
 
 def _is_its_edit(quote: str, new: str, facts: list[str], rivals: list[str]) -> bool:
     """It is not if it only lacks the fact, with nothing in its place, or is a rival's edit."""
-    is_cut = {*words(as_shown(new))} < {*words(as_shown(quote))}
-    if is_cut and any(holds(quote, fact) and not holds(new, fact) for fact in facts):
+    is_cut = {*words(as_shown(new))} - PLACEHOLDERS < {*words(as_shown(quote))}
+    particular = (fact for fact in facts if not fact.islower() or _numbers(fact))
+    if is_cut and any(holds(quote, fact) and not _keeps(new, [fact]) for fact in particular):
         return False
     is_merged = _likeness(quote, new) >= NEARLY_THE_SAME and _likeness(new, quote) < ALIKE
     return is_merged or all(_in_order(each, new) <= _in_order(quote, new) for each in rivals)

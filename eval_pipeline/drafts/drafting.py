@@ -79,9 +79,9 @@ def refreshed(suite: Suite, library: Library, found: Labelled, write: Write | No
     for case in (each for each in found.today.cases if each.id in found.today.standings):
         standing, reason = found.today.standings[case.id], None
         if standing.state == "gone":
-            reason = "its passage is gone. Restore that, or accept the loss: run, then promote"
+            reason = "the passage is gone. Restore that, or accept the loss: run, then promote"
         elif not line_of(found.places[case.id], suite.cases):
-            reason = "it is not in a .jsonl file, so edit it yourself"
+            reason = "the file is not .jsonl, so edit it yourself"
         elif standing.state == "retired" or not standing.place:
             drafts.cases[case.id] = None
         elif ":" in str(case.drafted_by) and not write:
@@ -92,7 +92,7 @@ def refreshed(suite: Suite, library: Library, found: Labelled, write: Write | No
             if successor := prober.successor(case, standing.place):
                 drafts.cases[case.id] = successor
             else:
-                reason = "there is nothing left to ask of its passage. Delete it, run and promote"
+                reason = "the passage has nothing left to ask. Delete the case, run and promote"
         if reason:
             drafts.left.setdefault(reason, []).append(case.id)
     if write:
@@ -105,7 +105,7 @@ def _redo_by_model(drafts: Drafts, tasks: list[Task], write: Write) -> None:
     vetted = {*drafts.questions.dropped, *(case.id for case in drafts.questions.cases)}
     for id in (task.id for task in tasks if task.id not in vetted):
         drafts.cases.pop(id, None)
-        drafts.left.setdefault("the model has not redone it yet", []).append(id)
+        drafts.left.setdefault("the model has given no answer yet", []).append(id)
     drafts.cases |= {case.id: case for case in drafts.questions.cases}
     for ids in drafts.left.values():
         ids[:] = (id for id in ids if id not in drafts.cases)

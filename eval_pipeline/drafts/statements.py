@@ -77,6 +77,11 @@ def plain(text: str) -> str:
     return str(regex.sub(r"(?: ?\| ?)+", ", ", flat.strip("| ")))
 
 
+def names_in(text: str) -> list[str]:
+    """The first word of a sentence is not taken for one."""
+    return _NAME.findall(text)
+
+
 def section_name(section: Section) -> str:
     """Its heading and its first words, by which a reader finds it."""
     parts = plain(section.heading), clipped(plain(section.prose) or section.text, 50)
@@ -137,7 +142,7 @@ def _candidates(statement: Statement, library: Library) -> Iterator[Fact]:
 
     amounts = [q for q in quantities(normal(said)) if not q.faint and _stands_alone(q.text, said)]
     telling = [q.text for q in amounts if q.unit or len(regex.findall(r"\d", q.text)) > 1]
-    names = sorted(_NAME.findall(said), key=rarity, reverse=True)
+    names = sorted(names_in(said), key=rarity, reverse=True)
     telling += (name for name in names if any(map(library.is_rare, terms_of(name) - topic)))
     telling += (each.text for each in amounts if each.text.isascii())
     yield from (Fact(text, True) for text in dict.fromkeys(telling))

@@ -63,7 +63,7 @@ def refreshed_lines(drafts: Drafts, found: Labelled, *, dry: bool) -> list[str]:
     if ids := [id for id, case in drafts.cases.items() if case is None]:
         dropped = f"{'Would drop' if dry else 'Dropped'} {counted(len(ids), 'drafted case')}"
         lines.append(f"{dropped} whose passage the baseline lacks too: {some(ids)}.")
-    return lines + [f"Left {some(ids)}, as {why}." for why, ids in drafts.left.items() if ids]
+    return lines + [f"Not redone ({some(ids)}): {why}." for why, ids in drafts.left.items() if ids]
 
 
 def model_lines(found: Questions, ledger: Ledger, budget: float | None, *, dry: bool) -> list[str]:

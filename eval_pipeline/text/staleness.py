@@ -2,6 +2,7 @@
 
 import re
 from difflib import SequenceMatcher
+from functools import lru_cache
 
 from eval_pipeline.text.sentences import sentences
 from eval_pipeline.text.words import as_shown, holds, spaced, words
@@ -19,7 +20,7 @@ def outdated(passage: str, page: str, old_page: str | None) -> str | None:
     shown = {sentence: as_shown(sentence) for sentence in sentences(passage)}
     strays = [sentence for sentence, own in shown.items() if words(own) and not holds(now, own)]
     if not strays:
-        return None
+        return next((sentence for sentence in shown if goes_on(sentence, page)), None)
     if once_true := [sentence for sentence in strays if holds(then, shown[sentence])]:
         return once_true[0]
     said, text = words(as_shown(passage)), spaced(now)
@@ -32,12 +33,27 @@ def outdated(passage: str, page: str, old_page: str | None) -> str | None:
     return next(altered, None)
 
 
+@lru_cache(maxsize=64)
+def _worded(page: str) -> dict[str, list[str]]:
+    return {each: words(as_shown(each)) for each in sentences(page)}
+
+
+def goes_on(sentence: str, page: str) -> bool:
+    """Whether it ends with a full stop, where the page goes on, as with a condition."""
+    if not sentence.endswith((".", "。")) or sentence.endswith("..") or sentence in page:
+        return False
+    own = spaced(as_shown(sentence))
+    having = ((each, f" {' '.join(said)} ") for each, said in _worded(page).items())
+    ends = [text.endswith(own) or _MARKUP.search(each) for each, text in having if own in text]
+    return bool(ends) and not any(ends)
+
+
 def _is_altered(sentence: str, page: str) -> bool:
     """Whether the page has it with other words in its midst.
 
     Taking markup out replaces no word, and drops some only from a sentence that has markup.
     """
-    said, rivals = words(sentence), {each: words(as_shown(each)) for each in sentences(page)}
+    said, rivals = words(sentence), _worded(page)
 
     def overlap(rival: str) -> float:
         return len({*rivals[rival]} & {*said}) / len({*rivals[rival], *said})

@@ -66,17 +66,17 @@ def test_its_word_is_that_of_a_real_run_and_it_leaves_no_trace_but_its_views(emp
     assert audited(empty, "--faults", 9, "--seed", 1)["faults"] != audit["faults"][:9]
 
     for fault in audit["faults"]:
-        page = f"docs/{fault['document']}"
+        page, copy = f"docs/{fault['document']}", f"docs/0-old-{fault['document']}.md"
         if fault["kind"] == "page_deleted":
             (empty.root / f"{page}.md").unlink()
         elif fault["kind"] == "crowding_page":
-            empty.write(f"{page}-old-copy.md", fault["new"])
+            empty.write(copy, fault["new"])
         elif fault["kind"] in ("section_cut", "fact_altered"):
             empty.edit(f"{page}.md", fault["old"], fault["new"])
         else:
             continue
         assert empty.cli("run").code == fault["caught"], fault
-        (empty.root / f"{page}-old-copy.md").unlink(missing_ok=True)
+        (empty.root / copy).unlink(missing_ok=True)
         for path, text in pages.items():
             path.write_text(text, "utf-8")
 
@@ -182,3 +182,11 @@ def test_an_outage_is_not_taken_for_a_catch(empty, models, monkeypatch):
     assert (done.code, done.json["caught"]) == (2, 0) and "could not be tried" in done.out
     monkeypatch.delenv("ANTHROPIC_API_KEY")
     assert "needs a key" in empty.cli("audit", "--yes").err
+
+
+def test_a_target_that_ignores_the_pages_it_is_given_gets_no_figures(empty):
+    project_with(empty, {"build": "app.py:build"})
+    empty.write("app.py", f"{APP}\ndef build(inputs):\n    return answer")
+    ingest(empty)
+    audit = audited(empty, "--yes")
+    assert audit["planted"] == 0 and "still retrieves" in audit["why_none"]

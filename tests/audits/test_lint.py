@@ -23,6 +23,7 @@ DOGS = {"question": "Do dogs ride for less?", "expected_sources": ["fares"]}
         (PASS | {"expected_evidence": ["A yearly pass costs £400"]}, "evidence_on_no_page"),
         (PASS | {"expected_evidence": ["free on trams"]}, "evidence_on_another_page"),
         (PASS | {"expected_answer": "A monthly pass costs £40"}, "answer_not_on_page"),
+        (PASS | {"expected_answer": "A monthly pass is sold by Tesco"}, "answer_not_on_page"),
         (PASS | {"expected_answer": "Ask the conductor"}, "answer_not_on_page"),
         (PASS | {"required_facts": ["£42", "online"]}, "answer_not_on_page"),
         ({"question": "Do dogs ride free?", "answerable": False}, "unanswerable_is_answered"),

@@ -20,6 +20,7 @@ See the [_guide_ for racks](https://example.com/guide) before you fit 12 bolts t
         ("See the guide for racks before you fit 12 bolts to the frame.", False),
         ("Express, £9.95, on 3 days", False),
         ("Helmets can be returned once the seal is broken.", True),
+        ("Helmets can not be returned. Racks suit loads", True),
         ("Racks suit loads >25 kg at -10 °C.", True),
         ("Racks suit loads <25 kg at 10 °C.", True),
         ("| Express | €9.95 | on 3 days |", True),
