@@ -187,6 +187,9 @@ def faults(data: Path, seed: int) -> None:
                 audit = json.loads(project.command("audit", *flags))
                 print(f"  {audit['cases']} cases")
                 print_kinds(audit)
+                stale = (each for each in audit["faults"] if each["kind"] == "stale_index")
+                others = sum(bool({*each["caught_by"]} - {"context_freshness"}) for each in stale)
+                print(f"  stale indexes caught by another check than context_freshness: {others}")
 
 
 def _prose(text: str) -> list[str]:

@@ -88,6 +88,7 @@ def test_the_assets_are_those_of_a_plain_suite(sample):
 
 
 @pytest.mark.parametrize("fresh", ["false", "true"])
+@pytest.mark.integration
 def test_a_failed_shard_is_retried_alone_and_pays_nothing_twice(empty, models, monkeypatch, fresh):
     write_rooms(empty, 6, {"llm": CLAUDE}, ["answer_relevance"], judge=CLAUDE, shards=3)
     write, failed = Table.write, []
@@ -116,6 +117,7 @@ def test_a_failed_shard_is_retried_alone_and_pays_nothing_twice(empty, models, m
     assert in_process(empty).success and not models.taken()
 
 
+@pytest.mark.integration
 def test_concurrency_and_budget_are_divided(empty, models):
     keys = {"shards": 9, "concurrency": 2, "budget_usd": 5 * HAIKU_CALL_USD}
     write_rooms(empty, 10, {"llm": {"model": CLAUDE, "max_tokens": 100}}, ["hit"], **keys)

@@ -99,6 +99,7 @@ def test_other_tools_files_load_and_score_as_they_are(empty, shared_data, file, 
     assert sorted(empty.column("SELECT text FROM retrievals")) == expected
 
 
+@pytest.mark.integration
 def test_the_engine_finds_more_with_the_history_of_real_conversations(empty, shared_data):
     with_it = measure(shared_data, "mtrag_un", "bm25", empty.root)["recall@5"]
     alone = measure(shared_data, "mtrag_un", "bm25", empty.root, columns={"history": None})

@@ -69,6 +69,7 @@ def test_queries_pack_the_history_into_few_files_and_see_each_run_once(store):
     assert totals(store) == (40, 80)
 
 
+@pytest.mark.integration
 def test_readers_are_safe_beside_packing_and_pruning(empty, store):
     add_runs(store, 30)
     stop, seen = threading.Event(), []
@@ -190,6 +191,7 @@ def test_prune_spares_a_run_that_is_stored_and_still_in_flight(empty, store, mon
 
 @pytest.mark.own_instance
 @pytest.mark.parametrize("command", [["run"], ["prune", "--keep", "1"]])
+@pytest.mark.integration
 def test_a_damaged_dagster_instance_is_set_aside(empty, store, command):
     add_runs(store, 1)
     file = store.root / "dagster/history/runs.db"
