@@ -98,21 +98,11 @@ class _Auditor:
         source = Faults(self._library, editable_pages(suite, tables[DOCUMENTS]), request.seed)
         faults = source.drawn(count, request.kinds, target, tables.values().get("prompt"))
         if not (faults and self._cases):
-            found.why_none = (
-                "no fault of those kinds applies." if self._cases else "no case is left."
-            )
+            found.why_none = "no such fault applies." if self._cases else "no case is left."
+        else:
+            found.why_none = self._why_not_yet(faults)
+        if found.why_none:
             return
-        if (why := estimate.why_it_may_cost(snapshot)) or request.dry:
-            hits = estimate.likely_hits(snapshot, tables)
-            reach = Reach(self._library, self._coverage, self._cases, hits)
-            found.estimate = estimate.estimate(snapshot, tables, faults, reach)
-            many = counted(len(faults), "fault")
-            if request.dry or not request.may_pay:
-                consent = f"{why}. To plant {many}, add --yes; --faults plants fewer."
-                found.why_none = f"this is a dry run of {many}." if request.dry else consent
-                return
-            require_models(suite, snapshot.plan.model_copy(update={"dry": False}), snapshot.store)
-            watcher().tell(f"{many} take at most: {'; '.join(spend_lines(found.estimate))}")
         ledger = Ledger(suite.budget_usd)
         try:
             with ExitStack() as stack:
@@ -124,14 +114,28 @@ class _Auditor:
             found.why_none = f'the target still retrieves "{page}" without it. {mend} {how}.'
         found.spend = spend_by_role(ledger.told())
         if ledger.stopped:
-            found.is_cut_short, found.why_none = (
-                True,
-                None if found.faults else "the budget ran out.",
-            )
+            found.cut_short("the budget ran out.")
             found.notes.append(
                 f"budget_usd ran out after {len(found.faults):,} of {len(faults):,} faults. "
                 "The replies of hosted models are cached, so the next audit gets further."
             )
+
+    def _why_not_yet(self, faults: list[Fault]) -> str | None:
+        """Where it may cost money, or is dry, it gives the estimate."""
+        snapshot, tables, request = self._snapshot, self._tables, self._request
+        if not ((why := estimate.why_it_may_cost(snapshot)) or request.dry):
+            return None
+        hits, many = estimate.likely_hits(snapshot, tables), counted(len(faults), "fault")
+        reach = Reach(self._library, self._coverage, self._cases, hits)
+        self.found.estimate = estimate.estimate(snapshot, tables, faults, reach)
+        if request.dry:
+            return f"this is a dry run of {many}."
+        if not request.may_pay:
+            return f"{why}. To plant {many}, add --yes; --faults plants fewer."
+        real = snapshot.plan.model_copy(update={"dry": False})
+        require_models(snapshot.suite, real, snapshot.store)
+        watcher().tell(f"{many} take at most: {'; '.join(spend_lines(self.found.estimate))}")
+        return None
 
     def _try(self, faults: list[Fault], meter: Meter, stack: ExitStack) -> None:
         snapshot, found, progress = self._snapshot, self.found, watcher()
@@ -142,10 +146,7 @@ class _Auditor:
         trials = Trials(snapshot, self._tables, self._cases, self._library, system)
         found.notes += () if meter.ledger.stopped else errors(trials.today, " with no fault")
         if doubts := trials.without_a_fault().unjudged:
-            found.is_cut_short, found.why_none = (
-                True,
-                f"with no fault, a run is unjudged. {doubts[0]}",
-            )
+            found.cut_short(f"with no fault, a run is unjudged. {doubts[0]}")
             return
         reach = Reach(self._library, self._coverage, self._cases, trials.today[RETRIEVALS])
         panel = stack.enter_context(Panel(OFFLINE, meter))
@@ -164,7 +165,7 @@ class _Auditor:
             if len(outages) > max(len(found.faults), MOST_OUTAGES):
                 break
         if outages:
-            found.is_cut_short, found.why_none = True, None if found.faults else "calls failed."
+            found.cut_short("calls failed.")
             left = counted(len(faults) - len(found.faults), "fault")
             found.notes.append(f"{left} could not be tried, for errors: {outages[0]}")
         if unsure := sum(each.verdict == "unjudged" for each in found.faults):

@@ -1,13 +1,11 @@
 """A fault, put before the suite's own gate. Today's system stands in for the baseline."""
 
-from collections.abc import Callable, Sequence
 from itertools import chain
 from typing import NamedTuple
 
 from eval_pipeline.audits.faults import Fault
 from eval_pipeline.audits.system import System
 from eval_pipeline.checks.attempts import Attempts
-from eval_pipeline.checks.base import Check
 from eval_pipeline.checks.metrics import summarise
 from eval_pipeline.checks.rows import Score
 from eval_pipeline.datasets.cases import Case
@@ -35,6 +33,7 @@ from eval_pipeline.store.tables import (
     SCORES,
     Tables,
 )
+from eval_pipeline.targets.rows import Retrieval
 
 TODAY = "today's system"
 
@@ -82,49 +81,27 @@ class Trials:
 
     def of(self, fault: Fault, reached: list[Case]) -> Trial:
         rows, redone = self._drafted(fault, reached)
-        reached = [
-            redone.get(c.id, c) for c in reached if not (c.id in rows and rows[c.id].suspended)
-        ]
+        dropped = {id for id, row in rows.items() if row.suspended}
+        reached = [redone.get(case.id, case) for case in reached if case.id not in dropped]
         rankings = self._system.rankings(fault, reached)
-
-        def reads_otherwise(case: Case) -> bool:
-            if case.id in redone or fault.prompt is not None:
-                return True
-            if rankings is None:
-                return bool(fault.indexed or fault.target)
-            then, now = (
-                [(h.source_id, h.text) for h in r[case.id]] for r in (self._rankings, rankings)
-            )
-            return then != now
-
-        asked = [*filter(reads_otherwise, reached)]
-        checks = [check for check in self._suite.checks if check.scale.unit != "ms"]
+        asked = [c for c in reached if c.id in redone or self._reads_otherwise(c, fault, rankings)]
         # A check of the whole index gives its score to every case.
-        is_whole = any("index" in check.reads for check in checks)
+        is_whole = any("index" in check.reads for check in self._suite.checks)
         rest = (row.case() for row in self.today[CASES] if is_whole and row.case_id not in rows)
-        cases = [*{case.id: case for case in chain(rest, reached)}.values()]
-        asks = bool(asked) or self._suite.samples > 1
-        hits = [*chain(*(rankings or {}).values())]
-        with self._system.evaluator(fault, cases, hits, asks=asks) as evaluator:
-            dropped = {id for id, row in rows.items() if row.suspended}
-            ids, own = {case.id for case in asked}, {case.id for case in cases}
-            made = self._answers(evaluator, asked)
-            removed = {id for id, page in fault.indexed.items() if page is None}
-            for hit in (hit for hit in made[RETRIEVALS] if hit.source_id in removed):
-                raise UnreachedError(hit.source_id)
+        cases = {case.id: case for case in chain(rest, reached)}
+        asks, hits = bool(asked) or self._suite.samples > 1, [*chain(*(rankings or {}).values())]
+        with self._system.evaluator(fault, [*cases.values()], hits, asks=asks) as evaluator:
+            made, ids = self._answers(evaluator, asked), {case.id for case in asked}
+            for id in (hit.source_id or "" for hit in made[RETRIEVALS]):
+                if id in fault.indexed and fault.indexed[id] is None:
+                    raise UnreachedError(id)
             tables = self._with(made, ids | dropped)
             attempts = evaluator.attempts(
-                [row for row in tables[ANSWERS] if row.case_id in own],
-                [hit for hit in tables[RETRIEVALS] if hit.case_id in own],
+                [row for row in tables[ANSWERS] if row.case_id in cases],
+                [hit for hit in tables[RETRIEVALS] if hit.case_id in cases],
                 self._system.layout(fault),
             )
-
-            def scored(by: Sequence[Check], wanted: Callable[[str], bool]) -> list[Score]:
-                some = {key: each for key, each in attempts.items() if wanted(key[0])}
-                return evaluator.score(by, some) if by and some else []
-
-            new = scored(checks, ids.__contains__)
-            new += scored([c for c in checks if "pages" in c.reads], lambda id: id not in ids)
+            new = self._scores(evaluator, attempts, ids)
             latest = {row[:3]: row for row in new}
             scores = [latest.get(r[:3], r) for r in self.today[SCORES] if r.case_id not in dropped]
             tables |= {SCORES: scores, METRICS: summarise(self.today[CHECKS], scores)}
@@ -132,6 +109,28 @@ class Trials:
             tables[INPUTS] = self._inputs(fault)
             found, outage = self._gated(tables, evaluator), self._outage(new, attempts)
             return Trial(found, len(asked), attempts, None if found.regressions else outage)
+
+    def _reads_otherwise(
+        self, case: Case, fault: Fault, rankings: dict[str, list[Retrieval]] | None
+    ) -> bool:
+        if rankings is None or fault.prompt is not None:
+            return bool(fault.indexed or fault.target or fault.prompt is not None)
+        sides = self._rankings[case.id], rankings[case.id]
+        then, now = ([(hit.source_id, hit.text) for hit in side] for side in sides)
+        return then != now
+
+    def _scores(self, evaluator: Evaluator, attempts: Attempts, asked: set[str]) -> list[Score]:
+        """An answer that is as it was gets only the checks that read the pages.
+
+        None is timed, since two timings always differ.
+        """
+        untimed = [check for check in self._suite.checks if check.scale.unit != "ms"]
+        found = []
+        for is_new in (True, False):
+            checks = [check for check in untimed if is_new or "pages" in check.reads]
+            own = {key: each for key, each in attempts.items() if (key[0] in asked) == is_new}
+            found += evaluator.score(checks, own) if checks and own else []
+        return found
 
     def _outage(self, scores: list[Score], attempts: Attempts) -> str | None:
         is_hosted = self._suite.target.hosted is not None
@@ -190,9 +189,8 @@ class Trials:
         """With several samples, a case that seems to have broken is asked again, as in a run."""
         found = compare(self.today.updated(tables), self.today, self._rules)
         own = {case.id for case in evaluator.setup.cases}
-        if not (
-            suspects := [each for each in found.suspects if each.planned and each.case_id in own]
-        ):
+        suspects = [each for each in found.suspects if each.planned and each.case_id in own]
+        if not suspects:
             return found
         suite = self._suite
         fresh = rounds(suspects, suite.checks, evaluator.sample, suite.samples, suite.concurrency)

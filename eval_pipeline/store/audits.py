@@ -29,6 +29,9 @@ class Audit:
     notes: list[str] = field(default_factory=list)
     is_cut_short: bool = False
 
+    def cut_short(self, why: str) -> None:
+        self.is_cut_short, self.why_none = True, None if self.faults else why
+
     @property
     def kinds(self) -> dict[str, tuple[int, int]]:
         """How many of each were planted, and how many caught."""
