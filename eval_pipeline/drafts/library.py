@@ -15,6 +15,8 @@ from eval_pipeline.text.sentences import sentences
 from eval_pipeline.text.words import terms
 
 RAREST_TERMS, MOST_FOUND = 8, 12
+TOO_COMMON = 500
+"""A term in more sections than this takes long to look up, and says little beside a rarer one."""
 RARE, FEW = 0.04, 5
 """A term is rare if it is in no more than this share of the sections, or this number."""
 ANSWERS = 0.8
@@ -66,6 +68,8 @@ class Library:
         known = [term for count, term in counts if count >= fewest]
         scores: dict[int, float] = defaultdict(float)
         for term in known[:RAREST_TERMS]:
+            if scores and len(self._having[term]) > TOO_COMMON:
+                break
             rarity = self.rarity(term)
             for at in self._having[term]:
                 scores[at] += rarity

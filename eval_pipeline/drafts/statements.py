@@ -51,7 +51,9 @@ _WORD = regex.compile(
     rf"(?V1)(?<=[^\w./'’-])[[\p{{L}}\p{{M}}]--{UNSPACED}]{{4,}}(?![\w('’/-]|\.\w)"
     rf"|(?:(?={UNSPACED})\X){{3,4}}(?!{UNSPACED})|(?<!{UNSPACED})(?:(?={UNSPACED})\X){{4}}"
 )
-_LIKE_A_NOUN = r"\b(?:an?|the|your|its|their) {0}\b(?! [a-z]{{5}})|{0}(?<!ly)\W?(?:[,.;:，。]|$)"
+_AN_ARTICLE = regex.compile(r"(?<=\b(?:an?|the|your|its|their) )")
+_A_LONG_WORD = regex.compile(r"\B| [a-z]{5}")
+_A_CLAUSE_ENDS = regex.compile(r"(?<!ly)\W?(?:[,.;:，。]|$)")
 
 
 class Statement(NamedTuple):
@@ -116,9 +118,7 @@ def facts(statement: Statement, library: Library, *, particular: bool = False) -
     """
     said = statement.said
     outside_code = plain(_CODE.sub(" ; ", statement.written))
-    for fact in _candidates(statement, library):
-        if particular and not fact.is_particular:
-            return
+    for fact in _candidates(statement, library, particular):
         before, there, after = said.partition(fact.text)
         if there and fact.text in outside_code and holds(statement.quote, fact.text):
             rest = f"{before} … {after}"
@@ -126,7 +126,7 @@ def facts(statement: Statement, library: Library, *, particular: bool = False) -
                 yield fact
 
 
-def _candidates(statement: Statement, library: Library) -> Iterator[Fact]:
+def _candidates(statement: Statement, library: Library, particular: bool) -> Iterator[Fact]:
     """The best first. A small number, or a name that is on many pages, may be in any answer."""
     said, section = statement.said, statement.section
     topic = terms_of(f"{section.page} {section.heading}")
@@ -137,8 +137,7 @@ def _candidates(statement: Statement, library: Library) -> Iterator[Fact]:
     def merit(word: str) -> float:
         if terms_of(word) <= topic:
             return 0
-        is_noun = regex.search(_LIKE_A_NOUN.format(regex.escape(word)), said) is not None
-        return rarity(word) * (1.5 if is_noun else 0.5 if word.endswith("ly") else 1)
+        return rarity(word) * (1.5 if _is_a_noun(word, said) else 0.5 if word.endswith("ly") else 1)
 
     amounts = [q for q in quantities(normal(said)) if not q.faint and _stands_alone(q.text, said)]
     telling = [q.text for q in amounts if q.unit or len(regex.findall(r"\d", q.text)) > 1]
@@ -146,8 +145,20 @@ def _candidates(statement: Statement, library: Library) -> Iterator[Fact]:
     telling += (name for name in names if any(map(library.is_rare, terms_of(name) - topic)))
     telling += (each.text for each in amounts if each.text.isascii())
     yield from (Fact(text, True) for text in dict.fromkeys(telling))
+    if particular:
+        return
     words = [word for word in _WORD.findall(said) if {*terms(word)} - LIGHT]
     yield from (Fact(text, False) for text in sorted(words, key=merit, reverse=True))
+
+
+def _is_a_noun(word: str, said: str) -> bool:
+    """It is likely to be one if it ends a clause, or follows an article and leads no long word."""
+    places = ((at, at + len(word)) for at in range(len(said)) if said.startswith(word, at))
+    return any(
+        _A_CLAUSE_ENDS.match(said, end)
+        or (_AN_ARTICLE.match(said, start) and not _A_LONG_WORD.match(said, end))
+        for start, end in places
+    )
 
 
 def _stands_alone(amount: str, said: str) -> bool:
