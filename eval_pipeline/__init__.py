@@ -9,10 +9,19 @@ from typing import TYPE_CHECKING
 from eval_pipeline.messages.errors import InputError
 
 if TYPE_CHECKING:
-    from eval_pipeline.api import RunResult, query, run
+    from eval_pipeline.api import RunResult, compare, explain, promote, query, run
     from eval_pipeline.dag.definitions import build_definitions
 
-__all__ = ["InputError", "RunResult", "build_definitions", "query", "run"]
+__all__ = [
+    "InputError",
+    "RunResult",
+    "build_definitions",
+    "compare",
+    "explain",
+    "promote",
+    "query",
+    "run",
+]
 
 
 def __dir__() -> list[str]:

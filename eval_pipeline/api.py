@@ -1,9 +1,9 @@
-"""The Python API: run a suite, and read the record as pandas frames."""
+"""The Python API: run a suite, review its runs, and read the record as pandas frames."""
 
 import asyncio
 import json
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NoReturn
@@ -12,32 +12,40 @@ import pandas as pd
 
 from eval_pipeline.dag.launch import launch
 from eval_pipeline.gate.findings import EXIT_CODES
+from eval_pipeline.messages.errors import InputError
+from eval_pipeline.review import promotion, readings
 from eval_pipeline.runs.request import Flags, request_for
 from eval_pipeline.runs.result import Result
+from eval_pipeline.runs.selection import Selection
 from eval_pipeline.store import tables, views
 from eval_pipeline.store.location import find_store
+from eval_pipeline.store.record import Record
 from eval_pipeline.store.rows import Verdict
 from eval_pipeline.store.store import Store
 from eval_pipeline.suite.loading import load_suite
 
 
 class RunResult:
-    """A finished run. Each frame has the columns of the SQL view of that name."""
+    """A run, read against a baseline. Each frame has the columns of the SQL view of that name."""
 
-    def __init__(self, store: Store, result: Result) -> None:
-        self._folder = store.folder_of(result.run)
+    def __init__(self, store: Store, record: Record, result: Result) -> None:
+        self._store, self._record, self._result = store, record, result
         self.run_id: str = result.run.run_id
         self.suite: str = result.run.suite
-        self.verdict: Verdict = result.run.verdict
+        self.verdict: Verdict = result.comparison.verdict
         self.exit_code: int = EXIT_CODES[self.verdict]
-        self.unjudged: list[str] = result.comparison.unjudged
-        self.notes: list[str] = result.comparison.notes
+        self.partial: bool = result.comparison.partial
+        self.unjudged: list[str] = [*map(str, result.comparison.unjudged)]
+        self.notes: list[str] = [*map(str, result.comparison.notes)]
 
     def __repr__(self) -> str:
-        return f"<RunResult {self.suite} {self.run_id[:8]}: {self.verdict}>"
+        verdict = self.verdict + ", partial" * self.partial
+        return f"<RunResult {self.suite} {self.run_id[:8]}: {verdict}>"
 
-    def _frame(self, table: tables.Table[Any]) -> pd.DataFrame:
-        return pd.read_parquet(table.file(self._folder), partitioning=None)
+    def _frame(self, table: tables.Table[Any], rows: Sequence[Any] | None = None) -> pd.DataFrame:
+        own = self._record[table] if rows is None else rows
+        frame: pd.DataFrame = table.arrow(own, run_id=self.run_id, suite=self.suite).to_pandas()
+        return frame
 
     @property
     def metrics(self) -> pd.DataFrame:
@@ -57,7 +65,14 @@ class RunResult:
 
     @property
     def regressions(self) -> pd.DataFrame:
-        return self._frame(tables.REGRESSIONS)
+        return self._frame(tables.REGRESSIONS, self._result.comparison.regressions)
+
+    @property
+    def attributions(self) -> pd.DataFrame:
+        """It is empty until this pair of runs has been explained, as `run` and `explain` do."""
+        result, table = self._result, tables.ATTRIBUTIONS
+        folder = self._store.pair_folder(result.run, result.comparison.baseline_run_id or "")
+        return self._frame(table, table.read(folder) if table.file(folder).exists() else [])
 
     @property
     def calls(self) -> pd.DataFrame:
@@ -111,6 +126,8 @@ def run(
     no_judge: bool = False,
     batch: bool = False,
     rescore: str | None = None,
+    cases: Iterable[str] = (),
+    tags: Iterable[str] = (),
 ) -> RunResult:
     """Run and gate a suite, given its file or its project's folder, as `eval-pipeline run` does.
 
@@ -124,8 +141,55 @@ def run(
     flags = Flags(fresh=fresh, resume=resume, no_judge=no_judge, batch=batch)
     with _event_loop_set_aside(), _no_exit_of_its_own():
         loaded = load_suite(Path(suite), settings, to_run=True)
-        result = launch(loaded, request_for(loaded, "api", flags, rescore))
-    return RunResult(Store(loaded.store_path), result)
+        selection = Selection(cases=_names(cases), tags=_names(tags))
+        result = launch(loaded, request_for(loaded, "api", flags, rescore, selection=selection))
+    store = Store(loaded.store_path)
+    return RunResult(store, Record.in_folder(store.folder_of(result.run)), result)
+
+
+def _names(given: Iterable[str]) -> list[str]:
+    return [given] if isinstance(given, str) else [*map(str, given)]
+
+
+def compare(
+    run: str = "latest", *, against: str = "baseline", suite: str | os.PathLike[str] = "."
+) -> RunResult:
+    """Gate a stored run, as `eval-pipeline compare` does. `against` may be a date or a git ref."""
+    loaded = load_suite(Path(suite))
+    return RunResult(Store(loaded.store_path), *readings.compared(loaded, run, against))
+
+
+def explain(
+    run: str = "latest",
+    *,
+    against: str | None = None,
+    replay: bool = False,
+    commits: bool = False,
+    suite: str | os.PathLike[str] = ".",
+) -> RunResult:
+    """Find what moved the scores, as `eval-pipeline explain` does. See the `attributions`."""
+    with _event_loop_set_aside(), _no_exit_of_its_own():
+        loaded = load_suite(Path(suite))
+        record, result, found, _ = readings.explained(
+            loaded, run, against, replay=replay, commits=commits
+        )
+    result.comparison.notes += found.notes
+    return RunResult(Store(loaded.store_path), record, result)
+
+
+def promote(
+    run: str = "latest", *, cases: Iterable[str] | None = None, suite: str | os.PathLike[str] = "."
+) -> RunResult:
+    """Write the baseline, as `eval-pipeline promote --no-repeat` does.
+
+    The result is of the run and the old baseline. Its `notes` end with the command's warnings.
+    """
+    loaded, ids = load_suite(Path(suite)), _names(() if cases is None else cases)
+    if cases is not None and not ids:
+        raise InputError("cases: it is empty. Name some, or leave it out to accept the whole run.")
+    done = promotion.promote(loaded, run, ids, repeat=False)
+    done.result.comparison.notes += done.warnings
+    return RunResult(Store(loaded.store_path), done.candidate, done.result)
 
 
 def query(

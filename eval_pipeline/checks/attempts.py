@@ -124,17 +124,22 @@ def attempts_of(
     layout: Layout | None = None,
     secrets: Sequence[str] = (),
     conventions: Conventions = USUAL,
+    elsewhere: Collection[str] = (),
 ) -> dict[tuple[str, int], Attempt]:
-    """Each is as the target gave it. `secrets` are the target's, which it may have held."""
+    """Each is as the target gave it. `secrets` are the target's, which it may have held.
+
+    `elsewhere` is what the target reports for cases that are not among these.
+    """
     redactor = Redactor(secrets) if any(row.hidden for row in answers) else None
     case_by_id, retrieved = {case.id: case for case in cases}, by_case(retrievals)
     documents = {document.id: document.text for document in corpus}
     layout, names = layout or Layout(documents), SourceNames((), corpus, conventions.where)
     # Once a target reports any retrieval, a case with none has retrieved nothing, and scores 0.
-    retrieval = any(answer.retrieved is not None for answer in answers)
+    retrieval, cites, calls = (
+        name in elsewhere or any(getattr(answer, name) is not None for answer in answers)
+        for name in ("retrieved", "citations", "tool_calls")
+    )
     ids = not retrievals or any(hit.source_id for hit in retrievals)
-    cites = any(answer.citations is not None for answer in answers)
-    calls = any(answer.tool_calls is not None for answer in answers)
     kinds = [[Reported(a, r, ids, cites, calls) for r in (False, True)] for a in (False, True)]
 
     def attempt(row: Answer) -> Attempt:

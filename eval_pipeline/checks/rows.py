@@ -58,6 +58,11 @@ class CheckDefinition(NamedTuple):
         bar = self.threshold
         return None if score is None or bar is None else self.reaches(score, bar)
 
+    def misses(self, score: float | None) -> bool:
+        """Whether it is the worst score there is, in a check that has no threshold to fail."""
+        is_share = self.threshold is None and not self.unit
+        return is_share and score == (1 if self.lower_is_better else 0)
+
     def allowance(self, baseline: float) -> float:
         """By how much a score may get worse."""
         return max(self.tolerance * (baseline if self.unit else 1), self.slack)

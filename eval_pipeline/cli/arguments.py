@@ -14,8 +14,11 @@ Batch = Annotated[
     bool,
     typer.Option("--batch", help="Send a Claude judge's calls as a batch: half price, slower."),
 ]
-Against = Annotated[
-    str | None, typer.Option(metavar="RUN", help="Another run; by default the baseline.")
+AGAINST_HELP = "Another run, or a date or git ref for the baseline as it was then."
+Against = Annotated[str | None, typer.Option(metavar="RUN", help=AGAINST_HELP)]
+Overrides = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="KEY=VALUE", help="Change a suite key for this once."),
 ]
 NoFail = Annotated[bool, typer.Option("--no-fail", help="Exit 0 whatever the verdict.")]
 NoJudge = Annotated[

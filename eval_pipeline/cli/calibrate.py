@@ -55,7 +55,8 @@ def command(
     if batch:
         require_batches([named])
     chosen = named.prepared()
-    answers = read_labelled_answers(labels)
+    with notices.collecting() as noticed:
+        answers = read_labelled_answers(labels)
     store, ledger = Store(suite.store_path), Ledger(suite.budget_usd)
     with (
         notices.collecting() as notes,
@@ -69,6 +70,7 @@ def command(
         found = calibration.calibrate(
             judge, chosen.identity, answers, threshold, suite.concurrency, batch=batch
         )
+    notes = [*noticed, *notes]
     spend = spend_by_role(ledger.calls)
     line = _line(suite, check.judged_by(named) if choice else check, found.agreement)
     if json:

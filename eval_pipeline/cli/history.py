@@ -21,7 +21,8 @@ _CREDITS = """
     SELECT run_id, started_at, a.baseline_run_id, check_name, evidence,
         sum(contribution) AS contribution, list(case_id ORDER BY contribution, case_id) AS cases
     FROM attributions a JOIN runs USING (run_id)
-    WHERE a.suite = $1 AND input = $2 AND check_name = coalesce($3, check_name) AND NOT EXISTS (
+    WHERE a.suite = $1 AND input = $2 AND check_name = coalesce($3, check_name)
+    AND selection IS NULL AND NOT EXISTS (
         FROM runs b WHERE b.run_id = a.baseline_run_id AND b.started_at > runs.started_at
     )
     GROUP BY ALL ORDER BY started_at DESC, a.baseline_run_id, contribution, check_name
@@ -62,15 +63,16 @@ def command(
             _require_input(store, suite.name, input)
             say(out, f"No movement is credited to {input}.")
     elif check is not None:
-        older = store.records(suite.name, *FOR_A_TREND)
+        older = (r for r in store.records(suite.name, *FOR_A_TREND) if not r.run.selection)
         records = list(islice(older, limit))
         listed = len(records)
+        count = count if listed == limit else listed
         records += islice((each for each in older if not each.run.is_experiment), 1)
         print_trend(out, check, ((records[at], _before(records, at)) for at in range(listed)))
     else:
         baseline = baseline_if_whole(suite)
         records = list(islice(store.records(suite.name, METRICS), limit))
-        print_history(out, records, baseline.run.run_id if baseline else None)
+        print_history(out, store, records, baseline)
     if count > limit:
         say(out, f"… and {count - limit:,} older; --limit lists more", "dim")
 

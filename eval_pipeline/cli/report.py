@@ -1,5 +1,6 @@
 """The command `report`."""
 
+import shlex
 import sys
 from pathlib import Path
 from typing import Annotated, Literal
@@ -9,21 +10,16 @@ import typer
 from eval_pipeline.cli.arguments import Against, RunName, SuiteFile
 from eval_pipeline.cli.display import progress_display
 from eval_pipeline.files.text import shown
-from eval_pipeline.gate.promotion import require_suite
-from eval_pipeline.llm.cost_kinds import Cost
 from eval_pipeline.messages.errors import InputError
-from eval_pipeline.replay.inquiry import changes_between, explain
-from eval_pipeline.reports.files import FORMATS, rendered, suffix, write_report
-from eval_pipeline.reports.report import Report
+from eval_pipeline.reports.files import FORMATS, rendered, suffix, write_file
+from eval_pipeline.reports.labels import labels_sheet, require_no_labels_in
 from eval_pipeline.reports.terminal import console, say
-from eval_pipeline.runs.result import Result
-from eval_pipeline.store.lookup import find_run, reference_of
-from eval_pipeline.store.record import Record
-from eval_pipeline.store.store import Store
+from eval_pipeline.review.readings import reported
+from eval_pipeline.store.lookup import find_run
 from eval_pipeline.suite.loading import load_suite
 from eval_pipeline.suite.model import Suite
 
-Format = Literal["html", "md", "json", "csv", "junit"]
+Format = Literal["html", "md", "json", "csv", "junit", "labels"]
 Locale = Literal["en", "it"]
 
 
@@ -44,27 +40,15 @@ def command(
 ) -> None:
     format = chosen or _format_of(out)
     suite, err = load_suite(path), console(stderr=True)
-    store, record = Store(suite.store_path), find_run(suite, run)
-    require_suite(record, suite.name)
-    stored = store.find(record.run.run_id)
-    record = stored or record
-    baseline = find_run(suite, against) if against else _reference(suite, record)
-    if stored and (baseline.run.run_id if baseline else None) == record.run.baseline_run_id:
-        result = Result.stored(store, record.run)  # It has the run's own notes too.
-    else:
-        result = Result.against(store, record, baseline)
-    if stored and not result.explanation:
-        with progress_display():
-            found = explain(suite, record, baseline, result.comparison, Cost.FREE)
-        result = result._replace(explanation=found)
-    changes = changes_between(suite, record, baseline) if stored else None
-    if changes:
-        result = result._replace(changes=[row for row in changes if row.scope == "system"])
     if locale != "en" and format != "html":
         say(err, "--locale applies to HTML alone.", "yellow")
-    whole = Report(store, result, record, baseline, redact=redact, locale=locale, changes=changes)
+    if format == "labels":
+        _write_labels(suite, run, out, redact)
+        return
+    with progress_display():
+        whole = reported(suite, run, against, redact=redact, locale=locale)
     if out:
-        write_report(whole, format, out)
+        write_file(out, rendered(whole, format))
         say(err, f"Wrote {shown(out)}.")
     else:
         sys.stdout.buffer.write(rendered(whole, format))
@@ -77,9 +61,17 @@ def _format_of(out: Path | None) -> str:
     return known[out.suffix.lower()] if out else "md"
 
 
-def _reference(suite: Suite, record: Record) -> Record | None:
-    """A run that has become the baseline is read against the one before it, if that is kept."""
-    found = reference_of(suite, record)
-    if found and found.run.run_id == record.run.run_id:
-        return Store(suite.store_path).find(record.run.baseline_run_id or "")
-    return found
+def _write_labels(suite: Suite, run: str, out: Path | None, redact: bool) -> None:
+    if redact:
+        raise InputError("--redact would leave a reviewer nothing to read.")
+    sheet = labels_sheet(suite, find_run(suite, run))
+    if out is None:
+        sys.stdout.buffer.write(sheet)
+        return
+    require_no_labels_in(out)
+    write_file(out, sheet)
+    say(
+        console(stderr=True),
+        f"Wrote {shown(out)}. Under faithful, put yes if the passages back all that the answer "
+        f"says, and no if they do not. Then: eval-pipeline calibrate {shlex.quote(shown(out))}",
+    )

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from eval_pipeline.cli.arguments import AsJson, Batch, NoFail, NoJudge, SuiteFile
+from eval_pipeline.cli.arguments import AsJson, Batch, NoFail, NoJudge, Overrides, SuiteFile
 from eval_pipeline.cli.compare import print_outcome
 from eval_pipeline.cli.display import progress_display
 from eval_pipeline.dag.launch import launched
@@ -14,13 +14,16 @@ from eval_pipeline.gate.findings import EXIT_CODES
 from eval_pipeline.messages.errors import InputError
 from eval_pipeline.reports.estimate import estimate_as_json, print_estimate
 from eval_pipeline.reports.files import write_reports
+from eval_pipeline.reports.json import no_run_as_json
 from eval_pipeline.reports.report import Report
 from eval_pipeline.reports.terminal import console, say, stdout
 from eval_pipeline.runs.dry_run import estimate
 from eval_pipeline.runs.request import Flags, Request, request_for
+from eval_pipeline.runs.selection import NothingToRunError, Selection
 from eval_pipeline.runs.snapshot_reader import preview
 from eval_pipeline.store.export import export_run
 from eval_pipeline.store.lookup import find_run, no_baseline, reference_of
+from eval_pipeline.store.rows import Verdict
 from eval_pipeline.store.store import Store
 from eval_pipeline.suite.loading import load_suite
 from eval_pipeline.suite.model import Suite
@@ -29,10 +32,21 @@ from eval_pipeline.trials import refs
 
 def command(
     path: SuiteFile = None,
-    overrides: Annotated[
-        list[str] | None,
-        typer.Option("--set", metavar="KEY=VALUE", help="Change a suite key for this run only."),
+    overrides: Overrides = None,
+    cases: Annotated[
+        list[str] | None, typer.Option("--case", metavar="ID", help="Ask this case. It repeats.")
     ] = None,
+    tags: Annotated[
+        list[str] | None,
+        typer.Option("--tag", metavar="TAG", help="Ask the cases with this tag. It repeats."),
+    ] = None,
+    failed: Annotated[
+        bool, typer.Option("--failed", help="Ask the cases that failed in the last whole run.")
+    ] = False,
+    changed: Annotated[
+        bool,
+        typer.Option("--changed", help="Ask the cases that expect or retrieved a changed page."),
+    ] = False,
     fresh: Annotated[bool, typer.Option("--fresh", help="Bypass every cache.")] = False,
     resume: Annotated[
         bool, typer.Option("--resume", help="Ask only what an interrupted or errored run lacks.")
@@ -60,15 +74,30 @@ def command(
 ) -> int:
     suite = load_suite(path, overrides or [], to_run=True)
     flags = Flags(fresh=fresh, resume=resume, no_judge=no_judge, batch=batch)
-    request = request_for(suite, "cli", flags, rescore)
-    if dry:
-        _estimate(suite, request, against_ref, json)
-        return 0
-    if require_baseline and not suite.baseline_path.exists():
+    selection = Selection(cases=cases or [], tags=tags or [], failed=failed, changed=changed)
+    request = request_for(suite, "cli", flags, rescore, selection=selection)
+    if require_baseline and not (dry or suite.baseline_path.exists()):
         raise InputError(no_baseline(suite))
     output = output and output.absolute()  # The target may change the current folder.
     if output and output.exists() and not output.is_dir():
         raise InputError(f"--output {output}: this is a file. Name a folder.")
+    try:
+        if dry:
+            _estimate(suite, request, against_ref, json)
+            return 0
+        verdict = _run(suite, request, against_ref, json, output)
+    except NothingToRunError as nothing:
+        if json:
+            stdout().write(no_run_as_json(suite.name, str(nothing)))
+        else:
+            say(console(), str(nothing))
+        return 0
+    return 0 if no_fail else EXIT_CODES[verdict]
+
+
+def _run(
+    suite: Suite, request: Request, against_ref: str | None, json: bool, output: Path | None
+) -> Verdict:
     with ExitStack() as held:
         try:
             with progress_display():
@@ -84,9 +113,9 @@ def command(
         print_outcome(result, json)
         if output:
             store, record = Store(suite.store_path), find_run(suite, request.run_id)
-            write_reports(Report(store, result, record, reference_of(suite, record)), output)
+            write_reports(Report(suite, result, record, reference_of(suite, record)), output)
             export_run(store, result.run, output)
-    return 0 if no_fail else EXIT_CODES[result.run.verdict]
+    return result.run.verdict
 
 
 def _estimate(suite: Suite, request: Request, ref: str | None, json: bool) -> None:

@@ -32,6 +32,8 @@ def command(
 ) -> None:
     suite = load_suite(path)
     record = find_run(suite, run)
+    if record.run.selection and case_id not in record.case_ids:
+        record = find_run(suite, run, whole=True)
     baseline = baseline_if_whole(suite, record) if record.run.suite == suite.name else None
     against = baseline.run.run_id if baseline else None
     print_case(console(), record, case_id, baseline)

@@ -35,7 +35,7 @@ def command(
             print_findings(out, found.result)
         for section in upgrade.sections(found):
             say(out, section.title, "bold")
-            for text, detail in section.lines:
+            for text, detail, _ in section.lines:
                 say(out, f"  {text}" + (f"\n      {detail}" if detail else ""))
             say(out)
         say(out, upgrade.verdict(found), f"bold {VERDICT_STYLES[found.verdict]}")

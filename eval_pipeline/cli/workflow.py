@@ -19,6 +19,8 @@ from eval_pipeline.suite.model import Suite
 from eval_pipeline.targets.http.templates import VARIABLE
 
 TEMPLATE = Path(__file__).parent / "workflow.yml.j2"
+_S3_SETTINGS = {"AWS_DEFAULT_REGION": "us-east-1", "AWS_ENDPOINT_URL": ""}
+"""Each with its value if the repository has no such variable."""
 
 
 def workflow(suite: Suite, project: Path) -> tuple[Path, str, list[str]]:
@@ -50,6 +52,9 @@ def workflow(suite: Suite, project: Path) -> tuple[Path, str, list[str]]:
         source=source,
         secrets=secrets,
         variables=_variables(suite),
+        remote=bool(suite.remote),
+        remote_secrets=_remote_secrets(suite),
+        remote_variables=_S3_SETTINGS if _is_on_s3(suite) else {},
         webhook=VARIABLE.findall(suite.watch.webhook or ""),
     )
     remarks = _remarks(suite, install, source, secrets)
@@ -77,6 +82,14 @@ def _remarks(
             f"Set these repository variables: {', '.join(variables)}. A cloud needs the secrets of "
             "one kind of login only, or else a step of yours that logs in before the run."
         )
+    if suite.remote:
+        names = ", ".join(_remote_secrets(suite))
+        remarks.append(
+            "The workflow pulls before the run and pushes after it. "
+            + (f"For that, add the repository secrets {names}" if names else "")
+            + (f", and any of the variables {', '.join(_S3_SETTINGS)}" * _is_on_s3(suite))
+            + ("." if names else "Add steps that install the remote's package and log in to it.")
+        )
     if secrets:
         remarks += [
             f"Add these repository secrets: {', '.join(secrets)}.",
@@ -91,6 +104,8 @@ def _remarks(
 def _extras(suite: Suite) -> list[str]:
     """Those of ours that the suite needs. A provider's extra has its name, or its SDK's."""
     needed = {name for model in suite.hosted_models for name in (model.provider, model.sdk)}
+    if _is_on_s3(suite):
+        needed.add("s3")
     if "onnxruntime" in suite.target.packages:
         needed.add("embeddings")
     return sorted(
@@ -110,6 +125,16 @@ def _source() -> str | None:
 def _secrets(suite: Suite) -> list[str]:
     names = [name for model in suite.hosted_models for name in secret_variables(model)]
     return sorted({*names, *VARIABLE.findall(json.dumps(suite.portable()["target"]))})
+
+
+def _is_on_s3(suite: Suite) -> bool:
+    return (suite.remote or "").startswith(("s3://", "s3a://"))
+
+
+def _remote_secrets(suite: Suite) -> list[str]:
+    """Only the steps that pull and push get them, so the code under test does not."""
+    keys = ["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"] * _is_on_s3(suite)
+    return [*dict.fromkeys([*keys, *VARIABLE.findall(suite.remote or "")])]
 
 
 def _variables(suite: Suite) -> list[str]:

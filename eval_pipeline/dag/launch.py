@@ -8,7 +8,6 @@ from eval_pipeline.dag.processes.executor import spread
 from eval_pipeline.runs.request import Request
 from eval_pipeline.runs.result import Result
 from eval_pipeline.runs.state import RunState, started
-from eval_pipeline.store.rows import REFERENCE_TRIGGERS
 from eval_pipeline.suite.model import Suite
 
 
@@ -21,7 +20,7 @@ def launch(suite: Suite, request: Request) -> Result:
 def launched(suite: Suite, request: Request) -> Iterator[Result]:
     """Until the block ends, the run counts as in flight, and `prune` spares it."""
     # It starts before Dagster is imported, so that bad input is refused at once and leaves no run.
-    if request.trigger in REFERENCE_TRIGGERS:  # No other process could load its altered suite.
+    if request.is_aside:  # Other processes would need the project's instance, and its own suite.
         suite = suite.model_copy(update={"shards": 1})
     with ExitStack() as held:
         # What the user's own code prints must not end up among the results.
@@ -45,11 +44,10 @@ def _materialize(suite: Suite, state: RunState, request: Request) -> None:
     store = state.store
     job = suite_definitions(RunSource(suite, lambda: suite, state)).resolve_job_def(job_name(suite))
     selection = [dg.AssetKey([suite.slug, name]) for name in request.assets]
-    # A reference run says nothing of the project's assets, and may be under another Dagster.
-    reference = request.trigger in REFERENCE_TRIGGERS
+    aside = request.is_aside  # A reference run may even be under another Dagster.
     with (
-        dg.DagsterInstance.ephemeral() if reference else project_instance(store) as instance,
-        nullcontext() if reference else kept_open(store, request.run_id),
+        dg.DagsterInstance.ephemeral() if aside else project_instance(store) as instance,
+        nullcontext() if aside else kept_open(store, request.run_id),
     ):
         try:
             job.execute_in_process(

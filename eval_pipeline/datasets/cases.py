@@ -56,6 +56,8 @@ class Case(Options):
     vars: dict[str, JsonValue] = Field(default_factory=dict)
     suspended: Annotated[Text | None, BeforeValidator(_reason)] = None
     """Why the case is left out of runs."""
+    known_failure: Annotated[Text | None, BeforeValidator(_reason)] = None
+    """Why it is expected to fail. It is asked, and does not gate."""
     checks: list[Any] = Field(default_factory=list)
     """Its own, as in a suite. In a run each is a mapping, with the name that it goes by."""
     drafted_by: Text | None = None
@@ -123,6 +125,11 @@ class Case(Options):
                 for check in self.checks
             }
         return hash_value(labels) if labels else _UNLABELLED
+
+    @property
+    def identity_as_written(self) -> tuple[str, str]:
+        """Its own checks are left out, since only a run gives them their names."""
+        return self.question_hash, self.model_copy(update={"checks": []}).labels_hash
 
     def filled(self, fields: Set[str]) -> dict[str, Any]:
         """Those of them that have other than their default."""

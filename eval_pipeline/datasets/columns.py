@@ -27,7 +27,7 @@ FIELDS = (*CASE_FIELDS, *REPLY_FIELDS)
 
 _NEAR_OTHER_WORDS = (
     *("prompt_context", "answerable", "checks", "reranked", "expected_class", "history"),
-    "drafted_by",
+    *("drafted_by", "known_failure"),
 )
 """A column such as `prompt_text` or `ranked` is no misspelling of these."""
 

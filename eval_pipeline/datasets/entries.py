@@ -219,7 +219,7 @@ def _from_text(
         if cells.NO.fullmatch(text):
             return False
         return None if _NOTHING.fullmatch(text) else bool(cells.YES.fullmatch(text)) or text
-    if field == "suspended":
+    if field in ("suspended", "known_failure"):
         active = cells.NO.fullmatch(text) or _NOTHING.fullmatch(text)
         return not active and (bool(cells.YES.fullmatch(text)) or text)
     return text

@@ -1,5 +1,6 @@
 """Answers that someone has labelled as faithful to their context, or not."""
 
+import re
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -9,12 +10,16 @@ from eval_pipeline.datasets import cells
 from eval_pipeline.datasets.columns import PLAIN, Mapper, normalised
 from eval_pipeline.datasets.history import History
 from eval_pipeline.datasets.rows import Row, read_rows
+from eval_pipeline.files.delimited import FORMULA
 from eval_pipeline.files.text import shown
 from eval_pipeline.files.written import BrokenCell, as_text
-from eval_pipeline.messages.errors import InputError, some
+from eval_pipeline.messages.errors import InputError, counted, some
+from eval_pipeline.messages.notices import notice
 from eval_pipeline.options import Options, Text, Texts, explain
 
 _FIELDS = ("id", "question", "history", "context", "answer", "faithful", "group")
+PASSAGE = "passage_"
+"""With a number after it, it names a column that holds one passage of the context."""
 
 
 def _truth(value: object) -> bool:
@@ -44,7 +49,14 @@ def read_labelled_answers(path: Path) -> list[LabelledAnswer]:
     columns = list(dict.fromkeys(column for row in rows for column in row.cells))
     layout = _layout(columns, shown(path)) if rows else {}
     answers = []
-    for row in rows:
+    labelled = [row for row in rows if not _is_blank(row.cells.get(layout["faithful"]))]
+    if rows and not (labelled or problems):
+        raise InputError(
+            f"{shown(path)}: {layout['faithful']} is empty in every row. Put yes or no."
+        )
+    if skipped := len(rows) - len(labelled):
+        notice(f"Skipped {counted(skipped, 'row')} with no label.")
+    for row in labelled:
         try:
             fields = {"id": row.place.rpartition(", ")[2]} | _fields(row, layout, tabular)
             answers.append(LabelledAnswer.model_validate(fields))
@@ -69,23 +81,43 @@ def _layout(columns: list[str], name: str) -> dict[str, str]:
         field = (mapper.fields_of(column) or [normalised(column)])[0]
         layout["context" if field == "retrieved_texts" else field] = column
     for field in ("context", "answer", "faithful"):
-        if field not in layout:
+        if field not in layout and not (field == "context" and f"{PASSAGE}1" in layout):
             raise InputError(f"{name}: no column is named {field}. It has: {some(columns, 12)}.")
     return {field: layout[field] for field in _FIELDS if field in layout}
 
 
+def has_labels(path: Path) -> bool:
+    rows, _ = read_rows(path, {}, None, [])
+    cells = (cell for row in rows for cell in row.cells.items())
+    return any(normalised(name) == "faithful" and not _is_blank(value) for name, value in cells)
+
+
+def _is_blank(value: object) -> bool:
+    return value is None or (isinstance(value, str) and not value.strip())
+
+
+def _unguarded(value: Any) -> Any:
+    """Without the apostrophe that keeps a spreadsheet from running the text."""
+    is_guarded = isinstance(value, str) and value[:1] == "'" and FORMULA.match(value, 1)
+    return value[1:] if is_guarded else value
+
+
 def _fields(row: Row, layout: dict[str, str], tabular: bool) -> dict[str, Any]:
-    fields = {}
+    fields: dict[str, Any] = {}
+    numbered = (each for each in row.cells if re.fullmatch(rf"{PASSAGE}\d+", normalised(each)))
+    if "context" not in layout:
+        texts = (row.cells[column] for column in numbered)
+        fields["context"] = [_unguarded(text) for text in texts if not _is_blank(text)]
     for field, column in layout.items():
-        value = row.cells.get(column)
+        value = _unguarded(row.cells.get(column)) if tabular else row.cells.get(column)
         if isinstance(value, BrokenCell):
             raise InputError(f"{row.place}: {column}: the cell holds {value}.")
-        if value is None or (isinstance(value, str) and not value.strip()):
-            if field in ("context", "answer", "faithful"):
+        if _is_blank(value):
+            if field in ("context", "answer"):
                 raise InputError(f"{row.place}: {column}: is empty. Fill it in, or remove the row.")
         elif field == "context" and tabular:
             try:
-                fields[field] = cells.texts(value.strip(), None)
+                fields[field] = cells.texts(str(value).strip(), None)
             except ValueError as error:
                 raise InputError(f"{row.place}: {column}: {error}") from error
         else:

@@ -6,11 +6,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from eval_pipeline.datasets.case_files import read_cases
 from eval_pipeline.datasets.cases import LABELS, Case
 from eval_pipeline.datasets.history import as_dicts
-from eval_pipeline.datasets.rewriting import as_if_written
-from eval_pipeline.files.editable import Editable, editable
+from eval_pipeline.datasets.rewriting import read_back, with_appended
+from eval_pipeline.files.editable import editable
 from eval_pipeline.files.text import shown
 from eval_pipeline.messages.errors import InputError
 from eval_pipeline.runs.labelled import Labelled
@@ -39,15 +38,8 @@ def line_of(place: str, paths: Sequence[Path]) -> tuple[Path, int] | None:
     return (path, int(number) - 1) if path and number.isdecimal() else None
 
 
-def _opened(path: Path) -> Editable:
-    return editable(path) if path.exists() else Editable([""], lambda texts: texts[0].encode())
-
-
 def with_added(path: Path, cases: Sequence[Case]) -> bytes:
-    file = _opened(path)
-    [text] = file.texts
-    added = "\n" * (text[-1:] not in "\n") + as_lines(cases)
-    return file.with_texts([text + added.replace("\n", "\r\n" if "\r\n" in text else "\n")])
+    return with_appended(path, as_lines(cases))
 
 
 def with_redone(suite: Suite, found: Labelled, new: Mapping[str, Case | None]) -> dict[Path, bytes]:
@@ -78,17 +70,10 @@ def require_readable(
     """The files must give the `new` cases, and every other case just as it was."""
 
     def identities(cases: Iterable[Case | None]) -> dict[str, tuple[str, str]]:
-        own = (case.model_copy(update={"checks": []}) for case in cases if case)
-        return {case.id: (case.question_hash, case.labels_hash) for case in own}
+        return {case.id: case.identity_as_written for case in cases if case}
 
     wanted = identities(({case.id: case for case in found.written} | dict(new)).values())
-    source = suite.case_source._replace(paths=[*dict.fromkeys([*suite.cases, *files])])
-    unread = [case.id for case in found.written if not case.history]
-    try:
-        with as_if_written(source, suite.qrels, files) as (copies, qrels):
-            read = read_cases(copies, qrels, found.corpus, asked=False, before_history=unread).cases
-    except InputError:
-        read = []
+    read = read_back(suite.case_source, suite.qrels, found.corpus, files, found.written)
     if wanted and identities(read) != wanted:
         raise InputError(
             f"{', '.join(map(shown, files))}: the suite would not read drafted cases there as they "

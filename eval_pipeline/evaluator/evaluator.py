@@ -113,6 +113,7 @@ class Evaluator(ExitStack):
             layout,
             setup.secrets,
             setup.conventions,
+            setup.reported,
         )
 
     def score(

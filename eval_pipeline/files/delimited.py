@@ -2,12 +2,15 @@
 
 import csv
 import io
+import re
 from collections.abc import Iterator
 
 from eval_pipeline.files.text import MAX_FILE_BYTES
 from eval_pipeline.messages.errors import InputError
 
 DELIMITERS = (",", ";", "\t", "|")
+FORMULA = re.compile(r"[\t\r]|\s*[-=+@]")
+"""A spreadsheet would run a cell that starts so."""
 
 
 def delimited_rows(text: str, delimiter: str, name: str) -> Iterator[list[str]]:

@@ -13,11 +13,12 @@ from eval_pipeline.gate.findings import Comparison
 from eval_pipeline.gate.rows import CaseScores, grouped, values
 from eval_pipeline.gate.rules import loosened
 from eval_pipeline.messages.errors import counted, some
+from eval_pipeline.messages.phrases import Phrase
 from eval_pipeline.store.record import Record
 from eval_pipeline.store.rows import CaseRow
 from eval_pipeline.store.tables import CASES, CHECKS, RESCORES, SCORES
 
-_ACCEPT = "If that is meant, promote this run."
+_ACCEPT = Phrase("If that is meant, promote this run.")
 
 
 class Shared(NamedTuple):
@@ -36,6 +37,13 @@ class Shared(NamedTuple):
 
     @classmethod
     def by(cls, candidate: Record, baseline: Record) -> "Shared":
+        if baseline.origins:
+            parts = [cls.by(candidate, part) for part in baseline.origins]
+            return parts[0]._replace(
+                cases={id: relabelled for part in parts for id, relabelled in part.cases.items()},
+                revised={id for part in parts for id in part.revised},
+                successors={id for part in parts for id in part.successors},
+            )
         old = {case.case_id: case for case in baseline[CASES] if not case.suspended}
         renamed = candidate.renamed_since(baseline)
         successors = _successors(candidate, baseline, old, renamed)
@@ -103,8 +111,9 @@ def _as_its_predecessor(check: CheckDefinition, old: list[Score], now: list[Scor
 
 
 def rescored(candidate: Record, baseline: Record) -> list[Score]:
-    against = baseline.run.run_id
-    return [Score(*row[1:]) for row in candidate[RESCORES] if row.baseline_run_id == against]
+    rows = candidate[RESCORES]
+    own = {part.run.run_id: part.case_ids for part in (baseline.parts if rows else ())}
+    return [Score(*row[1:]) for row in rows if row.case_id in own.get(row.baseline_run_id, ())]
 
 
 def baseline_scores(candidate: Record, baseline: Record) -> list[Score]:
@@ -141,7 +150,9 @@ def comparable_scores(
         for id in (id for id in shared.outdated(name) if id in old and id in now):
             rows = again[name].get(id, [])
             errors = (str(row.reason) for row in rows if row.status == "error")
-            reason = next(errors, None) if rows else "only `run` does that, for its baseline"
+            reason = (
+                next(errors, None) if rows else Phrase("only `run` does that, for its baseline")
+            )
             if reason and name in shared.corrected and shared.keeps_its_labels(id):
                 if id not in shared.revised and same.has(id, check):
                     old[id] = now[id]
@@ -182,8 +193,14 @@ def _unclear(candidate: Record, baseline: Record, found: Comparison) -> set[str]
     for (page, *places), ids in by_move.items():
         candidates = some([f'"{place}"' for place in places], 10)
         found.unjudged.append(
-            f'The passage of {counted(len(ids), "case")} ({some(ids)}) has left "{page}", and it '
-            f"is not clear where it went. Candidates: {candidates}. Label it with the right one."
+            Phrase(
+                'The passage of {} ({}) has left "{}", and it is not clear where it went. '
+                "Candidates: {}. Label it with the right one.",
+                counted(len(ids), "case"),
+                some(ids),
+                page,
+                candidates,
+            )
         )
     return {id for ids in by_move.values() for id in ids}
 
@@ -193,34 +210,53 @@ def _note_redefined(
 ) -> None:
     """`lacking` gives, by reason and case, the checks that could not be scored again."""
     changes = [
-        f"The check {name} was redefined ({how})."
+        Phrase("The check {} was redefined ({}).", name, how)
         for name, how in shared.checks.items()
         if how and name not in shared.corrected
     ]
     if ids := [id for id in shared.relabelled if id not in shared.revised]:
         changes.append(
-            f"{counted(len(ids), 'case')} with other labels than in the baseline: {some(ids)}."
+            Phrase(
+                "{} with other labels than in the baseline: {}.",
+                counted(len(ids), "case"),
+                some(ids),
+            )
         )
     if ids := sorted(shared.successors):
         found.notes.append(
-            f"{counted(len(ids), 'drafted case')} redone since the baseline: {some(ids)}. Each "
-            "must pass where the one that it succeeds did."
+            Phrase(
+                "{} redone since the baseline: {}. Each must pass where the one that it "
+                "succeeds did.",
+                counted(len(ids), "drafted case"),
+                some(ids),
+            )
         )
     if ids := sorted(shared.revised - shared.successors):
         found.notes.append(
-            f"{counted(len(ids), 'case')} whose labels changed together with a page: {some(ids)}. "
-            "Each run is scored by the labels of its own time."
+            Phrase(
+                "{} whose labels changed together with a page: {}. Each run is scored by the "
+                "labels of its own time.",
+                counted(len(ids), "case"),
+                some(ids),
+            )
         )
     if not lacking:
-        found.notes += (f"{change} The baseline's answers were scored again." for change in changes)
+        found.notes += (
+            Phrase("{} The baseline's answers were scored again.", change) for change in changes
+        )
         return
     found.unjudged += changes
     for reason, cases in lacking.items():
         names = list(dict.fromkeys(name for each in cases.values() for name in each))
         found.unjudged.append(
-            f"The baseline could not be scored again by {some(names)} for "
-            f"{counted(len(cases), 'case')} ({some(list(cases), 3)}): {reason}. "
-            "To accept the run uncompared, promote it."
+            Phrase(
+                "The baseline could not be scored again by {} for {} ({}): {}. To accept the "
+                "run uncompared, promote it.",
+                some(names),
+                counted(len(cases), "case"),
+                some(list(cases), 3),
+                reason,
+            )
         )
 
 
@@ -231,19 +267,27 @@ def _note_cases(candidate: Record, baseline: Record, shared: Shared, found: Comp
     lost = {case.case_id for case in baseline[CASES] if case.state == "gone"}
     if gone := [id for id in old if id not in new and id not in lost]:
         found.unjudged.append(
-            f"{counted(len(gone), 'case')} of the baseline gone: {some(gone)}. {_ACCEPT}"
+            Phrase(
+                "{} of the baseline gone: {}. {}", counted(len(gone), "case"), some(gone), _ACCEPT
+            )
         )
     if reworded := [id for id in unshared if id in old]:
         found.unjudged.append(
-            f"{counted(len(reworded), 'case')} with another question, history or vars than in the "
-            f"baseline: {some(reworded)}. {_ACCEPT}"
+            Phrase(
+                "{} with another question, history or vars than in the baseline: {}. {}",
+                counted(len(reworded), "case"),
+                some(reworded),
+                _ACCEPT,
+            )
         )
     if added := [id for id in unshared if id not in old]:
-        found.notes.append(f"{counted(len(added), 'new case')}, not compared: {some(added)}.")
+        found.notes.append(
+            Phrase("{}, not compared: {}.", counted(len(added), "new case"), some(added))
+        )
     if suspended := sum(
         bool(new[id].suspended and not new[id].standing) for id in old if id in new
     ):
-        found.caveats.append(f"Newly suspended: {counted(suspended, 'case')}.")
+        found.caveats.append(Phrase("Newly suspended: {}.", counted(suspended, "case")))
 
 
 def _note_checks(
@@ -256,21 +300,23 @@ def _note_checks(
     for check in candidate[CHECKS]:
         name = check.check_name
         if (was := old.pop(name, None)) is None:
-            found.notes.append(f"The check {name} is new, and is not compared.")
+            found.notes.append(Phrase("The check {} is new, and is not compared.", name))
         elif ways := ", ".join(loosened(was, check)):
-            found.notes.append(f"The check {name} was loosened: {ways}.")
+            found.notes.append(Phrase("The check {} was loosened: {}.", name, ways))
             looser.append(name)
     if looser:
-        found.caveats.append(f"Loosened: {some(looser)}.")
-    found.unjudged += (f"The check {name} of the baseline is gone. {_ACCEPT}" for name in old)
+        found.caveats.append(Phrase("Loosened: {}.", some(looser)))
+    found.unjudged += (
+        Phrase("The check {} of the baseline is gone. {}", name, _ACCEPT) for name in old
+    )
 
 
 def _difference(before: str, after: str) -> str:
     old, new = json.loads(before), json.loads(after)
     return ", ".join(
-        f"other {key}"
+        Phrase("other {}", key)
         if isinstance(new.get(key), dict)
-        else f"{key}: {old.get(key, 'default')} → {new.get(key, 'default')}"
+        else Phrase("{}: {} → {}", key, old.get(key, "default"), new.get(key, "default"))
         for key in sorted(old | new)
         if old.get(key) != new.get(key)
     )

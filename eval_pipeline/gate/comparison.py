@@ -7,7 +7,7 @@ from itertools import chain
 
 from eval_pipeline.checks.metrics import summarise
 from eval_pipeline.checks.rows import CheckDefinition, Metric, Score
-from eval_pipeline.gate import drafted, inherited, means, rules, suspects
+from eval_pipeline.gate import drafted, inherited, known_failures, means, rules, suspects
 from eval_pipeline.gate.alignment import Shared, comparable_scores
 from eval_pipeline.gate.findings import CheckSummary, Comparison
 from eval_pipeline.gate.lost_pages import Pages
@@ -17,13 +17,46 @@ from eval_pipeline.gate.rules import Rules
 from eval_pipeline.gate.skips import Runs, Skips
 from eval_pipeline.gate.tags import by_tag
 from eval_pipeline.messages.errors import counted, some
+from eval_pipeline.messages.phrases import Phrase, joined
 from eval_pipeline.store.record import Record
 from eval_pipeline.store.rows import Regression
-from eval_pipeline.store.tables import ANSWERS, CASES, CHECKS, CONFIRMATIONS, METRICS, SCORES
+from eval_pipeline.store.tables import ANSWERS, CASES, CHECKS, CONFIRMATIONS, METRICS, RUNS, SCORES
 
 
 def compare(candidate: Record, baseline: Record | None, applied: Rules) -> Comparison:
     """With no baseline, only errors and floors can fail."""
+    if baseline and applied.partial:
+        baseline = baseline.only(candidate.case_ids)
+    found = _compare(candidate, baseline, applied, is_cut=applied.partial)
+    if known := known_failures.known_failures(candidate):
+        # The means and the movements are of all cases, and the verdict is of the others.
+        rest = baseline and baseline.only(baseline.case_ids - known.keys())
+        gated = _compare(candidate.only(candidate.case_ids - known.keys()), rest, applied, True)
+        found.known_failures = [*known]
+        found.passing_again = known_failures.passing_again(known.keys(), candidate, baseline, found)
+        found.regressions, found.suspects = gated.regressions, gated.suspects
+        found.unjudged, found.notes, found.caveats = gated.unjudged, gated.notes, gated.caveats
+        known_failures.tell(known, found)
+    if applied.partial or (baseline and baseline[RUNS] and baseline.run.selection):
+        _tell_partial(candidate, baseline, applied, found)
+    return found
+
+
+def _tell_partial(
+    candidate: Record, baseline: Record | None, applied: Rules, found: Comparison
+) -> None:
+    ids = candidate.case_ids & (candidate if applied.partial or not baseline else baseline).case_ids
+    found.partial = True
+    found.caveats.insert(0, Phrase("Partial: this covers only {}.", counted(len(ids), "case")))
+    floors = [check.check_name for check in candidate[CHECKS] if check.floor is not None]
+    if floors and applied.partial:
+        found.notes.append(Phrase("A floor holds for whole runs only: {}.", some(floors)))
+
+
+def _compare(
+    candidate: Record, baseline: Record | None, applied: Rules, is_cut: bool
+) -> Comparison:
+    """If the records were cut down to some cases, a check need not cover any of those."""
     samples = max((row.sample for row in candidate[SCORES]), default=0) + 1
     found = Comparison(baseline.run.run_id if baseline else None, applied.alpha, samples)
     found.against = applied.against
@@ -33,24 +66,31 @@ def compare(candidate: Record, baseline: Record | None, applied: Rules) -> Compa
     _report_errors(candidate, "", applied.max_errors, known, found)
     old, new, shared = grouped([]), grouped(candidate[SCORES]), Shared({}, {}, set())
     if baseline:
-        _report_errors(baseline, " in the run compared against", applied.max_errors, known, found)
+        _report_errors(
+            baseline, Phrase(" in the run compared against"), applied.max_errors, known, found
+        )
         shared = Shared.by(candidate, baseline)
-        old = comparable_scores(candidate, baseline, shared, new, left_out, found)
+        idle = _idle_checks(baseline) - shared.checks.keys() if is_cut else set()
+        old = comparable_scores(candidate, baseline, shared, new, {*left_out, *idle}, found)
     if left_out:
-        found.notes.append(f"Left out by --no-judge, and so not gated: {some(list(left_out))}.")
+        found.notes.append(
+            Phrase("Left out by --no-judge, and so not gated: {}.", some(list(left_out)))
+        )
     drafted.note(candidate, found)
     by_hand = (row for row in candidate[CASES] if row.suspended and not row.standing)
-    if suspended := [f"{row.case_id} ({row.suspended})" for row in by_hand]:
-        found.notes.append(f"{counted(len(suspended), 'suspended case')}: {some(suspended, 20)}.")
+    if suspended := [Phrase("{} ({})", row.case_id, row.suspended) for row in by_hand]:
+        found.notes.append(
+            Phrase("{}: {}.", counted(len(suspended), "suspended case"), some(suspended, 20))
+        )
 
     runs, checks = Runs(candidate, baseline, old, new), []
     metrics = {metric.check_name: metric for metric in candidate[METRICS]}
     for check in candidate[CHECKS]:
-        name = check.check_name
+        name, check = check.check_name, check._replace(floor=None) if applied.partial else check
         summary = _summary(check, metrics[name], new[name])
         skips = Skips(check, runs, shared)
         checks.append(pair(Paired(check, summary, old[name], new[name], skips), found))
-        if not summary.scored and not summary.errors:
+        if not (summary.scored or summary.errors) and (new[name] or not is_cut):
             _note_unscored(check, new[name], found)
         found.checks.append(summary)
         found.moved += checks[-1].moved
@@ -74,9 +114,12 @@ def compare(candidate: Record, baseline: Record | None, applied: Rules) -> Compa
     found.regressions = [row._replace(baseline_run_id=found.baseline_run_id) for row in worse]
     if samples > 1:
         means.note_doubts(checks, significant, clusters, found)
-    if not found.unjudged and not any(summary.scored for summary in found.checks):
-        found.unjudged.append("No check scored any case.")
-    found.caveats[:0] = _caveats(candidate, left_out, found)
+    # Every case of a partial run may be known to fail, or be outdated.
+    has_cases = not applied.partial or bool(candidate[SCORES])
+    if has_cases and not (found.unjudged or any(summary.scored for summary in found.checks)):
+        found.unjudged.append(Phrase("No check scored any case."))
+    found.errored = sorted({row.case_id for row in _errored(candidate, frozenset())})
+    found.caveats[:0] = _caveats(left_out, _idle_checks(candidate) if is_cut else set(), found)
     found.moved.sort(key=lambda move: (round(move.gain, 9), move.case_id))
     return found
 
@@ -123,21 +166,23 @@ def _undiluted(
     worse = [row for row in worse if row.kind != "floor" or row.check_name not in names]
     fallen = {row.check_name for row in worse if row.kind == "mean"}
     return worse + [
-        row._replace(reason="; ".join(filter(None, ["without the drafted cases", row.reason])))
+        row._replace(reason=joined("; ", [Phrase("without the drafted cases"), row.reason]))
         for paired in own
         for row in _of_the_mean(paired, significant, found.samples == 1)
         if row.kind == "floor" or row.check_name not in fallen
     ]
 
 
-def _caveats(candidate: Record, left_out: Collection[str], found: Comparison) -> Iterator[str]:
-    if unscored := [summary.name for summary in found.checks if not summary.scored]:
-        yield f"Scored no case: {', '.join(unscored)}."
+def _idle_checks(record: Record) -> set[str]:
+    """Those that cover none of its cases."""
+    return {row.check_name for row in record[METRICS] if not any(row[2:])}
+
+
+def _caveats(left_out: Collection[str], idle: Set[str], found: Comparison) -> Iterator[str]:
+    if unscored := [each.name for each in found.checks if not (each.scored or each.name in idle)]:
+        yield Phrase("Scored no case: {}.", ", ".join(unscored))
     if left_out:
-        yield f"Left out: {', '.join(left_out)}."
-    if not found.unjudged and any(summary.errors for summary in found.checks):
-        errored = {row.case_id for row in _errored(candidate, frozenset())}
-        yield f"Errored: {counted(len(errored), 'case')}."
+        yield Phrase("Left out: {}.", ", ".join(left_out))
 
 
 def _report_errors(
@@ -147,7 +192,9 @@ def _report_errors(
     if len(errored) > tolerated:
         found.unjudged += errors(record, where, known)
     else:
-        found.notes += (f"Within gate.max_errors, {text}" for text in errors(record, where, known))
+        found.notes += (
+            Phrase("Within gate.max_errors, {}", text) for text in errors(record, where, known)
+        )
 
 
 def _errored(record: Record, known: Set[tuple[str, str]]) -> list[Score]:
@@ -160,10 +207,10 @@ def errors(record: Record, where: str = "", known: Set[tuple[str, str]] = frozen
     unanswered = {row[:2]: row.error for row in record[ANSWERS] if row.error is not None}
     cases: dict[str, dict[str, None]] = defaultdict(dict)
     for score in sorted(_errored(record, known), key=lambda row: row[:2] not in unanswered):
-        reason = unanswered.get(score[:2], f"{score.check_name}: {score.reason}")
+        reason = unanswered.get(score[:2], Phrase("{}: {}", score.check_name, score.reason))
         cases[reason][score.case_id] = None
     return [
-        f"{counted(len(ids), 'case')} errored{where} ({some(list(ids))}): {reason}"
+        Phrase("{} errored{} ({}): {}", counted(len(ids), "case"), where, some(list(ids)), reason)
         for reason, ids in cases.items()
     ]
 
@@ -180,8 +227,8 @@ def _summary(check: CheckDefinition, metric: Metric, scores: CaseScores) -> Chec
 
 def _note_unscored(check: CheckDefinition, scores: CaseScores, found: Comparison) -> None:
     reasons = list(dict.fromkeys(str(row.reason) for rows in scores.values() for row in rows))
-    message = f"{check.check_name} scored no case: {some(reasons, most=2)}."
+    message = Phrase("{} scored no case: {}.", check.check_name, some(reasons, most=2))
     if check.floor is None:
         found.notes.append(message)
     else:
-        found.unjudged.append(f"{message} Its floor cannot be applied.")
+        found.unjudged.append(Phrase("{} Its floor cannot be applied.", message))

@@ -11,6 +11,7 @@ from eval_pipeline.checks.rows import EPSILON, CheckDefinition
 from eval_pipeline.gate.findings import Comparison
 from eval_pipeline.gate.rows import CaseScores, values
 from eval_pipeline.messages.errors import counted, some
+from eval_pipeline.messages.phrases import Phrase
 from eval_pipeline.store.record import Record
 from eval_pipeline.store.tables import ANSWERS, CHECKS, RETRIEVALS
 from eval_pipeline.targets.rows import by_case
@@ -79,18 +80,24 @@ def note(
 ) -> None:
     if names := [name for name in corrected if name not in as_they_were]:
         found.notes.append(
-            f"This release corrects the scoring of {some(names)}, so the baseline's answers were "
-            "scored again. After the next promote, that is no longer needed."
+            Phrase(
+                "This release corrects the scoring of {}, so the baseline's answers were "
+                "scored again. After the next promote, that is no longer needed.",
+                some(names),
+            )
         )
     if as_they_were:
         found.caveats.append(
-            f"Compared with an earlier release's scores: {some(sorted(as_they_were))}."
+            Phrase("Compared with an earlier release's scores: {}.", some(sorted(as_they_were)))
         )
     then, now = baseline.document_hashes(), candidate.as_read_now(baseline)
     if ids := [id for id in then if then[id] != now[id]]:
         found.notes.append(
-            f"This release reads {counted(len(ids), 'document')} more exactly, which counts as no "
-            f"edit: {some(ids)}."
+            Phrase(
+                "This release reads {} more exactly, which counts as no edit: {}.",
+                counted(len(ids), "document"),
+                some(ids),
+            )
         )
 
 
@@ -116,6 +123,9 @@ def note_lowered(
     }
     if ids := sorted(lowered.difference(relabelled)):
         found.notes.append(
-            f"With these corrections the baseline itself scores lower in "
-            f"{counted(len(ids), 'case')}: {some(ids, 10)}."
+            Phrase(
+                "With these corrections the baseline itself scores lower in {}: {}.",
+                counted(len(ids), "case"),
+                some(ids, 10),
+            )
         )

@@ -6,6 +6,7 @@ from eval_pipeline.datasets.standing import Standing
 from eval_pipeline.gate.findings import Comparison
 from eval_pipeline.gate.pairing import Paired
 from eval_pipeline.messages.errors import clipped, counted, some
+from eval_pipeline.messages.phrases import Phrase
 from eval_pipeline.store.record import Record
 from eval_pipeline.store.rows import Regression
 from eval_pipeline.store.tables import CASES
@@ -21,17 +22,26 @@ def note(candidate: Record, found: Comparison) -> None:
     found.outdated = [row.case_id for row in rows if row.state == "outdated"]
     if ids := found.outdated:
         cases = counted(len(ids), "drafted case")
-        found.caveats.append(f"Outdated, and so not gated: {cases}.")
+        found.caveats.append(Phrase("Outdated, and so not gated: {}.", cases))
         asked = sum(not row.suspended for row in candidate[CASES])
         is_most = len(ids) >= FEWEST_TO_DOUBT and len(ids) > asked
         (found.unjudged if is_most else found.notes).append(
-            f"{cases}{', most of the suite,' * is_most} outdated by edits of the pages: "
-            f"{some(ids, 20)}. Redo them with {_REFRESH}."
+            Phrase(
+                "{}{} outdated by edits of the pages: {}. Redo them with {}.",
+                cases,
+                Phrase(", most of the suite,") if is_most else "",
+                some(ids, 20),
+                _REFRESH,
+            )
         )
     if ids := [row.case_id for row in rows if row.state == "retired"]:
         found.notes.append(
-            f"{counted(len(ids), 'drafted case')} left out, with a passage that the baseline lacks "
-            f"too: {some(ids)}. Drop them with {_REFRESH}."
+            Phrase(
+                "{} left out, with a passage that the baseline lacks too: {}. Drop them with {}.",
+                counted(len(ids), "drafted case"),
+                some(ids),
+                _REFRESH,
+            )
         )
 
 
@@ -41,7 +51,9 @@ def with_lost_passages(
     """A passage that is gone is a regression, even if no check misses it."""
     known = {row.case_id for row in baseline[CASES] if row.state in ("gone", "retired")}
     reasons = {
-        row.case_id: f'its passage is gone from "{place.page}": "{clipped(place.text, 100)}"'
+        row.case_id: Phrase(
+            'its passage is gone from "{}": "{}"', place.page, clipped(place.text, 100)
+        )
         for row in candidate[CASES]
         if row.state == "gone" and row.case_id not in known
         if (place := Standing.model_validate_json(row.standing or "").place)

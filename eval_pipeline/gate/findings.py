@@ -8,6 +8,7 @@ from pydantic import TypeAdapter
 
 from eval_pipeline.checks.rows import GateMode, Statistic, Unit
 from eval_pipeline.store.rows import Regression, Verdict
+from eval_pipeline.store.sentences import Sentence
 from eval_pipeline.suite.model import DEFAULT_ALPHA
 
 EXIT_CODES: dict[Verdict, int] = {"pass": 0, "regressed": 1, "unjudged": 2}
@@ -112,10 +113,10 @@ class Comparison:
     moved: list[Movement] = field(default_factory=list)
     suspects: list[Suspect] = field(default_factory=list)
     tags: list[TagSummary] = field(default_factory=list)
-    unjudged: list[str] = field(default_factory=list)
+    unjudged: list[Sentence] = field(default_factory=list)
     """Each reason why the run cannot be called a pass."""
-    notes: list[str] = field(default_factory=list)
-    caveats: list[str] = field(default_factory=list)
+    notes: list[Sentence] = field(default_factory=list)
+    caveats: list[Sentence] = field(default_factory=list)
     """What the verdict does not cover, said beside it. They hold only numbers and names."""
     out_of_budget: bool = False
     cases: int = 0
@@ -123,6 +124,14 @@ class Comparison:
     """How many of the `cases` no person wrote."""
     outdated: list[str] = field(default_factory=list)
     """The drafted cases that were not asked, since their passages were edited."""
+    partial: bool = False
+    """Whether it covers only some of the suite's cases."""
+    errored: list[str] = field(default_factory=list)
+    unscored: list[str] = field(default_factory=list)
+    """The cases that have lost a score by which they gated."""
+    known_failures: list[str] = field(default_factory=list)
+    passing_again: list[str] = field(default_factory=list)
+    """They are among the `known_failures`."""
 
     @property
     def verdict(self) -> Verdict:

@@ -6,6 +6,7 @@ from eval_pipeline.gate import rules
 from eval_pipeline.gate.findings import Comparison
 from eval_pipeline.gate.pairing import Paired
 from eval_pipeline.messages.errors import counted, some
+from eval_pipeline.messages.phrases import Phrase
 from eval_pipeline.store.record import Record
 from eval_pipeline.store.tables import CASES, CHECKS, METRICS, SCORES
 
@@ -14,7 +15,9 @@ def errors(reference: Record, name: str, found: Comparison) -> set[tuple[str, st
     """The cases and checks that errored there. They are noted, and cannot be compared."""
     errored = {(row.case_id, row.check_name) for row in reference[SCORES] if row.status == "error"}
     if ids := sorted({id for id, _ in errored}):
-        found.notes.append(f"{counted(len(ids), 'case')} already errored in {name}: {some(ids)}.")
+        found.notes.append(
+            Phrase("{} already errored in {}: {}.", counted(len(ids), "case"), name, some(ids))
+        )
     return errored
 
 
@@ -28,12 +31,17 @@ def tell_drift(drift: Comparison, reference: Record, name: str, found: Compariso
     measured = {(r.case_id, r.check_name) for r in reference[SCORES] if r.status != "error"}
     if ids := sorted({id for id, _ in lost - measured if id}):
         found.unjudged.append(
-            f"{counted(len(ids), 'case')} did better in the baseline than now, and {name} did not "
-            f"measure that: {some(ids)}. Run without --against-ref."
+            Phrase(
+                "{} did better in the baseline than now, and {} did not measure that: {}. Run "
+                "without --against-ref.",
+                counted(len(ids), "case"),
+                name,
+                some(ids),
+            )
         )
     if worse and found.verdict == "pass":
         checks = [*dict.fromkeys(row.check_name for row in worse)]
-        found.caveats.append(f"Worse than the baseline, as {name} is: {some(checks)}.")
+        found.caveats.append(Phrase("Worse than the baseline, as {} is: {}.", name, some(checks)))
 
 
 def tell_unmeasured(
@@ -51,7 +59,7 @@ def tell_unmeasured(
     then = {each for each in then if each[0] not in following}
     gone += [counted(len(then - now), "case")] if then - now else []
     if gone and found.verdict == "pass":
-        found.caveats.append(f"Of the baseline, not measured: {some(gone)}.")
+        found.caveats.append(Phrase("Of the baseline, not measured: {}.", some(gone)))
 
 
 def floors(reference: Record, name: str, checks: list[Paired], found: Comparison) -> set[str]:
@@ -72,5 +80,7 @@ def floors(reference: Record, name: str, checks: list[Paired], found: Comparison
         and not (found.samples == 1 and rules.mean_is_beyond(check, summary))
     ]
     if excused:
-        found.notes.append(f"Under its floor, as it already is in {name}: {some(excused)}.")
+        found.notes.append(
+            Phrase("Under its floor, as it already is in {}: {}.", name, some(excused))
+        )
     return set(excused)

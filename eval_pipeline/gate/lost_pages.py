@@ -10,6 +10,7 @@ from eval_pipeline.checks.rows import EPSILON
 from eval_pipeline.gate.findings import Movement
 from eval_pipeline.gate.pairing import Paired
 from eval_pipeline.messages.errors import counted, some
+from eval_pipeline.messages.phrases import Phrase
 from eval_pipeline.store.record import Record
 from eval_pipeline.store.rows import Regression
 from eval_pipeline.store.tables import CASES, RETRIEVALS
@@ -91,5 +92,5 @@ class Pages:
 def _regression(check_name: str, page: str, had: list[Movement]) -> Regression:
     means = fmean(pair.baseline for pair in had), fmean(pair.candidate for pair in had)
     ids = [pair.case_id for pair in had]
-    reason = f"{counted(len(ids), 'case')} found it, and none does now: {some(ids, 3)}"
+    reason = Phrase("{} found it, and none does now: {}", counted(len(ids), "case"), some(ids, 3))
     return Regression(check_name, None, *means, "page", 0, reason, page=page)

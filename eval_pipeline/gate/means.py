@@ -12,6 +12,7 @@ from eval_pipeline.gate.findings import Comparison
 from eval_pipeline.gate.pairing import Paired, unscored
 from eval_pipeline.gate.rows import skips
 from eval_pipeline.messages.errors import counted, figure, some
+from eval_pipeline.messages.phrases import Phrase
 
 _SILENCE = "\0silence"
 """After a check's name, it names the test of whether that check scores fewer answers."""
@@ -127,47 +128,67 @@ def _lies_in_few(paired: Paired, clusters: Mapping[str, str], level: float) -> b
     return paired.check.statistic == "mean" and few >= _MOST * math.fsum(sums)
 
 
+def _units(clusters: Mapping[str, str]) -> str:
+    return Phrase("clusters") if clusters else Phrase("cases")
+
+
 def note_doubts(
     checks: list[Paired], significant: set[str], clusters: Mapping[str, str], found: Comparison
 ) -> None:
     """With several samples: the drops that are no regression, and may be no noise either."""
     level, regressed = _level(checks, found), {row.check_name for row in found.regressions}
-    fewest = f"at least {statistics.fewest_to_tell(level)} {'clusters' if clusters else 'cases'}"
+    fewest = Phrase("at least {} {}", statistics.fewest_to_tell(level), _units(clusters))
     for paired in checks:
         name, old, new = paired.check.check_name, paired.old, paired.new
         if name + _SILENCE in significant and name not in regressed:
             ids = [id for id in paired.skipping if skips(new[id]) > skips(old[id])]
-            if ids and (told := unscored(paired, ids)) not in found.unjudged:
-                found.unjudged.append(told.replace("no longer scores", "less often scores", 1))
+            if ids and unscored(paired, ids) not in found.unjudged:
+                found.unjudged.append(unscored(paired, ids, Phrase("less often")))
     averaged = [each for each in _gated(checks) if each.check.statistic == "mean"]
     if blind := [each.summary.name for each in averaged if each.summary.detectable is None]:
         found.notes.append(
-            f"The suite is too small to tell a drop in the mean of {some(blind)} from noise: that "
-            f"takes {fewest}."
+            Phrase(
+                "The suite is too small to tell a drop in the mean of {} from noise: that "
+                "takes {}.",
+                some(blind),
+                fewest,
+            )
         )
     for paired in _gated(checks):
         check, summary, name = paired.check, paired.summary, paired.check.check_name
         if name in regressed or not rules.mean_is_beyond(check, summary):
             continue
-        way = "rose" if check.lower_is_better else "fell"
-        fell = f"{name} {way} by {figure(abs(summary.delta or 0))}"
+        way = Phrase("rose") if check.lower_is_better else Phrase("fell")
+        fell = Phrase("{} {} by {}", name, way, figure(abs(summary.delta or 0)))
         if name in blind and check.gate == "mean":
             found.unjudged.append(
-                f"{fell}, and the suite is too small to tell that from noise: it takes {fewest}. "
-                "Add some, or raise the check's tolerance."
+                Phrase(
+                    "{}, and the suite is too small to tell that from noise: it takes {}. Add "
+                    "some, or raise the check's tolerance.",
+                    fell,
+                    fewest,
+                )
             )
         elif (
             _lies_in_few(paired, clusters, level) and _shuffle_test(paired, level / 2) <= level / 2
         ):
             ids = [m.case_id for m in sorted(paired.moved, key=lambda m: m.gain) if m.gain < 0]
             found.unjudged.append(
-                f"{fell}, which is more than its samples vary, but in too few "
-                f"{'clusters' if clusters else 'cases'} to call it a regression: {some(ids)}."
+                Phrase(
+                    "{}, which is more than its samples vary, but in too few {} to call it a "
+                    "regression: {}.",
+                    fell,
+                    _units(clusters),
+                    some(ids),
+                )
             )
         elif check.gate == "mean":
             sure = summary.detectable
             found.notes.append(
-                f"{fell}, which may be noise. With {counted(summary.compared, 'case')}, the suite "
-                "is too small to be sure"
-                + ("." if sure is None else f" of a drop under {figure(sure, 2)}.")
+                Phrase(
+                    "{}, which may be noise. With {}, the suite is too small to be sure",
+                    fell,
+                    counted(summary.compared, "case"),
+                )
+                + ("." if sure is None else Phrase(" of a drop under {}.", figure(sure, 2)))
             )

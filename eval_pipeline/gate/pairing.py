@@ -11,6 +11,9 @@ from eval_pipeline.gate.findings import CheckSummary, Comparison, Movement
 from eval_pipeline.gate.rows import CaseScores, skips, values
 from eval_pipeline.gate.skips import Skips
 from eval_pipeline.messages.errors import counted, some
+from eval_pipeline.messages.phrases import Phrase, joined
+
+_NO_LONGER = Phrase("no longer")
 
 
 @dataclass
@@ -68,26 +71,35 @@ def pair(paired: Paired, found: Comparison) -> Paired:
                 lost.append(id)
     if failing:
         found.notes.append(
-            f"{check.check_name} fails {counted(len(failing), 'case')} that had no score in the "
-            f"baseline: {some(failing)}."
+            Phrase(
+                "{} fails {} that had no score in the baseline: {}.",
+                check.check_name,
+                counted(len(failing), "case"),
+                some(failing),
+            )
         )
     if lost:
         meant = (
-            "" if paired.skips.are_its_doing(lost[0]) else " If that is meant, promote this run."
+            ""
+            if paired.skips.are_its_doing(lost[0])
+            else Phrase(" If that is meant, promote this run.")
         )
-        told = unscored(paired, lost) + meant * paired.skips.gates
+        told = unscored(paired, lost) + (meant if paired.skips.gates else "")
+        found.unscored += lost * paired.skips.gates
         (found.unjudged if paired.skips.gates else found.notes).append(told)
     if shared:
         _measure(paired)
     return paired
 
 
-def unscored(paired: Paired, ids: list[str]) -> str:
+def unscored(paired: Paired, ids: list[str], how: str = _NO_LONGER) -> str:
     """Says that these cases have lost their score."""
     reasons = (row.reason for row in paired.new.get(ids[0], []) if row.status == "skipped")
-    reason = next(reasons, "it is not among the case's checks") or "it does not apply"
-    cases = f"{counted(len(ids), 'case')} ({some(ids)})"
-    return f"{paired.check.check_name} no longer scores {cases}: {reason}."
+    reason = next(reasons, Phrase("it is not among the case's checks")) or Phrase(
+        "it does not apply"
+    )
+    cases = Phrase("{} ({})", counted(len(ids), "case"), some(ids))
+    return Phrase("{} {} scores {}: {}.", paired.check.check_name, how, cases, reason)
 
 
 def _fill(paired: Paired, id: str) -> None:
@@ -103,7 +115,7 @@ def _reason(check: CheckDefinition, before: list[Score], now: list[Score]) -> st
     worst = min(now, key=lambda row: (row.score is None, check.sign * (row.score or 0)))
     if values(before):
         return worst.reason
-    return "; ".join(filter(None, ["it made no claim before", worst.reason]))
+    return joined("; ", [Phrase("it made no claim before"), worst.reason])
 
 
 def _measure(paired: Paired) -> None:

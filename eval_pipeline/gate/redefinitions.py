@@ -8,6 +8,7 @@ from eval_pipeline.gate import labels
 from eval_pipeline.gate.findings import Comparison
 from eval_pipeline.gate.rows import CaseScores, values
 from eval_pipeline.messages.errors import counted, some
+from eval_pipeline.messages.phrases import Phrase
 
 
 def note_lowered(
@@ -29,12 +30,18 @@ def note_lowered(
                 lowered.add(id)
     if kept:
         found.notes.append(
-            f"The baseline keeps its own scores for {counted(len(kept), 'case')}, since what is "
-            f"asked now came with an edit of the pages: {some(sorted(kept))}."
+            Phrase(
+                "The baseline keeps its own scores for {}, since what is asked now came with "
+                "an edit of the pages: {}.",
+                counted(len(kept), "case"),
+                some(sorted(kept)),
+            )
         )
     if lowered:
         found.caveats.append(
-            f"Failed in both runs by new labels or checks: {counted(len(lowered), 'case')}."
+            Phrase(
+                "Failed in both runs by new labels or checks: {}.", counted(len(lowered), "case")
+            )
         )
 
 
@@ -63,7 +70,11 @@ def note_renumbered(
             )
         ]:
             found.unjudged.append(
-                f"{name} may be a check of the baseline under another number, and scores lower for "
-                f"{counted(len(worse), 'case')}: {some(worse)}. Give the newer check a name, "
-                "or promote this run."
+                Phrase(
+                    "{} may be a check of the baseline under another number, and scores lower "
+                    "for {}: {}. Give the newer check a name, or promote this run.",
+                    name,
+                    counted(len(worse), "case"),
+                    some(worse),
+                )
             )

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from eval_pipeline.checks.rows import CheckDefinition
 from eval_pipeline.gate.findings import CheckSummary, Movement
 from eval_pipeline.messages.errors import counted
+from eval_pipeline.messages.phrases import Phrase, joined
 from eval_pipeline.store.rows import Regression, Run
 from eval_pipeline.suite.model import DEFAULT_ALPHA
 
@@ -19,12 +20,15 @@ class Rules(NamedTuple):
     cluster_by: str | None = None
     against: str | None = None
     """The name of what stands in for the baseline. What is broken there too does not gate."""
+    partial: bool = False
+    """Whether the run has only some cases, and is held to the same ones of the baseline."""
 
     @classmethod
     def of(cls, run: Run, baseline_run_id: str | None) -> "Rules":
         alpha = run.alpha or DEFAULT_ALPHA
         against = run.against if baseline_run_id == run.baseline_run_id else None
-        return cls(run.max_errors or 0, run.left_out or (), alpha, run.cluster_by, against)
+        tolerated, left_out = run.max_errors or 0, run.left_out or ()
+        return cls(tolerated, left_out, alpha, run.cluster_by, against, bool(run.selection))
 
 
 def under_floor(check: CheckDefinition, summary: CheckSummary) -> Iterator[Regression]:
@@ -41,10 +45,12 @@ def mean_is_beyond(check: CheckDefinition, summary: CheckSummary) -> bool:
 def fallen_mean(check: CheckDefinition, summary: CheckSummary) -> Iterator[Regression]:
     before, delta, p = summary.baseline, summary.delta, summary.p_value
     if before is not None and delta and mean_is_beyond(check, summary):
-        reason = None if p is None else f"more than noise (p = {p:.2g})"
+        reason = None if p is None else Phrase("more than noise (p = {})", f"{p:.2g}")
         if check.statistic != "mean":
-            which = f"this is the {check.statistic} of {counted(summary.compared, 'case')}"
-            reason = "; ".join(filter(None, [which, reason]))
+            which = Phrase(
+                "this is the {} of {}", check.statistic, counted(summary.compared, "case")
+            )
+            reason = joined("; ", [which, reason])
         limit = check.allowance(before)
         yield Regression(check.check_name, None, before, before + delta, "mean", limit, reason)
 
@@ -87,11 +93,11 @@ def loosened(before: CheckDefinition, after: CheckDefinition) -> Iterator[str]:
     for key in ("threshold", "floor"):
         old, new = getattr(before, key), getattr(after, key)
         if old is not None and (new is None or (new - old) * after.sign < 0):
-            yield f"{key} {old:g} → {'none' if new is None else format(new, 'g')}"
+            yield Phrase("{} {} → {}", key, f"{old:g}", "none" if new is None else format(new, "g"))
     strictness = ["off", "mean", "case"]
     if strictness.index(after.gate) < strictness.index(before.gate):
-        yield f"gate {before.gate} → {after.gate}"
+        yield Phrase("gate {} → {}", before.gate, after.gate)
     elif after.gate == before.gate and after.tolerance > before.tolerance:
-        yield f"tolerance {before.tolerance:g} → {after.tolerance:g}"
+        yield Phrase("tolerance {} → {}", f"{before.tolerance:g}", f"{after.tolerance:g}")
     if after.slack > before.slack:
-        yield f"tolerance_ms {before.slack:g} → {after.slack:g}"
+        yield Phrase("tolerance_ms {} → {}", f"{before.slack:g}", f"{after.slack:g}")

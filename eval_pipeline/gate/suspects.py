@@ -11,6 +11,7 @@ from eval_pipeline.gate.rows import skips, values
 from eval_pipeline.gate.rules import case_regression
 from eval_pipeline.gate.statistics import confirmation_plan
 from eval_pipeline.messages.errors import counted, some
+from eval_pipeline.messages.phrases import Phrase, joined
 from eval_pipeline.store.rows import Confirmation, Regression
 
 
@@ -134,22 +135,29 @@ def settle(
             untested[_obstacle(suspect, fresh[suspect[:2]])][suspect.case_id] = None
     found.unjudged += (unscored(by_name[name], ids) for name, ids in lost.items())
     found.unjudged += (
-        f"{counted(len(ids), 'case')} may have broken ({some(list(ids))}), but that could not be "
-        f"tested: {reason}"
+        Phrase(
+            "{} may have broken ({}), but that could not be tested: {}",
+            counted(len(ids), "case"),
+            some(list(ids)),
+            reason,
+        )
         for reason, ids in untested.items()
     )
 
 
 def _regression(suspect: Suspect, check: CheckDefinition, pair: Movement) -> Regression:
-    proof = f"failed {suspect.failed} of {suspect.failed + suspect.passed} fresh samples"
-    reason = "; ".join(filter(None, [proof, pair.reason]))
+    proof = Phrase(
+        "confirmed: failed {} of {} fresh samples", suspect.failed, suspect.failed + suspect.passed
+    )
+    reason = joined("; ", [proof, pair.reason])
     return case_regression(check, pair._replace(reason=reason))
 
 
 def _obstacle(suspect: Suspect, fresh: list[Confirmation]) -> str:
     if not suspect.planned:
-        return "the baseline has one sample of each case. Promote a run with several."
+        return Phrase("the baseline has one sample of each case. Promote a run with several.")
     errors = (str(row.reason) for row in reversed(fresh) if row.status == "error")
     return next(
-        errors, "too few fresh samples are stored. Only a full run of a live target takes them."
+        errors,
+        Phrase("too few fresh samples are stored. Only a full run of a live target takes them."),
     )

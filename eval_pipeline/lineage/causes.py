@@ -3,6 +3,7 @@
 import math
 from collections import Counter, defaultdict
 from collections.abc import Mapping
+from dataclasses import replace
 
 from eval_pipeline.datasets.inputs import DOCUMENT
 from eval_pipeline.gate.findings import Comparison, Movement
@@ -12,6 +13,7 @@ from eval_pipeline.lineage.pair import Pair
 from eval_pipeline.lineage.quoting import Quoting
 from eval_pipeline.lineage.shares import MANY_DOCUMENTS, Share
 from eval_pipeline.messages.errors import counted, some
+from eval_pipeline.messages.phrases import Phrase, joined
 from eval_pipeline.store.rows import Attribution, CommitAttribution, Evidence
 
 
@@ -73,12 +75,31 @@ def explained(
         blamed = _summed([(r, authors[r[1:4]]) for r in own])
         parts = _details(pair, names, cases, blamed)
         if evidence == "traced" and (shared := sum(traced[name, id] > 1 for id in cases)):
-            parts.insert(0, f"shares {counted(shared, 'case')} with other suspects")
-        detail, together = "; ".join(parts) or None, names if names[1:] else ()
+            parts.insert(0, Phrase("shares {} with other suspects", counted(shared, "case")))
+        detail, together = joined("; ", parts) or None, names if names[1:] else ()
         checks[name].causes.append(Cause(input, total, evidence, cases, detail, blamed, together))
-    for check in checks.values():
-        check.causes.sort(key=lambda c: (-round(abs(c.contribution), 12), check.gain(c), c.input))
     return checks
+
+
+def add_checks(checks: dict[str, Explained], more: dict[str, Explained]) -> None:
+    """`more` is of other cases. A cause that both have keeps the words of its larger part."""
+    for name, check in more.items():
+        known = checks.get(name, replace(check, causes=[]))
+        if known.causes:
+            check.idle_commits = None if check.causes else known.idle_commits
+        alike: dict[tuple[str, Evidence], list[Cause]] = defaultdict(list)
+        for cause in sorted([*known.causes, *check.causes], key=lambda c: -abs(c.contribution)):
+            alike[cause.input, cause.evidence].append(cause)
+        check.causes = [
+            own[0]._replace(
+                contribution=math.fsum(each.contribution for each in own),
+                cases=[id for each in own for id in each.cases],
+                commits=[*{b.commit: b for each in own for b in each.commits}.values()],
+            )
+            for own in alike.values()
+        ]
+        check.causes.sort(key=lambda c: (-round(abs(c.contribution), 12), check.gain(c), c.input))
+        checks[name] = check
 
 
 def _summed(rows: list[tuple[Attribution, list[CommitAttribution]]]) -> list[Blamed]:
@@ -99,9 +120,9 @@ def _summed(rows: list[tuple[Attribution, list[CommitAttribution]]]) -> list[Bla
 
 def _details(pair: Pair, names: list[str], cases: list[str], blamed: list[Blamed]) -> list[str]:
     if names == [UNEXPLAINED]:
-        return ["suspect noise, or drift behind the target"]
+        return [Phrase("suspect noise, or drift behind the target")]
     if names == [MANY_DOCUMENTS]:
-        return ["many changed documents, which were not told apart"]
+        return [Phrase("many changed documents, which were not told apart")]
     change = pair.changes[names[0]]
     is_edit = names[1:] or change.change in ("edited", "moved")
     edit = blamed[0].edit if blamed and is_edit else None
@@ -109,8 +130,12 @@ def _details(pair: Pair, names: list[str], cases: list[str], blamed: list[Blamed
     if ids := document_ids(change):
         newcomers = Counter(source for id in cases for source in _newcomers(pair, id, ids))
         if usual := [f'"{id}"' for id, n in newcomers.most_common(2) if n * 2 >= len(cases)]:
-            subject = "these cases now retrieve" if cases[1:] else "the case now retrieves"
-            parts.append(f"{subject} {some(usual)}")
+            subject = (
+                Phrase("these cases now retrieve")
+                if cases[1:]
+                else Phrase("the case now retrieves")
+            )
+            parts.append(Phrase("{} {}", subject, some(usual)))
     return parts
 
 

@@ -9,11 +9,13 @@ from eval_pipeline.datasets.inputs import DOCUMENT, FILE
 from eval_pipeline.gate.rules import loosened
 from eval_pipeline.store.record import Record
 from eval_pipeline.store.rows import Change
-from eval_pipeline.store.tables import CASES, CHECKS, INPUTS
+from eval_pipeline.store.tables import CASES, CHECKS, INPUTS, RUNS
 
 
 def system_changes(before: Record, after: Record) -> list[Change]:
     """Inputs that bear on every case come first, and documents last."""
+    if before.origins:
+        return merged(system_changes(part, after) for part in before.origins)
     old, new = ({row.input: row for row in record[INPUTS]} for record in (before, after))
     found = []
     for was_id, id in after.renamed_since(before).items():
@@ -35,6 +37,14 @@ def system_changes(before: Record, after: Record) -> list[Change]:
         ):
             found.append(Change(name, "edited", *values))
     return sorted(found, key=lambda change: (change.input.startswith(DOCUMENT), change.input))
+
+
+def merged(lists: Iterable[list[Change]]) -> list[Change]:
+    """Against a baseline of several runs, an input has the first change that is given for it."""
+    found: dict[str, Change] = {}
+    for change in chain(*lists):
+        found.setdefault(change.input, change)
+    return [*found.values()]
 
 
 def document_sides(change: Change) -> tuple[list[str], list[str]]:
@@ -80,6 +90,8 @@ def evaluation_changes(before: Record, after: Record) -> list[Change]:
 def _check_changes(before: Record, after: Record) -> Iterator[Change]:
     old, new = ({row.check_name: row for row in record[CHECKS]} for record in (before, after))
     left_out = {*(before.run.left_out or ()), *(after.run.left_out or ())}
+    if after.run.selection:  # It lacks the checks that only other cases have.
+        left_out |= old.keys() - new.keys()
     for name in sorted((old | new).keys() - left_out):
         was, now, input = old.get(name), new.get(name), f"check:{name}"
         identities = (was.identity if was else None), (now.identity if now else None)
@@ -98,7 +110,8 @@ def _case_changes(before: Record, after: Record) -> Iterator[Change]:
         for record in (before, after)
     )
     renamed = after.renamed_since(before)
-    for id in sorted(old | new):
+    is_partial = any(each[RUNS] and each.run.selection for each in (before, after))
+    for id in sorted(old.keys() & new.keys() if is_partial else old | new):
         was, now = old.get(id), new.get(id)
         questions = (was.question if was else None), (now.question if now else None)
         if not was or not now:

@@ -15,6 +15,7 @@ from eval_pipeline.lineage.diffs import quoted
 from eval_pipeline.lineage.explanation import Diagnosis, Stage
 from eval_pipeline.lineage.pair import Pair
 from eval_pipeline.messages.errors import some
+from eval_pipeline.messages.phrases import Phrase, joined
 from eval_pipeline.runtime.redaction import HIDDEN
 from eval_pipeline.store.rows import Attribution
 from eval_pipeline.store.tables import ANSWERS, SCORES
@@ -86,7 +87,7 @@ class _Evidence(NamedTuple):
     pages: Sequence[str]
 
     def __str__(self) -> str:
-        return f"the evidence {quoted(self.quote)}" if self.quote else f'"{self.pages[0]}"'
+        return Phrase("the evidence {}", quoted(self.quote)) if self.quote else f'"{self.pages[0]}"'
 
     def rank(self, hits: Sequence[Retrieval]) -> int | None:
         for hit in hits:
@@ -136,7 +137,9 @@ class _CaseInquiry:
         if not all(reading in self._pair.checks[name].reads for name in self._names):
             return None
         worst = self._scores[0]
-        return f"{worst.check_name}: {worst.reason or f'now {worst.score or 0:g}'}"
+        return Phrase(
+            "{}: {}", worst.check_name, worst.reason or Phrase("now {}", f"{worst.score or 0:g}")
+        )
 
     def _texts(self, documents: Mapping[str, Document]) -> list[str]:
         """Of the expected pages or, if the case names none, of all."""
@@ -172,13 +175,13 @@ class _CaseInquiry:
             )
             change = pair.changed_among([hit.source_id or ""])
             if change and hit.source_id not in pair.after.document_ids:
-                return f'"{hit.source_id}" was retrieved, but is no longer in the corpus'
+                return Phrase('"{}" was retrieved, but is no longer in the corpus', hit.source_id)
             # What was just as stale in the baseline is not why the case fell.
             if not (page and hit.text and (change or self._new_passages)):
                 continue
             parts = (outdated(part, page.text, old and old.text) for part in hit.text.split(HIDDEN))
             if said := next(filter(None, parts), None):
-                return f'the retrieved text {quoted(said)} is no longer on "{page.id}"'
+                return Phrase('the retrieved text {} is no longer on "{}"', quoted(said), page.id)
         return None
 
     def _absent(self) -> str | None:
@@ -186,13 +189,13 @@ class _CaseInquiry:
         if not documents:
             return None
         if gone := [f'"{id}"' for id in self.case.relevant if id not in documents]:
-            return f"the corpus has no {some(gone)}"
+            return Phrase("the corpus has no {}", some(gone))
         pages = self._texts(documents)
         for quote in self._quotes if not self._pages_cleared else ():
             if not any(holds(page, quote) for page in pages):
                 named = some([f'"{id}"' for id in self.case.relevant])
-                where = f"on {named}" if named else "in the corpus"
-                return f"the evidence {quoted(quote)} is not {where}"
+                where = Phrase("on {}", named) if named else Phrase("in the corpus")
+                return Phrase("the evidence {} is not {}", quoted(quote), where)
         return None
 
     def _split(self, look: Look | None) -> str | None:
@@ -205,7 +208,7 @@ class _CaseInquiry:
             whole = any(holds(page, quote) for page in self._texts(pair.documents))
             chunks = (text for id in pages for text in look.chunks.get(id, ()))
             if whole and not any(holds(text, quote) for text in chunks):
-                return f"the evidence {quoted(quote)} is split between chunks"
+                return Phrase("the evidence {} is split between chunks", quoted(quote))
         return None
 
     def _unretrieved(self, look: Look | None) -> str | None:
@@ -214,10 +217,12 @@ class _CaseInquiry:
         deep = look.rankings.get(self.case.id) if look else None
         evidence = self.missed[0]
         if rank := evidence.rank(deep or self._hits):
-            place = f"is at rank {rank}, outside the top {len(self._counted)}"
-            return f"{evidence} {place}{self._behind(self._counted)}"
-        place = f"is not in the top {DEPTH}" if deep else "was not retrieved"
-        return f"{evidence} {place}{self._behind(self._counted, 'and the first are')}"
+            place = Phrase("is at rank {}, outside the top {}", rank, len(self._counted))
+            return Phrase("{} {}{}", evidence, place, self._behind(self._counted))
+        place = Phrase("is not in the top {}", DEPTH) if deep else Phrase("was not retrieved")
+        return Phrase(
+            "{} {}{}", evidence, place, self._behind(self._counted, Phrase("and the first are"))
+        )
 
     def _reordered(self) -> str | None:
         pair, id = self._pair, self.case.id
@@ -230,20 +235,32 @@ class _CaseInquiry:
                 continue
             behind = self._behind(self._hits[: now - 1])
             if was and now > was and not pair.alone:
-                return f"{evidence} fell from rank {was} to {now}{behind}"
+                return Phrase("{} fell from rank {} to {}{}", evidence, was, now, behind)
             if pair.alone and now > len(self.case.relevant) and not self._answer_failed:
-                return f"{evidence} is only at rank {now}{behind}"
+                return Phrase("{} is only at rank {}{}", evidence, now, behind)
         if self._answer_failed and (self.case.relevant or pair.same_ranking(id)):
             return None
         listed = some([hit.chunk_id or hit.source_id or "(no id)" for hit in self._counted])
-        return f"it {'' if pair.alone else 'now '}retrieves {listed or 'nothing'}"
+        return (
+            Phrase("it retrieves {}", listed or Phrase("nothing"))
+            if pair.alone
+            else Phrase("it now retrieves {}", listed or Phrase("nothing"))
+        )
 
-    def _behind(self, hits: Sequence[Retrieval], lead: str = "behind") -> str:
+    def _behind(self, hits: Sequence[Retrieval], lead: str = "") -> str:
         """What stands above the evidence. Newcomers, if there are any, are what displaced it."""
         old = {(hit.source_id, hit.chunk_id) for hit in self._pair.before.hits(self.case.id)}
         new = [hit for hit in hits if (hit.source_id, hit.chunk_id) not in old]
         names = list(dict.fromkeys(_name(hit, self.case) for hit in new or hits))
-        return f", {'displaced by' if new else lead} {some(names, 3)}" if names else ""
+        return (
+            Phrase(
+                ", {} {}",
+                Phrase("displaced by") if new else lead or Phrase("behind"),
+                some(names, 3),
+            )
+            if names
+            else ""
+        )
 
     def _page_edited(self) -> str | None:
         pair, id = self._pair, self.case.id
@@ -251,16 +268,20 @@ class _CaseInquiry:
             return None
         judged = any(pair.checks[name].judged for name in self._names)
         if judged and pair.same_answer(id) and (near := pair.near(id)):
-            return f"the answer is the same, but is judged against another text of {some(near)}"
+            return Phrase(
+                "the answer is the same, but is judged against another text of {}", some(near)
+            )
         expected = pair.changed_among(self.case.relevant)
         if expected and not self._quotes and not pair.same_answer(id):
-            return f"{some(expected)}, which the case expects, changed, and so did the answer"
+            return Phrase(
+                "{}, which the case expects, changed, and so did the answer", some(expected)
+            )
         return None
 
     def _reworded(self) -> str | None:
         pair, id = self._pair, self.case.id
         if pair.same_ranking(id) and not (pair.same_passages(id) or self._quotes):
-            return "the same sources came back with other text"
+            return Phrase("the same sources came back with other text")
         return None
 
     def _judge_moved(self) -> str | None:
@@ -268,26 +289,28 @@ class _CaseInquiry:
         if pair.alone or not pair.same_answer(id) or self._new_passages:
             return None
         judged = any(pair.checks[name].judged for name in self._names)
-        return "the answer is the same, and only the judge moved" if judged else None
+        return Phrase("the answer is the same, and only the judge moved") if judged else None
 
     def _answered(self) -> str:
         pair, id = self._pair, self.case.id
         worst = next(row for row in self._scores if not pair.checks[row.check_name].only_ranks)
-        reason = f"{worst.check_name}: {worst.reason}" if worst.reason else None
+        reason = Phrase("{}: {}", worst.check_name, worst.reason) if worst.reason else None
         if reason and "usage" in pair.checks[worst.check_name].reads:
             return reason
         given = [q for q in self._quotes if _Evidence(q, list(self.case.relevant)).rank(self._hits)]
         if given and not any(holds(self._answer, quote) for quote in self._quotes):
-            return f"the evidence {quoted(given[0])} was retrieved, but is not in the answer"
-        if self.case.relevant and pair.reports_sources and not self.missed and self._new_passages:
-            found = "the expected pages were retrieved"
-        elif pair.alone or pair.same_answer(id):
-            found = "no earlier stage is seen to fail"
-        else:
-            found = "the answer changed" + ", from the same passages" * (
-                pair.reports_sources and not self._new_passages
+            return Phrase(
+                "the evidence {} was retrieved, but is not in the answer", quoted(given[0])
             )
-        return "; ".join(filter(None, [found, reason]))
+        if self.case.relevant and pair.reports_sources and not self.missed and self._new_passages:
+            found = Phrase("the expected pages were retrieved")
+        elif pair.alone or pair.same_answer(id):
+            found = Phrase("no earlier stage is seen to fail")
+        else:
+            found = Phrase("the answer changed")
+            if pair.reports_sources and not self._new_passages:
+                found += Phrase(", from the same passages")
+        return joined("; ", [found, reason])
 
 
 def _name(hit: Retrieval, case: Case) -> str:

@@ -5,6 +5,7 @@ from difflib import SequenceMatcher, get_close_matches, unified_diff
 
 from eval_pipeline.datasets.text_flow import sentences_of
 from eval_pipeline.messages.errors import counted
+from eval_pipeline.messages.phrases import Phrase
 from eval_pipeline.text.sentences import sentences, split_sentences
 from eval_pipeline.text.words import holds, terms
 
@@ -38,7 +39,7 @@ def edit_in_words(
     """
     edits = _edits(old, new)
     if not edits:
-        return "only its spacing changed"
+        return Phrase("only its spacing changed")
     key = next((each for each in keys if holds(old, each) and not holds(new, each)), "")
 
     def fit(edit: tuple[str, str]) -> tuple[bool, int, float]:
@@ -52,7 +53,7 @@ def edit_in_words(
         kind, removed, added = _round_the_key(old, new, removed, added, key)
     paragraphs = {_flat(part) for part in (old if removed else new).split("\n\n")}
     if not (kind or (removed and added)) and (removed or added) in paragraphs:
-        kind = "the paragraph "
+        kind = Phrase("the paragraph ")
     return with_others(kind + phrase(removed, added), len(edits) - 1 + others)
 
 
@@ -67,19 +68,23 @@ def _round_the_key(old: str, new: str, removed: str, added: str, key: str) -> tu
         return "", gone.text, twin[0]
     if gone.heading and gone.heading not in new:
         body = old.partition(f"{gone.heading}\n")[2]
-        return "the section ", f"{gone.heading.lstrip('# ')}: {body}", ""
+        return Phrase("the section "), f"{gone.heading.lstrip('# ')}: {body}", ""
     paragraph = _flat(gone.paragraph)
     return "", paragraph if paragraph in removed else gone.text, ""
 
 
 def phrase(removed: str, added: str) -> str:
     if removed and added:
-        return " became ".join(_differing(removed, added))
-    return f"{quoted(removed or added)} was {'removed' if removed else 'added'}"
+        return Phrase("{} became {}", *_differing(removed, added))
+    return (
+        Phrase("{} was removed", quoted(removed))
+        if removed
+        else Phrase("{} was added", quoted(added))
+    )
 
 
 def with_others(edit: str, others: int) -> str:
-    return edit + (f", with {counted(others, 'other edit')}" if others else "")
+    return edit + (Phrase(", with {}", counted(others, "other edit")) if others else "")
 
 
 def quoted(text: str) -> str:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cache
+from pathlib import Path
 from typing import Literal, NamedTuple
 
 from pydantic import TypeAdapter
@@ -11,6 +12,7 @@ from eval_pipeline.files.atomic import write_atomically
 from eval_pipeline.files.text import read_bytes
 from eval_pipeline.llm.ledger import Role, Spend
 from eval_pipeline.store.rows import Evidence, Run
+from eval_pipeline.store.sentences import Sentence
 from eval_pipeline.store.store import Store
 from eval_pipeline.store.tables import Tables
 
@@ -30,7 +32,7 @@ class Blamed(NamedTuple):
     """None for an edit that was not committed."""
     subject: str | None
     evidence: Evidence
-    edit: str | None = None
+    edit: Sentence | None = None
     contribution: float = 0.0
 
 
@@ -40,7 +42,7 @@ class Cause(NamedTuple):
     """Signed, in units of the check's mean."""
     evidence: Evidence
     cases: list[str]
-    detail: str | None
+    detail: Sentence | None
     commits: Sequence[Blamed] = ()
     """The largest first."""
     together: Sequence[str] = ()
@@ -55,7 +57,7 @@ class Diagnosis(NamedTuple):
     case_id: str
     checks: list[str]
     stage: Stage
-    detail: str
+    detail: Sentence
 
 
 @dataclass
@@ -87,9 +89,9 @@ class Explanation:
     """Changed documents that some case retrieves or expects, and that moved nothing."""
     uncovered: list[str] = field(default_factory=list)
     """Changed documents that no case retrieves or expects."""
-    unjudged: list[str] = field(default_factory=list)
+    unjudged: list[Sentence] = field(default_factory=list)
     """What the comparison could not cover."""
-    notes: list[str] = field(default_factory=list)
+    notes: list[Sentence] = field(default_factory=list)
     spend: dict[Role, Spend] = field(default_factory=dict)
     replayed: int = 0
     """How many of the movements."""
@@ -119,8 +121,12 @@ class Explanation:
 
     @classmethod
     def kept(cls, store: Store, run: Run, baseline_run_id: str | None) -> "Explanation | None":
+        return cls.in_folder(store.pair_folder(run, baseline_run_id or ""))
+
+    @classmethod
+    def in_folder(cls, folder: Path) -> "Explanation | None":
         """A damaged one counts as none, since it can be worked out again."""
-        path = store.pair_folder(run, baseline_run_id or "") / "explanation.json"
+        path = folder / "explanation.json"
         try:
             return _adapter(Explanation).validate_json(read_bytes(path)) if path.exists() else None
         except ValueError:

@@ -20,7 +20,6 @@ from eval_pipeline.judges.catalogue import judge_type
 from eval_pipeline.lineage.changes import (
     document_ids,
     document_sides,
-    evaluation_changes,
     system_changes,
     with_moves,
 )
@@ -255,10 +254,8 @@ class Pair:
         sides = zip((self.old_documents, self.documents), document_sides(change), strict=True)
         return without_shared(*([side[id].text for id in ids if id in side] for side, ids in sides))
 
-    def all_changes(self) -> list[Change]:
-        """The rows of the `changes` view."""
-        system = [
+    def changes_with_diffs(self) -> list[Change]:
+        return [
             change._replace(diff=diff(*texts)) if (texts := self.texts(change)) else change
             for change in self.changes.values()
         ]
-        return system + evaluation_changes(self.before.record, self.after.record)

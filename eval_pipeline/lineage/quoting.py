@@ -13,6 +13,7 @@ from eval_pipeline.lineage.changes import document_sides
 from eval_pipeline.lineage.diffs import edit_in_words, phrase, with_others
 from eval_pipeline.lineage.mixes import Version
 from eval_pipeline.lineage.pair import Pair
+from eval_pipeline.messages.phrases import Phrase
 from eval_pipeline.runtime.credentials import without_credentials
 from eval_pipeline.runtime.redaction import Redactor
 from eval_pipeline.text.words import holds, terms
@@ -70,7 +71,7 @@ class Quoting:
         if not (before and after):
             return None
         texts = without_shared(before, after) if before[1:] or after[1:] else (before[0], after[0])
-        return self._of_texts(*texts, others) if any(texts) else "the text only moved"
+        return self._of_texts(*texts, others) if any(texts) else Phrase("the text only moved")
 
     @property
     def _wordings(self) -> list[str]:
@@ -100,7 +101,7 @@ class Quoting:
         if removed == added:
             return None
         is_plain = not self.names[1:] and self.names[0].endswith(hunk.path.name)
-        where = "" if is_plain else f"in {hunk.path.name}, "
+        where = "" if is_plain else Phrase("in {}, ", hunk.path.name)
         return where + with_others(phrase(removed, added), len(edits) - 1 + others)
 
 

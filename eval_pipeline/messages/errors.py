@@ -5,6 +5,8 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 from difflib import get_close_matches
 
+from eval_pipeline.messages.phrases import Phrase, joined
+
 MOST_PROBLEMS_SHOWN = 25
 
 LONGEST_DETAIL = 160
@@ -59,8 +61,8 @@ def choices(found: str, known: Sequence[str]) -> str:
 
 def some(names: Sequence[str], most: int = 5) -> str:
     """List the first few, as in `a, b, c and 4 more`."""
-    hidden = len(names) - most
-    return ", ".join(names[:most]) + (f" and {hidden} more" if hidden > 0 else "")
+    hidden, first = len(names) - most, joined(", ", names[:most])
+    return Phrase("{} and {} more", first, hidden) if hidden > 0 else first
 
 
 def clipped(text: str, longest: int = LONGEST_DETAIL) -> str:
@@ -69,7 +71,7 @@ def clipped(text: str, longest: int = LONGEST_DETAIL) -> str:
 
 
 def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+    return Phrase(f"{{}} {noun}{'' if number == 1 else 's'}", f"{number:,}")
 
 
 def described(error: BaseException) -> str:

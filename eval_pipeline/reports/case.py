@@ -34,12 +34,14 @@ def print_case(out: Console, record: Record, case_id: str, baseline: Record | No
     case = cases[case_id]
     say(out, f"{case_id} · {record.run.suite} · {run}", "bold")
     if history := case.case().history:
-        _block(out, "History", transcript(history))
-    _block(out, "Question", case.question)
+        print_block(out, "History", transcript(history))
+    print_block(out, "Question", case.question)
     if labels := json.loads(case.labels or "{}"):
-        _block(out, "Labels", "\n".join(f"{key}: {_label(value)}" for key, value in labels.items()))
+        print_block(
+            out, "Labels", "\n".join(f"{key}: {_label(value)}" for key, value in labels.items())
+        )
     if case.suspended:
-        _block(out, "Suspended", case.suspended)
+        print_block(out, "Suspended", case.suspended)
         return
 
     answers = [row for row in record[ANSWERS] if row.case_id == case_id]
@@ -55,7 +57,7 @@ def print_case(out: Console, record: Record, case_id: str, baseline: Record | No
                 row.status if row.score is None else f"{row.score:.2g}"
             )
     if fresh:
-        _block(
+        print_block(
             out,
             "Asked again",
             "\n".join(f"{name}: {' '.join(each)}" for name, each in fresh.items()),
@@ -65,26 +67,15 @@ def print_case(out: Console, record: Record, case_id: str, baseline: Record | No
 def _print_sample(out: Console, record: Record, answer: Answer, baseline: Record | None) -> None:
     key = answer.case_id, answer.sample
     if answer.error is not None or answer.answer is not None:
-        _block(out, "Error" if answer.error else "Answer", answer.error or answer.answer or "")
+        print_block(out, "Error" if answer.error else "Answer", answer.error or answer.answer or "")
     facts = {key: value for key, value in answer._asdict().items() if key in _REPORTED}
     if lines := [f"{key}: {_label(value)}" for key, value in facts.items() if value is not None]:
-        _block(out, "Reported", "\n".join(lines))
+        print_block(out, "Reported", "\n".join(lines))
     for old in baseline[ANSWERS] if baseline else []:
         if (old.case_id, old.sample) == key and old.answer not in (None, answer.answer):
-            _block(out, "The baseline's answer", old.answer or "")
+            print_block(out, "The baseline's answer", old.answer or "")
 
-    hits = [
-        f"{hit.rank}. {_name(hit)}"
-        + (f" (score {hit.score:.4g})" if hit.score is not None else "")
-        + (f"\n   {clipped(hit.text, 300)}" if hit.text else "")
-        for hit in record[RETRIEVALS]
-        if (hit.case_id, hit.sample) == key
-    ]
-    _block(
-        out,
-        "Retrieved",
-        "\n".join(hits) or ("nothing" if answer.retrieved == 0 else "not reported"),
-    )
+    print_retrieved(out, answer, [hit for hit in record[RETRIEVALS] if hit[:2] == key], 300)
 
     scores = [row for row in record[SCORES] if (row.case_id, row.sample) == key]
     before = baseline_scores(record, baseline) if baseline else []
@@ -92,12 +83,23 @@ def _print_sample(out: Console, record: Record, answer: Answer, baseline: Record
     _print_scores(out, scores, old_scores)
     for score in scores:
         if score.claims:
-            _block(out, f"Claims · {score.check_name}", _claims(score.claims))
+            print_block(out, f"Claims · {score.check_name}", claim_lines(score.claims))
         elif score.reason and len(score.reason) > LONGEST_REASON_IN_TABLE and not answer.error:
-            _block(out, f"Reason · {score.check_name}", score.reason)
+            print_block(out, f"Reason · {score.check_name}", score.reason)
 
 
-def _block(out: Console, heading: str, text: str) -> None:
+def print_retrieved(out: Console, answer: Answer, hits: list[Retrieval], longest: int) -> None:
+    lines = [
+        f"{hit.rank}. {_name(hit)}"
+        + (f" (score {hit.score:.4g})" if hit.score is not None else "")
+        + (f"\n   {clipped(hit.text, longest)}" if hit.text else "")
+        for hit in hits
+    ]
+    none = "nothing" if answer.retrieved == 0 else "not reported"
+    print_block(out, "Retrieved", "\n".join(lines) or none)
+
+
+def print_block(out: Console, heading: str, text: str) -> None:
     say(out)
     say(out, heading, "bold")
     say(out, indent(text, "  "))
@@ -136,7 +138,7 @@ def _print_scores(out: Console, scores: list[Score], baseline: list[Score]) -> N
     print_table(out, ["Check", "Score", "Baseline", "State", "Reason"], rows, numeric=[1, 2])
 
 
-def _claims(claims: str) -> str:
+def claim_lines(claims: str) -> str:
     lines = []
     for claim in json.loads(claims):
         lines.append(f"{claim['verdict'].replace('_', ' ')}: {claim['text']}")

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 from eval_pipeline.messages.errors import clipped
 from eval_pipeline.reports import wording
+from eval_pipeline.reports.summary import headline
 from eval_pipeline.runs.result import Result
 
 MOST_LINES = 5
@@ -23,7 +24,7 @@ def summary(result: Result) -> dict[str, object]:
         hidden = len(items) - MOST_LINES
         lines += [f"{heading}:"] * bool(items) + [f"• {item}" for item in items[:MOST_LINES]]
         lines += [f"… and {hidden:,} more"] * (hidden > 0)
-    return message(wording.verdict(comparison), lines)
+    return message(headline(comparison), lines)
 
 
 def message(headline: str, lines: Iterable[str]) -> dict[str, object]:

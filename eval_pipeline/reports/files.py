@@ -14,7 +14,7 @@ from eval_pipeline.reports.markdown import summary
 from eval_pipeline.reports.report import Report
 from eval_pipeline.runs.result import Result
 from eval_pipeline.store.record import Record
-from eval_pipeline.store.store import Store
+from eval_pipeline.suite.model import Suite
 
 FORMATS: dict[str, Callable[[Report], str]] = {
     "json": lambda report: as_json(report.result),
@@ -33,19 +33,20 @@ def rendered(report: Report, format: str) -> bytes:
     return FORMATS[format](report).encode(errors="replace")
 
 
-def write_report(report: Report, format: str, path: Path) -> None:
+def write_file(path: Path, data: bytes) -> None:
     try:
-        write_atomically(path, rendered(report, format))
+        write_atomically(path, data)
     except OSError as error:
         raise InputError(f"{shown(path)}: cannot write there ({error.strerror}).") from error
 
 
 def write_reports(report: Report, folder: Path, formats: Iterable[str] = FORMATS) -> None:
     for format in formats:
-        write_report(report, format, folder / f"report{suffix(format)}")
+        write_file(folder / f"report{suffix(format)}", rendered(report, format))
 
 
-def keep_reports(store: Store, result: Result, record: Record, baseline: Record | None) -> None:
+def keep_reports(suite: Suite, result: Result, record: Record, baseline: Record | None) -> None:
     """The page holds every answer, so the store keeps it only where someone will want to look."""
     formats = ["json", "md", *["html"] * (result.comparison.verdict != "pass")]
-    write_reports(Report(store, result, record, baseline), store.report_folder(record.run), formats)
+    report = Report(suite, result, record, baseline)
+    write_reports(report, report.store.report_folder(record.run), formats)

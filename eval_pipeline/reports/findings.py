@@ -4,21 +4,25 @@ from rich.console import Console
 
 from eval_pipeline.messages.errors import clipped
 from eval_pipeline.reports import wording
-from eval_pipeline.reports.metrics import metrics_table
+from eval_pipeline.reports.summary import Summary
 from eval_pipeline.reports.terminal import VERDICT_STYLES, plain, print_table, say
 from eval_pipeline.runs.result import Result
 
 
-def print_findings(out: Console, result: Result) -> None:
-    say(out, wording.title(result), "bold")
+def print_findings(out: Console, result: Result) -> Summary:
+    summary = Summary.of(result)
+    say(out, summary.title, "bold")
     say(out)
-    header, *rows = metrics_table(result.comparison)
+    header, *rows = summary.table
     regressed = {regression.check_name for regression in result.comparison.regressions}
     cells = ([plain(cell, "red" if row[0] in regressed else "") for cell in row] for row in rows)
     print_table(out, header, cells, numeric=range(1, len(header)))
-    for section in wording.sections(result):
+    for line in summary.legend:
+        say(out, line, "dim")
+    for section in summary.sections.values():
         print_section(out, section)
     say(out)
+    return summary
 
 
 def print_section(out: Console, section: wording.Section) -> None:
@@ -31,6 +35,6 @@ def print_section(out: Console, section: wording.Section) -> None:
 
 
 def print_result(out: Console, result: Result) -> None:
-    print_findings(out, result)
-    comparison = result.comparison
-    say(out, wording.verdict(comparison), f"bold {VERDICT_STYLES[comparison.verdict]}")
+    summary = print_findings(out, result)
+    say(out, summary.tally)
+    say(out, summary.headline, f"bold {VERDICT_STYLES[summary.verdict]}")

@@ -6,21 +6,30 @@ from rich.text import Text
 from eval_pipeline.reports import wording
 from eval_pipeline.reports.terminal import VERDICT_STYLES, plain, print_table
 from eval_pipeline.store.record import Record
+from eval_pipeline.store.store import Store
 from eval_pipeline.store.tables import METRICS
 
 FIXED_COLUMNS_WIDTH = 56
 
 
-def print_history(out: Console, records: list[Record], baseline_run_id: str | None) -> None:
+def print_history(
+    out: Console, store: Store, records: list[Record], baseline: Record | None
+) -> None:
     """A row per run. Checks that do not fit the terminal's width go on in a further table."""
+    accepted = {
+        part.run.run_id: "in the baseline" if at else "baseline"
+        for at, part in enumerate(baseline.parts if baseline else ())
+    }
     values = [{metric.check_name: metric for metric in record[METRICS]} for record in records]
     names = list(dict.fromkeys(name for metrics in values for name in metrics))
     for page, checks in enumerate(_pages(names, out.width)):
         rows: list[list[str | Text]] = []
         for record, metrics in zip(records, values, strict=True):
             run = record.run
-            marks = ["baseline"] * (run.run_id == baseline_run_id) + ["--set"] * bool(run.overrides)
-            marks += ["--no-judge"] * (run.left_out is not None)
+            marks = [accepted[run.run_id]] if run.run_id in accepted else []
+            marks += ["--set"] * bool(run.overrides)
+            marks += ["--no-judge"] * (run.left_out is not None) + ["partial"] * bool(run.selection)
+            marks += ["pulled"] * store.is_pulled(run)
             facts: list[str | Text] = [
                 f"{run.started_at:%Y-%m-%d %H:%M}",
                 plain(run.verdict, VERDICT_STYLES[run.verdict]),

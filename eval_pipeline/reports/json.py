@@ -6,6 +6,7 @@ from typing import Any
 
 from eval_pipeline.lineage.explanation import Cause
 from eval_pipeline.llm.spend_lines import spend_fields
+from eval_pipeline.reports.summary import Summary
 from eval_pipeline.runs.result import Result
 
 _CHANGE_KEYS = ("input", "change", "before", "after")
@@ -15,20 +16,33 @@ def as_json(result: Result) -> str:
     return json.dumps(result_fields(result), indent=2) + "\n"
 
 
+def no_run_as_json(suite: str, why: str) -> str:
+    """For a selection that found nothing to run."""
+    fields = {"run_id": None, "suite": suite, "verdict": None, "partial": True, "notes": [why]}
+    return json.dumps(fields, indent=2) + "\n"
+
+
 def result_fields(result: Result) -> dict[str, Any]:
     run, comparison = result.run, result.comparison
     explained = result.explanation.checks if result.explanation else {}
+    summary = Summary.of(result)
     return {
         "run_id": run.run_id,
         "suite": run.suite,
-        "verdict": comparison.verdict,
+        "verdict": summary.verdict,
+        "headline": summary.headline,
+        "counts": summary.counts._asdict(),
+        "partial": comparison.partial,
         "baseline_run_id": comparison.baseline_run_id,
         "against": comparison.against,
         "metrics": {check.name: check.value for check in comparison.checks},
         "checks": [asdict(check) for check in comparison.checks],
         "regressions": [_entry(row._asdict()) for row in comparison.regressions],
         "unjudged": comparison.unjudged,
-        "caveats": comparison.caveats,
+        "caveats": summary.caveats,
+        "errored": comparison.errored,
+        "known_failures": comparison.known_failures,
+        "passing_again": comparison.passing_again,
         "drafted": comparison.drafted,
         "outdated": comparison.outdated,
         "alpha": comparison.alpha,

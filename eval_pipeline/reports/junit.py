@@ -1,12 +1,14 @@
 """JUnit XML. It has a failure or an error only where the gate has."""
 
 import re
+from collections.abc import Mapping
 from xml.etree import ElementTree as ET
 
 from eval_pipeline.messages.errors import clipped
 from eval_pipeline.reports import wording
 from eval_pipeline.reports.report import Report
 from eval_pipeline.reports.sheets import Mark
+from eval_pipeline.reports.summary import Summary
 
 _NOT_IN_XML = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
 _COUNTED = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}
@@ -21,6 +23,11 @@ def junit_report(report: Report) -> str:
         return ET.SubElement(root, "testsuite", name=f"{run.suite}.{name}", timestamp=started)
 
     whole, checks = group("(run)"), {check.name: group(check.name) for check in comparison.checks}
+    summary = Summary.of(report.result)
+    facts = {"verdict": summary.verdict, "headline": summary.headline, **summary.counts._asdict()}
+    _properties(whole, facts | {"partial": str(comparison.partial).lower()})
+    if comparison.partial:  # Few viewers show properties, and all show a test that was skipped.
+        _outcome(_test(whole, "the other cases"), "skipped", "This run is partial.")
     judged = _test(whole, "everything could be judged")
     if comparison.unjudged:
         _outcome(judged, "error", comparison.unjudged[0], "\n".join(comparison.unjudged))
@@ -34,10 +41,11 @@ def junit_report(report: Report) -> str:
         for mark in sheet.marks:
             test = _test(checks[mark.check_name], sheet.case_id)
             if sheet.drafted_by:
-                properties = ET.SubElement(test, "properties")
-                ET.SubElement(properties, "property", name="drafted_by", value=sheet.drafted_by)
+                _properties(test, {"drafted_by": sheet.drafted_by})
             if lines := worse.get((mark.check_name, sheet.case_id)):
                 _fail(test, lines)
+            elif sheet.state == "known" and mark.state not in ("fine", "better"):
+                _outcome(test, "skipped", f"known failure: {sheet.known_failure or mark.state}")
             else:
                 _describe(test, mark, gates=bool(comparison.unjudged))
 
@@ -53,13 +61,21 @@ def _test(parent: ET.Element, name: str) -> ET.Element:
     return ET.SubElement(parent, "testcase", classname=parent.attrib["name"], name=name)
 
 
+def _properties(parent: ET.Element, values: Mapping[str, object]) -> None:
+    properties = ET.SubElement(parent, "properties")
+    for name, value in values.items():
+        ET.SubElement(properties, "property", name=name, value=f"{value}")
+
+
 def _outcome(test: ET.Element, tag: str, message: str, text: str | None = None) -> None:
     ET.SubElement(test, tag, message=clipped(message, 300)).text = text
 
 
 def _fail(test: ET.Element, lines: list[wording.Line]) -> None:
     if lines:
-        _outcome(test, "failure", lines[0].text, "\n".join(p for line in lines for p in line if p))
+        _outcome(
+            test, "failure", lines[0].text, "\n".join(p for line in lines for p in line[:2] if p)
+        )
 
 
 def _describe(test: ET.Element, mark: Mark, *, gates: bool) -> None:
@@ -67,6 +83,6 @@ def _describe(test: ET.Element, mark: Mark, *, gates: bool) -> None:
         _outcome(test, "error", mark.reason or "error", mark.reason)
     elif mark.state in ("error", "unscored", "skipped"):
         _outcome(test, "skipped", ": ".join(filter(None, [mark.state, mark.reason])))
-    elif mark.state in ("worse", "failing"):
+    elif mark.state in ("flaky", "worse", "failing", "miss"):
         said = f"{mark.state}, at {wording.number(mark.score)}, but no regression of its own."
         ET.SubElement(test, "system-out").text = f"{said} {mark.reason or ''}".strip()

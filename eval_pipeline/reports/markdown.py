@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from eval_pipeline.messages.errors import LONGEST_DETAIL, clipped
 from eval_pipeline.reports import wording
-from eval_pipeline.reports.metrics import metrics_table
+from eval_pipeline.reports.summary import Summary
 from eval_pipeline.runs.result import Result
 
 MOST_BYTES = 60_000
@@ -32,20 +32,23 @@ def table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
 def section(part: wording.Section) -> str:
     items = (
         f"- {escaped(text)}" + (f": {escaped(detail, LONGEST_DETAIL)}" if detail else "")
-        for text, detail in part.lines
+        for text, detail, _ in part.lines
     )
     return "\n".join([f"### {part.title}", "", *items])
 
 
 def summary(result: Result) -> str:
-    header, *rows = metrics_table(result.comparison)
+    found = Summary.of(result)
+    header, *rows = found.table
     blocks = [
-        f"## {escaped(wording.verdict(result.comparison).replace('`', ''))}",
-        escaped(wording.title(result)),
+        f"## {escaped(found.headline.replace('`', ''), 2000)}",
+        escaped(found.title),
+        found.tally,
         table(header, rows[:MOST_CHECKS]),
         *[f"… and {len(rows) - MOST_CHECKS:,} more checks."] * (len(rows) > MOST_CHECKS),
     ]
-    blocks += map(section, wording.sections(result))
+    blocks += map(escaped, found.legend)
+    blocks += map(section, found.sections.values())
     whole = "\n\n".join(blocks).encode(errors="replace")
     if len(whole) > MOST_BYTES:
         whole = whole[:MOST_BYTES].rpartition(b"\n")[0] + "\n\n… cut short.".encode()

@@ -4,7 +4,6 @@ import csv
 import io
 import json
 import math
-import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from datetime import date, time
@@ -14,13 +13,12 @@ from typing import Any
 import pyarrow as pa
 from rich.console import Console
 
+from eval_pipeline.files.delimited import FORMULA
 from eval_pipeline.messages.errors import clipped, counted
 from eval_pipeline.reports.terminal import print_table, say
 from eval_pipeline.store.tables import values_of
 
 MOST_TABLE_ROWS = 1000
-
-_FORMULA = re.compile(r"[\t\r]|\s*[-=+@]")
 
 
 def _json_value(value: Any) -> Any:
@@ -69,7 +67,7 @@ def as_csv(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
     """Text that a spreadsheet would run as a formula gets an apostrophe in front."""
 
     def cell(value: Any) -> str:
-        return "'" * bool(isinstance(value, str) and _FORMULA.match(value)) + _text(value)
+        return "'" * bool(isinstance(value, str) and FORMULA.match(value)) + _text(value)
 
     def line(row: Sequence[Any]) -> str:
         # With "\n" as its terminator, the writer would leave a cell's "\r" unquoted.

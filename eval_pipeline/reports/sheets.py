@@ -14,12 +14,24 @@ from eval_pipeline.gate.findings import Comparison
 from eval_pipeline.gate.rows import grouped, values
 from eval_pipeline.judges.claims import Claim
 from eval_pipeline.store.record import Record
-from eval_pipeline.store.tables import ANSWERS, CASES, RETRIEVALS, SCORES
+from eval_pipeline.store.tables import ANSWERS, CASES, CHECKS, RETRIEVALS, SCORES
 from eval_pipeline.targets.rows import Retrieval, by_case
 
-State = Literal["regressed", "error", "unscored", "worse", "failing", "better", "fine", "skipped"]
+State = Literal[
+    "regressed",
+    "error",
+    "unscored",
+    "flaky",
+    "worse",
+    "failing",
+    "miss",
+    "known",
+    "better",
+    "fine",
+    "skipped",
+]
 STATES: tuple[State, ...] = get_args(State)
-"""The worst first. A case is in the worst state of any of its checks."""
+"""The worst first. A case has the worst state of its checks, unless it is known to fail."""
 
 
 class Mark(NamedTuple):
@@ -54,20 +66,22 @@ class Sheet(NamedTuple):
     expected_sources: list[str] | None = None
     history: Sequence[Message] = ()
     drafted_by: str | None = None
+    known_failure: str | None = None
 
 
 def sheets(record: Record, baseline: Record | None, comparison: Comparison) -> list[Sheet]:
     marks, now = _marks(record, baseline, comparison), _samples(record)
     before = _samples(baseline) if baseline else {}
-    found = []
+    found, known = [], {*comparison.known_failures} - {*comparison.passing_again}
     for row in record[CASES]:
         id, case = row.case_id, row.case()
         state = min((mark.state for mark in marks[id]), key=STATES.index, default=STATES[-1])
+        state = "known" if id in known else state
         texts = case.question, case.expected_answer, case.suspended
         samples = now.get(id, []), before.get(id, [])
         more = [*case.relevant], case.history
         sheet = Sheet(id, state, case.tags, marks[id], *samples, *texts, *more)
-        found.append(sheet._replace(drafted_by=row.drafted_by))
+        found.append(sheet._replace(drafted_by=row.drafted_by, known_failure=row.known_failure))
     gains: dict[str, float] = defaultdict(float)
     for move in comparison.moved:
         gains[move.case_id] += move.gain
@@ -81,6 +95,10 @@ def _marks(
     moved: dict[tuple[str, str | None], State] = {
         move[:2]: "worse" if move.gain < 0 else "better" for move in comparison.moved
     }
+    moved |= {each[:2]: "flaky" for each in comparison.suspects if each.outcome == "flaky"}
+    checks = {check.check_name: check for check in record[CHECKS]}
+    # These are known even if the baseline is no longer at hand.
+    was_scored = {move[:2]: move.baseline for move in comparison.moved}
     moved |= dict.fromkeys((row[:2] for row in comparison.regressions), "regressed")
     marks, weights = defaultdict(list), {check.name: check.weight for check in comparison.checks}
     for name, cases in grouped(record[SCORES]).items():
@@ -90,9 +108,11 @@ def _marks(
             states: list[State] = [moved.get((name, id), "skipped" if score is None else "fine")]
             if passed is False:
                 states.append("failing")
+            if checks[name].misses(score):
+                states.append("miss")
             if any(row.status == "error" for row in rows):
                 states.append("error")
-            was = mean(values(old[name].get(id, [])))
+            was = mean(values(old[name].get(id, []))) if baseline else was_scored.get((name, id))
             if score is None and was is not None:
                 states.append("unscored")
             state = min(states, key=STATES.index)

@@ -1,6 +1,8 @@
 """`--redact`: only numbers and names stay. Each row is built anew, from the fields that may."""
 
 import re
+import unicodedata
+from collections.abc import Iterable
 from dataclasses import replace
 
 from eval_pipeline.datasets.entries import id_words
@@ -8,6 +10,7 @@ from eval_pipeline.files.hashes import hash_text
 from eval_pipeline.gate.findings import Movement
 from eval_pipeline.lineage.explanation import Blamed, Cause, Diagnosis, Explained, Explanation
 from eval_pipeline.messages.errors import counted
+from eval_pipeline.messages.phrases import Phrase
 from eval_pipeline.reports.sheets import Sample, Sheet
 from eval_pipeline.runs.result import Result
 from eval_pipeline.store.record import Record
@@ -26,8 +29,13 @@ class Redaction:
             id: hash_text(id)[:12]
             for record in filter(None, records)
             for id, question, *_ in record[CASES]
-            if id == question or id.startswith(f"{id_words(question)}-")
+            if _is_made_of(id, question)
         }
+        self._given = {*self._aliases.values()}
+
+    def renames_any(self, ids: Iterable[str]) -> bool:
+        """Whether any of these ids of its output stands for another."""
+        return not self._given.isdisjoint(ids)
 
     def _id(self, case_id: str) -> str:
         return self._aliases.get(case_id, case_id)
@@ -47,11 +55,16 @@ class Redaction:
             ],
             suspects=[row._replace(case_id=self._id(row.case_id)) for row in found.suspects],
             outdated=[*map(self._id, found.outdated)],
+            errored=[*map(self._id, found.errored)],
+            unscored=[*map(self._id, found.unscored)],
+            known_failures=[*map(self._id, found.known_failures)],
+            passing_again=[*map(self._id, found.passing_again)],
             unjudged=_left_out(found.unjudged, "reason"),
             notes=_left_out(found.notes, "note"),
         )
         explanation = whole.explanation and self._explanation(whole.explanation)
-        return Result(whole.run, comparison, self.changes(whole.changes), whole.spend, explanation)
+        changes = self.changes(whole.changes)
+        return whole._replace(comparison=comparison, changes=changes, explanation=explanation)
 
     def _explanation(self, found: Explanation) -> Explanation:
         def cause(whole: Cause) -> Cause:
@@ -94,8 +107,14 @@ class Redaction:
         return kept._replace(expected_sources=whole.expected_sources, drafted_by=whole.drafted_by)
 
 
+def _is_made_of(id: str, question: str) -> bool:
+    """An id has its accents composed, however the question was typed."""
+    words = id_words(question := unicodedata.normalize("NFC", question))
+    return id in (question, words) or id.startswith(f"{words}-")
+
+
 def _left_out(sentences: list[str], noun: str) -> list[str]:
-    return [f"{counted(len(sentences), noun)} left out by --redact."] if sentences else []
+    return [Phrase("{} left out by --redact.", counted(len(sentences), noun))] if sentences else []
 
 
 def _sample(whole: Sample) -> Sample:

@@ -91,7 +91,7 @@ def _count_judging(snapshot: Snapshot, tables: Record, meter: Meter, guessed: se
     with _evaluator(snapshot, tables, meter) as evaluator:
         attempts = to_score(snapshot, tables, evaluator)
         real = {key: attempt for key, attempt in attempts.items() if key not in guessed}
-        again = outdated(snapshot, tables)
+        again = (work for each in snapshot.by_origin() for work in outdated(each, tables))
         work = [(checks, real), *(([check], old or {}) for check, _, old in again)]
         evaluator.count_judging(work, share)
     with _evaluator(snapshot, tables, meter._replace(fresh=True)) as evaluator:

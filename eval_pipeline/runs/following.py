@@ -43,7 +43,19 @@ def follow(
     """Labels follow from the run that is compared with: the `stand_in`, else the baseline."""
     if not documents:
         return Following(cases, {}, {})
-    follower = _Follower(suite, documents, stand_in or accepted or Record.of({}))
+    origin = stand_in or accepted or Record.of({})
+    if origin.origins:
+        each = [
+            follow(suite, [case for case in cases if case.id in ids], documents, accepted, part)
+            for part, ids in origin.shared_out(case.id for case in cases)
+        ]
+        by_id = {case.id: case for part in each for case in part.cases}
+        return Following(
+            [by_id[case.id] for case in cases],
+            {id: moves for part in each for id, moves in part.moves.items()},
+            {id: standing for part in each for id, standing in part.standings.items()},
+        )
+    follower = _Follower(suite, documents, origin)
     found = {case.id: moves for case in cases if (moves := follower.moves_of(case))}
     cases = [
         moves.original(case).relabelled(moves.pages) if (moves := found.get(case.id)) else case

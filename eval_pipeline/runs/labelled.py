@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 from eval_pipeline.datasets.case_files import read_cases
 from eval_pipeline.datasets.cases import Case
-from eval_pipeline.datasets.corpus import read_corpus
 from eval_pipeline.datasets.source_labels import Corpus
 from eval_pipeline.messages import notices
 from eval_pipeline.runs.following import Following, follow
 from eval_pipeline.runs.snapshot import named_documents
+from eval_pipeline.runs.snapshot_reader import corpus_of
 from eval_pipeline.store.record import Record
 from eval_pipeline.store.store import Store
 from eval_pipeline.suite.model import Suite
@@ -23,12 +23,11 @@ class Labelled(NamedTuple):
 
 
 def read_labelled(suite: Suite, baseline: Record | None) -> Labelled:
-    """The suite must have a corpus, and need have no case file."""
-    assert suite.corpus is not None
+    """The suite need have no case file."""
     store = Store(suite.store_path)
     store.create()
     with notices.collecting():
-        pages = read_corpus(suite.corpus, suite.include, suite.exclude, store.cache(fresh=False))
+        pages = corpus_of(suite, store.cache(fresh=False))
         corpus = Corpus(pages, named_documents(baseline), suite.whereabouts)
         if not suite.cases:
             return Labelled(corpus, [], {}, Following([], {}, {}))

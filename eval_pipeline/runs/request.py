@@ -8,7 +8,9 @@ from pydantic import BaseModel
 from eval_pipeline.gate.promotion import require_suite
 from eval_pipeline.messages.errors import InputError
 from eval_pipeline.runs.graph import graph
+from eval_pipeline.runs.selection import Selection
 from eval_pipeline.store.lookup import find_run
+from eval_pipeline.store.rows import REFERENCE_TRIGGERS
 from eval_pipeline.store.store import Store
 from eval_pipeline.suite.model import Suite
 
@@ -37,10 +39,16 @@ class Request(Flags):
     assets: list[str]
     dry: bool = False
     overrides: list[str] = []
+    selection: Selection = Selection()
     parent_run_id: str | None = None
     """The run to inherit skipped stages from; by default the suite's latest without `--set`."""
     reference: Reference | None = None
     notices: list[str] = []
+
+    @property
+    def is_aside(self) -> bool:
+        """Whether it says nothing of the project's assets, and so is kept out of their history."""
+        return self.trigger in REFERENCE_TRIGGERS or bool(self.selection.flags)
 
 
 def request_for(
@@ -61,7 +69,7 @@ def _to_rescore(suite: Suite, reference: str, overridden: list[str], flags: Flag
     idle = [f"--set {key}" for key in overridden if key.partition(".")[0] in _READ_BY_THE_TARGET]
     if idle := idle + ["--resume"] * flags.resume:
         raise InputError(f"--rescore does not call the target, so {idle[0]} would do nothing.")
-    record = find_run(suite, reference)
+    record = find_run(suite, reference, whole=True)
     require_suite(record, suite.name)
     if Store(suite.store_path).find(record.run.run_id) is None:
         raise InputError(

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import cached_property
 from pathlib import Path
@@ -41,6 +41,8 @@ class Plan(Request):
     outdated: Sequence[str] = ()
     """The inputs that it inherits from its parent, and that have changed since."""
     parent_is_named: bool = False
+    reported: Sequence[str] = ()
+    """Of a partial run: what the target is known to report for other cases, as `Setup` has it."""
 
 
 @dataclass(frozen=True)
@@ -99,7 +101,17 @@ class Snapshot:
         # Cases that the budget left unasked are no flaky few, to be tolerated.
         max_errors = 0 if out_of_budget else gate.max_errors
         against = plan.reference.name if plan.reference else None
-        return Rules(max_errors, plan.left_out or (), gate.alpha, gate.cluster_by, against)
+        left_out, is_partial = plan.left_out or (), bool(plan.selection.flags)
+        return Rules(max_errors, left_out, gate.alpha, gate.cluster_by, against, is_partial)
+
+    def by_origin(self) -> list["Snapshot"]:
+        """Itself, once against each of the parts of its baseline."""
+        if not (self.baseline and self.baseline.origins):
+            return [self]
+        return [*map(self._against, self.baseline.origins)]
+
+    def _against(self, baseline: Record) -> "Snapshot":
+        return replace(self, read_baseline=lambda: baseline)
 
     @property
     def journal(self) -> Journal:
@@ -135,4 +147,5 @@ def named_documents(*records: Record | None) -> list[Document]:
 
 def former_documents(*records: Record | None) -> list[Document]:
     """The documents, without their text, of those runs."""
-    return [*{one.id: one for each in records if each for one in each.listed_documents()}.values()]
+    parts = (part for each in records if each for part in reversed(each.parts))
+    return [*{one.id: one for part in parts for one in part.listed_documents()}.values()]

@@ -70,7 +70,7 @@ def take_snapshot(
     if inheritance:
         used.update(row.key for row in inheritance.parent[CACHE_KEYS])
     if inheritance and "regressions" in request.assets:
-        outdated = inheritance.outdated(tables[INPUTS], today, partial(_corpus, today, cache))
+        outdated = inheritance.outdated(tables[INPUTS], today, partial(corpus_of, today, cache))
     if request.resume:
         asked = asked_under(tables[INPUTS], tables[CASES], today.target)
         resumed = journal_to_resume(store, suite, asked).path
@@ -84,6 +84,7 @@ def take_snapshot(
         left_out=read.left_out,
         outdated=outdated,
         parent_is_named=parent_is_named,
+        reported=_reported(read.baseline) if request.selection.flags else (),
         host=socket.gethostname(),
         own_checks=any(isinstance(check, PerCase) for check in suite.checks),
     )
@@ -116,7 +117,14 @@ def _gathering(problems: list[str]) -> Iterator[None]:
         problems += error.problems
 
 
-def _corpus(suite: Suite, cache: Cache) -> list[Document]:
+def _reported(baseline: Record | None) -> list[str]:
+    if baseline is None:
+        return []
+    told = {name for names in baseline.omitted.values() for name in names}
+    return sorted(told | {"retrieved"} if baseline[RETRIEVALS] else told)
+
+
+def corpus_of(suite: Suite, cache: Cache) -> list[Document]:
     return read_corpus(suite.corpus, suite.include, suite.exclude, cache) if suite.corpus else []
 
 
@@ -154,7 +162,7 @@ def _read_inputs(
                 each._replace(text=own.text) for each, own in zip(listed, kept, strict=True)
             ]
         elif suite.corpus:
-            documents = with_earlier_hashes(_corpus(suite, cache), suite.corpus, former, cache)
+            documents = with_earlier_hashes(corpus_of(suite, cache), suite.corpus, former, cache)
             documents = _without_unseen_edits(suite, documents, baseline)
     with _gathering(problems):
         # Labels are checked only against a corpus and a baseline that could be read.
@@ -169,8 +177,11 @@ def _read_inputs(
         )
         taken = [check.label for check in suite.checks]
         cases = named(file.cases, file.places, taken, suite.folder)
+        written = file._replace(cases=cases)
+        if request.selection.flags and not problems:
+            cases = request.selection.among(cases, suite, documents, baseline)
         found = follow(suite, cases, list(corpus.documents), baseline, stand_in)
-        written, file = file._replace(cases=cases), file._replace(cases=found.cases)
+        file = file._replace(cases=found.cases)
         suite, usable = suite.with_checks_of(file.cases), True
     with _gathering(problems), prepared(suite.checks) as checks:
         suite = suite.with_checks(checks)

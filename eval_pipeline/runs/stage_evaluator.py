@@ -32,6 +32,8 @@ def setup_of(snapshot: Snapshot, tables: Record) -> Setup:
         cache=snapshot.cache,
         secrets=snapshot.secrets,
         conventions=suite.conventions,
+        is_partial=bool(snapshot.plan.selection.flags),
+        reported=snapshot.plan.reported,
     )
 
 

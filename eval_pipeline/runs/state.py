@@ -105,7 +105,7 @@ class RunState:
     def finish(self, asset: str) -> None:
         """Note that an asset is done. The last clears staging away, unless a process owns it."""
         plan = self.snapshot.plan
-        if not (plan.overrides or plan.trigger in REFERENCE_TRIGGERS):
+        if not (plan.overrides or plan.is_aside):
             Unfinished(self.store, plan.suite["name"]).add(asset)
         with self.staging.lock("steps"):
             folder = self.staging.folder

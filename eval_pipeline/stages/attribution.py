@@ -5,7 +5,7 @@ from gc import collect
 from eval_pipeline.llm.cost_kinds import Cost
 from eval_pipeline.messages.progress import watcher
 from eval_pipeline.replay.inquiry import explain
-from eval_pipeline.reports import wording
+from eval_pipeline.reports.summary import headline
 from eval_pipeline.runs.result import Result
 from eval_pipeline.runs.snapshot import Snapshot
 from eval_pipeline.stages.report import result_of
@@ -29,4 +29,4 @@ def attribution(snapshot: Snapshot, tables: Record) -> Tables:
 def tell_verdict(result: Result) -> None:
     """Replays may take a while, and cannot change it."""
     if result.comparison.moved:
-        watcher().tell(f"{wording.verdict(result.comparison)} Finding what moved the scores.")
+        watcher().tell(f"{headline(result.comparison)} Finding what moved the scores.")

@@ -4,6 +4,7 @@ from eval_pipeline.gate import inherited
 from eval_pipeline.gate.comparison import compare
 from eval_pipeline.gate.findings import Comparison
 from eval_pipeline.messages.errors import some
+from eval_pipeline.messages.phrases import Phrase
 from eval_pipeline.runs.snapshot import Plan, Snapshot
 from eval_pipeline.runs.stage_evaluator import out_of_budget
 from eval_pipeline.runtime.garbage import no_collection
@@ -25,7 +26,8 @@ def regressions(snapshot: Snapshot, tables: Record) -> Tables:
     if rules.against and baseline and accepted:
         drift = compare(tables, accepted, rules._replace(against=None))
         inherited.tell_drift(drift, baseline, rules.against, comparison)
-        inherited.tell_unmeasured(tables, accepted, rules.left_out, comparison)
+        if not rules.partial:
+            inherited.tell_unmeasured(tables, accepted, rules.left_out, comparison)
     run = Run(
         plan.run_id,
         snapshot.suite.name,
@@ -41,6 +43,7 @@ def regressions(snapshot: Snapshot, tables: Record) -> Tables:
         rules.alpha,
         rules.cluster_by,
         rules.against,
+        plan.selection.flags or None,
     )
     whole = [Serialized(comparison.to_json())]
     return {RUNS: [run], REGRESSIONS: comparison.regressions, COMPARISON: whole}
@@ -48,12 +51,14 @@ def regressions(snapshot: Snapshot, tables: Record) -> Tables:
 
 def _tell_what_is_not_todays(plan: Plan, found: Comparison) -> None:
     if plan.resumed_journal:
-        found.caveats.append(f"It keeps answers of run {Journal(plan.resumed_journal).run_id[:8]}.")
+        found.caveats.append(
+            Phrase("It keeps answers of run {}.", Journal(plan.resumed_journal).run_id[:8])
+        )
     if plan.parent_run_id:
-        told = f"It tests the system of run {plan.parent_run_id[:8]}"
+        told = Phrase("It tests the system of run {}", plan.parent_run_id[:8])
         if plan.outdated:
-            told += f", not today's: {some(plan.outdated, 3)} changed since"
+            told += Phrase(", not today's: {} changed since", some(plan.outdated, 3))
         if plan.outdated and not plan.parent_is_named:
-            found.unjudged.append(f"{told}. Materialize all assets.")
+            found.unjudged.append(Phrase("{}. Materialize all assets.", told))
         else:
-            found.caveats.append(f"{told}.")
+            found.caveats.append(Phrase("{}.", told))

@@ -8,7 +8,7 @@ from eval_pipeline.store.record import Record
 
 def report(snapshot: Snapshot, tables: Record) -> Result:
     record, result = result_of(snapshot, tables)
-    keep_reports(snapshot.store, result, record, snapshot.baseline)
+    keep_reports(snapshot.suite, result, record, snapshot.baseline)
     return result
 
 

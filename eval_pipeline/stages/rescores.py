@@ -24,6 +24,10 @@ from eval_pipeline.text.answers import parsed
 
 def rescores(snapshot: Snapshot, staged: Record, evaluator: Evaluator) -> list[Rescore]:
     """Where the baseline holds too little to be scored again, an error row says so."""
+    return [row for each in snapshot.by_origin() for row in _of_one_run(each, staged, evaluator)]
+
+
+def _of_one_run(snapshot: Snapshot, staged: Record, evaluator: Evaluator) -> list[Rescore]:
     if (baseline := snapshot.baseline) is None:
         return []
     rows = []

@@ -4,9 +4,9 @@ It holds what a fresh clone needs to compare against. docs/store.md describes th
 """
 
 import json
+import uuid
 from collections.abc import Iterator, Mapping, Set
 from datetime import datetime
-from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +21,7 @@ from eval_pipeline.files.hashes import hash_text, hash_value
 from eval_pipeline.files.text import read_text, shown
 from eval_pipeline.messages.errors import InputError
 from eval_pipeline.store.record import Record
-from eval_pipeline.store.rows import CaseRow, Input, Run
+from eval_pipeline.store.rows import CaseRow, Input, Run, Slide
 from eval_pipeline.store.tables import (
     ANSWERS,
     CASES,
@@ -32,10 +32,12 @@ from eval_pipeline.store.tables import (
     RUNS,
     SCORES,
     STAGED_AND_KEPT,
+    Tables,
 )
 from eval_pipeline.targets.rows import Answer, Retrieval, by_case
 
-FORMAT = 1
+FORMAT, MIXED_FORMAT = 1, 2
+"""The second is for a file with cases from several runs, which the first release would misread."""
 
 Line = dict[str, Any]
 
@@ -60,27 +62,35 @@ def write_baseline(
     earlier: Record | None = None,
     *,
     answers: bool,
+    slides: Mapping[str, Slide] = {},
 ) -> None:
     """`blobs` is as in `Record`. Without `answers`, the hash of each stands in for its text.
 
     An outdated case keeps its line of the `earlier` baseline, to which its successor is held.
     """
-    cases = _case_lines(record, answers)
+    cases = case_lines(record, answers)
     if earlier and (outdated := {r.case_id for r in record[CASES] if r.state == "outdated"}):
-        kept = _case_lines(earlier, answers, {check.check_name for check in record[CHECKS]})
+        kept = case_lines(earlier, answers, {check.check_name for check in record[CHECKS]})
         cases |= {id: kept[id] | {"standing": "outdated"} for id in outdated & kept.keys()}
-    every = chain(_lines(record, blobs), cases.values())
-    lines = [*map(json.JSONEncoder(ensure_ascii=False).encode, every)]
-    lines.append(json.dumps({"checksum": hash_text("\n".join(lines))}))
-    write_atomically(path, "".join(f"{line}\n" for line in lines).encode())
+    header = {"format": FORMAT, **run_line(record, blobs)}
+    lines = [header, *check_lines(record), *input_lines(record, blobs), *cases.values()]
+    write_lines(path, lines, slides)
 
 
-def _lines(record: Record, blobs: Mapping[str, str]) -> Iterator[Line]:
+def write_lines(path: Path, lines: list[Line], slides: Mapping[str, Slide]) -> None:
+    header = {key: value for key, value in lines[0].items() if key != "slides"}
+    if slides:
+        header["slides"] = {name: slides[name]._asdict() for name in sorted(slides)}
+    texts = [*map(json.JSONEncoder(ensure_ascii=False).encode, [header, *lines[1:]])]
+    texts.append(json.dumps({"checksum": hash_text("\n".join(texts))}))
+    write_atomically(path, "".join(f"{text}\n" for text in texts).encode())
+
+
+def run_line(record: Record, blobs: Mapping[str, str]) -> Line:
     run = record.run
     # All documents of a BEIR corpus are in one file, whose blob would change every line.
     shared = {blobs.get(row.hash) for row in record[INPUTS] if _is_line_of_a_file(row)} - {None}
-    yield {
-        "format": FORMAT,
+    return {
         "suite": run.suite,
         "run_id": run.run_id,
         "started_at": run.started_at.isoformat(),
@@ -90,19 +100,25 @@ def _lines(record: Record, blobs: Mapping[str, str]) -> Iterator[Line]:
         **({"corpus_blob": min(map(str, shared))} if shared else {}),
         **({"reads_history": True} if any(row.history for row in record[CASES]) else {}),
     }
+
+
+def check_lines(record: Record) -> Iterator[Line]:
     for check in sorted(record[CHECKS]):
         gating = {key: getattr(check, key) for key in ("gate", "tolerance", "threshold", "floor")}
         scale = {
             key: value for key, usual in _SCALE.items() if (value := getattr(check, key)) != usual
         }
         yield {"check": check.check_name, "identity": json.loads(check.identity), **gating, **scale}
+
+
+def input_lines(record: Record, blobs: Mapping[str, str]) -> Iterator[Line]:
     for row in sorted(record[INPUTS]):
         blob = row.blob or (row.path and blobs.get(row.hash))
         fields = row._asdict() | {"earlier_hash": None, "blob": blob}
         yield {key: value for key, value in fields.items() if value is not None}
 
 
-def _case_lines(record: Record, answers: bool, checks: Set[str] | None = None) -> dict[str, Line]:
+def case_lines(record: Record, answers: bool, checks: Set[str] | None = None) -> dict[str, Line]:
     retrieved = by_case(record[RETRIEVALS])
     scores: dict[tuple[str, int], dict[str, float | None]] = {}
     for score in sorted(row for row in record[SCORES] if not checks or row.check_name in checks):
@@ -129,6 +145,7 @@ def _case_line(case: CaseRow, samples: list[Line]) -> Line:
         state, suspended, samples = "retired", NOT_ASKED["retired"], []
     others = {
         "suspended": suspended,
+        "known_failure": case.known_failure,
         "drafted_by": case.drafted_by,
         "standing": state,
         "followed": json.loads(case.followed) if case.followed and _is_pending(case) else None,
@@ -149,32 +166,65 @@ def _is_pending(case: CaseRow) -> bool:
 
 def read_baseline(path: Path) -> Record | None:
     """None if there is no such file."""
-    if not path.exists():
-        return None
-    lines = _verified_lines(path)
+    return baseline_from(verified_lines(shown(path), read_text(path))) if path.exists() else None
+
+
+def baseline_from(lines: Iterator[Line]) -> Record:
     header = next(lines)
-    started_at = datetime.fromisoformat(header["started_at"])
-    facts = (header[key] for key in ("verdict", "trigger", "git_commit"))
     rows: dict[object, list[Any]] = {table: [] for table in STAGED_AND_KEPT}
-    rows[RUNS] = [Run(header["run_id"], header["suite"], started_at, *facts)]
     passages: dict[tuple[str, int], str] = {}
     record = Record(rows.__getitem__, passages)
     checks: dict[str, CheckDefinition] = {}
+    later_runs: list[Line] = []
+    origins: dict[str, str] = {}
     for line in lines:
         if "case" in line:
             _add_case(line, checks, record, passages)
+            origins[line["case"]] = str(line.get("from", header["run_id"]))
         elif "check" in line:
             checks[line["check"]] = _check(line)
+        elif "run_id" in line:
+            later_runs.append(line)
         else:
-            rows[INPUTS].append(row := Input._make(map(line.get, Input._fields)))
-            shared = header.get("corpus_blob") if _is_line_of_a_file(row) else None
-            if row.input.startswith(DOCUMENT) and (blob := shared or row.blob):
-                record.blobs[row.hash] = blob
+            rows[INPUTS].append(_input(line, header, record))
     if not header.get("reads_history"):
         record.before_history = {row.case_id for row in rows[CASES]}
-    rows[CHECKS] = [*checks.values()]
+    rows[RUNS], rows[CHECKS] = [_run(header)], [*checks.values()]
     rows[METRICS] = summarise(rows[CHECKS], rows[SCORES])
+    record.slides = {name: Slide(**each) for name, each in header.get("slides", {}).items()}
+    if later_runs:
+        record.origins = [_part(line, origins, record) for line in (header, *later_runs)]
+        # It is no one run, so nothing that was worked out for a run may be taken for its own.
+        name = json.dumps([[part.run.run_id for part in record.origins], origins])
+        started_at = max(part.run.started_at for part in record.origins)
+        run_id = str(uuid.uuid5(uuid.NAMESPACE_OID, name))
+        rows[RUNS] = [_run(header)._replace(run_id=run_id, started_at=started_at)]
     return record
+
+
+def _run(line: Line) -> Run:
+    facts = (line[key] for key in ("verdict", "trigger", "git_commit"))
+    return Run(line["run_id"], line["suite"], datetime.fromisoformat(line["started_at"]), *facts)
+
+
+def _input(line: Line, run: Line, record: Record) -> Input:
+    row = Input._make(map(line.get, Input._fields))
+    shared = run.get("corpus_blob") if _is_line_of_a_file(row) else None
+    if row.input.startswith(DOCUMENT) and (blob := shared or row.blob):
+        record.blobs[row.hash] = blob
+    return row
+
+
+def _part(run: Line, origins: Mapping[str, str], record: Record) -> Record:
+    """A later run lists only the inputs in which it differs from the first."""
+    inputs = {row.input: row for row in record[INPUTS]}
+    inputs |= {line["input"]: _input(line, run, record) for line in run.get("inputs", ())}
+    absent = {*run.get("without", ())}
+    tables: Tables = {
+        RUNS: [_run(run)],
+        INPUTS: [row for name, row in inputs.items() if name not in absent],
+    }
+    return record.only({id for id in origins if origins[id] == run["run_id"]}, tables)
 
 
 def _add_case(
@@ -186,6 +236,8 @@ def _add_case(
     id, scores = line["case"], record[SCORES]
     asked, labelled = line["identity"]
     row = CaseRow(id, line["question"], asked, labelled, line.get("suspended"))
+    if "known_failure" in line:
+        row = row._replace(known_failure=line["known_failure"])
     if "drafted_by" in line:
         standing = json.dumps({"state": line["standing"]}) if "standing" in line else None
         row = row._replace(drafted_by=line["drafted_by"], standing=standing)
@@ -224,13 +276,13 @@ def _score(id: str, sample: int, check: CheckDefinition, value: float | None) ->
     return Score(id, sample, check.check_name, "scored", value, check.passes(value))
 
 
-def _verified_lines(path: Path) -> Iterator[Line]:
+def verified_lines(name: str, text: str) -> Iterator[Line]:
     """All but the checksum. They are parsed one at a time, since there may be a great many."""
-    name, texts = shown(path), [text.strip() for text in read_text(path).split("\n")]
+    texts = [line.strip() for line in text.split("\n")]
     *body, last = [text for text in texts if text] or [""]
     if last != json.dumps({"checksum": hash_text("\n".join(body))}):
         _require_same_values(name, texts)
-    if not body or (version := json.loads(body[0]).get("format")) != FORMAT:
+    if not body or (version := json.loads(body[0]).get("format")) not in (FORMAT, MIXED_FORMAT):
         raise _unreadable(name, version if body else None)
     return map(from_json, body)
 
@@ -250,6 +302,6 @@ def _require_same_values(name: str, texts: list[str]) -> None:
 
 
 def _unreadable(name: str, version: object) -> InputError:
-    if isinstance(version, int) and version > FORMAT:
+    if isinstance(version, int) and version > MIXED_FORMAT:
         return InputError(f"{name}: a later release wrote this baseline. Upgrade eval-pipeline.")
     return DamagedBaselineError(name, "its lines do not match its checksum")

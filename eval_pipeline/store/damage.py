@@ -9,6 +9,7 @@ from eval_pipeline.messages.errors import InputError
 
 class DamagedError(InputError):
     def __init__(self, path: Path, cause: str) -> None:
+        self.path = path
         self._told = f"{shown(path)}: the file is missing or damaged ({cause})"
         super().__init__(f"{self._told}. Restore it, or delete its folder to drop that run.")
 

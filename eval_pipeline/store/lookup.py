@@ -1,11 +1,27 @@
 """From what a user calls a run to its record."""
 
+import re
+from datetime import UTC, datetime, time
+from typing import NamedTuple
+
+from eval_pipeline.files import git
 from eval_pipeline.files.text import shown
 from eval_pipeline.messages.errors import InputError
-from eval_pipeline.store.baseline import read_baseline
+from eval_pipeline.store.baseline import baseline_from, read_baseline, verified_lines
 from eval_pipeline.store.record import Record
 from eval_pipeline.store.store import Store
 from eval_pipeline.suite.model import Suite
+
+_A_DAY = re.compile(r"\d{4}-\d\d-\d\d")
+_FETCH = "In CI, fetch the whole history."
+
+
+class Against(NamedTuple):
+    """What a run is read against."""
+
+    record: Record | None
+    name: str | None = None
+    """The date or the git ref that it was found by."""
 
 
 def baseline_of(suite: Suite) -> Record | None:
@@ -25,19 +41,103 @@ def no_baseline(suite: Suite) -> str:
     )
 
 
-def find_run(suite: Suite, reference: str) -> Record:
-    """`reference` is an id, a unique prefix of one, `latest` or `baseline`."""
+def find_run(suite: Suite, reference: str, *, whole: bool = False) -> Record:
+    """`reference` is an id, a unique prefix of one, `latest` or `baseline`.
+
+    With `whole`, a partial run is the latest only if there is no other.
+    """
+    store = Store(suite.store_path)
     if reference == "baseline":
         record, absent = baseline_of(suite), no_baseline(suite)
     elif reference == "latest":
-        record = Store(suite.store_path).latest(suite.name)
+        record = store.latest(suite.name) if whole else None
+        record = record or store.latest(suite.name, with_partial=True)
         absent = f'The suite "{suite.name}" has no runs yet. Start one with `eval-pipeline run`.'
     else:
-        record = Store(suite.store_path).find(reference)
+        record = store.find(reference)
         absent = f'There is no run "{reference}". `eval-pipeline history` lists them.'
     if record is None:
         raise InputError(absent)
     return record
+
+
+def find_against(suite: Suite, reference: str) -> Against:
+    """It may also be a date or a git ref, which stand for the baseline as it was then."""
+    if reference in ("baseline", "latest"):
+        return Against(find_run(suite, reference, whole=True))
+    if _A_DAY.match(reference) and not git.commit_of(suite.folder, reference):
+        return Against(_on(suite, reference), reference)
+    if record := Store(suite.store_path).find(reference):
+        return Against(record)
+    if commit := git.commit_of(suite.folder, reference):
+        return Against(_at(suite, commit, reference), reference)
+    if record := former_baseline(suite, reference):
+        return Against(record)
+    raise InputError(
+        f'There is no run "{reference}", and it is no git ref, nor a date such as 2026-01-31. '
+        "`eval-pipeline history` lists the runs."
+    )
+
+
+def _committed(suite: Suite, commit: str | None) -> Record | None:
+    name = f"{commit}:./{suite.baseline_path.relative_to(suite.folder).as_posix()}"
+    ids = git.find_blobs(suite.folder, [name] if commit else []).values()
+    for data in git.read_blobs(suite.folder, ids).values():
+        place = f"{shown(suite.baseline_path)}, at commit {str(commit)[:7]}"
+        return baseline_from(verified_lines(place, data.decode("utf-8-sig", "replace")))
+    return None
+
+
+def _promotions(suite: Suite, *options: str) -> list[str]:
+    """The commits that changed the baseline, newest first."""
+    path = str(suite.baseline_path)
+    told = git.run(suite.folder, "log", "--no-show-signature", "--format=%H", *options, "--", path)
+    return told.decode().split()
+
+
+def former_baseline(suite: Suite, prefix: str) -> Record | None:
+    """That run as it was promoted, if git has that."""
+    commits = _promotions(suite, f'-S"run_id": "{prefix}') if prefix else []
+    found = _committed(suite, commits[-1]) if commits else None
+    return found if found and found.run.run_id.startswith(prefix) else None
+
+
+def _whole_runs(suite: Suite) -> list[Record]:
+    records = Store(suite.store_path).records(suite.name)
+    return [each for each in records if not each.run.is_experiment]
+
+
+def _at(suite: Suite, commit: str, ref: str) -> Record:
+    found = _committed(suite, commit)
+    found = found or next((r for r in _whole_runs(suite) if r.run.git_commit == commit), None)
+    if found is None:
+        raise InputError(
+            f"--against {ref}: that commit has no {shown(suite.baseline_path)}, and the store has "
+            f"no run of it. `run --against-ref {ref}` runs it."
+        )
+    return found
+
+
+def _on(suite: Suite, date: str) -> Record:
+    """A day is taken at its end, and a time with no zone is in UTC, as all times are shown."""
+    try:
+        moment = datetime.fromisoformat(date)
+    except ValueError as error:
+        raise InputError(f"--against {date}: this is no date ({error}).") from error
+    moment = datetime.combine(moment, time.max) if _A_DAY.fullmatch(date) else moment
+    moment = moment if moment.tzinfo else moment.replace(tzinfo=UTC)
+    # Git's own --until misreads a year after 2099, and a branch's commits were no baseline yet.
+    listed = _promotions(suite, "--first-parent", "--format=%ct:%H")
+    dated = (each.partition(":") for each in listed)
+    commit = next((id for seconds, _, id in dated if int(seconds) <= moment.timestamp()), None)
+    found = _committed(suite, commit)
+    found = found or next((r for r in _whole_runs(suite) if r.run.started_at <= moment), None)
+    if found is None:
+        raise InputError(
+            f"--against {date}: git has no baseline from that early, and the store has no run. "
+            + _FETCH
+        )
+    return found
 
 
 def reference_of(suite: Suite, record: Record) -> Record | None:

@@ -51,7 +51,7 @@ def prune_runs(
     names = store.run_names(suite)
     recent = {*names[-keep:]} if keep else set()
     recent |= {name for name in names if before and started_at(name) >= before}
-    needed = {each.run.run_id for each in baselines} | in_use()  # It covers all of `names`.
+    needed = {part.run.run_id for each in baselines for part in each.parts} | in_use()
     with suppress(DamagedError):
         needed |= {latest.run.run_id} if (latest := store.latest(suite)) else set()
     old = [name for name in names[:-1] if name not in recent and run_id_of(name) not in needed]
@@ -89,7 +89,7 @@ def _spare_documents(store: Store, left: list[Path], baselines: Collection[Recor
     except DamagedError as error:
         error.pass_over("no document is dropped until it is restored or its run is deleted")
         return []
-    hashes.update(row.hash for each in baselines for row in each[INPUTS])
+    hashes.update(row.hash for each in baselines for part in each.parts for row in part[INPUTS])
     return [file for file in (store.root / "documents").glob("*/*.txt") if file.stem not in hashes]
 
 

@@ -1,16 +1,29 @@
 """A run's tables, whether they come from the store, a baseline file or a run in flight."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from eval_pipeline.checks.metrics import summarise
 from eval_pipeline.datasets.documents import Document
 from eval_pipeline.datasets.inputs import DOCUMENT, FILE
 from eval_pipeline.datasets.renames import renames, reread
 from eval_pipeline.files.hashes import hash_text, hash_value
-from eval_pipeline.store.rows import CaseRow, Input, Run
-from eval_pipeline.store.tables import CASES, INPUTS, RETRIEVALS, RUNS, Row, Table, Tables
+from eval_pipeline.store.rows import CaseRow, Input, Run, Slide
+from eval_pipeline.store.tables import (
+    CASES,
+    CHECKS,
+    INPUTS,
+    METRICS,
+    OF_CASES,
+    RETRIEVALS,
+    RUNS,
+    SCORES,
+    Row,
+    Table,
+    Tables,
+)
 from eval_pipeline.targets.rows import DETAILS, Answer, by_case
 
 
@@ -32,6 +45,10 @@ class Record:
         """Of a baseline: the details that each answer had, and that the file does not hold."""
         self.before_history: set[str] = set()
         """Of a baseline whose run read no history: its cases."""
+        self.slides: dict[str, Slide] = {}
+        """Of a baseline: how far each check has fallen through the promotions before it."""
+        self.origins: list[Record] = []
+        """Of a baseline into which single cases were promoted: what it has of each run."""
         self._passages = passages
 
     @classmethod
@@ -44,6 +61,39 @@ class Record:
 
     def updated(self, tables: Tables) -> "Record":
         return Record(lambda table: tables[table] if table in tables else self[table])
+
+    def only(self, ids: Collection[str], tables: Tables | None = None) -> "Record":
+        """These cases alone, and their means. Any `tables` take the place of its own."""
+
+        def read(table: Table[Any]) -> list[Any]:
+            if tables and table in tables:
+                return tables[table]
+            if table is METRICS:
+                return summarise(self[CHECKS], fewer[SCORES])
+            rows = self[table]
+            return [row for row in rows if row.case_id in ids] if table in OF_CASES else rows
+
+        fewer = Record(read, self._passages)
+        fewer.blobs, fewer.withheld, fewer.omitted = self.blobs, self.withheld, self.omitted
+        fewer.before_history = self.before_history
+        fewer.origins = [each.only(ids) for each in self.origins]
+        return fewer
+
+    @property
+    def parts(self) -> list["Record"]:
+        """Each is of one run, with that run's inputs. The first is of the last whole promotion."""
+        return self.origins or [self]
+
+    def shared_out(self, ids: Iterable[str]) -> Iterator[tuple["Record", set[str]]]:
+        """Each part, with those of the cases that it has. New ones go to the first."""
+        left = set(ids)
+        later = [(part, left & part.case_ids) for part in self.parts[1:]]
+        yield self.parts[0], left.difference(*(own for _, own in later))
+        yield from later
+
+    @cached_property
+    def case_ids(self) -> set[str]:
+        return {row.case_id for row in self[CASES]}
 
     def __getitem__(self, table: Table[Row]) -> list[Row]:
         if table.name not in self._rows:

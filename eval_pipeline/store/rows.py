@@ -11,6 +11,7 @@ from eval_pipeline.checks.rows import Score, Status
 from eval_pipeline.datasets.cases import Case
 from eval_pipeline.datasets.followed import Followed
 from eval_pipeline.datasets.standing import Standing, State
+from eval_pipeline.store.sentences import Sentence
 
 Verdict = Literal["pass", "regressed", "unjudged"]
 Evidence = Literal["verified", "traced", "unexplained"]
@@ -41,11 +42,13 @@ class Run(NamedTuple):
     cluster_by: str | None = None
     against: str | None = None
     """What stood in for the baseline, such as a git ref. `baseline_run_id` is then its run."""
+    selection: list[str] | None = None
+    """The flags that chose the cases of a partial run."""
 
     @property
     def is_experiment(self) -> bool:
-        """Whether the project's files and packages fail to describe it."""
-        return bool(self.overrides) or self.trigger in REFERENCE_TRIGGERS
+        """Whether it is other than a test of the project's files and packages, on all cases."""
+        return bool(self.overrides or self.selection) or self.trigger in REFERENCE_TRIGGERS
 
 
 class Input(NamedTuple):
@@ -79,6 +82,7 @@ class CaseRow(NamedTuple):
     drafted_by: str | None = None
     standing: str | None = None
     """A `Standing` as JSON, if it is drafted and no longer fits the pages."""
+    known_failure: str | None = None
 
     @classmethod
     def of(
@@ -94,7 +98,8 @@ class CaseRow(NamedTuple):
         history = to_json(case.history).decode() if reads_history else None
         more = labels, history, moves.model_dump_json(exclude_defaults=True) if moves else None
         drafted = case.drafted_by, standing.model_dump_json() if standing else None
-        return cls(case.id, case.question, *hashes, case.suspended, case.tags, *more, *drafted)
+        first = case.id, case.question, *hashes, case.suspended, case.tags
+        return cls(*first, *more, *drafted, case.known_failure)
 
     @property
     def state(self) -> State | None:
@@ -161,7 +166,7 @@ class Regression(NamedTuple):
     kind: Literal["flip", "drop", "mean", "floor", "page", "passage"]
     limit: float
     """The threshold, tolerance or floor that was crossed."""
-    reason: str | None = None
+    reason: Sentence | None = None
     baseline_run_id: str | None = None
     page: str | None = None
     """One that is no longer found. The scores are then the means of the cases that found it."""
@@ -194,6 +199,16 @@ class Rescore(NamedTuple):
     @classmethod
     def of(cls, baseline_run_id: str, row: Score) -> "Rescore":
         return cls(baseline_run_id, *row[:7])
+
+
+class Slide(NamedTuple):
+    """How far a check has fallen, through accepted steps, from the best baseline that it had."""
+
+    by: float
+    steps: int
+    since: str
+    """The id of that baseline's run."""
+    date: str
 
 
 class Change(NamedTuple):

@@ -71,10 +71,10 @@ class Staging:
             self.remove()
 
 
-def sweep_killed(store: Store) -> list[str]:
+def sweep_killed(store: Store, prefix: str = "") -> list[str]:
     """Remove what was left by runs whose process is dead, and give their ids."""
     killed = []
-    for marker in (store.root / "staging").glob("*/owned"):
+    for marker in (store.root / "staging").glob(f"{prefix}*/owned"):
         staging = Staging(store, marker.parent.name)
         with suppress(Timeout, FileNotFoundError):  # It is alive, or has just ended.
             with staging.lock("owner").acquire(blocking=False):

@@ -29,6 +29,7 @@ from eval_pipeline.store.tables import (
     CHANGES,
     DOCUMENTS,
     LAYOUT,
+    OF_CASES,
     REGRESSIONS,
     RETRIEVALS,
     RUNS,
@@ -36,9 +37,12 @@ from eval_pipeline.store.tables import (
     STAGED_AND_KEPT,
     Row,
     Table,
+    Tables,
 )
 
 FORMAT = 1
+PULLED = "pulled"
+"""A file of this name is in the folder of a run that was made elsewhere."""
 CACHE_VARIABLE = "EVAL_PIPELINE_CACHE"
 """Names a folder on this machine for the SQLite caches, which a network file system would harm."""
 
@@ -153,12 +157,26 @@ class Store:
         """Newest first. One is left out, by name, if `runs` or one of `tables` cannot be read."""
         return filter(None, (_readable(each, tables) for each in self._newest_first(suite)))
 
-    def latest(self, suite: str, *, with_overrides: bool = True) -> Record | None:
-        """If that is damaged, an earlier one must not be taken for it."""
-        own = (
-            each for each in self._newest_first(suite) if each.run.trigger not in REFERENCE_TRIGGERS
-        )
-        return next((each for each in own if with_overrides or not each.run.overrides), None)
+    def latest(
+        self, suite: str, *, with_overrides: bool = True, with_partial: bool = False
+    ) -> Record | None:
+        """A run that was made here comes before any that was pulled.
+
+        If it is damaged, an earlier one must not be taken for it.
+        """
+        folders = [*map(self.run_folder, reversed(self.run_names(suite)))]
+        for is_pulled in (False, True):
+            for folder in (each for each in folders if (each / PULLED).exists() == is_pulled):
+                run = (record := Record.in_folder(folder)).run
+                is_unwanted = (run.overrides and not with_overrides) or (
+                    run.selection and not with_partial
+                )
+                if not (is_unwanted or run.trigger in REFERENCE_TRIGGERS):
+                    return record
+        return None
+
+    def is_pulled(self, run: Run) -> bool:
+        return (self.folder_of(run) / PULLED).exists()
 
     def _newest_first(self, suite: str) -> Iterator[Record]:
         return map(Record.in_folder, map(self.run_folder, reversed(self.run_names(suite))))
@@ -172,7 +190,14 @@ class Store:
         return Record.in_folder(self.run_folder(by_id[ids[0]])) if ids else None
 
     def behind(self, baseline: Record) -> Record | None:
-        """The run that a baseline was made from, if it is here and whole."""
+        """The run that a baseline was made from, if it is here and whole.
+
+        For one that is of several runs, each of them that is here gives its cases.
+        """
+        if baseline.origins:
+            runs = [(self.behind(part) or part).only(part.case_ids) for part in baseline.origins]
+            tables: Tables = {t: [row for each in runs for row in each[t]] for t in OF_CASES}
+            return baseline.only(baseline.case_ids, tables)
         record = self.find(baseline.run.run_id)
         return record and _readable(record, (CASES, ANSWERS, RETRIEVALS, SCORES, LAYOUT))
 
@@ -195,7 +220,7 @@ class Store:
         folder = self.folder_of(run)
         folder.parent.mkdir(parents=True, exist_ok=True)
         with self.lock("documents"):  # Or `prune` could take one for unused, and drop it.
-            self._keep_documents(staged[DOCUMENTS])
+            self.keep_documents(staged[DOCUMENTS])
             work.rename(folder)
 
     def comparison(self, run: Run) -> bytes:
@@ -222,11 +247,14 @@ class Store:
     def report_folder(self, run: Run) -> Path:
         return self.root / "reports" / run.run_id
 
-    def _keep_documents(self, documents: Iterable[Document]) -> None:
+    def keep_documents(self, documents: Iterable[Document]) -> None:
         """Each version of a document is kept once, under its hash, for all runs."""
         for document in documents:
             if not (path := self._document_path(document.hash)).exists():
                 write_atomically(path, document.text.encode(), durable=False)
+
+    def has_document(self, hash: str) -> bool:
+        return self._document_path(hash).exists()
 
     def documents(self, hashes: Mapping[str, str]) -> list[Document]:
         documents = []

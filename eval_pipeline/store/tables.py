@@ -185,3 +185,5 @@ STAGED_AND_KEPT: tuple[Table[Any], ...] = (
 )
 
 FOR_A_TREND: tuple[Table[Any], ...] = (METRICS, INPUTS, CASES, CHECKS)
+
+OF_CASES: tuple[Table[Any], ...] = (CASES, RETRIEVALS, ANSWERS, SCORES, CONFIRMATIONS, RESCORES)

@@ -34,6 +34,7 @@ from eval_pipeline.options import (
     Texts,
     portable_path,
 )
+from eval_pipeline.runtime.credentials import without_credentials
 from eval_pipeline.suite.locating import DEFAULT_STORE
 from eval_pipeline.suite.watch import Watch
 from eval_pipeline.targets.base import Target
@@ -86,6 +87,12 @@ def _is_a_url(url: str) -> str:
     return url
 
 
+def _has_no_password(address: str) -> str:
+    if without_credentials(address) != address:
+        raise ValueError("it holds a secret. Put that in a variable, and write ${ITS_NAME} there.")
+    return address
+
+
 def _have_words(phrases: list[str]) -> list[str]:
     if not all(map(words, phrases)):
         raise ValueError("each phrase needs a word in it. They are plain text, and no patterns.")
@@ -113,6 +120,7 @@ class Suite(Options):
     sheet: Text | None = None
     qrels: InputPath | None = None
     store: OutputPath | None = None
+    remote: Annotated[Text, AfterValidator(_has_no_password)] | None = None
     target: SerializeAsAny[Target] = Field(default_factory=EngineOptions)
     judge: JudgeOption = Field(default=OFFLINE.keyword, validate_default=True)
     samples: Annotated[Integer, AfterValidator(_not_two)] = Field(default=1, ge=1, le=1000)

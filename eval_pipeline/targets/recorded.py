@@ -81,12 +81,13 @@ class RecordedTarget(Target):
         name, ranked = source.name, trec.is_run(source.paths[0])
         replies = _run(source.paths[0]) if ranked else _log(source, setup, own_file=bool(self.file))
         ids = [case.id for case in setup.cases]
-        if replies.keys().isdisjoint(ids):
+        if replies.keys().isdisjoint(ids) and not setup.is_partial:
             raise InputError(
                 f"{name}: none of its records ({some(list(replies), 3) or 'there are none'}) is "
                 f"for a case ({some(ids, 3)})."
             )
-        if self.file and (others := sorted(replies.keys() - {*ids, *setup.suspended})):
+        others = sorted(replies.keys() - {*ids, *setup.suspended})
+        if self.file and others and not setup.is_partial:
             notice(f"{name} has {counted(len(others), 'record')} for no case: {some(others)}.")
         # A run file has no line for a topic that retrieved nothing. In a log, a gap is a loss.
         absent = Reply(retrieved=[]) if ranked else CallError(f"{name} has no record of it.")

@@ -63,7 +63,7 @@ def reported_rows(results: Sequence[Asked], setup: Setup) -> tuple[list[Answer],
         notice(f"Retrieved names that fit several documents count for none: {some(senses, 3)}.")
     if documents and (strangers := sorted(found - documents - {*vague})):
         notice(f"{counted(len(strangers), 'retrieved id')} not in the corpus: {some(strangers)}.")
-    elif found and labels and found.isdisjoint(labels):
+    elif found and labels and found.isdisjoint(labels) and not setup.is_partial:
         notice(
             f"No retrieved id ({some(sorted(found), 3)}) is any case's expected source "
             f"({some(sorted(labels), 3)}). Check that both name documents the same way."

@@ -45,3 +45,7 @@ class Setup(NamedTuple):
     conventions: Conventions = USUAL
     scratch: Scratch | None = None
     """The copy of the project that is to be asked in its place."""
+    is_partial: bool = False
+    """Whether the suite has other cases than these."""
+    reported: Collection[str] = ()
+    """What the target reports for those others: `retrieved`, and any of an answer's details."""

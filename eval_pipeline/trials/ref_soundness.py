@@ -26,6 +26,8 @@ def fault(suite: Suite, record: Record, baseline: Record | None, doubt: str | No
         return "none of its cases could be scored."
     if sum(row.error is not None for row in record[ANSWERS]) * 2 > len(record[ANSWERS]):
         return "most of its cases errored."
+    if baseline and record.run.selection:
+        baseline = baseline.only(record.case_ids)
     if _retrieves_nothing(record) and not (baseline and _retrieves_nothing(baseline)):
         return "it retrieved nothing, as when its index is not in git."
     if baseline is None:

@@ -9,6 +9,8 @@ from eval_pipeline.messages.errors import InputError, some
 from eval_pipeline.messages.progress import watcher
 from eval_pipeline.runs.request import Flags, Reference, Request
 from eval_pipeline.runs.result import Result
+from eval_pipeline.runs.selection import Selection
+from eval_pipeline.runs.snapshot_reader import preview
 from eval_pipeline.runtime.scratch import scratch_copy
 from eval_pipeline.store.lookup import baseline_of
 from eval_pipeline.store.record import Record
@@ -37,10 +39,11 @@ def against_ref(suite: Suite, request: Request, ref: str) -> Request:
             f'--against-ref: git knows no commit "{ref}". In CI, fetch the whole history.'
         )
     baseline = baseline_of(suite)  # A damaged one is refused before any call.
+    chosen = [case.id for case in preview(suite, request)[0].cases] if request.is_aside else []
     try:
         _require_comparable(suite, root, commit)
         watcher().tell(f"Evaluating {ref} ({commit[:8]}) first.")
-        record, doubt = _evaluate(suite, request, root, commit)
+        record, doubt = _evaluate(suite, request, chosen, root, commit)
         if fault := ref_soundness.fault(suite, record, baseline, doubt):
             raise _UnfitError(fault)
     except _UnfitError as reason:
@@ -68,7 +71,9 @@ def _require_comparable(suite: Suite, root: Path, commit: str) -> None:
         raise _UnfitError(f"{some(locks)} changed, and both would run on today's packages.")
 
 
-def _evaluate(suite: Suite, request: Request, root: Path, commit: str) -> tuple[Record, str | None]:
+def _evaluate(
+    suite: Suite, request: Request, chosen: list[str], root: Path, commit: str
+) -> tuple[Record, str | None]:
     """Its run, and what besides its commits could have made that worse."""
     flags = Flags(fresh=request.fresh, no_judge=request.no_judge, batch=request.batch)
     store, files = Store(suite.store_path), git.tree(root, commit)
@@ -79,6 +84,7 @@ def _evaluate(suite: Suite, request: Request, root: Path, commit: str) -> tuple[
             scratch.lay(dict.fromkeys(scratch.project) | files, commit)
             file = scratch.path(suite.folder) / suite.file.name
             job = Job(suite_file=file, store=store.root, trigger=REF, flags=flags, original=root)
+            job.selection = Selection(cases=chosen, are_optional=True)
             environment = scratch.environment()
             record, outcome = run_apart(job, scratch.current_folder, environment=environment)
             doubt = ref_soundness.doubt(suite, record, scratch)

@@ -12,6 +12,7 @@ from pydantic import BaseModel
 
 from eval_pipeline.messages.errors import InputError
 from eval_pipeline.runs.request import Flags, Reference
+from eval_pipeline.runs.selection import Selection
 from eval_pipeline.runtime.children import child
 from eval_pipeline.runtime.redaction import Redactor
 from eval_pipeline.store.record import Record
@@ -27,6 +28,7 @@ class Job(BaseModel):
     trigger: str
     flags: Flags = Flags()
     reference: Reference | None = None
+    selection: Selection = Selection()
     packages: list[str] = []
     """To record, besides those that the suite watches."""
     original: Path | None = None

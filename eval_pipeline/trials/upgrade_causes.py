@@ -10,6 +10,7 @@ from eval_pipeline.lineage import causes
 from eval_pipeline.lineage.explanation import UNEXPLAINED
 from eval_pipeline.lineage.pair import Pair
 from eval_pipeline.lineage.shares import Share, Sharing
+from eval_pipeline.replay.inquiry import changes_between
 from eval_pipeline.reports.files import keep_reports
 from eval_pipeline.runs.result import Result
 from eval_pipeline.store.record import Record
@@ -51,7 +52,9 @@ def credit(suite: Suite, control: Record, whole: Result, faults: Mapping[Group, 
     assert whole.explanation is not None
     checks = causes.explained(pair, comparison, rows, [])
     found = replace(whole.explanation, checks=checks, notes=[], final=True)
-    found.keep(store, whole.run, {ATTRIBUTIONS: rows, CHANGES: pair.all_changes()})
+    found.keep(
+        store, whole.run, {ATTRIBUTIONS: rows, CHANGES: changes_between(suite, record, control)}
+    )
     result = whole._replace(explanation=found)
-    keep_reports(store, result, record, control)
+    keep_reports(suite, result, record, control)
     return result

@@ -10,7 +10,7 @@ from eval_pipeline.datasets.inputs import DEPENDENCY, DOCUMENT, FILE, SETTING
 from eval_pipeline.lineage.changes import system_changes
 from eval_pipeline.messages.errors import InputError, some
 from eval_pipeline.messages.progress import watcher
-from eval_pipeline.reports import wording
+from eval_pipeline.reports.summary import headline
 from eval_pipeline.runs.request import Flags, Reference
 from eval_pipeline.runs.result import Result
 from eval_pipeline.runs.upgrade_findings import Fault, Findings, Upgrade
@@ -43,7 +43,7 @@ class _Trial(NamedTuple):
         if self.result is None:
             return str(self.error)
         comparison = self.result.comparison
-        return wording.verdict(comparison) if comparison.regressions else comparison.unjudged[0]
+        return headline(comparison) if comparison.regressions else comparison.unjudged[0]
 
     def repeats(self, other: "_Trial") -> bool:
         """Whether both went wrong in some same way."""

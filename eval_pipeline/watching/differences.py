@@ -21,9 +21,11 @@ _LEARNED_BY_ASKING = ("model", "version")
 
 def last_run(suite: Suite) -> Record | None:
     """The newest that tested the whole project as it then was; in a fresh clone, the baseline."""
-    for record in Store(suite.store_path).records(suite.name, *FOR_A_TREND):
+    store = Store(suite.store_path)
+    for record in store.records(suite.name, *FOR_A_TREND):
         run = record.run
-        if not (run.is_experiment or run.parent_run_id or run.left_out is not None):
+        is_whole = not (run.is_experiment or run.parent_run_id or run.left_out is not None)
+        if is_whole and not store.is_pulled(run):
             return record
     return baseline_of(suite)
 
@@ -56,7 +58,7 @@ def edits(snapshot: Snapshot, today: Record, last: Record) -> list[str]:
     names = (change.input for change in system_changes(last, today))
     found = [name for name in names if name not in skipped and not name.startswith(DEPENDENCY)]
     # A baseline lacks a case's tags and labels, and holds their hashes.
-    cases = [{row[:5] for row in record[CASES]} for record in (today, last)]
+    cases = [{(*row[:5], row.known_failure) for row in record[CASES]} for record in (today, last)]
     # An earlier release did not record whether a check guards pages.
     checks = [{row._replace(guards_pages=None) for row in each[CHECKS]} for each in (today, last)]
     samples = max((row.sample + 1 for row in last[SCORES]), default=suite.samples)

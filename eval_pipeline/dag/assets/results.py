@@ -15,6 +15,7 @@ from eval_pipeline.gate.findings import Comparison
 from eval_pipeline.llm.ledger import Role, spend_by_role
 from eval_pipeline.messages.progress import watcher
 from eval_pipeline.reports import markdown, wording
+from eval_pipeline.reports.summary import headline
 from eval_pipeline.runs.snapshot import Snapshot
 from eval_pipeline.stages.report import report as write_reports
 from eval_pipeline.store import tables
@@ -143,7 +144,7 @@ def regressions(snapshot: Snapshot, staged: Record) -> AssetResult:
     gate = dg.AssetCheckResult(
         check_name=GATE,
         passed=found.verdict == "pass",
-        description=markdown.escaped(wording.verdict(found).replace("`", "")),
+        description=markdown.escaped(headline(found).replace("`", "")),
         metadata={
             "verdict": found.verdict,
             "regressions": len(found.regressions),

@@ -18,7 +18,10 @@ def work(job: Job) -> JobResult:
         raise InputError(f"By its own suite, {reason}")
     watch = suite.watch.model_copy(update={"packages": [*suite.watch.packages, *job.packages]})
     suite = suite.model_copy(update={"store": job.store, "watch": watch})
-    result = launch(suite, request_for(suite, job.trigger, job.flags, reference=job.reference))
+    request = request_for(
+        suite, job.trigger, job.flags, reference=job.reference, selection=job.selection
+    )
+    result = launch(suite, request)
     files = (getattr(each, "__dict__", {}).get("__file__") for each in list(sys.modules.values()))
     paths = (Path(file) for file in files if isinstance(file, str))
     leaked = [

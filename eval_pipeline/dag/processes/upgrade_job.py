@@ -40,7 +40,7 @@ def _try(pipes: PipesContext) -> dict[str, str]:
     found = try_upgrade(suite, needs, versions)
     headline, sections = upgrade.verdict(found), upgrade.sections(found)
     if found.faults:
-        lines = [f"• {text}: {detail}" for text, detail in sections[0].lines]
+        lines = [f"• {text}: {detail}" for text, detail, _ in sections[0].lines]
         keys = [found.named(fault.packages) for fault in found.faults]
         if told := post_once(suite, keys, chat.message(f"{suite.name} · {headline}", lines)):
             pipes.log.info(told)

@@ -1,10 +1,13 @@
 """The cases as the data from which the page's script draws the few that are in view."""
 
 from collections import defaultdict
+from collections.abc import Callable
 from typing import Any
 
+from eval_pipeline.reports.next_steps import NextSteps
 from eval_pipeline.reports.report import Report
 from eval_pipeline.reports.sheets import Mark, Sample
+from eval_pipeline.reports.wording import fresh_samples
 
 MOST_SAMPLES = 5
 MOST_HITS = MOST_MESSAGES = 20
@@ -13,17 +16,25 @@ MOST_PASSAGE_CHARACTERS = 5_000_000
 """The worst cases come first, and past this the others name their passages without the text."""
 
 
-def case_data(report: Report) -> dict[str, Any]:
+def case_data(report: Report, steps: NextSteps, say: Callable[[str], str]) -> dict[str, Any]:
+    """`say` puts a sentence into the page's language."""
     explanation, passages = report.result.explanation, _Passages()
     checks = [check.name for check in report.result.comparison.checks]
-    causes: dict[str, dict[str, None]] = defaultdict(dict)
-    for check in explanation.checks.values() if explanation else ():
+    causes = defaultdict(list)
+    for name, check in explanation.checks.items() if explanation else ():
         for cause in check.causes:
             for id in cause.cases:
-                causes[id][cause.input] = None
+                causes[id].append([cause.input, name, cause.evidence])
+    retried = defaultdict(list)
+    for suspect in report.result.comparison.suspects:
+        retried[suspect.case_id].append(
+            [suspect.check_name, suspect.outcome, say(fresh_samples(suspect))]
+        )
+    may_accept = steps.has_any and report.result.comparison.baseline_run_id
+    fallen = ("regressed", "worse", "unscored") if may_accept else ()
     broke = defaultdict(list)
     for diagnosis in explanation.diagnoses if explanation else ():
-        broke[diagnosis.case_id].append([diagnosis.stage, diagnosis.detail])
+        broke[diagnosis.case_id].append([diagnosis.stage, say(diagnosis.detail)])
     cases = [
         _filled(
             id=sheet.case_id,
@@ -35,7 +46,12 @@ def case_data(report: Report) -> dict[str, Any]:
             suspended=sheet.suspended,
             drafted=sheet.drafted_by,
             tags=sheet.tags,
-            causes=list(causes[sheet.case_id]),
+            causes=causes[sheet.case_id],
+            retried=retried[sheet.case_id],
+            known=sheet.known_failure,
+            accept=sheet.state in fallen
+            and not report.renames_any([sheet.case_id])
+            and steps.to_accept([sheet.case_id]),
             broke=broke[sheet.case_id],
             marks=[_mark(mark, checks) for mark in sheet.marks],
             now=[_sample(each, passages) for each in sheet.samples[:MOST_SAMPLES]],

@@ -6,7 +6,7 @@ from eval_pipeline.lineage.explanation import Cause, Explained
 from eval_pipeline.reports.report import Step
 
 MOST_BARS = 8
-WIDTH, HEIGHT, LEFT, MARGIN = 320, 96, 44, 12
+WIDTH, HEIGHT, LEFT, MARGIN, DATES = 320, 96, 44, 12, 14
 SMALLEST_RANGE = 0.02
 """A trend is not stretched to fill its chart with a movement of less."""
 

@@ -2,21 +2,22 @@
 
 import base64
 import hashlib
-from functools import cache
+from functools import cache, partial
 from importlib.resources import files
 from typing import Any, NamedTuple
 
-from eval_pipeline.lineage.explanation import UNEXPLAINED, Cause, Explained
-from eval_pipeline.llm.spend_lines import spend_lines
+from eval_pipeline.lineage.explanation import Cause, Explained
 from eval_pipeline.messages.errors import clipped
+from eval_pipeline.messages.phrases import translated
 from eval_pipeline.reports import wording
 from eval_pipeline.reports.html import charts
 from eval_pipeline.reports.html.cases import case_data
 from eval_pipeline.reports.html.diffs import diff_lines
-from eval_pipeline.reports.html.words import words
-from eval_pipeline.reports.metrics import metrics_table
+from eval_pipeline.reports.html.words import templates, words
+from eval_pipeline.reports.next_steps import NextSteps
 from eval_pipeline.reports.report import Report
 from eval_pipeline.reports.sheets import STATES
+from eval_pipeline.reports.summary import Summary
 from eval_pipeline.store.rows import Change
 
 MOST_CHANGES = 50
@@ -49,6 +50,10 @@ def html_report(report: Report) -> str:
     credited = {name for card in cards for name in card.shares[0][1].inputs}
     assets = {name: _source(name) for name in ("style.css", "script.js")}
     trends = (charts.trend(c.name, report.steps, bool(c.unit)) for c in result.comparison.checks)
+    present = {each.state for sheet in report.sheets for each in sheet.marks}
+    present |= {sheet.state for sheet in report.sheets}
+    summary, steps = Summary.of(result, MOST_CHANGES), NextSteps(report)
+    say = partial(translated, templates=templates(report.locale))
     page: str = _template().render(
         report=report,
         run=result.run,
@@ -60,24 +65,30 @@ def html_report(report: Report) -> str:
         cards=cards,
         explained=checks,
         others=[change for change in report.changes if change.input not in credited],
-        metrics=metrics_table(result.comparison),
         trends=[*filter(None, trends)],
-        notes=[
-            *result.comparison.notes,
-            *(explanation.notes if explanation else []),
-            *spend_lines(result.spend),
-        ],
-        data=case_data(report),
+        summary=summary,
+        steps=[*steps],
+        say=say,
+        notes=dict.fromkeys(
+            [
+                *(line.text for key in ("notes", "spend") for line in _lines(summary, key)),
+                *(explanation.notes if explanation else []),
+            ]
+        ),
+        data=case_data(report, steps, say),
         questions={sheet.case_id: sheet.question for sheet in report.sheets},
         tags=sorted({tag for sheet in report.sheets for tag in sheet.tags}),
-        states=STATES,
+        states=[state for state in STATES if state in present],
         most=MOST_CHANGES,
-        unexplained=UNEXPLAINED,
         charts=charts,
         diff_lines=diff_lines,
         wording=wording,
     )
     return page.replace("\0", "\ufffd")
+
+
+def _lines(summary: Summary, key: str) -> list[wording.Line]:
+    return summary.sections[key].lines if key in summary.sections else []
 
 
 def _cards(checks: dict[str, Explained], changes: list[Change]) -> list[Card]:

@@ -18,6 +18,7 @@ function element(tag, className, ...children) {
 const text = (...parts) => Object.assign(element("p", "text", ...parts), { dir: "auto" });
 const fact = (label, value) => value && text(element("b", "", `${label}: `), value);
 const badge = (state) => element("span", `badge ${state}`, words[`state.${state}`]);
+const causeName = (input) => [...filters.elements.cause.options].find(({ value }) => value === input)?.text ?? input;
 const figure = (value) =>
   value === null ? "–" : value && Math.abs(value) < 0.01 ? value.toPrecision(2) : value.toFixed(value < 10 ? 3 : 1);
 const counted = (number) => number.toLocaleString("en-US");
@@ -81,13 +82,16 @@ function body(each) {
     "div", "body",
     fact(words["drafted by"], each.drafted),
     fact(words.suspended, each.suspended),
+    fact(words["known failure"], each.known),
     each.history && conversation(each.history),
     fact(words["expected answer"], each.expected),
     fact(words["expected sources"], sources.join(", ")),
-    fact(words.Cause, each.causes?.join(", ")),
+    fact(words.Cause, [...new Set(each.causes?.map(([input]) => causeName(input)))].join(", ")),
+    (each.retried ?? []).map(([check, outcome, told]) => fact(words[`retried.${outcome}`], `${check} · ${told}`)),
     broke.map(([stage, detail]) => fact(words.broke, [words[`stage.${stage}`], detail && ` · ${detail}`])),
     element("div", "sides", side(words.Baseline, before, sources), side(words.Now, now, sources)),
     element("ul", "shares", marks.map(markLine)),
+    each.accept && [element("p", "quiet", words.accept), element("pre", "", each.accept.join("\n"))],
   );
 }
 
@@ -100,20 +104,24 @@ function caseView(each) {
   return view;
 }
 
+const folded = (typed) => typed.normalize("NFKD").replace(/[\u0300-\u036f]/g, "").toLowerCase();
+
 function searched(each) {
   const answers = [...(each.now ?? []), ...(each.before ?? [])].map((sample) => sample.answer);
-  return (each.searched ??= [each.id, each.question, ...answers].join("\n").toLowerCase());
+  return (each.searched ??= folded([each.id, each.question, each.expected, ...answers].join("\n")));
 }
 
-function matches(each, { text, state, check, cause, tag }) {
-  const marks = (each.marks ?? []).filter((mark) => !check || checks[mark[0]] === check);
-  const moved = ([, , before, now]) => before !== null && before !== now;
+// A state is the case's own badge or, once a check is chosen, that check's.
+function matches(each, { terms, state, check, cause, evidence, tag, case: id }) {
+  const mark = each.marks?.find(([at]) => checks[at] === check);
+  const isCause = (share) => [cause, check, evidence].every((wanted, at) => !wanted || wanted === share[at]);
   return (
-    (!state || (!check && each.state === state) || marks.some((mark) => mark[1] === state)) &&
-    (!check || state || marks.some(cause ? moved : (mark) => mark[1] !== "skipped")) &&
-    (!cause || each.causes?.includes(cause)) &&
+    (!id || each.id === id) &&
+    (!state || (check && state !== "known" ? mark?.[1] : each.state) === state) &&
+    (!check || state || cause || (mark && mark[1] !== "skipped")) &&
+    (!cause || each.causes?.some(isCause)) &&
     (!tag || each.tags?.includes(tag)) &&
-    (!text || searched(each).includes(text.toLowerCase()))
+    terms.every((term) => searched(each).includes(term))
   );
 }
 
@@ -134,24 +142,47 @@ function show(found) {
   return first;
 }
 
-function filtered() {
-  const chosen = Object.fromEntries(new FormData(filters));
-  return cases.filter((each) => matches(each, chosen));
+// The address holds the filters, so that Back, Forward, a reload and a copied link all show the same.
+function showAddressed() {
+  const chosen = Object.fromEntries(new URLSearchParams(location.hash.match(/^#cases\?(.*)/)?.[1]));
+  for (const field of filters.elements) {
+    const value = chosen[field.name] ?? (field.name === "text" ? chosen.case : "") ?? "";
+    if (field.value !== value) field.value = value;
+  }
+  const terms = folded(chosen.text ?? "").split(/[\s?!,.;:"“”]+/).filter(Boolean);
+  return show(cases.filter((each) => matches(each, { ...chosen, terms })));
 }
 
 const focus = (view) => view?.firstChild.focus({ preventScroll: true });
 
-filters.addEventListener("input", () => show(filtered()));
+function follow() {
+  const first = showAddressed();
+  if (!location.hash.startsWith("#cases?")) return;
+  focus(first);
+  byId("cases").scrollIntoView();
+}
+
+filters.addEventListener("input", () => {
+  const chosen = [...new FormData(filters)].filter(([, value]) => value);
+  const isFiltered = location.hash.startsWith("#cases?");
+  history[isFiltered ? "replaceState" : "pushState"](null, "", `#cases?${new URLSearchParams(chosen)}`);
+  showAddressed();
+});
 filters.addEventListener("submit", (event) => event.preventDefault());
 byId("more").addEventListener("click", () => focus(showMore()));
+addEventListener("hashchange", follow);
+// A link to the address that is already shown changes nothing, so it is followed here.
+addEventListener("click", (event) => event.target.closest("a")?.hash === location.hash && follow());
 
-for (const link of document.querySelectorAll("main a[href='#cases']")) {
-  link.addEventListener("click", (event) => {
-    event.preventDefault();
-    const { case: id, ...chosen } = link.dataset;
-    for (const field of filters.elements) field.value = { text: id, ...chosen }[field.name] ?? "";
-    focus(show(filtered().filter((each) => id === undefined || each.id === id)));
-    byId("cases").scrollIntoView();
+for (const chart of document.querySelectorAll("#trends figure")) {
+  const points = [...chart.querySelectorAll("g")];
+  const read = (point) => {
+    for (const each of points) each.tabIndex = each === point ? 0 : -1;
+    chart.querySelector(".reading").textContent = point.querySelector("title").textContent;
+  };
+  points.forEach((point, at) => {
+    for (const type of ["focus", "pointerenter", "click"]) point.addEventListener(type, () => read(point));
+    point.addEventListener("keydown", ({ key }) => points[at + { ArrowLeft: -1, ArrowRight: 1 }[key]]?.focus());
   });
 }
 
@@ -161,4 +192,4 @@ byId("theme").addEventListener("click", () => {
   root.theme = dark ? "light" : "dark";
 });
 
-show(filtered());
+follow();

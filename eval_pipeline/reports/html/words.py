@@ -1,48 +1,50 @@
 """The page's own words in each locale. Dates and numbers are the same in all."""
 
+import tomllib
+from importlib.resources import files
+
 LOCALES = ("en", "it")
 
 _WORDS = {
-    "verdict.pass": ("Pass: nothing got worse", "Superato: nessun peggioramento"),
-    "verdict.regressed": ("Regressed", "Peggiorato"),
-    "verdict.unjudged": ("Unjudged: this is not a pass", "Non valutabile: non è superato"),
-    "verdict.alone": ("Pass, with no baseline", "Superato, senza riferimento"),
-    "regression": ("regression", "regressione"),
-    "regressions": ("regressions", "regressioni"),
     "case": ("case", "caso"),
     "cases": ("cases", "casi"),
-    "in": ("in", "in"),
     "of": ("of", "su"),
-    "run": ("run", "esecuzione"),
-    "against": ("against", "rispetto a"),
     "more": ("more", "in più"),
     "sections": ("Sections", "Sezioni"),
     "theme": ("Light or dark", "Chiaro o scuro"),
     "redacted": ("Users' text is left out.", "I testi degli utenti sono omessi."),
-    "h.unjudged": ("Could not be judged", "Non valutabile"),
-    "h.regressions": ("Regressions", "Regressioni"),
     "h.causes": ("Causes", "Cause"),
     "h.changes": ("What changed", "Cosa è cambiato"),
-    "h.other": ("Changes with no share", "Modifiche senza effetto attribuito"),
+    "h.other": ("Other changes", "Altre modifiche"),
+    "other": (
+        "These differ from the baseline too, but no change of a score was traced to them.",
+        "Anche queste differiscono dal riferimento, ma non hanno causato variazioni note.",
+    ),
+    "h.next": ("What to do next", "Cosa fare adesso"),
+    "accept": ("To accept this case as it is now:", "Per accettare questo caso così com'è:"),
+    "known failure": ("Known to fail", "Fallimento noto"),
+    "retried.confirmed": ("Asked again, and confirmed", "Ripetuto e confermato"),
+    "retried.flaky": ("Asked again, and flaky", "Ripetuto e instabile"),
+    "retried.untested": ("Could not be asked again", "Non è stato possibile ripeterlo"),
+    "states": (
+        "Regressed: it fails the gate by itself. Worse: it fell, and counts only in the mean. "
+        "Failing: it is under a threshold, and did not fall. Miss: it has the worst score in a "
+        "check with no threshold.",
+        "Peggiorato: da solo non supera il controllo. Peggio: è calato, e conta solo nella media. "
+        "Fallito: è sotto una soglia, senza essere calato. Mancato: ha il punteggio peggiore in un "
+        "controllo senza soglia.",
+    ),
     "h.metrics": ("Metrics", "Metriche"),
     "h.trends": ("Trends", "Andamento"),
     "h.steps": ("The changes at each step", "Le modifiche a ogni passo"),
     "h.cases": ("Cases", "Casi"),
     "h.notes": ("Notes", "Note"),
     "legend": (
-        "A diamond marks a run with changed inputs, and a ring the one compared against.",
-        "Il rombo indica input modificati, l'anello l'esecuzione di confronto.",
+        "A diamond marks a run with changed inputs, and a ring the one compared against. "
+        "Tap a point, or use the arrow keys, to read it.",
+        "Il rombo indica input modificati, l'anello l'esecuzione di confronto. "
+        "Tocca un punto, o usa le frecce, per leggerlo.",
     ),
-    "mean": ("mean", "media"),
-    "unexplained": ("no recorded change", "nessuna modifica registrata"),
-    "kind.flip": ("passing → failing", "superato → fallito"),
-    "page": ("page", "pagina"),
-    "kind.page": ("no longer found", "non più trovata"),
-    "kind.passage": ("its passage is gone", "il suo brano non c'è più"),
-    "kind.fell": ("fell", "in calo"),
-    "kind.rose": ("rose", "in aumento"),
-    "kind.limit": ("above the limit of", "oltre il limite di"),
-    "kind.floor": ("below the floor of", "sotto il minimo di"),
     "evidence.verified": ("verified", "verificato"),
     "evidence.traced": ("traced", "indiziato"),
     "evidence.unexplained": ("unexplained", "non spiegato"),
@@ -58,16 +60,7 @@ _WORDS = {
     "change.moved": ("text moved", "testo spostato"),
     "change.loosened": ("loosened", "allentato"),
     "Check": ("Check", "Controllo"),
-    "Mean": ("Mean", "Media"),
     "Baseline": ("Baseline", "Riferimento"),
-    "Change": ("Change", "Variazione"),
-    "Better/same/worse": ("Better/same/worse", "Meglio/uguali/peggio"),
-    "Detects": ("Detects", "Rileva"),
-    "Passing": ("Passing", "Superati"),
-    "Skipped": ("Skipped", "Saltati"),
-    "Errors": ("Errors", "Errori"),
-    "1 case": ("1 case", "1 caso"),
-    "nothing": ("nothing", "niente"),
     "Now": ("Now", "Ora"),
     "State": ("State", "Stato"),
     "Tag": ("Tag", "Etichetta"),
@@ -79,6 +72,9 @@ _WORDS = {
     "state.regressed": ("regressed", "peggiorato"),
     "state.error": ("error", "errore"),
     "state.unscored": ("lost its score", "senza più punteggio"),
+    "state.flaky": ("flaky", "instabile"),
+    "state.miss": ("miss", "mancato"),
+    "state.known": ("known failure", "fallimento noto"),
     "state.worse": ("worse", "peggio"),
     "state.failing": ("failing", "fallito"),
     "state.better": ("better", "meglio"),
@@ -111,3 +107,9 @@ _WORDS = {
 
 def words(locale: str) -> dict[str, str]:
     return {key: each[LOCALES.index(locale)] for key, each in _WORDS.items()}
+
+
+def templates(locale: str) -> dict[str, str]:
+    """For the sentences of a run's findings, which are made in English."""
+    file = files(__package__) / "italian.toml"
+    return tomllib.loads(file.read_text("utf-8")) if locale == "it" else {}

@@ -1,0 +1,1 @@
+"""A history that a team shares: copies of its runs, at any address that fsspec reaches."""

@@ -1,0 +1,171 @@
+"""The one summary of a run. Every format takes its verdict, its counts and its lists from here."""
+
+from collections import Counter
+from collections.abc import Iterator
+from itertools import compress
+from typing import NamedTuple
+
+from eval_pipeline.gate.findings import Comparison, Movement
+from eval_pipeline.llm.spend_lines import spend_lines
+from eval_pipeline.messages.errors import counted, some
+from eval_pipeline.messages.phrases import Phrase, joined
+from eval_pipeline.reports import wording
+from eval_pipeline.reports.metrics import legend, metrics_table
+from eval_pipeline.reports.wording import Line, Section, listed
+from eval_pipeline.runs.result import Result
+from eval_pipeline.store.rows import Verdict
+
+
+class Counts(NamedTuple):
+    """All but the regressions are of cases."""
+
+    cases: int
+    regressions: int
+    fell: int
+    """They score lower, and have no regression of their own."""
+    errored: int
+    flaky: int
+    known_failures: int
+
+
+class Summary(NamedTuple):
+    verdict: Verdict
+    finding: str
+    caveats: list[str]
+    """What must be read with the finding. They hold only numbers and names."""
+    title: str
+    counts: Counts
+    table: list[list[str]]
+    legend: list[str]
+    sections: dict[str, Section]
+    """Those that have anything to say."""
+
+    @classmethod
+    def of(cls, result: Result, most: int = wording.MOST_LINES) -> "Summary":
+        """Each list is cut short at `most`."""
+        found, table = result.comparison, metrics_table(result.comparison)
+        promoted = [Phrase("This run is now the baseline.")] * result.is_baseline
+        told = (
+            _finding(found, result.is_baseline),
+            [*_caveats(found), *promoted],
+            wording.title(result),
+        )
+        sections = {key: each for key, each in _sections(result, most).items() if each.lines}
+        return cls(found.verdict, *told, _counts(found), table, legend(found, table), sections)
+
+    @property
+    def headline(self) -> str:
+        return joined(" ", [self.finding, *self.caveats])
+
+    @property
+    def tally(self) -> str:
+        counts = self.counts
+        others = (
+            Phrase("{} fell", f"{counts.fell:,}"),
+            Phrase("{} errored", f"{counts.errored:,}"),
+            Phrase("{} flaky", f"{counts.flaky:,}"),
+            Phrase("{} known to fail", f"{counts.known_failures:,}"),
+        )
+        first = counted(counts.cases, "case"), counted(counts.regressions, "regression")
+        return joined(" · ", [*first, *compress(others, counts[2:])])
+
+
+def headline(found: Comparison) -> str:
+    """For those who have only the comparison."""
+    return joined(" ", [_finding(found, False), *_caveats(found)])
+
+
+def _finding(found: Comparison, is_baseline: bool) -> str:
+    if found.regressions:
+        by_check = Counter(regression.check_name for regression in found.regressions)
+        regressions = counted(by_check.total(), "regression")
+        return Phrase("Regressed: {} in {}.", regressions, ", ".join(by_check))
+    if found.unjudged:
+        return Phrase("Unjudged: some of this run could not be judged, so it is not a pass.")
+    if found.baseline_run_id:
+        return Phrase("Pass: no regression against {}.", found.against or Phrase("the baseline"))
+    if found.partial or is_baseline:
+        return Phrase("Pass, but there was no baseline to compare with.")
+    return Phrase(
+        "Pass, but with no baseline only floors applied. `eval-pipeline promote` sets one."
+    )
+
+
+def _caveats(found: Comparison) -> Iterator[str]:
+    if found.verdict != "pass" and not found.baseline_run_id:
+        yield Phrase("There was no baseline, so nothing was compared.")
+    # Earlier releases stored the errors among these.
+    yield from (each for each in found.caveats if not each.startswith("Errored:"))
+    if errored := len({*found.errored} - {*found.known_failures}):
+        cases = counted(errored, "case")
+        if found.unjudged or found.against:
+            yield Phrase("Errored: {}.", cases)
+        else:
+            yield Phrase("Errored: {}, which gate.max_errors tolerates.", cases)
+    if flaky := _flaky(found):
+        yield Phrase("Flaky, and not counted: {}.", counted(len(flaky), "case"))
+    if found.verdict == "pass":
+        yield from _why_falls_pass(found)
+
+
+def _why_falls_pass(found: Comparison) -> Iterator[str]:
+    off, fallen = {check.name for check in found.checks if check.gate == "off"}, _fallen(found)
+    ungated = sum(all(move.check_name in off for move in own) for own in fallen.values())
+    if gated := len(fallen) - ungated:
+        if found.samples == 1:
+            yield Phrase("Fell, but within the tolerance: {}.", counted(gated, "case"))
+        else:
+            yield Phrase("Fell, but within noise or the tolerance: {}.", counted(gated, "case"))
+    if ungated:
+        yield Phrase("Fell in a check whose gate is off: {}.", counted(ungated, "case"))
+
+
+def _flaky(found: Comparison) -> set[str]:
+    flaky = {suspect.case_id for suspect in found.suspects if suspect.outcome == "flaky"}
+    return flaky - {row.case_id for row in found.regressions}
+
+
+def _fallen(found: Comparison) -> dict[str, list[Movement]]:
+    """By case, of those that no other count has."""
+    told = {*(row.case_id for row in found.regressions), *_flaky(found), *found.known_failures}
+    fallen: dict[str, list[Movement]] = {}
+    for move in (move for move in found.moved if move.gain < 0 and move.case_id not in told):
+        fallen.setdefault(move.case_id, []).append(move)
+    return fallen
+
+
+def _counts(found: Comparison) -> Counts:
+    lists = found.regressions, _fallen(found), found.errored, _flaky(found), found.known_failures
+    return Counts(found.cases, *map(len, lists))
+
+
+def _sections(result: Result, most: int) -> dict[str, Section]:
+    found, causes = result.comparison, wording.cause_lines(result)
+    flaky = [suspect for suspect in found.suspects if suspect.outcome == "flaky"]
+    again = Phrase("Passing again: remove known_failure, so that they gate")
+    tags, fallen = wording.moved_tags(found), [*_fallen(found).values()]
+    return {
+        "regressions": listed(
+            Phrase("Regressions"), found.regressions, wording.regression_line, most
+        ),
+        "causes": Section(Phrase("Top causes"), causes),
+        "unjudged": listed(Phrase("Could not be judged"), found.unjudged, Line, most),
+        "flaky": listed(Phrase("Flaky, and not counted"), flaky, wording.flaky_line, most),
+        "again": listed(again, found.passing_again, wording.case_line, most),
+        "tags": listed(Phrase("Tags that moved"), tags, wording.tag_line, most),
+        "fallen": listed(Phrase("Other cases that got worse"), fallen, wording.fallen_line, most),
+        "changes": listed(Phrase("Inputs that changed"), result.changes, wording.change_line, most),
+        "spend": listed(Phrase("Spent"), spend_lines(result.spend), Line, most),
+        "notes": listed(Phrase("Notes"), [*_notes(result, bool(causes))], Line, most),
+    }
+
+
+def _notes(result: Result, has_causes: bool) -> Iterator[str]:
+    found = result.comparison
+    yield from found.notes
+    if has_causes and result.explanation:
+        yield from result.explanation.notes
+    if found.moved and not result.changes and (found.samples == 1 or found.regressions):
+        yield Phrase("No recorded input changed, so suspect noise, or drift behind the target.")
+    if partly := [c.name for c in found.checks if 0 < c.compared * found.samples < c.scored]:
+        yield Phrase("Baseline and Change cover only the cases in both runs: {}.", some(partly))

@@ -1,0 +1,153 @@
+"""Accepting a run, or some of its cases, as the baseline."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from eval_pipeline.datasets.cases import Case
+from eval_pipeline.datasets.inputs import FILE
+from eval_pipeline.evaluator import probe
+from eval_pipeline.files.folders import visible_files
+from eval_pipeline.files.text import shown
+from eval_pipeline.gate import slides
+from eval_pipeline.gate.findings import Comparison
+from eval_pipeline.gate.promotion import require_cases, require_promotable
+from eval_pipeline.messages.errors import InputError, some
+from eval_pipeline.messages.progress import watcher
+from eval_pipeline.runs.result import Result
+from eval_pipeline.store.baseline import (
+    DamagedBaselineError,
+    baseline_from,
+    write_baseline,
+    write_lines,
+)
+from eval_pipeline.store.export import exported_run
+from eval_pipeline.store.lookup import baseline_of, find_run, no_baseline
+from eval_pipeline.store.mixed_baseline import with_cases
+from eval_pipeline.store.record import Record
+from eval_pipeline.store.store import Store
+from eval_pipeline.store.tables import CASES
+from eval_pipeline.store.texts import blobs_of
+from eval_pipeline.suite.model import Suite
+from eval_pipeline.watching.differences import edits, read_today
+
+
+class Promotion(NamedTuple):
+    candidate: Record
+    result: Result
+    """Against the baseline that it replaced."""
+    cases: list[str]
+    """It is empty if the whole run was accepted."""
+    left: Comparison | None
+    """If it was not: the run against the new baseline."""
+    warnings: list[str]
+
+
+def promote(
+    suite: Suite,
+    run: str = "latest",
+    cases: Sequence[str] = (),
+    source: Path | None = None,
+    *,
+    repeat: bool = True,
+) -> Promotion:
+    """`source` is a folder that `run --output` wrote."""
+    store, ids = Store(suite.store_path), [*dict.fromkeys(Case(id=id).id for id in cases)]
+    candidate = exported_run(source) if source else find_run(suite, run, whole=True)
+    require_promotable(candidate, suite.name, ids)
+    baseline, warnings = _old_baseline(suite, is_needed=bool(ids))
+    is_foreign = bool(source) or store.is_pulled(candidate.run)
+    edited = _unlike_today(suite, candidate) if is_foreign else _edited_since(suite, candidate)
+    if run == "latest":
+        warnings += _about_the_latest(store, candidate, baseline, edited, source)
+    result = Result.against(store, candidate, baseline)._replace(spend={})
+    if repeat and not (baseline or edited or is_foreign) and probe.may_vary(suite, candidate):
+        watcher().tell("Repeating a few cases, to see whether their scores vary.")
+        warnings += probe.probe(suite, candidate)
+
+    path, answers, found = suite.baseline_path, suite.baseline.answers, result.comparison
+    blobs, left = blobs_of(suite, candidate, baseline), None
+    if baseline and ids:
+        require_cases(ids, candidate, baseline)
+        lines = with_cases(path, candidate, {*ids}, blobs, answers=answers)
+        left = Result.against(store, candidate, baseline_from(iter(lines))).comparison
+        write_lines(path, lines, slid := slides.slides_after(baseline, found, left))
+    else:
+        slid = slides.slides_after(baseline, found, None) if baseline else {}
+        write_baseline(path, candidate, blobs, baseline, answers=answers, slides=slid)
+    if baseline:
+        warnings += slides.past_tolerance(slid, baseline, candidate, found)
+    if floors := [row.check_name for row in found.regressions if row.kind == "floor"]:
+        warnings.append(f"A baseline does not lower a floor: {some(floors)} will still fail.")
+    if not ids and (lost := _lost_documents(candidate)):
+        warnings.append(f"Before the next run, update the labels that name {some(lost)}.")
+    if edited and (run == "latest" or is_foreign):
+        how = "Different here than in that run" if is_foreign else "Edited since that run"
+        warnings.append(f"{how}, and so not in the baseline: {some(edited)}.")
+    return Promotion(candidate, result, ids, left, warnings)
+
+
+def _old_baseline(suite: Suite, *, is_needed: bool) -> tuple[Record | None, list[str]]:
+    try:
+        baseline = baseline_of(suite)
+    except DamagedBaselineError:
+        if is_needed:
+            raise
+        return None, ["The old baseline is damaged, so it is replaced without a comparison."]
+    if is_needed and baseline is None:
+        raise InputError(f"--case: {no_baseline(suite)}")
+    return baseline, []
+
+
+def _about_the_latest(
+    store: Store, candidate: Record, baseline: Record | None, edited: list[str], source: Path | None
+) -> list[str]:
+    """A run that the user did not name must be the one that they mean."""
+    run, id = candidate.run, candidate.run.run_id[:8]
+    if baseline and run.started_at < baseline.run.started_at:
+        which = f"The run in {shown(source)}" if source else "Your latest run"
+        raise InputError(
+            f"{which}, {id}, is older than the baseline. Run again"
+            + ("." if source else ", or name the run if you mean to go back to it.")
+        )
+    if source:
+        return []
+    if store.is_pulled(run):
+        raise InputError(
+            f"No whole run was made here. Run, or name one that was pulled: promote {id}"
+        )
+    newest = store.latest(run.suite, with_partial=True)
+    if not (newest and newest.run.selection):
+        return []
+    partial = f"The newest run, {newest.run.run_id[:8]}, is partial and cannot be promoted"
+    if edited:
+        raise InputError(
+            f"{partial}. The last whole one, {id}, is from before the edit of {some(edited)}. Run "
+            "the whole suite, or name that run if you mean it."
+        )
+    return [f"{partial}, so this is the last whole one."]
+
+
+def _unlike_today(suite: Suite, record: Record) -> list[str]:
+    """The times of files say nothing about a run on another machine."""
+    try:
+        return edits(*read_today(suite), record)
+    except InputError:
+        return []
+
+
+def _edited_since(suite: Suite, record: Record) -> list[str]:
+    paths = [suite.file, *suite.cases, *(suite.folder / name for name in record.inputs_of(FILE))]
+    paths += filter(None, [suite.qrels, getattr(suite.target, "prompt", None)])
+    if suite.corpus:
+        paths += visible_files(suite.corpus, []) if suite.corpus.is_dir() else [suite.corpus]
+    started = record.run.started_at.timestamp()
+    return [shown(p) for p in dict.fromkeys(paths) if p.exists() and p.stat().st_mtime > started]
+
+
+def _lost_documents(record: Record) -> list[str]:
+    """Those that cases expect and the corpus lacks. Only the old baseline still knew of them."""
+    present = record.document_hashes()
+    rows = (row for row in record[CASES] if present and not (row.suspended or row.drafted_by))
+    cases = (row.case() for row in rows)
+    return sorted({id for case in cases for id in case.expected_sources or ()} - set(present))
