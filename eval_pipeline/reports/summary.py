@@ -125,13 +125,20 @@ def _flaky(found: Comparison) -> set[str]:
     return flaky - {row.case_id for row in found.regressions}
 
 
+def _other_falls(found: Comparison) -> dict[str, list[Movement]]:
+    """By case: those that are neither a regression nor flaky."""
+    told = {row[:2] for row in found.regressions}
+    told |= {suspect[:2] for suspect in found.suspects if suspect.outcome == "flaky"}
+    falls: dict[str, list[Movement]] = {}
+    for move in (move for move in found.moved if move.gain < 0 and move[:2] not in told):
+        falls.setdefault(move.case_id, []).append(move)
+    return falls
+
+
 def _fallen(found: Comparison) -> dict[str, list[Movement]]:
-    """By case, of those that no other count has."""
+    """Of the cases that no other count has."""
     told = {*(row.case_id for row in found.regressions), *_flaky(found), *found.known_failures}
-    fallen: dict[str, list[Movement]] = {}
-    for move in (move for move in found.moved if move.gain < 0 and move.case_id not in told):
-        fallen.setdefault(move.case_id, []).append(move)
-    return fallen
+    return {id: falls for id, falls in _other_falls(found).items() if id not in told}
 
 
 def _counts(found: Comparison) -> Counts:
@@ -143,7 +150,7 @@ def _sections(result: Result, most: int) -> dict[str, Section]:
     found, causes = result.comparison, wording.cause_lines(result)
     flaky = [suspect for suspect in found.suspects if suspect.outcome == "flaky"]
     again = Phrase("Passing again: remove known_failure, so that they gate")
-    tags, fallen = wording.moved_tags(found), [*_fallen(found).values()]
+    tags, fallen = wording.moved_tags(found), [*_other_falls(found).values()]
     return {
         "regressions": listed(
             Phrase("Regressions"), found.regressions, wording.regression_line, most

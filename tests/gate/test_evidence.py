@@ -1,5 +1,6 @@
 """The gate passes on evidence: refusals, lost pages, and that worse is never better."""
 
+from eval_pipeline.reports.summary import headline
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -97,7 +98,7 @@ def test_a_case_that_errors_does_not_save_its_page():
 
 def test_the_verdict_names_a_check_that_scored_nothing():
     result = gate({"a": "refusal"}, {"a": "refusal"}, "recall", "faithfulness")
-    assert wording.verdict(result) == (
+    assert headline(result) == (
         "Pass: no regression against the baseline. Scored no case: faithfulness."
     )
 

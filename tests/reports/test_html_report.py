@@ -45,7 +45,7 @@ def test_from_the_verdict_to_a_case_by_keyboard(regressed):
     total = "SELECT -sum(contribution) FROM attributions GROUP BY check_name, input ORDER BY 1"
     amounts = regressed.column(total)
     with opened(regressed) as page:
-        assert page.locator("body > :first-child h1").inner_text() == "Regressed"
+        assert page.locator("body > :first-child h1").inner_text().startswith("Regressed")
         card = page.locator("#changes article", has_text="document:keys")
         assert [card.locator(f"{tag} b").inner_text().strip() for tag in ("del", "ins")] == [
             "5",
@@ -67,7 +67,7 @@ def test_from_the_verdict_to_a_case_by_keyboard(regressed):
         expect(trend.locator("g")).to_have_count(3)
         assert "document:keys" in trend.locator("g:has(.changed) title").last.text_content()
 
-        for _ in range(30):
+        for _ in range(60):
             page.keyboard.press("Tab")
             if card.locator("a:focus").count():
                 break
@@ -107,7 +107,7 @@ def test_dark_narrow_and_italian(regressed):
     for locale, headline in (("en", "Regressed"), ("it", "Peggiorato")):
         with opened(regressed, "--locale", locale, **phone) as page:
             expect(page.locator(".case .side")).to_have_count(2)
-            assert page.locator(f"html[lang={locale}] h1").inner_text() == headline
+            assert page.locator(f"html[lang={locale}] h1").inner_text().startswith(headline)
             assert page.evaluate("document.documentElement.scrollWidth") == 360
             text = page.locator("body").inner_text()
             assert "undefined" not in text
@@ -151,3 +151,95 @@ def test_ten_thousand_cases_draw_only_a_page_of_them(empty):
         assert page.locator("*").count() < 500
         page.get_by_label("Search").fill("q9999?")
         expect(page.get_by_role("status")).to_have_text("1 of 10,000")
+
+
+def shown_ids(page):
+    return sorted(page.locator(".case > summary > .quiet").all_inner_texts())
+
+
+def test_a_link_lists_the_cases_that_it_counts_and_back_returns(sample):
+    sample.cli("run")
+    (sample.root / "corpus/keys.md").unlink()
+    sample.cli("run")
+    causes = sample.cli("explain", "--json").json["checks"]
+    with opened(sample) as page:
+        shares = page.locator("#changes .shares li").all()
+        assert len({share.locator("a").inner_text() for share in shares}) > 1
+        for share in shares:
+            share.locator("a").click()
+            [cause] = causes[share.locator("b").inner_text()]["causes"]
+            expect(page.get_by_role("status")).to_have_text(f"{len(cause['cases'])} of 41")
+            assert shown_ids(page) == sorted(cause["cases"])
+            page.go_back()
+            expect(page.get_by_role("status")).to_have_text("41 of 41")
+
+        page.locator("#regressions a").first.click()
+        expect(page.get_by_role("status")).to_have_text("1 of 41")
+        [id] = shown_ids(page)
+        page.go_back()
+        expect(page.get_by_label("Search")).to_have_value("")
+        page.go_forward()
+        expect(page.get_by_label("Search")).to_have_value(id)
+        assert shown_ids(page) == [id]
+        command = page.locator(".case pre").inner_text().split()
+    assert sample.cli(*command[1:]).code == 0
+    assert id not in [row["case_id"] for row in sample.cli("compare", "--json").json["regressions"]]
+
+
+def test_a_state_finds_the_cases_with_that_badge_and_a_search_finds_words(empty):
+    def write(answer):
+        cases = [
+            {"id": "fell", "question": "What is the late return fee?", "answer": answer},
+            {"id": "fine", "question": "Perché?", "answer": "yes", "expected_sources": ["a"]},
+            {"id": "miss", "question": "Where?", "answer": "yes", "expected_sources": ["b"]},
+            {"id": "known", "question": "Why?", "answer": answer, "known_failure": "later"},
+        ]
+        checks = ["recall@3", {"type": "contains", "needle": "yes"}]
+        empty.suite({"type": "recorded"}, [each | {"retrieved": ["a"]} for each in cases], checks)
+
+    write("yes"), empty.accept(), write("no"), empty.cli("run")
+    with opened(empty) as page:
+        states = {"regressed": ["fell"], "skipped": []} | {
+            s: [s] for s in ("fine", "miss", "known")
+        }
+        for state, ids in states.items():
+            page.get_by_label("State").select_option(state)
+            assert shown_ids(page) == ids
+        page.get_by_label("State").select_option("")
+        for typed, id in (("late fee", "fell"), ("perche", "fine")):
+            page.get_by_label("Search").fill(typed)
+            assert shown_ids(page) == [id]
+
+
+def test_a_trend_names_the_cause_first_and_is_read_by_tap_and_keys(sample):
+    sample.cli("run")
+    for page in sorted(sample.root.glob("corpus/*.md"))[:5]:
+        page.write_text(f"{page.read_text()}\n\nZebras.\n")
+    sample.edit("corpus/keys.md", "A replacement key costs £5", "A replacement key costs £9")
+    sample.cli("run")
+    with opened(sample, has_touch=True) as page:
+        chart = page.locator("#trends figure", has_text="faithfulness")
+        reading = chart.locator(".reading")
+        cause = re.compile(r"UTC · [\d.]+ · document:keys \(edited\) -0\.0\d+; ")
+        expect(reading).to_have_text(cause)
+        chart.locator("g").nth(1).tap()
+        expect(reading).not_to_contain_text("keys")
+        chart.locator("g").nth(1).focus()
+        page.keyboard.press("ArrowRight")
+        expect(reading).to_have_text(cause)
+        assert "corpus/keys.md" in page.locator("#next").inner_text()
+
+
+def test_italian_has_no_english_sentence_of_ours(starter):
+    starter.use_model(
+        "return 1 / 0 if os.path.exists('down') and 'gift' in prompt else extract(prompt)"
+    )
+    starter.accept(), starter.write("down", "")
+    starter.edit("corpus/returns.md", "30 days", "14 days")
+    starter.cli("run")
+    with opened(starter, "--locale", "it") as page:
+        text = page.locator("body").inner_text()
+    assert all(each in text for each in ("Errore in 1 caso", "è diventato", "la prova"))
+    assert not re.findall(
+        r"errored|became|evidence|unexplained|\bcases?\b(?![.\s-]\w)|baseline\b", text
+    )

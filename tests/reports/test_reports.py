@@ -77,7 +77,7 @@ def test_every_format_names_a_page_that_is_no_longer_found(empty):
     assert done.code == 1 and "page a<b · recall@3 · no longer found (1.00 → 0.00)" in done.out
     assert empty.sql("SELECT kind, page FROM regressions") == [{"kind": "page", "page": "a<b"}]
     assert json.loads(report(empty, "json"))["regressions"][0]["page"] == "a<b"
-    assert "<bdi>a&lt;b</bdi>" in report(empty, "html") and "no longer found" in report(empty, "md")
+    assert "page a&lt;b" in report(empty, "html") and "no longer found" in report(empty, "md")
     [failure] = ET.fromstring(report(empty, "junit")).iterfind(".//failure")
     assert "page a<b" in failure.get("message")
     assert empty.cli("compare").code == 1
