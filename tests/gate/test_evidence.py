@@ -1,6 +1,5 @@
 """The gate passes on evidence: refusals, lost pages, and that worse is never better."""
 
-from eval_pipeline.reports.summary import headline
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -8,6 +7,7 @@ from records import found
 from simulation import gate
 
 from eval_pipeline.reports import wording
+from eval_pipeline.reports.summary import headline
 
 MEAN = {"type": "faithfulness", "gate": "mean"}
 OVERALL = {"type": "overall", "weights": {"recall": 1, "faithfulness": 1}}

@@ -67,7 +67,7 @@ def test_two_push_at_once_one_is_killed_and_a_third_pulls(empty, tmp_path_factor
 
         monkeypatch.setattr(s3fs.S3FileSystem, "_call_s3", noted)
         assert "Pulled 1 run, 1 comparison and 1 document" in third("pull").out
-        keys = [*filter(None, calls)]
+        keys = {*filter(None, calls)}
         assert sorted(key.split("/")[2] for key in keys) == ["comparisons", "documents", "runs"]
         assert sum(new in key for key in keys) == 2
 

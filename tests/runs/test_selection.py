@@ -125,7 +125,9 @@ def test_against_a_ref_both_runs_ask_only_the_chosen(shop):
     spoil(shop, "mug")
     done = shop.cli("run", "--tag", "held", "--against-ref", "HEAD", "--json")
     assert (done.json["against"], regressed(done)) == ("HEAD", ["mug"])
-    counts = "SELECT count(*) FROM answers JOIN runs USING (run_id) GROUP BY started_at ORDER BY started_at"
+    counts = (
+        "SELECT count(*) FROM answers NATURAL JOIN runs GROUP BY started_at ORDER BY started_at"
+    )
     assert shop.column(counts) == [4, 2, 2]
 
 
