@@ -175,6 +175,8 @@ def test_actionlint_accepts_it(starter, file):
     starter.git("init")
     starter.write(file, POETRY)
     hosted(starter, "openai:gpt-5")
+    if file == "uv.lock":
+        starter.edit("assets/suite.yaml", "watch:", "remote: s3://team/evals\nwatch:")
     assert "OPENAI_API_KEY" in starter.cli("init", "--github").out
     for folder in (starter.root, REPOSITORY):
         done = subprocess.run(["actionlint"], cwd=folder, capture_output=True, text=True)
@@ -187,3 +189,19 @@ def test_a_clouds_region_and_extra_reach_the_workflow(starter):
     steps = steps_of(starter)
     assert steps["Run and gate"]["env"]["CLOUD_ML_REGION"] == "${{ vars.CLOUD_ML_REGION }}"
     assert "eval-pipeline[vertex]" in steps["Install"]["run"]
+
+
+def test_with_a_remote_it_pulls_and_pushes_and_only_those_steps_get_its_keys(
+    starter, tmp_path_factory
+):
+    starter.accept()
+    starter.edit("assets/suite.yaml", "watch:", "remote: ${SHELF}\nwatch:")
+    assert "SHELF" in starter.cli("init", "--github").out
+    steps, pull, push = steps_of(starter), "Pull the shared history", "Push to the shared history"
+    assert [*steps].index(pull) < [*steps].index("Run and gate") < [*steps].index(push)
+    assert [name for name, step in steps.items() if "SHELF" in str(step)] == [pull, push]
+    assert steps[push]["if"] == "always()"
+    runner, shelf = Runner(starter, tmp_path_factory.mktemp("r")), tmp_path_factory.mktemp("s")
+    assert "Pushed 1 run" in runner.step(push, SHELF=str(shelf)).stdout
+    shutil.rmtree(starter.root / ".evals")
+    assert "Pulled 1 run" in runner.step(pull, SHELF=str(shelf)).stdout

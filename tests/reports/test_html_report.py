@@ -148,7 +148,8 @@ def test_ten_thousand_cases_draw_only_a_page_of_them(empty):
     empty.cli("run")
     with opened(empty) as page:
         expect(page.get_by_role("status")).to_have_text("10,000 of 10,000")
-        assert page.locator("*").count() < 500
+        assert (page.locator(".case").count(), page.locator("#regressions a").count()) == (25, 50)
+        assert page.locator("*").count() - page.locator("#regressions *").count() < 500
         page.get_by_label("Search").fill("q9999?")
         expect(page.get_by_role("status")).to_have_text("1 of 10,000")
 
@@ -164,7 +165,7 @@ def test_a_link_lists_the_cases_that_it_counts_and_back_returns(sample):
     causes = sample.cli("explain", "--json").json["checks"]
     with opened(sample) as page:
         shares = page.locator("#changes .shares li").all()
-        assert len({share.locator("a").inner_text() for share in shares}) > 1
+        assert len({(*cause["cases"],) for own in causes.values() for cause in own["causes"]}) > 1
         for share in shares:
             share.locator("a").click()
             [cause] = causes[share.locator("b").inner_text()]["causes"]
