@@ -20,6 +20,7 @@ from eval_pipeline.options import Options, Text, Texts, explain
 _FIELDS = ("id", "question", "history", "context", "answer", "faithful", "group")
 PASSAGE = "passage_"
 """With a number after it, it names a column that holds one passage of the context."""
+_NUMBERED = re.compile(rf"{PASSAGE}(\d{{1,9}})")
 
 
 def _truth(value: object) -> bool:
@@ -104,9 +105,10 @@ def _unguarded(value: Any) -> Any:
 
 def _fields(row: Row, layout: dict[str, str], tabular: bool) -> dict[str, Any]:
     fields: dict[str, Any] = {}
-    numbered = (each for each in row.cells if re.fullmatch(rf"{PASSAGE}\d+", normalised(each)))
     if "context" not in layout:
-        texts = (row.cells[column] for column in numbered)
+        found = ((_NUMBERED.fullmatch(normalised(column)), column) for column in row.cells)
+        numbered = sorted((int(match[1]), column) for match, column in found if match)
+        texts = (row.cells[column] for _, column in numbered)
         fields["context"] = [_unguarded(text) for text in texts if not _is_blank(text)]
     for field, column in layout.items():
         value = _unguarded(row.cells.get(column)) if tabular else row.cells.get(column)
@@ -121,5 +123,5 @@ def _fields(row: Row, layout: dict[str, str], tabular: bool) -> dict[str, Any]:
             except ValueError as error:
                 raise InputError(f"{row.place}: {column}: {error}") from error
         else:
-            fields[field] = value
+            fields[field] = value.strip() if field == "group" and isinstance(value, str) else value
     return fields

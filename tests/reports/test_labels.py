@@ -26,7 +26,7 @@ def test_a_sheet_is_read_back_as_it_is_without_the_rows_left_blank(empty):
     assert not any(cell[:1] in ("=", "-", "@") for row in rows for cell in row.values())
     rows[0]["faithful"], rows[1]["faithful"] = "yes", "No"
     with sheet.open("w", encoding="utf-8", newline="") as file:
-        writer = csv.DictWriter(file, rows[0], delimiter=";")
+        writer = csv.DictWriter(file, [*reversed(rows[0])], delimiter=";")
         writer.writeheader(), writer.writerows(rows)
     read = read_labelled_answers(sheet)
     assert [(each.answer, each.context, each.faithful, len(each.history)) for each in read] == [
