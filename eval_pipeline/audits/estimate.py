@@ -28,7 +28,9 @@ def why_it_may_cost(snapshot: Snapshot) -> str | None:
         return "no run has yet shown whether your code calls a model"
     costs = {
         "the target": as_measured(suite.target.cost, latest) if latest else suite.target.cost,
-        "the embedding": suite.target.retrieval_cost,
+        "your code for retrieval": suite.target.measured_retrieval_cost(
+            latest[ANSWERS] if latest else []
+        ),
         "the judge": suite.judging_cost,
     }
     paid = [name for name, cost in costs.items() if cost > Cost.OWN_CODE]

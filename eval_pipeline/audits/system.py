@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -23,7 +24,7 @@ from eval_pipeline.store.record import Record
 from eval_pipeline.store.tables import INPUTS
 from eval_pipeline.suite.model import Suite
 from eval_pipeline.targets.engine.options import EngineOptions
-from eval_pipeline.targets.rows import LayoutRow, Retrieval
+from eval_pipeline.targets.rows import LayoutRow, Ranked
 
 if TYPE_CHECKING:
     from eval_pipeline.targets.engine.assembly import Assembly
@@ -71,11 +72,9 @@ class System:
         if not isinstance(options := self._target, EngineOptions):
             return None
         from eval_pipeline.targets.engine.assembly import Assembly
-        from eval_pipeline.targets.engine.embedding import embedder
 
-        cache = self._snapshot.cache
-        opening = embedder(options, self._setup.modules, self._tables[INPUTS], cache)
-        return Assembly(options, cache, self._stack.enter_context(opening))
+        inputs, cache = self._tables[INPUTS], self._snapshot.cache
+        return Assembly(options, self._setup.modules, inputs, cache, self._stack)
 
     @cached_property
     def _scratch(self) -> Scratch | None:
@@ -83,7 +82,7 @@ class System:
         root = git.top_level(suite.folder) if self._target.is_its_files else None
         return self._stack.enter_context(scratch_copy(root, suite.store_path)) if root else None
 
-    def rankings(self, fault: Fault, cases: list[Case]) -> dict[str, list[Retrieval]] | None:
+    def rankings(self, fault: Fault, cases: list[Case]) -> Ranked | None:
         """None for a target whose retrieval shows only in its replies."""
         options = fault.target or self._target
         if not (self._assembly and isinstance(options, EngineOptions)):
@@ -99,7 +98,7 @@ class System:
 
     @contextmanager
     def evaluator(
-        self, fault: Fault, cases: list[Case], hits: list[Retrieval], *, asks: bool
+        self, fault: Fault, cases: list[Case], ranked: Ranked | None, *, asks: bool
     ) -> Iterator[Evaluator]:
         """Its target has the fault's indexed pages, and its checks have the fault's corpus."""
         suite, target = self._snapshot.suite, fault.target or self._target
@@ -109,7 +108,8 @@ class System:
             cases=cases,
             documents=self.documents(fault.indexed),
             prompt=self._setup.prompt if fault.prompt is None else fault.prompt,
-            retrievals=hits,
+            retrievals=[*chain(*ranked.hits.values())] if ranked else [],
+            rerankings=ranked.rerankings if ranked else (),
             scratch=scratch,
             cache=None if fault.kind else self._setup.cache,
         )

@@ -33,7 +33,7 @@ from eval_pipeline.store.tables import (
     SCORES,
     Tables,
 )
-from eval_pipeline.targets.rows import Retrieval
+from eval_pipeline.targets.rows import Ranked
 
 TODAY = "today's system"
 
@@ -66,8 +66,8 @@ class Trials:
         self._suite, self._library, self._system = snapshot.suite, library, system
         self._rules = snapshot.rules()._replace(against=TODAY)
         plan, rankings = snapshot.plan, system.rankings(Fault(), cases)
-        self._rankings = rankings or {}
-        with system.evaluator(Fault(), cases, [*chain(*self._rankings.values())], asks=True) as own:
+        self._rankings = rankings.hits if rankings else {}
+        with system.evaluator(Fault(), cases, rankings, asks=True) as own:
             made = self._answers(own, cases)
             self.attempts = own.attempts(made[ANSWERS], made[RETRIEVALS], system.layout(Fault()))
             scores = own.score(self._suite.checks, self.attempts)
@@ -89,8 +89,8 @@ class Trials:
         is_whole = any("index" in check.reads for check in self._suite.checks)
         rest = (row.case() for row in self.today[CASES] if is_whole and row.case_id not in rows)
         cases = {case.id: case for case in chain(rest, reached)}
-        asks, hits = bool(asked) or self._suite.samples > 1, [*chain(*(rankings or {}).values())]
-        with self._system.evaluator(fault, [*cases.values()], hits, asks=asks) as evaluator:
+        asks = bool(asked) or self._suite.samples > 1
+        with self._system.evaluator(fault, [*cases.values()], rankings, asks=asks) as evaluator:
             made, ids = self._answers(evaluator, asked), {case.id for case in asked}
             for id in (hit.source_id or "" for hit in made[RETRIEVALS]):
                 if id in fault.indexed and fault.indexed[id] is None:
@@ -110,12 +110,10 @@ class Trials:
             found, outage = self._gated(tables, evaluator), self._outage(new, attempts)
             return Trial(found, len(asked), attempts, None if found.regressions else outage)
 
-    def _reads_otherwise(
-        self, case: Case, fault: Fault, rankings: dict[str, list[Retrieval]] | None
-    ) -> bool:
+    def _reads_otherwise(self, case: Case, fault: Fault, rankings: Ranked | None) -> bool:
         if rankings is None or fault.prompt is not None:
             return bool(fault.indexed or fault.target or fault.prompt is not None)
-        sides = self._rankings[case.id], rankings[case.id]
+        sides = self._rankings[case.id], rankings.hits[case.id]
         then, now = ([(hit.source_id, hit.text) for hit in side] for side in sides)
         return then != now
 

@@ -29,6 +29,8 @@ class Reported(NamedTuple):
     source_ids: bool = True
     citations: bool = False
     tool_calls: bool = False
+    last_order: bool = False
+    """Whether what it retrieved has been reranked already, if it reranks at all."""
 
 
 @dataclass(frozen=True)
@@ -70,8 +72,17 @@ class Attempt(NamedTuple):
     @property
     def reranked(self) -> Sequence[Retrieval]:
         if self.reply.reranked is None:
+            if self.reported.last_order:
+                return self.retrieved
             raise UnreadableError("the target does not report a reranked order")
         return self._passages(self.reply.reranked)
+
+    @property
+    def candidates(self) -> Sequence[Retrieval]:
+        """What was retrieved, before any reranking."""
+        if (sources := self.reply.candidates) is None:
+            return self.retrieved
+        return [Retrieval(*self.reply[:2], rank, id) for rank, id in enumerate(sources, 1)]
 
     @property
     def context(self) -> Sequence[Retrieval]:
@@ -125,6 +136,8 @@ def attempts_of(
     secrets: Sequence[str] = (),
     conventions: Conventions = USUAL,
     elsewhere: Collection[str] = (),
+    *,
+    ranks_last: bool = False,
 ) -> dict[tuple[str, int], Attempt]:
     """Each is as the target gave it. `secrets` are the target's, which it may have held.
 
@@ -140,7 +153,8 @@ def attempts_of(
         for name in ("retrieved", "citations", "tool_calls")
     )
     ids = not retrievals or any(hit.source_id for hit in retrievals)
-    kinds = [[Reported(a, r, ids, cites, calls) for r in (False, True)] for a in (False, True)]
+    told = ids, cites, calls, ranks_last
+    kinds = [[Reported(a, r, *told) for r in (False, True)] for a in (False, True)]
 
     def attempt(row: Answer) -> Attempt:
         retrieves = row.retrieved is not None if row.sparse else retrieval

@@ -32,6 +32,7 @@ Reading = Literal[
     "abstained",
     "task_success",
     "verified_claims",
+    "candidates",
 ]
 """What a check may read beyond the question and the retrieved ids. `usage` is cost and latency,
 `index` is every chunk, and those after it are fields of a reply."""

@@ -172,13 +172,13 @@ class AveragePrecision(RankingCheck):
 
 
 class RerankGain(OfSources):
-    """A metric of the `reranked` order, less the same of the `retrieved` one."""
+    """A metric of the `reranked` order, less the same of the order before reranking."""
 
     type: Literal["rerank_gain"] = "rerank_gain"
     metric: Literal["ndcg", "mrr", "precision", "recall"] = Field("ndcg", description="Which.")
     gain: Gain = "linear"
 
-    reading: ClassVar[Set[Reading]] = {"labels", "reranked"}
+    reading: ClassVar[Set[Reading]] = {"labels", "reranked", "candidates"}
 
     @property
     def scale(self) -> Scale:
@@ -194,6 +194,6 @@ class RerankGain(OfSources):
         )
 
     def score(self, attempt: Attempt) -> Outcome:
-        orders = attempt.retrieved, attempt.reranked
+        orders = attempt.candidates, attempt.reranked
         before, after = (self._measured.of(hits, attempt.case).score or 0 for hits in orders)
         return Outcome(after - before, f"{self.metric} {before:.2f} before, and {after:.2f} after")

@@ -114,6 +114,7 @@ class Evaluator(ExitStack):
             setup.secrets,
             setup.conventions,
             setup.reported,
+            ranks_last=self.target.ranks_last,
         )
 
     def score(

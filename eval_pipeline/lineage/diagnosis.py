@@ -32,7 +32,9 @@ class Look(NamedTuple):
     chunks: Mapping[str, list[str]]
     """By document."""
     rankings: Mapping[str, list[Retrieval]]
-    """By case, down to DEPTH."""
+    """By case."""
+    depth: int = DEPTH
+    """How far down they go."""
 
 
 def diagnose(
@@ -219,7 +221,9 @@ class _CaseInquiry:
         if rank := evidence.rank(deep or self._hits):
             place = Phrase("is at rank {}, outside the top {}", rank, len(self._counted))
             return Phrase("{} {}{}", evidence, place, self._behind(self._counted))
-        place = Phrase("is not in the top {}", DEPTH) if deep else Phrase("was not retrieved")
+        place = Phrase("was not retrieved")
+        if look and deep:
+            place = Phrase("is not in the top {}", look.depth)
         return Phrase(
             "{} {}{}", evidence, place, self._behind(self._counted, Phrase("and the first are"))
         )

@@ -11,7 +11,11 @@ from eval_pipeline.lineage.pair import Pair
 from eval_pipeline.lineage.shapley import differ
 from eval_pipeline.llm.cost_kinds import Cost
 
-_FOLLOWS_FROM = {"model": f"{SETTING}llm", "embedding": f"{SETTING}embedding"}
+_FOLLOWS_FROM = {
+    "model": f"{SETTING}llm",
+    "embedding": f"{SETTING}embedding",
+    "reranker": f"{SETTING}rerank",
+}
 _FOR_PEOPLE = re.compile(
     rf"^{FILE}(?:\.\./)*(?:(?:README|LICEN[CS]E|CHANGELOG|CONTRIBUTING)(?:\.\w+)?$|\.git)"
 )
@@ -53,9 +57,9 @@ class Leads:
 
     @cached_property
     def _of_the_model(self) -> set[str]:
-        """The engine runs the user's modules only for its model, unless its embedding is theirs."""
-        sides = self._pair.before, self._pair.after
-        if any(".py:" in str(side.values.get(f"{SETTING}embedding")) for side in sides):
+        """The engine runs the user's modules only for its model, unless retrieval has some too."""
+        sides, keys = (self._pair.before, self._pair.after), ("embedding", "rerank")
+        if any(".py:" in str(side.values.get(SETTING + key)) for side in sides for key in keys):
             return set()
         return {name for name in self._others if name.startswith(FILE) and name.endswith(".py")}
 
@@ -65,8 +69,9 @@ class Leads:
         if all("retrievals" in side.stages for side in (pair.before, pair.after)):
             if pair.checks[move.check_name].only_ranks:
                 ruled_out |= pair.inputs_from("answers") | self._of_the_model
-            if pair.same_ranking(id):
-                ruled_out |= pair.inputs_from("index", "retrievals")
+            is_of_the_last_order = "candidates" not in pair.checks[move.check_name].reads
+            if pair.same_ranking(id) and is_of_the_last_order:
+                ruled_out |= pair.inputs_from("index", "candidates", "retrievals")
         found = [name for name in self._others if name not in ruled_out]
         is_unread = pair.same_passages(id) and "pages" not in pair.checks[move.check_name].reads
         read = pair.changed_among(pair.cases[id].relevant) if is_unread else pair.near(id)

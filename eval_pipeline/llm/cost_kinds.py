@@ -1,6 +1,11 @@
 """What using a target or a judge may cost, which decides what is done without being asked."""
 
+from collections.abc import Sequence
 from enum import IntEnum
+from statistics import median
+
+LOCAL_MS = 50
+"""Code that answers sooner than this, and reports no cost, is taken to call no paid model."""
 
 
 class Cost(IntEnum):
@@ -17,3 +22,7 @@ class Cost(IntEnum):
     def is_unseen(self) -> bool:
         """Whether it may spend money that the pipeline knows of only if a reply says so."""
         return self in (Cost.OWN_CODE, Cost.UNKNOWN)
+
+
+def seems_local(milliseconds: Sequence[float]) -> bool:
+    return bool(milliseconds) and median(milliseconds) < LOCAL_MS

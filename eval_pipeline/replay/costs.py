@@ -1,12 +1,13 @@
 """What replaying a check may cost, which decides the commands that replay it."""
 
+import json
 from collections.abc import Iterable
 from contextlib import suppress
 from functools import cached_property
-from statistics import median
 
 from eval_pipeline.checks.base import Check
 from eval_pipeline.checks.metrics import mean
+from eval_pipeline.datasets.inputs import SETTING
 from eval_pipeline.evaluator.evaluator import Evaluator, Question
 from eval_pipeline.gate.findings import Movement
 from eval_pipeline.judges.base import JudgeChoice
@@ -14,17 +15,17 @@ from eval_pipeline.judges.catalogue import judge_type
 from eval_pipeline.judges.offline.choice import OFFLINE
 from eval_pipeline.lineage.mixes import Mixes
 from eval_pipeline.lineage.pair import Pair
-from eval_pipeline.llm.cost_kinds import Cost
+from eval_pipeline.llm.cost_kinds import LOCAL_MS, Cost, seems_local
 from eval_pipeline.llm.spend_lines import dollars
 from eval_pipeline.messages.errors import InputError, counted
 from eval_pipeline.replay.starts import expected_starts
 from eval_pipeline.store.record import Record
+from eval_pipeline.store.store import Store
 from eval_pipeline.store.tables import ANSWERS, CALLS
+from eval_pipeline.targets.base import Target
 
 NOISY_SAMPLES = 5
 """Noise alone puts five passes beside five failures at most once in 1,024 times."""
-LOCAL_MS = 50
-"""Code that answers sooner than this, and reports no cost, is taken to call no paid model."""
 SOUNDINGS = 3
 
 
@@ -33,8 +34,8 @@ def as_measured(cost: Cost, record: Record) -> Cost:
     if cost != Cost.OWN_CODE:
         return cost
     times = [row.latency_ms for row in record[ANSWERS] if row.latency_ms is not None]
-    quick = bool(times) and median(times) < LOCAL_MS
-    return cost if quick and all(call.role != "target" for call in record[CALLS]) else Cost.UNKNOWN
+    is_silent = all(call.role != "target" for call in record[CALLS])
+    return cost if is_silent and seems_local(times) else Cost.UNKNOWN
 
 
 def _judge_called(identity: str, choices: Iterable[JudgeChoice]) -> JudgeChoice | None:
@@ -49,11 +50,21 @@ class Costs:
     def __init__(self, pair: Pair, mixes: Mixes, allowed: Cost = Cost.PAID) -> None:
         self._pair, self._mixes, self._allowed = pair, mixes, allowed
         self._ends = [*filter(None, map(mixes.target, (0, mixes.everything)))]
-        self.to_retrieve = max(end.retrieval_cost for end in self._ends)
+        self.to_retrieve = max(map(self._to_retrieve_with, self._ends))
         self._to_answer = as_measured(max(end.cost for end in self._ends), pair.after.record)
         # Only the newer run's model was measured.
         if self._ends[0].cost and mixes.settings & mixes.mix(pair.inputs_from("answers")):
             self._to_answer = max(self._to_answer, Cost.UNKNOWN)
+
+    def _to_retrieve_with(self, end: Target) -> Cost:
+        """Either run may have measured that end's reranker. A baseline file holds no times."""
+        if not end.retrieval_cost:
+            return Cost.FREE
+        pair = self._pair
+        own = json.dumps(end.settings(pair.suite.folder).get("rerank"), ensure_ascii=False)
+        side = pair.after if pair.after.values.get(f"{SETTING}rerank") == own else pair.before
+        record = Store(pair.suite.store_path).behind(side.record) or side.record
+        return end.measured_retrieval_cost(record[ANSWERS])
 
     @property
     def seems_local(self) -> bool:

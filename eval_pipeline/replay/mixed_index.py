@@ -15,7 +15,7 @@ from eval_pipeline.messages.errors import InputError
 from eval_pipeline.store.tables import INPUTS
 from eval_pipeline.targets.code import Modules
 from eval_pipeline.targets.engine.options import EngineOptions
-from eval_pipeline.targets.rows import Retrieval
+from eval_pipeline.targets.rows import Ranked, Reranking, Retrieval
 
 if TYPE_CHECKING:
     from eval_pipeline.targets.engine.assembly import Assembly
@@ -25,13 +25,15 @@ Rankings = dict[str, list[Retrieval]]
 
 
 class MixedIndex:
-    """The embeddings that it opens are closed with `stack`."""
+    """The embeddings and rerankers that it opens are closed with `stack`."""
 
     def __init__(self, pair: Pair, mixes: Mixes, cache: Cache, stack: ExitStack) -> None:
         self._pair, self._mixes, self._cache, self._stack = pair, mixes, cache, stack
         self._recipe = mixes.mix(pair.inputs_from("chunks", "index"))
         self._assemblies: dict[Mix, Assembly] = {}
         self._rankings: dict[Mix, Rankings] = defaultdict(dict)
+        self.rerankings: dict[Mix, list[Reranking]] = defaultdict(list)
+        """Those behind the `hits` of each mix."""
 
     def under(self, mixes: Mixes, *, same_settings: bool) -> "MixedIndex":
         """That of other mixes. With the same settings, it shares the pieces of this one."""
@@ -46,17 +48,18 @@ class MixedIndex:
     def hits(self, mix: Mix, case_ids: Collection[str]) -> Rankings:
         known = self._rankings[mix]
         if missing := [self._pair.cases[id] for id in case_ids if id not in known]:
-            known |= self._retrieve(mix, missing, self._options(mix))
+            found = self._retrieve(mix, missing, self._options(mix))
+            known |= found.hits
+            self.rerankings[mix] += found.rerankings
         return known
 
     def look(self, cases: list[Case]) -> Look:
         mix = self._mixes.everything
-        options = self._options(mix)
-        deeper = options.model_copy(update={"top_k": max(DEPTH, options.top_k)})
+        deeper = self._options(mix).deeper(DEPTH)
         chunks = defaultdict(list)
         for entry in self._assembly(mix).entries(self._mixes.documents(mix)):
             chunks[entry.source_id].append(entry.text)
-        return Look(chunks, self._retrieve(mix, cases, deeper))
+        return Look(chunks, self._retrieve(mix, cases, deeper).hits, deeper.top_k)
 
     def _options(self, mix: Mix) -> EngineOptions:
         options = self._mixes.target(mix)
@@ -64,18 +67,14 @@ class MixedIndex:
             raise InputError("some of the old and new settings are not valid together")
         return options
 
-    def _retrieve(self, mix: Mix, cases: list[Case], options: EngineOptions) -> Rankings:
+    def _retrieve(self, mix: Mix, cases: list[Case], options: EngineOptions) -> Ranked:
         return self._assembly(mix).rankings(cases, self._mixes.documents(mix), options)
 
     def _assembly(self, mix: Mix) -> "Assembly":
         from eval_pipeline.targets.engine.assembly import Assembly
-        from eval_pipeline.targets.engine.embedding import embedder
 
         key, options = mix & self._recipe, self._options(mix)
         if key not in self._assemblies:
-            inputs = self._pair.after.record[INPUTS]
-            opening = embedder(options, Modules(self._pair.suite.folder), inputs, self._cache)
-            self._assemblies[key] = Assembly(
-                options, self._cache, self._stack.enter_context(opening)
-            )
+            modules, inputs = Modules(self._pair.suite.folder), self._pair.after.record[INPUTS]
+            self._assemblies[key] = Assembly(options, modules, inputs, self._cache, self._stack)
         return self._assemblies[key]

@@ -132,6 +132,8 @@ class Replayer:
         setup = Setup(
             cases, pair.suite.case_source, documents, mixes.prompt(mix), retrievals, self._modules
         )._replace(secrets=pair.suite.target.secrets(), conventions=pair.suite.conventions)
+        if self._index:
+            setup = setup._replace(rerankings=self._index.rerankings[self._build_of(mix)])
         wanted: dict[Key, list[Check]] = defaultdict(list)
         for move in moves:
             count = NOISY_SAMPLES if self._costs.may_vary(move.check_name) else 1

@@ -19,12 +19,13 @@ STAGES = (*EngineOptions.stages, *_JUDGING)
 
 
 def graph(suite: Suite) -> dict[str, list[str]]:
+    target = suite.target
     inputs = [
         *["corpus"] * (suite.corpus is not None),
-        *["prompt"] * suite.target.takes_prompt,
+        *["prompt"] * target.takes_prompt,
         *("settings", "dependencies", "cases", "baseline"),
     ]
-    own = suite.target.stages.values()
+    own = (each for name, each in target.stages.items() if name not in target.idle_stages)
     stages = {name: reads for stage in own for name, reads in stage.assets.items()} | _JUDGING
     if suite.samples == 1:
         del stages["confirmations"]

@@ -27,6 +27,7 @@ from eval_pipeline.store.tables import (
     INPUTS,
     LAYOUT,
     METRICS,
+    RERANKINGS,
     RESCORES,
     RETRIEVALS,
     SCORES,
@@ -37,6 +38,7 @@ from eval_pipeline.store.unfinished import Unfinished
 from eval_pipeline.suite.loading import parse_suite
 from eval_pipeline.suite.model import Suite
 from eval_pipeline.targets.catalogue import recorded_type
+from eval_pipeline.targets.rows import Reranking
 
 _TABLES: dict[str, tuple[Table[Any], ...]] = {
     "retrievals": (RETRIEVALS,),
@@ -97,11 +99,11 @@ class Inheritance:
         values, stages = self.parent.values(), today.target.stages
         # Once the answers are skipped, nothing reads their settings.
         earlier = (stages[name] for name in stages.keys() & {*self.skipped} - {"answers"})
-        keys = [key for stage in earlier for key in stage.settings if values.get(SETTING + key)]
-        if not keys:
+        then = {key: values.get(SETTING + key) for stage in earlier for key in stage.settings}
+        if not any(then.values()):
             return today
         data = today.portable()
-        data["target"] |= {key: json.loads(str(values[SETTING + key])) for key in keys}
+        data["target"] |= {key: value and json.loads(value) for key, value in then.items()}
         return parse_suite(data, today.file)
 
     def inputs(self, today: Callable[[], list[Input]]) -> list[Input]:
@@ -138,6 +140,9 @@ class Inheritance:
         taken = {t: self.parent[t] for stage in self.skipped for t in _TABLES.get(stage, ())}
         for table in taken.keys() & {RETRIEVALS, ANSWERS}:
             taken[table] = [row for row in taken[table] if row.case_id in active]
+        if "retrievals" in self.skipped:
+            reranked = (row for row in self.parent[ANSWERS] if row.candidates is not None)
+            taken[RERANKINGS] = [Reranking.behind(row) for row in reranked if not row.sample]
         if self.has_answers:
             taken[CONFIRMATIONS] = self._confirmations(Record.of(today | taken))
         return taken

@@ -43,6 +43,9 @@ def require_checks_to_apply(suite: Suite, file: CaseFile) -> None:
         problems.append(f"{shown(suite.file)}: gate.cluster_by: {which} in {name} has {field}.")
     if problems:
         raise InputError(*problems, *filter(None, [hint]))
+    idle = [check.label for check in suite.checks if "candidates" in check.reads]
+    if idle and "candidates" in suite.target.idle_stages:
+        notice(f"The engine has no target.rerank, so {some(idle)} is 0 for every case.")
     top_k = suite.target.depth or math.inf
     if deeper := [c.label for c in suite.checks if (getattr(c, "k", 0) or 0) > top_k]:
         notice(f"The target's top_k is {top_k}, less than the k of {some(deeper)}.")

@@ -9,7 +9,16 @@ from eval_pipeline.llm.model import Meter
 from eval_pipeline.runs.snapshot import Snapshot, former_documents
 from eval_pipeline.store.record import Record
 from eval_pipeline.store.rows import Notice
-from eval_pipeline.store.tables import CALLS, CASES, DOCUMENTS, MODULES, NOTICES, RETRIEVALS, Tables
+from eval_pipeline.store.tables import (
+    CALLS,
+    CASES,
+    DOCUMENTS,
+    MODULES,
+    NOTICES,
+    RERANKINGS,
+    RETRIEVALS,
+    Tables,
+)
 from eval_pipeline.targets.code import Modules
 from eval_pipeline.targets.setup import Setup
 
@@ -34,6 +43,7 @@ def setup_of(snapshot: Snapshot, tables: Record) -> Setup:
         conventions=suite.conventions,
         is_partial=bool(snapshot.plan.selection.flags),
         reported=snapshot.plan.reported,
+        rerankings=tables[RERANKINGS],
     )
 
 

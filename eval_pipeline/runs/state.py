@@ -19,6 +19,7 @@ from eval_pipeline.store.staging import Staging, sweep_old
 from eval_pipeline.store.store import Store, names_in
 from eval_pipeline.store.tables import (
     CACHE_KEYS,
+    CANDIDATES,
     CASES,
     CHUNKS,
     COMPARISON,
@@ -92,7 +93,9 @@ class RunState:
         if "answers" in plan.assets and plan.trigger not in REFERENCE_TRIGGERS:
             complete = not (out_of_budget(tables) or any(row.errors for row in tables[METRICS]))
             tidy(self.store, run.suite, self.snapshot.journal, complete=complete)
-        self.staging.release(CHUNKS, INDEX)  # Replays build their own, and need the memory.
+        self.staging.release(
+            CHUNKS, INDEX, CANDIDATES
+        )  # Replays build their own, and need the memory.
 
     def refuse(self, error: InputError) -> None:
         """Leave the error for the process that began the run."""

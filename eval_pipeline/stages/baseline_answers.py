@@ -20,6 +20,7 @@ from eval_pipeline.runtime.redaction import HIDDEN, Hidden
 from eval_pipeline.store.record import Record
 from eval_pipeline.store.tables import ANSWERS, CASES, CHECKS, DOCUMENTS, LAYOUT, RETRIEVALS, SCORES
 from eval_pipeline.store.texts import as_read_today, chunks_of
+from eval_pipeline.targets.catalogue import recorded_type
 from eval_pipeline.targets.rows import Answer, LayoutRow, Retrieval, by_case
 
 _ELSEWHERE = "and its run is not in this store"
@@ -123,6 +124,7 @@ class BaselineAnswers:
             layout,
             self._snapshot.secrets,
             self._snapshot.suite.conventions,
+            ranks_last=recorded_type(self._baseline.values()).ranks_last,
         )
         had = self._baseline.document_hashes()
 

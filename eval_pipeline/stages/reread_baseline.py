@@ -54,7 +54,7 @@ def reread_scores(
     shared, had = Shared.by(staged, baseline), baseline.passage_hashes()
     ids = [id for id in shared.cases if id not in shared.revised]
     with ExitStack() as stack, watching(Progress()), notices.collecting():
-        hits = MixedIndex(pair, mixes, snapshot.cache, stack).hits(0, ids)
+        hits = (index := MixedIndex(pair, mixes, snapshot.cache, stack)).hits(0, ids)
     moved = {id for id in ids if hash_value([hit.text for hit in hits[id]]) != had.get((id, 0))}
     checks = [
         check
@@ -66,6 +66,7 @@ def reread_scores(
         documents=documents,
         prompt=mixes.prompt(0),
         retrievals=[hit for id in sorted(moved) for hit in hits[id]],
+        rerankings=index.rerankings[0],
     )
     wanted = {row[:2]: checks for row in baseline[ANSWERS] if row.case_id in moved}
     judge = snapshot.suite.judge_in_use

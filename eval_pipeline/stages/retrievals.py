@@ -1,43 +1,25 @@
-"""The stage that searches the index for each case, for the built-in engine."""
+"""The stage that gives each case the chunks that it is answered from, for the built-in engine."""
 
-import json
-
-from eval_pipeline.datasets.history import latest
-from eval_pipeline.files.hashes import hash_value
 from eval_pipeline.runs.snapshot import Snapshot
+from eval_pipeline.stages.candidates import candidates
 from eval_pipeline.stages.chunks import engine_of
-from eval_pipeline.stages.index import with_index
 from eval_pipeline.store.record import Record
 from eval_pipeline.store.rows import Module
-from eval_pipeline.store.tables import INDEX, INPUTS, MODULES, RETRIEVALS, Tables
+from eval_pipeline.store.tables import CANDIDATES, INPUTS, MODULES, RERANKINGS, RETRIEVALS, Tables
 from eval_pipeline.targets.code import Modules
-from eval_pipeline.targets.engine.pieces import keys_of
-from eval_pipeline.targets.rows import Retrieval
 
 
 def retrievals(snapshot: Snapshot, tables: Record) -> Tables:
-    """If neither the chunks nor the questions changed, LlamaIndex is not even imported."""
-    from eval_pipeline.targets.engine import embedding
+    """No run keeps its candidates, so one that starts here finds them again, from the cache."""
+    made = {} if tables[CANDIDATES] else candidates(snapshot, tables)
+    options, hits = engine_of(snapshot), tables[CANDIDATES] or made.pop(CANDIDATES)
+    if not options.rerank:
+        return made | {RETRIEVALS: hits}
+    from eval_pipeline.targets.engine.reranking import rerank, reranker
 
-    built, modules = with_index(snapshot, tables), Modules(snapshot.suite.folder)
-    modules.hashes.update(built[MODULES])
-    entries, cases = built[INDEX], snapshot.cases
-    options, cache = engine_of(snapshot), snapshot.cache
-    with embedding.embedder(options, modules, tables[INPUTS], cache) as embedder:
-        asked = [(case.id, case.question, latest(case.history)) for case in cases]
-        content = [[hash_value(e[:3]) for e in entries], asked]
-
-        def key() -> str:
-            settings = [options.retriever, options.top_k, embedder and embedder.identity()]
-            return keys_of("retrievals", settings, {"": content})[""]
-
-        if kept := next(iter(cache.get([key()]).values()), None):
-            texts = {entry.chunk_id: entry.text for entry in entries}
-            rows = [Retrieval._make([*row, texts[row[4]]]) for row in json.loads(kept)]
-        else:
-            from eval_pipeline.targets.engine.retrieval import retrieve
-
-            rows = retrieve(cases, entries, options, cache, embedder)
-            cache.put({key(): json.dumps([row[:-1] for row in rows]).encode()})
-    made: Tables = {RETRIEVALS: rows, MODULES: [*map(Module._make, modules.hashes.items())]}
-    return made if tables[INDEX] else built | made
+    modules = Modules(snapshot.suite.folder)
+    modules.hashes.update(tables.updated(made)[MODULES])
+    with reranker(options.rerank, modules, tables[INPUTS], snapshot.cache) as opened:
+        hits, rerankings = rerank(snapshot.cases, hits, options.top_k, opened)
+    imported = [*map(Module._make, modules.hashes.items())]
+    return made | {RETRIEVALS: hits, RERANKINGS: rerankings, MODULES: imported}

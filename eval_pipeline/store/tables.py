@@ -37,7 +37,7 @@ from eval_pipeline.store.rows import (
     Serialized,
 )
 from eval_pipeline.targets.engine.pieces import Chunk, IndexEntry
-from eval_pipeline.targets.rows import Answer, LayoutRow, Retrieval
+from eval_pipeline.targets.rows import Answer, LayoutRow, Reranking, Retrieval
 
 Row = TypeVar("Row", bound=tuple[Any, ...])
 
@@ -162,6 +162,8 @@ DOCUMENTS = Table("documents", Document)
 SHARD_REPLIES = Table("replies", Serialized)
 CHUNKS = Table("chunks", Chunk, optional=True)
 INDEX = Table("index", IndexEntry, optional=True, batch=2048)
+CANDIDATES = Table("candidates", Retrieval, optional=True)
+RERANKINGS = Table("rerankings", Reranking, optional=True)
 COMPUTED = Table("computed", Computed)
 NOTICES = Table("notices", Notice)
 MODULES = Table("modules", Module, optional=True)

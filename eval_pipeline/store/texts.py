@@ -1,5 +1,6 @@
 """The text of a run's documents: from the store or, for a baseline, from git."""
 
+import json
 import tempfile
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
@@ -65,12 +66,13 @@ def chunks_of(record: Record, texts: Mapping[str, str], cache: Cache) -> list[Ch
     """These documents, split as the built-in engine did in that run. Another target gives None."""
     values = record.values()
     sizes = {key: values.get(SETTING + key) for key in EngineOptions.stages["chunks"].settings}
-    if not all(sizes.values()):
+    if not sizes["chunk_size"]:
         return None
     from eval_pipeline.targets.engine.chunking import chunk
 
     documents = [Document.of(id, text) for id, text in texts.items()]
-    return chunk(documents, EngineOptions.model_validate(sizes), cache)[0]
+    given = {key: json.loads(value) for key, value in sizes.items() if value}
+    return chunk(documents, EngineOptions.model_validate(given), cache)[0]
 
 
 def blobs_of(suite: Suite, record: Record, earlier: Record | None) -> dict[str, str]:

@@ -12,7 +12,7 @@ from eval_pipeline.messages.errors import InputError, choices
 
 MAX_SUITE_BYTES = 2 * MEGABYTE
 
-_SHORT_FOR_MODEL = ("judge", "llm", "embedding")
+_SHORT_FOR_MODEL = ("judge", "llm", "embedding", "rerank")
 """Keys under which a name is short for `{model: NAME}`."""
 
 

@@ -63,6 +63,8 @@ class Target(Options):
     """Whether its keys may hold any. If so, a run's snapshot cannot rebuild it."""
     system_keys: ClassVar[Sequence[str]] = ("type",)
     """The keys that say which system it is. No replay mixes two runs that differ in one."""
+    ranks_last: ClassVar[bool] = False
+    """Whether what it retrieves is in its last order, after any reranking."""
     live: ClassVar[bool] = True
     """Whether asking it does the work, so that the time it takes is its latency."""
     not_settings: ClassVar[frozenset[str]] = frozenset({"timeout", "retries", "files", "prompt"})
@@ -150,6 +152,15 @@ class Target(Options):
     def retrieval_cost(self) -> Cost:
         """What its stages before the answers may cost."""
         return Cost.FREE
+
+    def measured_retrieval_cost(self, answers: Sequence[Answer]) -> Cost:
+        """The same, as far as these answers of its own suggest."""
+        return self.retrieval_cost
+
+    @property
+    def idle_stages(self) -> set[str]:
+        """Those of `stages` that its settings leave out."""
+        return set()
 
     @property
     def replayable(self) -> bool:

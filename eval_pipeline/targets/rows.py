@@ -1,6 +1,10 @@
 """What targets gave back, as rows of the `retrievals` and `answers` tables."""
 
+import json
 from typing import NamedTuple
+
+RERANK = "rerank"
+"""The key, among an answer's latencies, of the time that the engine's reranker took."""
 
 
 class Retrieval(NamedTuple):
@@ -44,11 +48,36 @@ class Answer(NamedTuple):
     """Whether what it leaves out was not measured, as opposed to being empty."""
     hidden: str | None = None
     """If the reply held secrets: a JSON object that says where each came from."""
+    candidates: list[str] | None = None
+    """The sources that the engine would have retrieved without its reranker."""
+
+
+class Reranking(NamedTuple):
+    """What a case would have retrieved without the engine's reranker, and how long that took."""
+
+    case_id: str
+    candidates: list[str]
+    latency_ms: float
+
+    @classmethod
+    def behind(cls, row: Answer) -> "Reranking":
+        return cls(row.case_id, row.candidates or [], json.loads(row.latencies or "{}")[RERANK])
+
+    def noted_in(self, row: Answer) -> Answer:
+        total = None if row.latency_ms is None else row.latency_ms + self.latency_ms
+        own = json.dumps({RERANK: self.latency_ms})
+        return row._replace(candidates=self.candidates, latency_ms=total, latencies=own)
+
+
+class Ranked(NamedTuple):
+    hits: dict[str, list[Retrieval]]
+    """By case."""
+    rerankings: list[Reranking]
 
 
 DETAILS = (
     *("citations", "tool_calls", "reranked", "prompt_context"),
-    *("abstained", "task_success", "verified_claims", "hidden"),
+    *("abstained", "task_success", "verified_claims", "hidden", "candidates"),
 )
 """The fields of an answer that few targets fill in, and that a baseline does not hold."""
 

@@ -11,7 +11,7 @@ from eval_pipeline.files.cache import Cache
 from eval_pipeline.llm.model import Model
 from eval_pipeline.runtime.scratch import Scratch
 from eval_pipeline.targets.code import Modules
-from eval_pipeline.targets.rows import Retrieval
+from eval_pipeline.targets.rows import Reranking, Retrieval
 
 
 class Conventions(NamedTuple):
@@ -49,3 +49,5 @@ class Setup(NamedTuple):
     """Whether the suite has other cases than these."""
     reported: Collection[str] = ()
     """What the target reports for those others: `retrieved`, and any of an answer's details."""
+    rerankings: Sequence[Reranking] = ()
+    """They go with `retrievals`, if the engine has a reranker."""

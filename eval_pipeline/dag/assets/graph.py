@@ -22,7 +22,7 @@ def suite_assets(source: RunSource, upstream: Sequence[Any] = ()) -> list[dg.Ass
     suite = source.defined
     reads = graph(suite)
     target_kind = suite.target.icon or suite.target.type
-    kinds = dict.fromkeys(("chunks", "index", "retrievals", "answers"), target_kind)
+    kinds = dict.fromkeys(("chunks", "index", "candidates", "retrievals", "answers"), target_kind)
     kinds |= dict.fromkeys(("scores", "metrics", "confirmations", "regressions"), "parquet")
     specs = {
         name: dg.AssetSpec(

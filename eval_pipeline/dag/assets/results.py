@@ -65,7 +65,7 @@ def prompt(snapshot: Snapshot, staged: Record) -> AssetResult:
 
 def settings(snapshot: Snapshot, staged: Record) -> AssetResult:
     """The target's settings and code, and the checks."""
-    rows, checks = _inputs(staged, SETTING, FILE, "embedding"), staged[tables.CHECKS]
+    rows, checks = _inputs(staged, SETTING, FILE, "embedding", "reranker"), staged[tables.CHECKS]
     listed = {"checks": describe(tables.CHECKS, checks)["preview"]}
     return AssetResult(content_version([rows, checks]), describe(tables.INPUTS, rows) | listed)
 
@@ -100,6 +100,11 @@ def index(snapshot: Snapshot, staged: Record) -> AssetResult:
     """Each chunk's search terms and vector. Unchanged documents come from the cache."""
     computed = staged[tables.COMPUTED][0].documents
     return _result(tables.INDEX, staged[tables.INDEX], documents_indexed=computed)
+
+
+def candidates(snapshot: Snapshot, staged: Record) -> AssetResult:
+    """What the retriever found for each case, before the reranker chooses among it."""
+    return _result(tables.CANDIDATES, staged[tables.CANDIDATES])
 
 
 def retrievals(snapshot: Snapshot, staged: Record) -> AssetResult:
@@ -181,7 +186,7 @@ RESULTS: dict[str, Callable[[Snapshot, Record], AssetResult]] = {
     function.__name__: function
     for function in (
         *(corpus, prompt, settings, dependencies, cases, baseline),
-        *(chunks, index, retrievals, answers, scores, metrics, confirmations),
+        *(chunks, index, candidates, retrievals, answers, scores, metrics, confirmations),
         *(regressions, attribution, report),
     )
 }

@@ -1,10 +1,17 @@
-"""How a suite names the engine's model and its embedding."""
+"""How a suite names the engine's model, its embedding and its reranker."""
 
 import re
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, ClassVar, Literal, Self, cast
 
-from pydantic import Field, PlainSerializer, PlainValidator, SerializationInfo, ValidationInfo
+from pydantic import (
+    Field,
+    PlainSerializer,
+    PlainValidator,
+    SerializationInfo,
+    ValidationInfo,
+    field_validator,
+)
 
 from eval_pipeline.llm.options import AnswerOptions
 from eval_pipeline.messages.errors import suggestion
@@ -24,20 +31,17 @@ class HostedLlm(AnswerOptions):
     system: Text | None = None
 
 
-def _name_or_folder(value: object, info: ValidationInfo) -> str | Path:
+def _name_or_folder(value: object, info: ValidationInfo, told: tuple[str, str, str]) -> str | Path:
     text = str(value)
     if text.startswith((".", "/", "~")) or resolve_path(value, info).is_dir():
         return existing_path(value, info)
     if re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", text):
         return text
-    raise ValueError(
-        f'"{text}" is not an embedding.'
-        + (
-            suggestion(text, ["hash"])
-            or " Use hash, a Hugging Face model such as Xenova/all-MiniLM-L6-v2, a folder, or "
-            "file.py:function."
-        )
+    kind, keyword, example = told
+    usual = (
+        f" Use {keyword}, a Hugging Face model such as {example}, a folder, or file.py:function."
     )
+    raise ValueError(f'"{text}" is not {kind}.{suggestion(text, [keyword]) or usual}')
 
 
 def _dump_name_or_folder(model: str | Path, info: SerializationInfo) -> str:
@@ -47,17 +51,42 @@ def _dump_name_or_folder(model: str | Path, info: SerializationInfo) -> str:
     return path if path.startswith((".", "/")) else f"./{path}"
 
 
-class OnnxOptions(Options):
+class HubModel(Options):
+    model: Annotated[str | Path, PlainSerializer(_dump_name_or_folder)]
+    revision: Text | None = None
+
+    told: ClassVar[tuple[str, str, str]]
+    """For an error: what it is, the keyword for none of its kind, and an example."""
+
+    @field_validator("model", mode="plain")
+    @classmethod
+    def located(cls, value: object, info: ValidationInfo) -> str | Path:
+        return _name_or_folder(value, info, cls.told)
+
+    @classmethod
+    def parse(cls, value: object, info: ValidationInfo) -> Self | Code:
+        if is_code(value):
+            return Code.parse(value, info)
+        if isinstance(value, dict):
+            return cls.model_validate(value, context=info.context)
+        return cast(Self, cls.model_construct(model=_name_or_folder(value, info, cls.told)))
+
+
+class CrossEncoderOptions(HubModel):
+    max_tokens: Integer | None = Field(default=None, ge=8)
+
+    told = "a reranker", "none", "cross-encoder/ms-marco-MiniLM-L6-v2"
+
+
+class OnnxOptions(HubModel):
     """What is left unset is read from the model's own files."""
 
-    model: Annotated[
-        str | Path, PlainValidator(_name_or_folder), PlainSerializer(_dump_name_or_folder)
-    ]
-    revision: Text | None = None
     pooling: Literal["mean", "cls"] | None = None
     max_tokens: Integer | None = Field(default=None, ge=8)
     query_prefix: Text = ""
     text_prefix: Text = ""
+
+    told = "an embedding", "hash", "Xenova/all-MiniLM-L6-v2"
 
 
 def _parse_llm(value: object, info: ValidationInfo) -> Literal["extractive"] | Code | HostedLlm:
@@ -71,16 +100,14 @@ def _parse_llm(value: object, info: ValidationInfo) -> Literal["extractive"] | C
 
 
 def _parse_embedding(value: object, info: ValidationInfo) -> Literal["hash"] | Code | OnnxOptions:
-    if value == "hash":
-        return "hash"
-    if is_code(value):
-        return Code.parse(value, info)
-    if isinstance(value, dict):
-        return OnnxOptions.model_validate(value, context=info.context)
-    return OnnxOptions.model_construct(model=_name_or_folder(value, info))
+    return "hash" if value == "hash" else OnnxOptions.parse(value, info)
 
 
-def _dump(choice: str | Code | Options, info: SerializationInfo) -> str | dict[str, Any]:
+def _parse_rerank(value: object, info: ValidationInfo) -> Code | CrossEncoderOptions | None:
+    return None if value in (None, False, "none", "off") else CrossEncoderOptions.parse(value, info)
+
+
+def _dump(choice: str | Code | Options | None, info: SerializationInfo) -> Any:
     if isinstance(choice, Options):
         return short_form(choice, info)
     return choice.dump(info) if isinstance(choice, Code) else choice
@@ -94,5 +121,10 @@ Llm = Annotated[
 Embedding = Annotated[
     Literal["hash"] | Code | OnnxOptions,
     PlainValidator(_parse_embedding, json_schema_input_type=str | OnnxOptions),
+    PlainSerializer(_dump),
+]
+Rerank = Annotated[
+    Code | CrossEncoderOptions | None,
+    PlainValidator(_parse_rerank, json_schema_input_type=str | CrossEncoderOptions | None),
     PlainSerializer(_dump),
 ]

@@ -1,12 +1,18 @@
 """Chunks to index entries: the terms and the vectors that the retriever will read."""
 
-import numpy as np
-
 from eval_pipeline.files.cache import Cache
 from eval_pipeline.targets.engine.options import EngineOptions
-from eval_pipeline.targets.engine.pieces import Chunk, IndexEntry, per_document, require_one_size
+from eval_pipeline.targets.engine.pieces import (
+    Chunk,
+    IndexEntry,
+    in_batches,
+    per_document,
+    require_one_size,
+)
 from eval_pipeline.targets.engine.vectors import Embedder
 from eval_pipeline.text.words import terms
+
+TEXTS_PER_BATCH = 20
 
 
 def index(
@@ -26,14 +32,13 @@ def index(
 
     vectors: list[bytes | None] = [None] * len(chunks)
     if embedder:
-        pieces, ids = per_document("vectors", embedder.identity, texts, embedder.texts, cache)
-        vectors = [  # Each piece is let go as it is cut up, so that no vector is held twice.
-            row.tobytes()
-            for id in texts
-            for row in np.frombuffer(pieces.pop(id), "<f4").reshape(len(texts[id]), -1)
-        ]
+        distinct = {chunk.text: chunk.text for chunk in chunks}
+        pieces, new = in_batches(
+            "vectors", embedder.identity, distinct, embedder.texts, cache, TEXTS_PER_BATCH
+        )
+        vectors = [pieces[chunk.text] for chunk in chunks]
         require_one_size(vectors)
-        computed |= ids
+        computed |= {chunk.source_id for chunk in chunks if chunk.text in new}
 
     rows = zip(chunks, all_terms, vectors, strict=True)
     return [IndexEntry(*chunk, found, vector) for chunk, found, vector in rows], len(computed)

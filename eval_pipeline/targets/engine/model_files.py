@@ -1,19 +1,15 @@
 """The files of a Hugging Face model, in a folder or in the hub's cache."""
 
-import hashlib
-from contextlib import suppress
-from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from eval_pipeline.files.hashes import hash_value
 from eval_pipeline.files.json import parse_json
 from eval_pipeline.files.text import read_text, shown
-from eval_pipeline.messages.errors import InputError, described
+from eval_pipeline.messages.errors import InputError
 from eval_pipeline.messages.notices import notice
-from eval_pipeline.messages.progress import watcher
 from eval_pipeline.runtime.packages import require_extra
 from eval_pipeline.targets.engine.choices import OnnxOptions
+from eval_pipeline.targets.engine.hub import fetched, hash_of
 
 _GRAPHS = ("onnx/model.onnx", "model.onnx")
 _POOLING = "1_Pooling/config.json"
@@ -33,16 +29,8 @@ class ModelFiles(NamedTuple):
 
     @classmethod
     def of(cls, options: OnnxOptions) -> "ModelFiles":
-        """A model that was downloaded once is used from then on with no network call."""
         require_extra("embeddings", "The embedding", "huggingface_hub", "onnxruntime", "tokenizers")
-        model = options.model
-        if isinstance(model, Path):
-            found = cls._within(model)
-        else:
-            found = None
-            with suppress(OSError):
-                found = cls._within(_snapshot(model, options.revision, local=True))
-            found = found or cls._within(_download(model, options.revision))
+        model, found = options.model, fetched(options, "target.embedding", _FILES, cls._within)
         if found is None:
             raise InputError(
                 f"target.embedding: {shown(model) if isinstance(model, Path) else model} needs "
@@ -59,8 +47,7 @@ class ModelFiles(NamedTuple):
 
     @property
     def hash(self) -> str:
-        files = {name: file for name in _FILES if (file := self.folder / name).is_file()}
-        return hash_value({name: _digest(f, f.stat().st_ctime_ns) for name, f in files.items()})
+        return hash_of({name: file for name in _FILES if (file := self.folder / name).is_file()})
 
     def pooling(self, options: OnnxOptions) -> str:
         """The one that the model's files name, or the mean if they name none."""
@@ -113,29 +100,3 @@ class ModelFiles(NamedTuple):
             return parse_json(read_text(path)) if path.is_file() else {}
         except ValueError as error:
             raise InputError(f"{shown(path)}: not JSON ({error}).") from error
-
-
-@lru_cache(maxsize=64)
-def _digest(path: Path, changed_at: int) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
-
-
-def _snapshot(name: str, revision: str | None, *, local: bool) -> Path:
-    from huggingface_hub import snapshot_download
-
-    found = snapshot_download(
-        name, revision=revision, allow_patterns=_FILES, local_files_only=local
-    )
-    return Path(found)
-
-
-def _download(name: str, revision: str | None) -> Path:
-    watcher().tell(f"Downloading {name} from Hugging Face.")
-    try:
-        return _snapshot(name, revision, local=False)
-    except Exception as error:
-        raise InputError(
-            f"target.embedding: {name} is no folder beside the suite, and could not be downloaded. "
-            f"Check its name, and the network. ({described(error).splitlines()[0]})"
-        ) from error

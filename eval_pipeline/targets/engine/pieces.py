@@ -1,7 +1,7 @@
-"""Chunks and index entries, and the cache that keeps them per document.
+"""Chunks and index entries, and the cache that keeps them.
 
-A piece is keyed on the document's content, never on its id or on the rest of the corpus. So an
-edit costs one document, a rename costs nothing, and any mix of versions can be put together.
+A piece is keyed on its document's or chunk's content, never on an id or on the rest of the corpus.
+So an edit costs one document, a rename costs nothing, and any mix of versions can be put together.
 """
 
 from collections.abc import Callable, Iterable, Mapping
@@ -16,7 +16,7 @@ from eval_pipeline.targets.rows import LayoutRow
 
 Content = TypeVar("Content")
 
-DOCUMENTS_PER_WRITE = 200
+PIECES_PER_WRITE = 200
 
 
 class Chunk(NamedTuple):
@@ -52,22 +52,33 @@ def per_document(
     compute: Callable[[Content], bytes],
     cache: Cache,
 ) -> tuple[dict[str, bytes], set[str]]:
-    """The piece of each document, by id, and the ids of those that had to be computed.
+    """The piece of each document, by id, and the ids of those that had to be computed."""
+    return in_batches(stage, settings, contents, lambda one: [compute(one[0])], cache, 1)
 
-    `settings` is asked again for what is kept, since computing may show what else it depends on.
-    """
+
+def in_batches(
+    stage: str,
+    settings: Callable[[], object],
+    contents: Mapping[str, Content],
+    compute: Callable[[list[Content]], list[bytes]],
+    cache: Cache,
+    size: int,
+) -> tuple[dict[str, bytes], set[str]]:
+    """`settings` is asked again for what is kept, since computing may show more that it reads."""
     keys = keys_of(stage, settings(), contents)
     known = cache.get(set(keys.values()))
     pieces = {id: known[key] for id, key in keys.items() if key in known}
     missing = [id for id in keys if id not in pieces]
     progress = watcher()
     progress.begin(stage, len(missing))
-    for start in range(0, len(missing), DOCUMENTS_PER_WRITE):
-        computed: dict[str, Content] = {}
+    for start in range(0, len(missing), PIECES_PER_WRITE):
+        computed, due = dict[str, Content](), missing[start : start + PIECES_PER_WRITE]
         try:
-            for id in missing[start : start + DOCUMENTS_PER_WRITE]:
-                pieces[id], computed[id] = compute(contents[id]), contents[id]
-                progress.advance()
+            for at in range(0, len(due), size):
+                batch = {id: contents[id] for id in due[at : at + size]}
+                pieces |= zip(batch, compute([*batch.values()]), strict=True)
+                computed |= batch
+                progress.advance(len(batch))
         finally:  # They may have been paid for.
             cache.put({key: pieces[id] for id, key in keys_of(stage, settings(), computed).items()})
     return {id: pieces[id] for id in keys}, set(missing)

@@ -5,6 +5,7 @@ from eval_pipeline.runtime.packages import Recipe
 PACKAGES = ("llama-index-core", "bm25s", "pystemmer", "numpy", "regex")
 """The engine computes with these. Their versions are inputs of every run."""
 ONNX_PACKAGES = ("onnxruntime", "tokenizers")
+CROSS_ENCODER_PACKAGES = ("sentence-transformers", "transformers", "torch")
 
 
 def _recipe(engine: str, packages: tuple[str, ...], *others: str) -> Recipe:
@@ -17,12 +18,14 @@ _VECTORS = _recipe("vectors", ("llama-index-core", "numpy"))
 _SEARCH = "indexing vectors retrieval postings nodes vector_store"
 _EXTRACTIVE = "llm/extractive.py", _HISTORY, _SENTENCES, _WORDS
 RECIPES = {
-    "chunks": _recipe("chunking", ("llama-index-core", "regex"), _SENTENCES),
+    "chunks": _recipe("chunking", ("llama-index-core", "markdown-it-py", "regex"), _SENTENCES),
     "terms": _recipe("indexing", ("pystemmer", "regex"), _WORDS),
     "vectors": _VECTORS,
     "questions": _VECTORS,
-    "retrievals": _recipe(_SEARCH, PACKAGES, "stages/retrievals.py", _HISTORY, _WORDS),
+    "candidates": _recipe(_SEARCH, PACKAGES, "stages/candidates.py", _HISTORY, _WORDS),
+    "rerank": _recipe("reranking nodes", ("llama-index-core",)),
     "answers": _recipe("cached_answers synthesis models nodes", PACKAGES, *_EXTRACTIVE),
 }
 HASH = _recipe("hash_embedding", ("pystemmer", "regex"), _WORDS)
 ONNX = _recipe("onnx_embedding model_files", ONNX_PACKAGES)
+CROSS_ENCODER = _recipe("cross_encoder", CROSS_ENCODER_PACKAGES)

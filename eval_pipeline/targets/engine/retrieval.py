@@ -26,7 +26,7 @@ from eval_pipeline.targets.rows import Retrieval
 from eval_pipeline.text.words import terms
 
 FUSION_DEPTH = 50
-"""How far down each ranking `hybrid` looks, unless `top_k` is larger."""
+"""How far down each ranking `hybrid` looks, unless more chunks than that are wanted."""
 HISTORY_WEIGHT = 0.5
 """The most that the latest messages count for in a search, where the question counts 1."""
 
@@ -80,8 +80,9 @@ def retrieve(
     embedder: Embedder | None,
     weigh: Callable[[list[IndexEntry]], Scorer] = indexed,
 ) -> list[Retrieval]:
-    store = MatrixVectorStore.of(entries)
-    depth = max(FUSION_DEPTH, options.top_k) if options.retriever == "hybrid" else options.top_k
+    """With a reranker, these are its candidates."""
+    store, wanted = MatrixVectorStore.of(entries), options.search_depth
+    depth = max(FUSION_DEPTH, wanted) if options.retriever == "hybrid" else wanted
     retriever = _retriever(entries, store, depth, options, embedder, weigh)
     vectors: dict[str, bytes] = {}
     if embedder and options.embedding != "hash":  # That one is quicker to compute than to look up.
@@ -95,7 +96,7 @@ def retrieve(
         return _blended(own, vectors.get(earlier) or embedder.query(earlier)) if earlier else own
 
     progress = watcher()
-    progress.begin("retrievals", len(cases))
+    progress.begin("candidates" if options.rerank else "retrievals", len(cases))
     rows: list[Retrieval] = []
     for start in range(0, len(cases), QUERIES_PER_BATCH):
         batch = cases[start : start + QUERIES_PER_BATCH]
@@ -129,13 +130,13 @@ def _retriever(
         return index.as_retriever(similarity_top_k=depth)
 
     if options.retriever == "bm25":
-        return Bm25Retriever(entries, options.top_k, weigh(entries))
+        return Bm25Retriever(entries, depth, weigh(entries))
     if options.retriever == "vector":
         return by_vector()
     return QueryFusionRetriever(
         [Bm25Retriever(entries, depth, weigh(entries)), by_vector()],
         mode=FUSION_MODES.RECIPROCAL_RANK,
-        similarity_top_k=options.top_k,
+        similarity_top_k=options.search_depth,
         # With one query no model is called, but leaving it out makes LlamaIndex look for OpenAI.
         num_queries=1,
         llm=MockLLM(),

@@ -27,13 +27,13 @@ class Embedder:
         """It is not loaded for a run that finds all its vectors in the cache."""
         return self.load()
 
-    def texts(self, texts: list[str]) -> bytes:
+    def texts(self, texts: list[str]) -> list[bytes]:
         return self._packed(partial(self.model.get_text_embedding_batch, texts), len(texts))
 
     def query(self, question: str) -> bytes:
-        return self._packed(lambda: [self.model.get_query_embedding(question)], 1)
+        return self._packed(lambda: [self.model.get_query_embedding(question)], 1)[0]
 
-    def _packed(self, embed: Callable[[], Any], count: int) -> bytes:
+    def _packed(self, embed: Callable[[], Any], count: int) -> list[bytes]:
         """Rows of little-endian float32, each of length 1, so that a product is a cosine."""
         try:
             with self.watched():
@@ -46,4 +46,4 @@ class Embedder:
         if not (whole and np.isfinite(vectors).all()):
             raise InputError("target.embedding must give one vector of numbers for each text.")
         lengths = np.linalg.norm(vectors, axis=1, keepdims=True)
-        return bytes((vectors / np.where(lengths, lengths, 1)).astype("<f4").tobytes())
+        return [row.tobytes() for row in (vectors / np.where(lengths, lengths, 1)).astype("<f4")]
