@@ -46,5 +46,5 @@ reference: install
 
 # Pins what pyproject.toml newly needs. UPGRADE=--upgrade also moves the existing pins.
 constraints:
-	$(BIN)/uv pip compile pyproject.toml --extra dev --universal --python-version 3.11 \
+	$(BIN)/uv pip compile pyproject.toml --extra dev --extra rerank --universal --python-version 3.11 \
 		--no-header --no-annotate --quiet $(UPGRADE) --output-file constraints.txt

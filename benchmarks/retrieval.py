@@ -16,9 +16,9 @@ import eval_pipeline
 WHOLE_DOCUMENTS = {"chunk_size": 4096, "chunk_overlap": 0, "top_k": 10}
 
 
-def measure(
+def write_suite(
     data: Path, name: str, retriever: str, work: Path, embedding: str = "hash", **keys: object
-) -> dict[str, float]:
+) -> None:
     folder = data.absolute() / name
     target: dict[str, object] = {"type": "llamaindex", "retriever": retriever}
     if retriever != "bm25":
@@ -34,6 +34,12 @@ def measure(
     paths = {key: str(folder / file) for key, file in files.items()}
     suite = {"name": name, **paths, "target": target, "checks": checks, **keys}
     (work / "suite.yaml").write_text(json.dumps(suite), "utf-8")
+
+
+def measure(
+    data: Path, name: str, retriever: str, work: Path, embedding: str = "hash", **keys: object
+) -> dict[str, float]:
+    write_suite(data, name, retriever, work, embedding, **keys)
     metrics = eval_pipeline.run(work).metrics
     return dict(zip(metrics["check_name"], metrics["value"], strict=True))
 

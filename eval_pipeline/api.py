@@ -1,7 +1,6 @@
 """The Python API: run a suite, review its runs, and read the record as pandas frames."""
 
 import asyncio
-import json
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -23,6 +22,7 @@ from eval_pipeline.store.record import Record
 from eval_pipeline.store.rows import Verdict
 from eval_pipeline.store.store import Store
 from eval_pipeline.suite.loading import load_suite
+from eval_pipeline.suite.overrides import as_overrides
 
 
 class RunResult:
@@ -134,10 +134,7 @@ def run(
     `overrides` is `--set`, such as `{"target.top_k": 5}`. A failed gate is a verdict, not an
     exception; bad input raises `InputError`.
     """
-    settings = [
-        f"{key}={json.dumps(value, default=os.fspath, ensure_ascii=False)}"
-        for key, value in (overrides or {}).items()
-    ]
+    settings = as_overrides(overrides or {})
     flags = Flags(fresh=fresh, resume=resume, no_judge=no_judge, batch=batch)
     with _event_loop_set_aside(), _no_exit_of_its_own():
         loaded = load_suite(Path(suite), settings, to_run=True)

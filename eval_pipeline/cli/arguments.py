@@ -20,6 +20,12 @@ Overrides = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="KEY=VALUE", help="Change a suite key for this once."),
 ]
+By = Annotated[
+    str | None, typer.Option(metavar="CHECK", help="The check to choose by; by default the first.")
+]
+Page = Annotated[
+    Path | None, typer.Option("--out", metavar="FILE.html", help="Also write the table as a page.")
+]
 NoFail = Annotated[bool, typer.Option("--no-fail", help="Exit 0 whatever the verdict.")]
 NoJudge = Annotated[
     bool, typer.Option("--no-judge", help="Leave out the checks that need the judge.")

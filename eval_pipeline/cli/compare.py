@@ -1,27 +1,44 @@
 """The command `compare`."""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from eval_pipeline.cli.arguments import AGAINST_HELP, AsJson, NoFail, RunName, SuiteFile
+from eval_pipeline.cli.arguments import RUN_HELP, Against, AsJson, By, NoFail, Page, SuiteFile
+from eval_pipeline.files.text import shown
 from eval_pipeline.gate.findings import EXIT_CODES
+from eval_pipeline.messages.errors import InputError
 from eval_pipeline.reports.findings import print_result
 from eval_pipeline.reports.json import as_json
-from eval_pipeline.reports.terminal import console, stdout
+from eval_pipeline.reports.standings import Board, board_as_json, print_board
+from eval_pipeline.reports.terminal import console, say, stdout
 from eval_pipeline.review.readings import compared
+from eval_pipeline.review.several import compared_together, runs_of_sweep
 from eval_pipeline.runs.result import Result
 from eval_pipeline.suite.loading import load_suite
 
 
 def command(
-    run: RunName = "latest",
-    against: Annotated[str, typer.Option(metavar="RUN", help=AGAINST_HELP)] = "baseline",
+    runs: Annotated[
+        list[str] | None,
+        typer.Argument(
+            metavar="RUN...", help=f"{RUN_HELP} Several, or a sweep's id, give a table."
+        ),
+    ] = None,
+    against: Against = None,
+    by: By = None,
+    out: Page = None,
     path: SuiteFile = None,
     json: AsJson = False,
     no_fail: NoFail = False,
 ) -> int:
-    _, result = compared(load_suite(path), run, against)
+    suite, names = load_suite(path), runs or ["latest"]
+    if names[1:] or by or out or runs_of_sweep(suite, names[0]):
+        out = require_page(out)
+        code = print_standings(Board(compared_together(suite, names, against, by)), json, out)
+        return 0 if no_fail else code
+    _, result = compared(suite, names[0], against or "baseline")
     print_outcome(result, json)
     return 0 if no_fail else EXIT_CODES[result.comparison.verdict]
 
@@ -31,3 +48,24 @@ def print_outcome(result: Result, json: bool) -> None:
         stdout().write(as_json(result))
     else:
         print_result(console(), result)
+
+
+def require_page(out: Path | None) -> Path | None:
+    """It is made absolute, since the target may change the current folder."""
+    if out and out.suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"--out {shown(out)}: this writes a page. Name a file that ends in .html.")
+    return out and out.absolute()
+
+
+def print_standings(board: Board, json: bool, out: Path | None) -> int:
+    if json:
+        stdout().write(board_as_json(board))
+    else:
+        print_board(console(), board)
+    if out:
+        from eval_pipeline.reports.files import write_file
+        from eval_pipeline.reports.html.board import html_board
+
+        write_file(out, html_board(board).encode(errors="replace"))
+        say(console(stderr=True), f"Wrote {shown(out)}.")
+    return EXIT_CODES["pass" if board.standings.is_whole else "unjudged"]

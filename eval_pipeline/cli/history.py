@@ -63,7 +63,8 @@ def command(
             _require_input(store, suite.name, input)
             say(out, f"No movement is credited to {input}.")
     elif check is not None:
-        older = (r for r in store.records(suite.name, *FOR_A_TREND) if not r.run.selection)
+        stored = store.records(suite.name, *FOR_A_TREND)
+        older = (each for each in stored if not (each.run.selection or each.run.experiment))
         records = list(islice(older, limit))
         listed = len(records)
         count = count if listed == limit else listed

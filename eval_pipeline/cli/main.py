@@ -30,7 +30,7 @@ ALLOCATIONS_PER_COLLECTION = 200_000
 """At Python's default, walking the objects of Dagster and LlamaIndex takes seconds of each run."""
 
 
-RUN_USERS_CODE = ("run", "explain", "promote", "audit", "ask")
+RUN_USERS_CODE = ("run", "sweep", "explain", "promote", "audit", "ask")
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

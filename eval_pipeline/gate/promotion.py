@@ -26,6 +26,8 @@ def require_promotable(record: Record, suite: str, ids: Collection[str] = ()) ->
     """
     require_suite(record, suite)
     refusal = f"Run {record.run.run_id[:8]} cannot be promoted"
+    if record.run.experiment:
+        raise InputError(f"{refusal}: it belongs to a sweep. Edit the suite file, and run again.")
     if overrides := record.run.overrides:
         raise InputError(
             f"{refusal}: it was made with --set {', '.join(overrides)}, so the suite file does not "

@@ -66,14 +66,18 @@ class Ledger:
     """A call is expected to cost as much as the dearest so far, and is made only if that fits."""
 
     def __init__(
-        self, budget: float | None = None, earlier: Iterable[Call] = (), share: float = 1
+        self,
+        budget: float | None = None,
+        earlier: Iterable[Call] = (),
+        share: float = 1,
+        taken: float = 0,
     ) -> None:
-        """It may spend `share` of what `earlier` left."""
+        """It may spend `share` of what `earlier` left, less what other runs have `taken`."""
         self.budget = budget
         self.calls: list[Call] = []
         self.stopped = False
         self.on_payment: Callable[[Call], None] = lambda call: None
-        self._left = math.inf if budget is None else (budget - spent(earlier)) * share
+        self._left = math.inf if budget is None else (budget - taken - spent(earlier)) * share
         self._dearest: float | None = None
         self._lock = threading.Lock()
 

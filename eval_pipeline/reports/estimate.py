@@ -20,22 +20,22 @@ def estimate_as_json(estimate: Estimate) -> str:
     return json.dumps(fields, indent=2) + "\n"
 
 
-def print_estimate(out: Console, estimate: Estimate) -> None:
+def print_estimate(out: Console, estimate: Estimate, noun: str = "run") -> None:
     say(out, f"{estimate.suite} · dry run: nothing was asked, and no run is stored", "bold")
     for title, lines in (("Estimate", spend_lines(estimate.spend)), ("Notes", estimate.notes)):
         if lines:
             print_section(out, Section(title, [*map(Line, lines)]))
     say(out)
-    say(out, _total(estimate), "bold")
+    say(out, _total(estimate, noun), "bold")
 
 
-def _total(estimate: Estimate) -> str:
+def _total(estimate: Estimate, noun: str) -> str:
     known, budget = estimate.known_cost, estimate.budget_usd
     if not any(each.calls for each in estimate.spend.values()):
-        return "The run would make no paid call."
+        return f"The {noun} would make no paid call."
     if estimate.cost_usd is None and not known:
-        return "What the run would cost is not known."
-    total = f"The run would cost about {dollars(known)}".replace("about under", "under")
+        return f"What the {noun} would cost is not known."
+    total = f"The {noun} would cost about {dollars(known)}".replace("about under", "under")
     total += ", and more that is not known." if estimate.cost_usd is None else "."
     if budget is not None and known > budget:
         total += f" That is over budget_usd of ${budget:g}, so it would stop partway."

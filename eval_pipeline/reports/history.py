@@ -3,13 +3,16 @@
 from rich.console import Console
 from rich.text import Text
 
+from eval_pipeline.messages.errors import clipped
 from eval_pipeline.reports import wording
 from eval_pipeline.reports.terminal import VERDICT_STYLES, plain, print_table
 from eval_pipeline.store.record import Record
 from eval_pipeline.store.store import Store
 from eval_pipeline.store.tables import METRICS
+from eval_pipeline.suite.overrides import label_of
 
 FIXED_COLUMNS_WIDTH = 56
+LONGEST_SETTINGS = 80
 
 
 def print_history(
@@ -27,13 +30,14 @@ def print_history(
         for record, metrics in zip(records, values, strict=True):
             run = record.run
             marks = [accepted[run.run_id]] if run.run_id in accepted else []
-            marks += ["--set"] * bool(run.overrides)
+            told = clipped(label_of(record.settings()), LONGEST_SETTINGS)
+            marks += [told if run.experiment else f"--set {told}"] * bool(told)
             marks += ["--no-judge"] * (run.left_out is not None) + ["partial"] * bool(run.selection)
             marks += ["pulled"] * store.is_pulled(run)
             facts: list[str | Text] = [
                 f"{run.started_at:%Y-%m-%d %H:%M}",
                 plain(run.verdict, VERDICT_STYLES[run.verdict]),
-                ", ".join([run.trigger, *marks]),
+                ", ".join([f"{run.trigger} {(run.experiment or '')[:8]}".strip(), *marks]),
             ]
             means = [
                 wording.number(metric.value) + "!" * bool(metric.errors) if metric else ""

@@ -30,9 +30,9 @@ def legend(comparison: Comparison, table: list[list[str]]) -> list[str]:
 def _cells(check: CheckSummary, comparison: Comparison) -> dict[str, str]:
     return {
         "Check": check.name,
-        "Mean": _amount(check.value, check),
-        "Baseline": "" if check.baseline is None else _amount(check.baseline, check),
-        "Change": _change(check),
+        "Mean": amount(check.value, check),
+        "Baseline": "" if check.baseline is None else amount(check.baseline, check),
+        "Change": change(check),
         "Better/same/worse": f"{check.wins}/{check.ties}/{check.losses}" if check.compared else "",
         "Fails on": _detects(check, comparison.samples),
         "Passing": "" if check.passed is None else f"{check.passed:,}/{check.scored:,}",
@@ -41,12 +41,12 @@ def _cells(check: CheckSummary, comparison: Comparison) -> dict[str, str]:
     }
 
 
-def _amount(value: float | None, check: CheckSummary) -> str:
+def amount(value: float | None, check: CheckSummary) -> str:
     forms = {"usd": "${}", "ms": "{} ms"} if value is not None else {}
     return forms.get(check.unit or "", "{}").format(number(value))
 
 
-def _change(check: CheckSummary) -> str:
+def change(check: CheckSummary) -> str:
     if check.delta is None or not (check.wins + check.losses or check.delta):
         return "" if check.delta is None else "0"
     return signed(check.delta) + _range(check)
@@ -69,7 +69,7 @@ def _detects(check: CheckSummary, samples: int) -> str:
         return Phrase("any case")
     if check.detectable is None:
         return Phrase("nothing") if check.statistic == "mean" else ""
-    size = _amount(check.detectable, check) if check.unit else f"{check.detectable:.2g}"
+    size = amount(check.detectable, check) if check.unit else f"{check.detectable:.2g}"
     if check.lower_is_better:
         return Phrase("rise > {}", size)
     return Phrase("drop > {}", size)

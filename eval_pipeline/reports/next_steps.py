@@ -57,7 +57,10 @@ class NextSteps:
         """An experiment's settings are not the project's, and an accepted run is done with."""
         run = self._run
         return not (
-            self._report.result.is_baseline or run.overrides or run.trigger in REFERENCE_TRIGGERS
+            self._report.result.is_baseline
+            or run.overrides
+            or run.experiment
+            or run.trigger in REFERENCE_TRIGGERS
         )
 
     def __iter__(self) -> Iterator[NextStep]:

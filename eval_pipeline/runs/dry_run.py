@@ -19,6 +19,7 @@ from eval_pipeline.stages.retrievals import retrievals
 from eval_pipeline.stages.scores import to_score
 from eval_pipeline.store.record import Record
 from eval_pipeline.store.tables import ANSWERS, NOTICES, RETRIEVALS, Tables
+from eval_pipeline.suite.model import Suite
 from eval_pipeline.targets.reply import Asked, Passage, Reply
 from eval_pipeline.targets.rows import by_case
 
@@ -64,6 +65,16 @@ def estimate(snapshot: Snapshot, tables: Record) -> Estimate:
         noticed.append("Cases that seem to have broken are asked again, which is not counted here.")
     notes = [*(row.text for row in tables[NOTICES]), *noticed]
     return Estimate(suite.name, spend_by_role(ledger.calls), suite.budget_usd, notes)
+
+
+def total(suite: Suite, parts: list[Estimate], notes: list[str]) -> Estimate:
+    """Of several runs."""
+    spend = {}
+    for role in dict.fromkeys(role for part in parts for role in part.spend):
+        columns = zip(*(part.spend[role] for part in parts if role in part.spend), strict=True)
+        spend[role] = Spend._make(None if None in own else round(sum(own), 10) for own in columns)
+    told = dict.fromkeys([*notes, *(note for part in parts for note in part.notes)])
+    return Estimate(suite.name, spend, suite.budget_usd, [*told])
 
 
 def _evaluator(snapshot: Snapshot, tables: Record, meter: Meter) -> CallCounter:

@@ -13,6 +13,7 @@ from eval_pipeline.store.lookup import find_run
 from eval_pipeline.store.rows import REFERENCE_TRIGGERS
 from eval_pipeline.store.store import Store
 from eval_pipeline.suite.model import Suite
+from eval_pipeline.suite.overrides import Settings, key_of, settings_of
 
 _READ_BY_THE_TARGET = ("target", "samples", "corpus", "include", "exclude")
 
@@ -39,6 +40,11 @@ class Request(Flags):
     assets: list[str]
     dry: bool = False
     overrides: list[str] = []
+    settings: Settings = {}
+    """The value of each of the `overrides`."""
+    experiment: str | None = None
+    spent_usd: float = 0
+    """The sweep that it belongs to, and what the other runs of that took of the budget."""
     selection: Selection = Selection()
     parent_run_id: str | None = None
     """The run to inherit skipped stages from; by default the suite's latest without `--set`."""
@@ -55,14 +61,15 @@ def request_for(
     suite: Suite, trigger: str, flags: Flags, rescore: str | None = None, **others: Any
 ) -> Request:
     """The request is for every asset of the suite, unless `rescore` or `others` say otherwise."""
-    keys = [override.partition("=")[0].strip() for override in suite.overrides]
+    keys = [*map(key_of, suite.overrides)]
     assets = list(graph(suite))
     usual = {
         "run_id": str(uuid.uuid4()),
         "assets": assets if rescore is None else assets[assets.index("scores") :],
         "parent_run_id": None if rescore is None else _to_rescore(suite, rescore, keys, flags),
     }
-    return Request(**flags.model_dump() | usual | others, trigger=trigger, overrides=keys)
+    own = {"trigger": trigger, "overrides": keys, "settings": settings_of(suite, keys)}
+    return Request(**flags.model_dump() | usual | others | own)
 
 
 def _to_rescore(suite: Suite, reference: str, overridden: list[str], flags: Flags) -> str:

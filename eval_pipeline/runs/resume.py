@@ -10,6 +10,10 @@ from eval_pipeline.suite.model import Suite
 from eval_pipeline.targets.base import Target
 
 
+class NothingToResumeError(InputError):
+    """No unfinished run has today's inputs."""
+
+
 def asked_under(inputs: list[Input], cases: list[CaseRow], target: Target) -> dict[str, str]:
     """Hash all that decides the replies. Labels and checks do not, so they may be edited."""
     questions = hash_value({case.case_id: case.question_hash for case in cases})
@@ -23,7 +27,7 @@ def journal_to_resume(store: Store, suite: Suite, today: dict[str, str]) -> Jour
     """The newest unfinished run whose inputs are today's."""
     journals = idle_journals(store, suite.name)
     if not journals:
-        raise InputError(
+        raise NothingToResumeError(
             f'There is no interrupted or errored run of "{suite.name}" to resume. '
             "Run it without --resume."
         )
@@ -32,7 +36,7 @@ def journal_to_resume(store: Store, suite: Suite, today: dict[str, str]) -> Jour
         differences.append(_differences(journal, suite, today))
         if not differences[-1]:
             return journal
-    raise InputError(
+    raise NothingToResumeError(
         f"Run {journals[0].run_id[:8]} cannot be resumed, because inputs changed since: "
         f"{some(differences[0])}. Undo that, or run without --resume."
     )

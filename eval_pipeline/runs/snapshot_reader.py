@@ -59,7 +59,8 @@ def take_snapshot(
     if inheritance:
         suite, parent = inheritance.suite(suite), inheritance.parent.run
         overrides = list(dict.fromkeys([*(parent.overrides or []), *request.overrides]))
-        inherited = {"parent_run_id": parent.run_id, "overrides": overrides}
+        settings = inheritance.parent.settings() | request.settings
+        inherited = {"parent_run_id": parent.run_id, "overrides": overrides, "settings": settings}
         request = request.model_copy(update=inherited)
     else:
         request = request.model_copy(update={"parent_run_id": None})

@@ -55,7 +55,7 @@ def evaluator_for(
     Only an evaluator that `asks` needs the target as the suite has it today, with its secrets.
     """
     suite, cache = snapshot.suite, snapshot.store.call_cache(snapshot.used_keys)
-    ledger = Ledger(suite.budget_usd, _other_calls(tables, role), share)
+    ledger = Ledger(suite.budget_usd, _other_calls(tables, role), share, snapshot.plan.spent_usd)
     meter = Meter(cache, ledger, suite.prices, snapshot.plan.fresh)
     target = snapshot.target_with_secrets() if asks else suite.target
     return Evaluator(

@@ -28,6 +28,8 @@ def confirmations(snapshot: Snapshot, tables: Record) -> Tables:
     # Without the answers stage, today's target may not be the one that gave the run's answers.
     if baseline is None or "answers" not in snapshot.plan.assets or not suite.target.live:
         return {}
+    if snapshot.plan.experiment:  # A sweep chooses by the means, which fresh samples do not enter.
+        return {}
     found = compare(tables, baseline, snapshot.rules(out_of_budget=out_of_budget(tables)))
     suspects = [suspect for suspect in found.suspects if suspect.planned]
     if not suspects:

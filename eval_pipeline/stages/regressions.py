@@ -1,5 +1,7 @@
 """The stage that compares the run with its baseline, and gives the verdict."""
 
+import json
+
 from eval_pipeline.gate import inherited
 from eval_pipeline.gate.comparison import compare
 from eval_pipeline.gate.findings import Comparison
@@ -44,6 +46,8 @@ def regressions(snapshot: Snapshot, tables: Record) -> Tables:
         rules.cluster_by,
         rules.against,
         plan.selection.flags or None,
+        plan.experiment,
+        json.dumps(plan.settings, ensure_ascii=False) if plan.settings else None,
     )
     whole = [Serialized(comparison.to_json())]
     return {RUNS: [run], REGRESSIONS: comparison.regressions, COMPARISON: whole}

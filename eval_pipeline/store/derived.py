@@ -45,4 +45,16 @@ _FLAKY = """
     FROM alike GROUP BY ALL
 """
 
-DERIVED = {"tag_metrics": _TAG_METRICS, "flaky": _FLAKY}
+# An earlier release kept only the keys, but a target's values are among the inputs.
+_EXPERIMENTS = """
+    SELECT r.run_id, r.suite, experiment, started_at, key,
+        if(settings IS NULL, i.value::JSON, settings::JSON -> ('/' || key)) ->> '$' AS value
+    FROM (
+        SELECT *, unnest(coalesce(overrides, [NULL])) AS key FROM runs
+        WHERE overrides IS NOT NULL OR experiment IS NOT NULL
+    ) r
+    LEFT JOIN (FROM inputs WHERE input LIKE 'setting:%') i
+        ON i.run_id = r.run_id AND i.input = 'setting:' || key
+"""
+
+DERIVED = {"tag_metrics": _TAG_METRICS, "flaky": _FLAKY, "experiments": _EXPERIMENTS}

@@ -1,5 +1,6 @@
 """A run's tables, whether they come from the store, a baseline file or a run in flight."""
 
+import json
 from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import cached_property
 from pathlib import Path
@@ -149,6 +150,16 @@ class Record:
         if answer.answer is None:
             return self.withheld.get((answer.case_id, answer.sample))
         return hash_text(answer.answer)
+
+    def settings(self, others: Iterable[str] = ()) -> dict[str, Any]:
+        """By key: what `--set` gave the run, and what it had under those `others`.
+
+        An earlier release kept only the keys, but a target's values are among the inputs.
+        """
+        given = json.loads(self.run.settings or "{}")
+        keys = dict.fromkeys([*others, *(self.run.overrides or ())])
+        values = self.values() if keys.keys() - given.keys() else {}
+        return {k: given.get(k, json.loads(values.get(f"setting:{k}") or "null")) for k in keys}
 
     def details(self, answer: Answer) -> list[str]:
         """The names of those that the target reported."""

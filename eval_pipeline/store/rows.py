@@ -44,11 +44,18 @@ class Run(NamedTuple):
     """What stood in for the baseline, such as a git ref. `baseline_run_id` is then its run."""
     selection: list[str] | None = None
     """The flags that chose the cases of a partial run."""
+    experiment: str | None = None
+    """The id of the sweep that it belongs to."""
+    settings: str | None = None
+    """A JSON object with the value of each of the `overrides`, without any secret."""
 
     @property
     def is_experiment(self) -> bool:
         """Whether it is other than a test of the project's files and packages, on all cases."""
-        return bool(self.overrides or self.selection) or self.trigger in REFERENCE_TRIGGERS
+        return (
+            bool(self.overrides or self.selection or self.experiment)
+            or self.trigger in REFERENCE_TRIGGERS
+        )
 
 
 class Input(NamedTuple):

@@ -171,7 +171,7 @@ class Store:
                 is_unwanted = (run.overrides and not with_overrides) or (
                     run.selection and not with_partial
                 )
-                if not (is_unwanted or run.trigger in REFERENCE_TRIGGERS):
+                if not (is_unwanted or run.experiment or run.trigger in REFERENCE_TRIGGERS):
                     return record
         return None
 

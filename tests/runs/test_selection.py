@@ -84,7 +84,7 @@ def test_it_is_kept_from_all_that_means_a_whole_run(shop):
 
 def test_what_only_holds_for_the_whole_suite_raises_no_alarm(empty):
     own = {"hat": {"checks": [{"type": "contains", "needle": "hat"}]}}
-    checks = [{"type": "required_facts", "floor": 0.7}, "citation_precision"]
+    checks = [{"type": "required_facts", "floor": 0.7}, "citation_recall"]
     write_shop(empty, checks, own)
     empty.edit(
         "app.py", '"answer": text,', '"answer": text, "citations": [name] * (name > "c") or None,'

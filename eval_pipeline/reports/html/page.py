@@ -1,18 +1,15 @@
-"""Filling in the page. Jinja escapes every value, and the page's policy forbids all else."""
+"""The page of one run."""
 
-import base64
-import hashlib
-from functools import cache, partial
-from importlib.resources import files
-from typing import Any, NamedTuple
+from functools import partial
+from typing import NamedTuple
 
 from eval_pipeline.lineage.explanation import Cause, Explained
-from eval_pipeline.messages.errors import clipped
 from eval_pipeline.messages.phrases import translated
 from eval_pipeline.reports import wording
 from eval_pipeline.reports.html import charts
 from eval_pipeline.reports.html.cases import case_data
 from eval_pipeline.reports.html.diffs import diff_lines
+from eval_pipeline.reports.html.rendering import rendered_page
 from eval_pipeline.reports.html.words import templates, words
 from eval_pipeline.reports.next_steps import NextSteps
 from eval_pipeline.reports.report import Report
@@ -31,36 +28,23 @@ class Card(NamedTuple):
     shares: list[tuple[str, Cause]]
 
 
-@cache
-def _template() -> Any:
-    import jinja2
-
-    environment = jinja2.Environment(
-        autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
-    )
-    environment.policies["json.dumps_kwargs"] = {"ensure_ascii": False, "separators": (",", ":")}
-    environment.filters |= {"clipped": clipped, "signed": wording.signed, "number": wording.number}
-    return environment.from_string(_source("page.html"))
-
-
 def html_report(report: Report) -> str:
     result, explanation = report.result, report.result.explanation
     checks = explanation.checks if explanation else {}
     cards = _cards(checks, report.changes)
     credited = {name for card in cards for name in card.shares[0][1].inputs}
-    assets = {name: _source(name) for name in ("style.css", "script.js")}
     trends = (charts.trend(c.name, report.steps, bool(c.unit)) for c in result.comparison.checks)
     present = {each.state for sheet in report.sheets for each in sheet.marks}
     present |= {sheet.state for sheet in report.sheets}
     summary, steps = Summary.of(result, MOST_CHANGES), NextSteps(report)
     say = partial(translated, templates=templates(report.locale))
-    page: str = _template().render(
+    return rendered_page(
+        "page.html",
+        "script.js",
         report=report,
         run=result.run,
         comparison=result.comparison,
         t=words(report.locale),
-        assets=assets,
-        digests={name: _digest(text) for name, text in assets.items()},
         bars=charts.cause_bars(checks),
         cards=cards,
         explained=checks,
@@ -84,7 +68,6 @@ def html_report(report: Report) -> str:
         diff_lines=diff_lines,
         wording=wording,
     )
-    return page.replace("\0", "\ufffd")
 
 
 def _lines(summary: Summary, key: str) -> list[wording.Line]:
@@ -100,11 +83,3 @@ def _cards(checks: dict[str, Explained], changes: list[Change]) -> list[Card]:
         empty = Card(cause.input, by_input.get(cause.input), [])
         cards.setdefault(cause.input, empty).shares.append((name, cause))
     return list(cards.values())
-
-
-def _source(name: str) -> str:
-    return files(__package__).joinpath(name).read_text("utf-8")
-
-
-def _digest(text: str) -> str:
-    return "sha256-" + base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()

@@ -1,0 +1,58 @@
+"""The command `sweep`."""
+
+from typing import Annotated
+
+import typer
+
+from eval_pipeline.cli.arguments import AsJson, Batch, By, NoJudge, Overrides, Page, SuiteFile
+from eval_pipeline.cli.compare import print_standings, require_page
+from eval_pipeline.cli.display import progress_display
+from eval_pipeline.messages.progress import watcher
+from eval_pipeline.reports.estimate import estimate_as_json, print_estimate
+from eval_pipeline.reports.standings import Board
+from eval_pipeline.reports.terminal import console, say, stdout
+from eval_pipeline.runs.request import Flags
+from eval_pipeline.suite.overrides import label_of
+from eval_pipeline.sweeps.sweep import Order, Sweep
+
+
+def command(
+    vary: Annotated[
+        list[str] | None,
+        typer.Option(metavar="KEY=A,B", help="A key of the suite, and its values. It repeats."),
+    ] = None,
+    by: By = None,
+    out: Page = None,
+    overrides: Overrides = None,
+    fresh: Annotated[
+        bool, typer.Option("--fresh", help="Bypass every cache, and any unfinished sweep.")
+    ] = False,
+    no_judge: NoJudge = False,
+    batch: Batch = False,
+    dry: Annotated[
+        bool, typer.Option("--dry-run", help="Only estimate the calls and their cost.")
+    ] = False,
+    path: SuiteFile = None,
+    json: AsJson = False,
+) -> int:
+    out, flags = require_page(out), Flags(fresh=fresh, no_judge=no_judge, batch=batch)
+    sweep = Sweep(path, Order(vary=vary or [], overrides=overrides or [], by=by, flags=flags))
+    if dry:
+        with progress_display():
+            found = sweep.estimate()
+        if json:
+            stdout().write(estimate_as_json(found))
+        else:
+            print_estimate(console(), found, "sweep")
+        return 0
+    try:
+        with progress_display():
+            sweep.begin()
+            for at, entry in enumerate(sweep.entries):
+                name = label_of(entry.settings) or "the present suite"
+                watcher().tell(f"Run {at + 1} of {len(sweep.entries)}: {name}")
+                sweep.run(at)
+    except KeyboardInterrupt:
+        say(console(stderr=True), "Interrupted. The same command goes on from here.")
+        raise
+    return print_standings(Board(*sweep.finish()), json, out)

@@ -1,0 +1,134 @@
+"""The page of a sweep: its table, quality against cost, and the cases on which two differ."""
+
+from collections import defaultdict
+from typing import Any, NamedTuple
+
+from eval_pipeline.checks.metrics import mean
+from eval_pipeline.gate.rows import grouped, values
+from eval_pipeline.messages.errors import clipped
+from eval_pipeline.reports import wording
+from eval_pipeline.reports.html.rendering import rendered_page
+from eval_pipeline.reports.standings import Board
+from eval_pipeline.runs.standings import Candidate
+from eval_pipeline.store.record import Record
+from eval_pipeline.store.tables import ANSWERS, CASES, CHECKS, RETRIEVALS, SCORES
+
+LEFT, RIGHT, TOP, BOTTOM = 70, 610, 16, 256
+MOST_CELLS = 30_000
+"""The page holds at most this many pairs of a case and a candidate."""
+LONGEST_ANSWER = 400
+
+
+class Dot(NamedTuple):
+    x: float
+    y: float
+    labels: list[str]
+    """Those of the candidates that stand at this spot."""
+    told: list[str]
+    kind: str
+
+
+class Plot(NamedTuple):
+    axis: str
+    dots: list[Dot]
+    x_ticks: list[tuple[float, str]]
+    y_ticks: list[tuple[float, str]]
+
+
+def html_board(board: Board) -> str:
+    made = [each for each in board.rows if each.record and each.comparison]
+    return rendered_page(
+        "board.html", "board.js", board=board, plot=_plot(board, made), data=_cases(board, made)
+    )
+
+
+def _plot(board: Board, made: list[Candidate]) -> Plot | None:
+    """Where nothing has a price, time is the cost."""
+    found, is_priced = board.standings, any(each.cost_usd for each in made)
+    points = []
+    for each in made:
+        checks = each.comparison.checks if each.comparison else []
+        quality = next((c.value for c in checks if c.name == found.by.check_name), None)
+        cost = (each.cost_usd or 0) if is_priced else each.latency_ms
+        if quality is not None and cost is not None and not each.reason:
+            points.append((each, cost, quality))
+    if not points:
+        return None
+    dearest = max(cost for _, cost, _ in points) or 1
+    low, high = (end(quality for *_, quality in points) for end in (min, max))
+    low, high = (low - 0.05, high) if low == high else (low, high)
+
+    def placed(cost: float, quality: float) -> tuple[int, int]:
+        x, y = cost / dearest * (RIGHT - LEFT), (quality - low) / (high - low) * (BOTTOM - TOP)
+        return round(LEFT + x), round(BOTTOM - y)
+
+    def priced(cost: float) -> str:
+        return f"${wording.number(cost)}" if is_priced else f"{cost:,.{int(dearest < 10)}f} ms"
+
+    dots: list[Dot] = []
+    for each, cost, quality in sorted(points, key=lambda point: point[0] is not found.winner):
+        x, y = placed(cost, quality)
+        if not (dot := next((d for d in dots if abs(d.x - x) < 24 and abs(d.y - y) < 8), None)):
+            kind = "winner" if each is found.winner else "now" if each is found.present else ""
+            dots.append(dot := Dot(x, y, [], [], kind))
+        dot.labels.append(board.number(each))
+        dot.told.append(f"{board.name(each)}: {wording.number(quality)}, {priced(cost)}")
+    return Plot(
+        "Cost of an answer" if is_priced else "Median latency, as no answer has a price",
+        dots,
+        [(placed(cost, low)[0], priced(cost)) for cost in (0, dearest / 2, dearest)],
+        [(placed(0, y)[1], wording.number(y)) for y in (low, (low + high) / 2, high)],
+    )
+
+
+def _cases(board: Board, made: list[Candidate]) -> dict[str, Any]:
+    """Only those whose scores differ somewhere, and each distinct text once."""
+    found, records = board.standings, [each.record for each in made if each.record]
+    checks = [check for check in records[0][CHECKS] if check.unit != "ms"]
+    checks.sort(key=lambda check: check.check_name != found.by.check_name)
+    names = [check.check_name for check in checks]
+    scores, replies = [_scores(each, names) for each in records], [*map(_replies, records)]
+    differing = [
+        row for row in records[0][CASES] if len({own.get(row.case_id) for own in scores}) > 1
+    ]
+    differing.sort(key=lambda row: len({own.get(row.case_id, (0,))[0] for own in scores}) == 1)
+    texts: dict[str, int] = defaultdict(lambda: len(texts))
+    cases = [
+        {
+            "id": row.case_id,
+            "question": clipped(row.question, LONGEST_ANSWER),
+            "scores": [own.get(row.case_id) or [None] * len(names) for own in scores],
+            "texts": [[texts[t] for t in own.get(row.case_id, ("", ""))] for own in replies],
+        }
+        for row in differing[: MOST_CELLS // len(made)]
+    ]
+    other = found.winner or found.leader or made[-1]
+    return {
+        "names": [*map(board.name, made)],
+        "other": made.index(other),
+        "checks": [{"name": check.check_name, "sign": check.sign} for check in checks],
+        "cases": cases,
+        "texts": [*texts],
+        "left_out": len(differing) - len(cases),
+    }
+
+
+def _scores(record: Record, names: list[str]) -> dict[str, tuple[float | None, ...]]:
+    rows = grouped(record[SCORES])
+    means = {id: [mean(values(rows[n].get(id, []))) for n in names] for id in record.case_ids}
+    return {id: tuple(each and round(each, 6) for each in own) for id, own in means.items()}
+
+
+def _replies(record: Record) -> dict[str, tuple[str, str]]:
+    """The first sample's answer, and its sources."""
+    sources = defaultdict(list)
+    for hit in (hit for hit in record[RETRIEVALS] if not hit.sample):
+        sources[hit.case_id].append(hit.chunk_id or hit.source_id or "?")
+    return {
+        row.case_id: (
+            clipped(row.error or row.answer or "", LONGEST_ANSWER),
+            clipped(", ".join(sources[row.case_id]), LONGEST_ANSWER),
+        )
+        for row in record[ANSWERS]
+        if not row.sample
+    }

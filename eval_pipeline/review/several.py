@@ -1,0 +1,70 @@
+"""Stored runs, or those of a sweep, side by side."""
+
+from collections.abc import Sequence
+
+from eval_pipeline.gate.promotion import require_suite
+from eval_pipeline.lineage.changes import system_changes
+from eval_pipeline.runs.standings import Candidate, Standings, standings
+from eval_pipeline.store.lookup import find_against, find_run
+from eval_pipeline.store.record import Record
+from eval_pipeline.store.store import Store
+from eval_pipeline.suite.model import Suite
+from eval_pipeline.suite.overrides import label_of
+
+
+def runs_of_sweep(suite: Suite, prefix: str) -> list[Record]:
+    """The last of each combination, oldest first. The first is of the present suite."""
+    store = Store(suite.store_path)
+    if prefix in ("", "latest", "baseline") or store.find(prefix):
+        return []
+    own = [r for r in store.records(suite.name) if (r.run.experiment or "").startswith(prefix)]
+    last: dict[str, Record] = {}
+    for record in (r for r in reversed(own) if r.run.experiment == own[0].run.experiment):
+        settings = record.settings()
+        settings.pop("budget_usd", None)
+        last[label_of(settings)] = record
+    return [*last.values()]
+
+
+def compared_together(
+    suite: Suite, names: Sequence[str], against: str | None, by: str | None
+) -> Standings:
+    """They are held to `against`, else to a sweep's own control, the baseline, or the first."""
+    store, swept = Store(suite.store_path), [runs_of_sweep(suite, name) for name in names]
+    named = zip(names, swept, strict=True)
+    listed = (each for name, own in named for each in own or [find_run(suite, name, whole=True)])
+    records = [*{each.run.run_id: store.behind(each) or each for each in listed}.values()]
+    for record in records:
+        require_suite(record, suite.name)
+    control = records[0]
+    if against or (not swept[0] and suite.baseline_path.exists()):
+        control = find_against(suite, against or "baseline").record or control
+        same = (each for each in records if each.run.run_id == control.run.run_id)
+        control = next(same, None) or store.behind(control) or control
+    keys = [*dict.fromkeys(key for each in (control, *records) for key in each.settings())]
+    candidates = [_candidate(each, control, keys) for each in records]
+    present = _candidate(control, control, keys)
+    for key in keys:  # What they all share tells none apart.
+        if all(each.settings[key] == present.settings[key] for each in candidates):
+            for each in (present, *candidates):
+                del each.settings[key]
+    is_a_candidate = bool(control.settings().keys() & present.settings.keys())
+    others = [each for each in candidates if is_a_candidate or each.record is not control]
+    found = standings(present, others, by)
+    found.experiment = control.run.experiment if swept[0] and not names[1:] else None
+    return found
+
+
+def _candidate(record: Record, control: Record, keys: list[str]) -> Candidate:
+    """A setting that `--set` did not give is as its run recorded it."""
+    own = record.settings(keys)
+    told = (f"setting:{key}" for key in keys)
+    follows = (*told, "model", "embedding", "reranker", *["prompt"] * ("target.prompt" in keys))
+    changes = (
+        each for each in system_changes(control, record) if not each.input.startswith(follows)
+    )
+    # The packages and files of a setting come and go with it.
+    real = (
+        c for c in changes if c.change == "edited" or c.input.startswith(("document:", "setting:"))
+    )
+    return Candidate(own, record, differs_in=[change.input for change in real])

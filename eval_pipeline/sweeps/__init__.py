@@ -1,0 +1,1 @@
+"""Runs of one suite under each combination of some settings."""
