@@ -4,6 +4,7 @@ import asyncio
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from datetime import date
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -149,17 +150,17 @@ def _names(given: Iterable[str]) -> list[str]:
 
 
 def compare(
-    run: str = "latest", *, against: str = "baseline", suite: str | os.PathLike[str] = "."
+    run: str = "latest", *, against: str | date = "baseline", suite: str | os.PathLike[str] = "."
 ) -> RunResult:
     """Gate a stored run, as `eval-pipeline compare` does. `against` may be a date or a git ref."""
     loaded = load_suite(Path(suite))
-    return RunResult(Store(loaded.store_path), *readings.compared(loaded, run, against))
+    return RunResult(Store(loaded.store_path), *readings.compared(loaded, run, str(against)))
 
 
 def explain(
     run: str = "latest",
     *,
-    against: str | None = None,
+    against: str | date | None = None,
     replay: bool = False,
     commits: bool = False,
     suite: str | os.PathLike[str] = ".",
@@ -168,7 +169,7 @@ def explain(
     with _event_loop_set_aside(), _no_exit_of_its_own():
         loaded = load_suite(Path(suite))
         record, result, found, _ = readings.explained(
-            loaded, run, against, replay=replay, commits=commits
+            loaded, run, str(against) if against else None, replay=replay, commits=commits
         )
     result.comparison.notes += found.notes
     return RunResult(Store(loaded.store_path), record, result)

@@ -77,6 +77,6 @@ def _print_cases(out: Console, done: Promotion, left: Comparison) -> None:
         out,
         f"Promoted {counted(len(done.cases), 'case')} of run {done.candidate.run.run_id[:8]}: "
         f"{some(done.cases)}. That accepts {counted(len(accepted), 'regression')}, and leaves "
-        f"{len(left.regressions):,}.",
+        f"{len(left.regressions):,}." + " Some of the run is still unjudged." * bool(left.unjudged),
         "bold",
     )

@@ -45,6 +45,8 @@ def command(
     if format == "labels":
         _write_labels(suite, run, out, redact)
         return
+    if out:
+        require_no_labels_in(out)
     with progress_display():
         whole = reported(suite, run, against, redact=redact, locale=locale)
     if out:
@@ -68,6 +70,8 @@ def _write_labels(suite: Suite, run: str, out: Path | None, redact: bool) -> Non
     if out is None:
         sys.stdout.buffer.write(sheet)
         return
+    if out.suffix.lower() != ".csv":
+        raise InputError(f"--out {shown(out)}: the sheet is CSV. Name a file that ends in .csv.")
     require_no_labels_in(out)
     write_file(out, sheet)
     say(

@@ -34,9 +34,15 @@ def compare(candidate: Record, baseline: Record | None, applied: Rules) -> Compa
         gated = _compare(candidate.only(candidate.case_ids - known.keys()), rest, applied, True)
         found.known_failures = [*known]
         found.passing_again = known_failures.passing_again(known.keys(), candidate, baseline, found)
-        found.regressions, found.suspects = gated.regressions, gated.suspects
+        apart, found.suspects = Phrase("without the known failures"), gated.suspects
+        found.regressions = [
+            row._replace(reason=joined("; ", [apart, row.reason])) if row.case_id is None else row
+            for row in gated.regressions
+        ]
         found.unjudged, found.notes, found.caveats = gated.unjudged, gated.notes, gated.caveats
         known_failures.tell(known, found)
+    if applied.partial and not (candidate[SCORES] or found.regressions):
+        found.unjudged.append(Phrase("No check scored any case."))
     if applied.partial or (baseline and baseline[RUNS] and baseline.run.selection):
         _tell_partial(candidate, baseline, applied, found)
     return found
@@ -114,7 +120,7 @@ def _compare(
     found.regressions = [row._replace(baseline_run_id=found.baseline_run_id) for row in worse]
     if samples > 1:
         means.note_doubts(checks, significant, clusters, found)
-    # Every case of a partial run may be known to fail, or be outdated.
+    # Every case of a partial run may be known to fail.
     has_cases = not applied.partial or bool(candidate[SCORES])
     if has_cases and not (found.unjudged or any(summary.scored for summary in found.checks)):
         found.unjudged.append(Phrase("No check scored any case."))

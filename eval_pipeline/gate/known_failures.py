@@ -36,6 +36,19 @@ def passing_again(
     return sorted(scored.difference(_not_passing(own, baseline and baseline.only(ids), found)))
 
 
+def fallen(candidate: Record, baseline: Record, found: Comparison) -> set[str]:
+    """Those that do worse than in the baseline. To promote that would leave nothing to mend."""
+    known = known_failures(candidate).keys()
+    now, then = candidate.only(known), baseline.only(known)
+    scored = {row[:3] for row in then[SCORES] if row.score is not None}
+    ids = {row.case_id for row in now[SCORES] if row.score is None and row[:3] in scored}
+    ids |= {row.case_id for row in now[CASES] if row.state == "gone"}
+    untimed = {check.check_name for check in candidate[CHECKS] if check.unit != "ms"}
+    ids |= {move.case_id for move in found.moved if move.gain < 0 and move.check_name in untimed}
+    asked = {(row.case_id, row.question_hash) for row in then[CASES] if not row.suspended}
+    return ids & {row.case_id for row in now[CASES] if (row.case_id, row.question_hash) in asked}
+
+
 def tell(reasons: dict[str, str], found: Comparison) -> None:
     if failing := [id for id in reasons if id not in found.passing_again]:
         found.caveats.append(

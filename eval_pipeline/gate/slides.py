@@ -1,6 +1,7 @@
 """Slow drift: falls that were each accepted, and that together are past a check's tolerance."""
 
-from collections.abc import Iterator, Mapping
+import math
+from collections.abc import Iterator, Mapping, Set
 
 from eval_pipeline.checks.rows import EPSILON
 from eval_pipeline.gate.findings import Comparison
@@ -10,16 +11,19 @@ from eval_pipeline.store.rows import Slide
 from eval_pipeline.store.tables import CHECKS
 
 
-def slides_after(baseline: Record, found: Comparison, left: Comparison | None) -> dict[str, Slide]:
-    """`found` is of the promoted run and the old baseline, and `left` of it and a mixed new one.
+def slides_after(baseline: Record, found: Comparison, accepted: Set[str]) -> dict[str, Slide]:
+    """`found` is of the promoted run and the old baseline, and `accepted` are the cases taken.
 
     Each step is over the cases that its two runs share, so that new cases are no drift.
     """
-    unaccepted = {check.name: check.delta or 0 for check in (left.checks if left else ())}
     run, slides = baseline.parts[0].run, {}
     start = Slide(0, 0, run.run_id, f"{run.started_at:%Y-%m-%d}")
     for check in found.checks:
-        step = (check.delta or 0) - unaccepted.get(check.name, 0)
+        own = [move for move in found.moved if move.check_name == check.name]
+        step = check.delta or 0
+        if any(move.case_id not in accepted for move in own):  # A percentile is no sum of cases.
+            taken = (m.candidate - m.baseline for m in own if m.case_id in accepted)
+            step = math.fsum(taken) / check.compared if check.statistic == "mean" else 0
         fall, was = step if check.lower_is_better else -step, baseline.slides.get(check.name, start)
         if was.by + fall > EPSILON:
             steps = was.steps + (fall > EPSILON)

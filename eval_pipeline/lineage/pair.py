@@ -199,7 +199,17 @@ class Pair:
         revised = self.shared.revised
         whole = Store(self.suite.store_path).behind(self.before.record) if revised else None
         rows = (row for row in (whole[CASES] if whole else ()) if row.case_id in revised)
-        return {row.case_id: row.case() for row in rows if self.near(row.case_id)}
+        found = self._before_relabelling() | {row.case_id: row.case() for row in rows if row.labels}
+        return {id: case for id, case in found.items() if self.near(id)}
+
+    def _before_relabelling(self) -> dict[str, Case]:
+        """Those whose labels only followed a move, as the baseline's hash of them shows."""
+        hashes = {row.case_id: row.labels_hash for row in self.before.record[CASES]}
+        sides = [document_sides(c) for c in self.changes.values() if c.change == "moved"]
+        undone = [dict.fromkeys(new, page) for old, new in sides for page in old]
+        revised = (self.cases[id] for id in self.shared.revised if id in self.cases)
+        tried = (case.relabelled(each) for case in revised for each in undone)
+        return {case.id: case for case in tried if case.labels_hash == hashes[case.id]}
 
     def has_labels(self, move: Movement) -> bool:
         """Whether the labels behind both of its scores are known, as a replay needs them."""

@@ -1,9 +1,11 @@
 """A sheet on which a reviewer labels a run's answers, for `calibrate` to read."""
 
+from contextlib import suppress
 from pathlib import Path
 
 from eval_pipeline.datasets.labelled_answers import PASSAGE, has_labels
 from eval_pipeline.files.text import shown
+from eval_pipeline.messages import notices
 from eval_pipeline.messages.errors import InputError
 from eval_pipeline.reports.rows import as_csv
 from eval_pipeline.store.record import Record
@@ -47,7 +49,8 @@ def labels_sheet(suite: Suite, record: Record) -> bytes:
 
 
 def require_no_labels_in(path: Path) -> None:
-    if path.suffix.lower() != ".csv":
-        raise InputError(f"--out {shown(path)}: the sheet is CSV. Name a file that ends in .csv.")
-    if path.is_file() and path.stat().st_size and has_labels(path):
+    is_labelled = False
+    with suppress(InputError), notices.collecting():
+        is_labelled = path.suffix.lower() == ".csv" and has_labels(path)
+    if is_labelled:
         raise InputError(f"--out {shown(path)}: it holds labels already. Name another file.")

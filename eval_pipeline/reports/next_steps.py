@@ -5,7 +5,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from eval_pipeline.datasets.inputs import DOCUMENT
+from eval_pipeline.datasets.inputs import DOCUMENT, FILE
+from eval_pipeline.lineage.changes import document_sides
 from eval_pipeline.lineage.explanation import UNEXPLAINED
 from eval_pipeline.messages.errors import some
 from eval_pipeline.messages.phrases import Phrase
@@ -54,9 +55,9 @@ class NextSteps:
 
     @property
     def has_any(self) -> bool:
-        """An experiment's settings are not the project's, and an accepted run is done with."""
+        """An experiment is not the project, and an accepted run or an old baseline is done with."""
         run = self._run
-        return not (
+        return self._found.against == run.against and not (
             self._report.result.is_baseline
             or run.overrides
             or run.experiment
@@ -83,6 +84,13 @@ class NextSteps:
         elif found.verdict == "unjudged" and not found.outdated:
             text = Phrase("If what could not be judged is meant, accept the run.")
             yield NextStep(text, self.to_accept(()))
+        if again := found.passing_again:
+            text = Phrase(
+                "Some known failures pass again. Remove known_failure from {}, and accept them.",
+                some(again),
+            )
+            named = again if not self._report.renames_any(again) else []
+            yield NextStep(text, [self._command("run"), self._command("promote", cases=named)])
         if found.outdated:
             text = Phrase("Edits have outdated some drafted cases. Redo them.")
             yield NextStep(text, [self._command("draft", "--refresh")])
@@ -95,10 +103,11 @@ class NextSteps:
         means = {row.check_name for row in found.regressions if row.case_id is None}
         harmed = [row.case_id for row in found.regressions if row.case_id]
         harmed += (m.case_id for m in found.moved if m.gain < 0 and m.check_name in means)
+        harmed += found.unscored
         ids = [id for id in dict.fromkeys(harmed) if id not in found.known_failures]
         named = ids if len(ids) <= MOST_CASES and not report.renames_any(ids) else []
         again = self._command("run", cases=named)
-        if causes := [*self._causes()]:
+        if causes := [*dict.fromkeys(self._causes(ids))]:
             text = Phrase("If the change was a mistake, mend {}, and check it.", some(causes))
         else:
             text = Phrase("If the new answers are wrong, mend the system, and check it.")
@@ -117,20 +126,33 @@ class NextSteps:
             Phrase("If the mend must wait, give the case a known_failure, with the reason.")
         )
 
-    def _causes(self) -> Iterator[str]:
-        """A page goes by its file."""
-        result, corpus = self._report.result, self._suite.corpus
+    def _causes(self, ids: Sequence[str]) -> Iterator[str]:
+        """Where to mend what harmed these cases, the worst first."""
+        result = self._report.result
         regressed = {row.check_name for row in result.comparison.regressions}
         checks = result.explanation.checks if result.explanation else {}
-        harms = (
-            (check.gain(cause), name)
+        harms = [
+            (check.gain(cause), name, cases)
             for key, check in checks.items()
             for cause in check.causes
+            if key in regressed and check.gain(cause) < 0 and (cases := {*cause.cases} & {*ids})
             for name in cause.inputs
-            if key in regressed and check.gain(cause) < 0 and name != UNEXPLAINED
-        )
-        for name in dict.fromkeys(name for _, name in sorted(harms)):
-            path = self._report.page_paths.get(name.removeprefix(DOCUMENT))
-            yield (
-                self._path(corpus / path) if corpus and path and name.startswith(DOCUMENT) else name
-            )
+            if name != UNEXPLAINED
+        ]
+        moved = {c.input: document_sides(c)[1] for c in result.changes if c.change == "moved"}
+        for _, name, cases in sorted(harms, key=lambda harm: harm[:2]):
+            sheets = (each for each in self._report.sheets if each.case_id in cases)
+            expected = {page for each in sheets for page in each.expected_sources or ()}
+            pages = [page for page in moved.get(name, ()) if page in expected] or moved.get(name)
+            yield from map(self._place, [DOCUMENT + page for page in pages] if pages else [name])
+
+    def _place(self, input: str) -> str:
+        suite, prompt = self._suite, getattr(self._suite.target, "prompt", None)
+        path = self._report.page_paths.get(input.removeprefix(DOCUMENT))
+        if input.startswith(DOCUMENT) and suite.corpus and path:
+            return self._path(suite.corpus / path)
+        if input.startswith(FILE):
+            return self._path(suite.folder / input.removeprefix(FILE))
+        if input.startswith("setting:"):
+            return f"{input.removeprefix('setting:')} ({self._path(suite.file)})"
+        return self._path(prompt) if input == "prompt" and prompt else input

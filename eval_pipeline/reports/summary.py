@@ -149,7 +149,7 @@ def _counts(found: Comparison) -> Counts:
 def _sections(result: Result, most: int) -> dict[str, Section]:
     found, causes = result.comparison, wording.cause_lines(result)
     flaky = [suspect for suspect in found.suspects if suspect.outcome == "flaky"]
-    again = Phrase("Passing again: remove known_failure, so that they gate")
+    again = Phrase("Passing again: remove known_failure and promote them, so that they gate")
     tags, fallen = wording.moved_tags(found), [*_other_falls(found).values()]
     return {
         "regressions": listed(

@@ -192,7 +192,9 @@ def cause_lines(result: Result) -> list[Line]:
     """The inputs that harmed a check which regressed, the worst first."""
     regressed = {regression.check_name for regression in result.comparison.regressions}
     checks = result.explanation.checks if result.explanation else {}
-    causes = [(c, name) for name in checks if name in regressed for c in checks[name].causes]
+    known = {*result.comparison.known_failures}
+    every = ((c, name) for name in checks if name in regressed for c in checks[name].causes)
+    causes = [(cause, name) for cause, name in every if not known.issuperset(cause.cases)]
     grouped: dict[tuple[str, str], list[tuple[Cause, str]]] = {}
     for cause, name in sorted(causes, key=lambda each: checks[each[1]].gain(each[0])):
         if checks[name].gain(cause) < 0:

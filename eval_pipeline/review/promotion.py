@@ -8,8 +8,8 @@ from eval_pipeline.datasets.cases import Case
 from eval_pipeline.datasets.inputs import FILE
 from eval_pipeline.evaluator import probe
 from eval_pipeline.files.folders import visible_files
-from eval_pipeline.files.text import shown
-from eval_pipeline.gate import slides
+from eval_pipeline.files.text import read_text, shown
+from eval_pipeline.gate import known_failures, slides
 from eval_pipeline.gate.findings import Comparison
 from eval_pipeline.gate.promotion import require_cases, require_promotable
 from eval_pipeline.messages.errors import InputError, some
@@ -18,12 +18,13 @@ from eval_pipeline.runs.result import Result
 from eval_pipeline.store.baseline import (
     DamagedBaselineError,
     baseline_from,
-    write_baseline,
+    verified_lines,
+    whole_lines,
     write_lines,
 )
 from eval_pipeline.store.export import exported_run
 from eval_pipeline.store.lookup import baseline_of, find_run, no_baseline
-from eval_pipeline.store.mixed_baseline import with_cases
+from eval_pipeline.store.mixed_baseline import holding_back, with_cases
 from eval_pipeline.store.record import Record
 from eval_pipeline.store.store import Store
 from eval_pipeline.store.tables import CASES
@@ -57,7 +58,9 @@ def promote(
     require_promotable(candidate, suite.name, ids)
     baseline, warnings = _old_baseline(suite, is_needed=bool(ids))
     is_foreign = bool(source) or store.is_pulled(candidate.run)
-    edited = _unlike_today(suite, candidate) if is_foreign else _edited_since(suite, candidate)
+    edited = (
+        (_unlike_today(suite, candidate) or []) if is_foreign else _edited_since(suite, candidate)
+    )
     if run == "latest":
         warnings += _about_the_latest(store, candidate, baseline, edited, source)
     result = Result.against(store, candidate, baseline)._replace(spend={})
@@ -67,14 +70,23 @@ def promote(
 
     path, answers, found = suite.baseline_path, suite.baseline.answers, result.comparison
     blobs, left = blobs_of(suite, candidate, baseline), None
+    accepted = {*ids} or candidate.case_ids
     if baseline and ids:
         require_cases(ids, candidate, baseline)
-        lines = with_cases(path, candidate, {*ids}, blobs, answers=answers)
+        old = verified_lines(shown(path), read_text(path))
+        lines = with_cases(old, candidate, accepted, blobs, answers=answers)
         left = Result.against(store, candidate, baseline_from(iter(lines))).comparison
-        write_lines(path, lines, slid := slides.slides_after(baseline, found, left))
     else:
-        slid = slides.slides_after(baseline, found, None) if baseline else {}
-        write_baseline(path, candidate, blobs, baseline, answers=answers, slides=slid)
+        lines = whole_lines(candidate, blobs, baseline, answers=answers)
+        if baseline and (held := known_failures.fallen(candidate, baseline, found)):
+            lines = holding_back(lines, candidate, baseline, held, answers=answers)
+            accepted = accepted - held
+            warnings.append(
+                f"Known to fail, so the baseline keeps the old scores of {some(sorted(held))}. "
+                "`promote --case` would accept the new ones."
+            )
+    slid = slides.slides_after(baseline, found, accepted) if baseline else {}
+    write_lines(path, lines, slid)
     if baseline:
         warnings += slides.past_tolerance(slid, baseline, candidate, found)
     if floors := [row.check_name for row in found.regressions if row.kind == "floor"]:
@@ -128,21 +140,25 @@ def _about_the_latest(
     return [f"{partial}, so this is the last whole one."]
 
 
-def _unlike_today(suite: Suite, record: Record) -> list[str]:
-    """The times of files say nothing about a run on another machine."""
+def _unlike_today(suite: Suite, record: Record) -> list[str] | None:
+    """None if today's inputs cannot be read."""
     try:
         return edits(*read_today(suite), record)
     except InputError:
-        return []
+        return None
 
 
 def _edited_since(suite: Suite, record: Record) -> list[str]:
+    """It goes by the times of files, which say nothing about a run on another machine."""
     paths = [suite.file, *suite.cases, *(suite.folder / name for name in record.inputs_of(FILE))]
     paths += filter(None, [suite.qrels, getattr(suite.target, "prompt", None)])
     if suite.corpus:
         paths += visible_files(suite.corpus, []) if suite.corpus.is_dir() else [suite.corpus]
     started = record.run.started_at.timestamp()
-    return [shown(p) for p in dict.fromkeys(paths) if p.exists() and p.stat().st_mtime > started]
+    touched = [p for p in dict.fromkeys(paths) if p.exists() and p.stat().st_mtime > started]
+    touched += (p for p in map(suite.file_of, record.listed_documents()) if p and not p.exists())
+    # A file may have been put back as it was.
+    return [*map(shown, touched)] if touched and _unlike_today(suite, record) != [] else []
 
 
 def _lost_documents(record: Record) -> list[str]:

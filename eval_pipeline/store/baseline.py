@@ -55,15 +55,9 @@ class DamagedBaselineError(InputError):
         )
 
 
-def write_baseline(
-    path: Path,
-    record: Record,
-    blobs: Mapping[str, str],
-    earlier: Record | None = None,
-    *,
-    answers: bool,
-    slides: Mapping[str, Slide] = {},
-) -> None:
+def whole_lines(
+    record: Record, blobs: Mapping[str, str], earlier: Record | None, *, answers: bool
+) -> list[Line]:
     """`blobs` is as in `Record`. Without `answers`, the hash of each stands in for its text.
 
     An outdated case keeps its line of the `earlier` baseline, to which its successor is held.
@@ -73,8 +67,7 @@ def write_baseline(
         kept = case_lines(earlier, answers, {check.check_name for check in record[CHECKS]})
         cases |= {id: kept[id] | {"standing": "outdated"} for id in outdated & kept.keys()}
     header = {"format": FORMAT, **run_line(record, blobs)}
-    lines = [header, *check_lines(record), *input_lines(record, blobs), *cases.values()]
-    write_lines(path, lines, slides)
+    return [header, *check_lines(record), *input_lines(record, blobs), *cases.values()]
 
 
 def write_lines(path: Path, lines: list[Line], slides: Mapping[str, Slide]) -> None:

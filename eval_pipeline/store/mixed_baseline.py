@@ -1,9 +1,7 @@
 """A baseline into which single cases of a later run are promoted."""
 
-from collections.abc import Mapping, Set
-from pathlib import Path
+from collections.abc import Iterable, Mapping, Set
 
-from eval_pipeline.files.text import read_text, shown
 from eval_pipeline.store.baseline import (
     MIXED_FORMAT,
     Line,
@@ -11,16 +9,16 @@ from eval_pipeline.store.baseline import (
     check_lines,
     input_lines,
     run_line,
-    verified_lines,
 )
 from eval_pipeline.store.record import Record
+from eval_pipeline.store.tables import CHECKS, SCORES
 
 
 def with_cases(
-    path: Path, record: Record, ids: Set[str], blobs: Mapping[str, str], *, answers: bool
+    lines: Iterable[Line], record: Record, ids: Set[str], blobs: Mapping[str, str], *, answers: bool
 ) -> list[Line]:
-    """The file's lines, with those cases as the run has them. One that it lacks is dropped."""
-    header, *rest = verified_lines(shown(path), read_text(path))
+    """A file's lines, with those cases as the run has them. One that it lacks is dropped."""
+    header, *rest = lines
     cases, checks, inputs, runs = (
         {line[key]: line for line in rest if key in line}
         for key in ("case", "check", "input", "run_id")
@@ -49,6 +47,21 @@ def with_cases(
         *(line for id, line in runs.items() if id in origins),
         *(cases[id] for id in sorted(cases)),
     ]
+
+
+def holding_back(
+    lines: list[Line], record: Record, earlier: Record, ids: Set[str], *, answers: bool
+) -> list[Line]:
+    """The lines of a whole run, with those cases as the `earlier` baseline has them."""
+    names = {check.check_name for check in record[CHECKS]}
+    for part, own in earlier.shared_out(ids):
+        if own:
+            scores = [row for row in part[SCORES] if row.check_name in names and row.case_id in own]
+            # A check that is new has no definition there, and one that is gone must not return.
+            checks = {c.check_name: c for c in (*record[CHECKS], *part[CHECKS])}
+            kept = part.only(own, {SCORES: scores, CHECKS: [checks[name] for name in names]})
+            lines = with_cases(lines, kept, own, earlier.blobs, answers=answers)
+    return lines
 
 
 def _in_the_old_terms(line: Line, earlier: Line | None, redefined: Set[str]) -> Line:

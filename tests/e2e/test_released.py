@@ -8,7 +8,7 @@ import sys
 import pytest
 from projects import REPOSITORY
 
-from eval_pipeline.store.baseline import read_baseline, write_baseline
+from eval_pipeline.store.baseline import read_baseline, whole_lines, write_lines
 
 pytestmark = pytest.mark.dagster
 
@@ -45,7 +45,7 @@ def test_a_baseline_loses_nothing_by_being_read(seen, empty):
     assert len(files) == len(SUITES)
     for file in files:
         record, copy = read_baseline(file), empty.root / "copy.jsonl"
-        write_baseline(copy, record, record.blobs, answers=True)
+        write_lines(copy, whole_lines(record, record.blobs, None, answers=True), {})
         old, new = ([*map(json.loads, p.read_text().splitlines()[:-1])] for p in (file, copy))
         assert as_much_as(new, old) == old
 

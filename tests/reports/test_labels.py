@@ -34,4 +34,5 @@ def test_a_sheet_is_read_back_as_it_is_without_the_rows_left_blank(empty):
         (answers["b"], passages, False, 0),
     ]
     assert "Skipped 1 row with no label" in empty.cli("calibrate", "sheet.csv").out
-    assert "holds labels already" in empty.cli(*write).err
+    for again in (write, ("report", "--out", "sheet.csv")):
+        assert "holds labels already" in empty.cli(*again).err

@@ -139,3 +139,38 @@ def test_the_python_api_reviews_a_run(starter):
         eval_pipeline.promote(cases=[])
     assert eval_pipeline.promote(cases=["return-window"]).verdict == "regressed"
     assert eval_pipeline.compare().verdict == "pass"
+
+
+def test_a_whole_promotion_does_not_accept_a_known_failure(empty):
+    write_shop(empty)
+    empty.accept()
+    write_shop(empty, ("required_facts", "recall@1"), {"hat": {"known_failure": "later"}})
+    spoil(empty, "hat", "mug"), empty.cli("run")
+    assert "keeps the old scores of hat" in empty.cli("promote").out
+    again = empty.cli("run", "--json")
+    assert (again.code, again.json["passing_again"]) == (0, [])
+    assert empty.cli("promote").code == 0
+    write_shop(empty, ("required_facts", "recall@1"))
+    spoil(empty, "hat", "mug")
+    done = empty.cli("run", "--json")
+    assert regressed(done) == ["hat"]
+    assert [each["input"] for each in done.json["causes"]["required_facts"]] == ["document:hat"]
+
+
+def test_new_cases_are_no_drift_beside_a_regression_that_stands(starter):
+    starter.accept()
+    starter.edit("corpus/warranty.md", "2 years", "1 year")
+    for question in ("How long does delivery take", "Is delivery ever free"):
+        starter.cli("ask", question, "--save", "--expect", "delivery", "--source", "delivery")
+        starter.cli("run")
+        assert starter.cli("promote", "--case", question.lower().replace(" ", "-")).code == 0
+    assert "slides" not in starter.read("assets/baselines/starter.jsonl")
+
+
+def test_promote_warns_of_a_deleted_page_and_not_of_one_that_was_put_back(empty):
+    write_shop(empty)
+    empty.accept()
+    empty.edit("corpus/hat.md", "hat", "hat")
+    assert "Edited since" not in empty.cli("promote").out
+    (empty.root / "corpus/mug.md").unlink()
+    assert "corpus/mug.md" in empty.cli("promote").out.partition("Edited since")[2]

@@ -92,7 +92,8 @@ def test_what_only_holds_for_the_whole_suite_raises_no_alarm(empty):
     spoil(empty, "bag")
     empty.accept()
     done = empty.cli("run", "--case", "bag", "--set", "shards=2", "--json")
-    assert (done.code, done.json["caveats"]) == (0, ["Partial: this covers only 1 case."])
+    assert (done.code, done.json["metrics"]["citation_recall"]) == (0, None)
+    assert done.json["caveats"][1:] == ["Scored no case: citation_recall."]
 
 
 def test_a_known_failure_is_asked_does_not_gate_and_is_announced(shop):

@@ -5,7 +5,7 @@ import pytest
 
 from eval_pipeline.messages.errors import InputError
 from eval_pipeline.store import tables
-from eval_pipeline.store.baseline import read_baseline, write_baseline
+from eval_pipeline.store.baseline import read_baseline, whole_lines, write_lines
 
 BASELINE = "assets/baselines/handbook.jsonl"
 CONTRACT = {
@@ -75,7 +75,9 @@ def test_later_comparisons_are_kept_once_per_pair(starter):
 
 def test_a_baseline_rewrites_to_the_same_bytes_and_needs_no_store(sample):
     record = read_baseline(sample.root / BASELINE)
-    write_baseline(sample.root / "copy.jsonl", record, record.blobs, answers=True)
+    write_lines(
+        sample.root / "copy.jsonl", whole_lines(record, record.blobs, None, answers=True), {}
+    )
     assert sample.read("copy.jsonl") == sample.read(BASELINE)
     shutil.rmtree(sample.root / "corpus")
     assert sample.cli("compare", "baseline").code == 0

@@ -42,7 +42,9 @@ class CrossEncoder:
     @cached_property
     def model(self) -> Any:
         import sentence_transformers
+        import transformers
 
+        transformers.logging.disable_progress_bar()  # It would draw over ours.
         try:
             model = sentence_transformers.CrossEncoder(
                 str(self._folder),
