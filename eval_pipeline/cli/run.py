@@ -13,18 +13,15 @@ from eval_pipeline.dag.launch import launched
 from eval_pipeline.gate.findings import EXIT_CODES
 from eval_pipeline.messages.errors import InputError
 from eval_pipeline.reports.estimate import estimate_as_json, print_estimate
-from eval_pipeline.reports.files import write_reports
+from eval_pipeline.reports.files import write_output
 from eval_pipeline.reports.json import no_run_as_json
-from eval_pipeline.reports.report import Report
 from eval_pipeline.reports.terminal import console, say, stdout
 from eval_pipeline.runs.dry_run import estimate
 from eval_pipeline.runs.request import Flags, Request, request_for
 from eval_pipeline.runs.selection import NothingToRunError, Selection
 from eval_pipeline.runs.snapshot_reader import preview
-from eval_pipeline.store.export import export_run
-from eval_pipeline.store.lookup import find_run, no_baseline, reference_of
+from eval_pipeline.store import lookup
 from eval_pipeline.store.rows import Verdict
-from eval_pipeline.store.store import Store
 from eval_pipeline.suite.loading import load_suite
 from eval_pipeline.suite.model import Suite
 from eval_pipeline.trials import refs
@@ -76,8 +73,8 @@ def command(
     flags = Flags(fresh=fresh, resume=resume, no_judge=no_judge, batch=batch)
     selection = Selection(cases=cases or [], tags=tags or [], failed=failed, changed=changed)
     request = request_for(suite, "cli", flags, rescore, selection=selection)
-    if require_baseline and not (dry or suite.baseline_path.exists()):
-        raise InputError(no_baseline(suite))
+    if require_baseline and not dry:
+        lookup.require_baseline(suite)
     output = output and output.absolute()  # The target may change the current folder.
     if output and output.exists() and not output.is_dir():
         raise InputError(f"--output {output}: this is a file. Name a folder.")
@@ -112,9 +109,7 @@ def _run(
             raise
         print_outcome(result, json)
         if output:
-            store, record = Store(suite.store_path), find_run(suite, request.run_id)
-            write_reports(Report(suite, result, record, reference_of(suite, record)), output)
-            export_run(store, result.run, output)
+            write_output(suite, result, output)
     return result.run.verdict
 
 

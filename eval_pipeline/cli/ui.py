@@ -2,14 +2,19 @@
 
 import json
 import os
+import signal
+import socket
 import sys
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
+import psutil
 import typer
 
 from eval_pipeline.cli.arguments import SUITE_HELP
 from eval_pipeline.dag.instance import SUITES_VARIABLE, dagster_home, project_instance
+from eval_pipeline.files.atomic import write_atomically
 from eval_pipeline.files.text import shown
 from eval_pipeline.messages import notices
 from eval_pipeline.messages.errors import InputError
@@ -33,9 +38,38 @@ def command(
                 f"{shown(other.file)}: its store is not that of {shown(suites[0].file)}, and one "
                 "UI shows one store. Open it on another --port."
             )
+    _require_free(host, port)
+    _claim(store, f"http://{host}:{port}")
     with notices.collecting() as noticed, project_instance(store):
         sys.stderr.writelines(f"{notice}\n" for notice in noticed)
     files = json.dumps([str(suite.file) for suite in suites])
     environment = {**os.environ, "DAGSTER_HOME": str(dagster_home(store)), SUITES_VARIABLE: files}
     dev = [sys.executable, "-m", "dagster", "dev", "--module-name", "eval_pipeline.dag.location"]
+    # In the background a shell has SIGINT ignored, and Dagster would then ignore SIGTERM too.
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
     os.execve(sys.executable, [*dev, "--host", host, "--port", str(port)], environment)
+
+
+def _require_free(host: str, port: int) -> None:
+    """Dagster would start its daemon, and keep it, though it could not serve."""
+    try:
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        socket.create_server((host, port), family=family).close()
+    except OSError as error:
+        why = str(error.strerror).partition(" (")[0]
+        raise InputError(
+            f"{host}, port {port}: the UI cannot be served there ({why}). Give another --port."
+        ) from None
+
+
+def _claim(store: Store, address: str) -> None:
+    """Two daemons on one instance would each start the sensors' runs. The exec keeps our pid."""
+    store.create()
+    file, own = store.root / "ui.json", psutil.Process()
+    with store.lock("ui"):
+        with suppress(psutil.Error, ValueError, FileNotFoundError):
+            pid, created, served = json.loads(file.read_bytes())
+            other = psutil.Process(pid)
+            if other.create_time() == created and other.status() != psutil.STATUS_ZOMBIE:
+                raise InputError(f"This store's UI is open already, at {served} (process {pid}).")
+        write_atomically(file, json.dumps([own.pid, own.create_time(), address]).encode())

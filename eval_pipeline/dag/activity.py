@@ -1,10 +1,12 @@
 """Whether a run of a suite is going on, in Dagster or in any process that shares its store."""
 
 import time
+from datetime import datetime
 
 import dagster as dg
 
 from eval_pipeline.dag.assets.graph import job_name
+from eval_pipeline.dag.assets.options import EXPERIMENT_TAG, VERDICT_TAG
 from eval_pipeline.runs.state import plans_in_flight
 from eval_pipeline.store.store import Store
 from eval_pipeline.suite.model import Suite
@@ -30,6 +32,13 @@ def was_lost(instance: dg.DagsterInstance, tags: dict[str, str]) -> bool:
         not run.is_finished or run.tags.get("dagster/failure_reason") == "UNEXPECTED_TERMINATION"
         for run in runs
     )
+
+
+def failed_since(instance: dg.DagsterInstance, suite: Suite, when: datetime) -> bool:
+    """Whether a run of the project's assets that began later has left them red."""
+    later = instance.get_runs(dg.RunsFilter(statuses=[_Status.FAILURE], created_after=when))
+    own = (run for run in later if _holds(run, suite) and EXPERIMENT_TAG not in run.tags)
+    return any(run.tags.get(VERDICT_TAG) == "unjudged" for run in own)
 
 
 def _at_work(suite: Suite) -> bool:

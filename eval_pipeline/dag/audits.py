@@ -5,11 +5,10 @@ from typing import Any
 
 import dagster as dg
 
+from eval_pipeline.dag.assets.aside import as_failure
 from eval_pipeline.dag.assets.metadata import content_version, describe
 from eval_pipeline.dag.assets.steps import selected_assets
-from eval_pipeline.messages.errors import InputError
 from eval_pipeline.runs.graph import graph
-from eval_pipeline.runtime.redaction import Redactor
 from eval_pipeline.store.tables import AUDIT_FAULTS
 from eval_pipeline.suite.model import Suite
 
@@ -44,11 +43,8 @@ def audit_definitions(suite: Suite, current: Callable[[], Suite]) -> dg.Definiti
         is_beside_a_run = (suite.slug, "regressions") in selected_assets(context)
         count = 0 if is_beside_a_run and config.faults is None else config.faults
         request = AuditRequest(count, config.seed, may_pay=config.yes, no_judge=config.no_judge)
-        try:
+        with as_failure(suite):
             found = audit(current(), request)
-        except InputError as error:
-            told = Redactor(suite.target.secrets()).error(str(error))
-            raise dg.Failure(told, allow_retries=False) from None
         metadata: dict[str, Any] = describe(AUDIT_FAULTS, found.faults) | {
             "summary": dg.MetadataValue.md(audit_as_markdown(found)),
             "planted": len(found.faults),

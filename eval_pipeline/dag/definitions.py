@@ -1,5 +1,6 @@
 """Suites as Dagster definitions."""
 
+import logging
 import os
 from collections.abc import Iterable, Sequence
 from functools import partial
@@ -8,9 +9,10 @@ from typing import Any
 
 import dagster as dg
 
-from eval_pipeline.dag.assets.graph import job_name, suite_assets
+from eval_pipeline.dag.assets.graph import forgetful_notice, job_name, suite_assets
 from eval_pipeline.dag.assets.steps import RunSource
 from eval_pipeline.dag.audits import audit_definitions
+from eval_pipeline.dag.experiments import experiment_definitions
 from eval_pipeline.dag.schedules import fresh_schedule
 from eval_pipeline.dag.sensors import sensors
 from eval_pipeline.dag.upgrades import upgrade_definitions
@@ -29,7 +31,7 @@ def build_definitions(
     """The assets of each suite, with its jobs, sensors and schedules, to merge into your own.
 
     Each suite's inputs depend on `upstream`, such as the assets that write its pages or cases.
-    No executor, resource or IO manager is set, so yours apply.
+    No executor or default IO manager is set, so yours apply.
     """
     paths = [suite_paths] if isinstance(suite_paths, str | os.PathLike) else suite_paths
     one = isinstance(upstream, str | dg.AssetKey | dg.AssetSpec | dg.AssetsDefinition)
@@ -42,6 +44,8 @@ def build_definitions(
                 f"{shown(suites[suite.slug].file)} are. Rename one of the suites."
             )
         suites[suite.slug] = suite
+    if notice := forgetful_notice():
+        logging.getLogger("dagster").warning(notice)
     return dg.Definitions.merge(*(_with_automation(suite, parents) for suite in suites.values()))
 
 
@@ -52,6 +56,7 @@ def _with_automation(suite: Suite, upstream: Sequence[Any]) -> dg.Definitions:
         dg.Definitions(sensors=sensors(suite, current), schedules=[fresh_schedule(suite)]),
         upgrade_definitions(suite),
         audit_definitions(suite, current),
+        experiment_definitions(suite),
     )
 
 

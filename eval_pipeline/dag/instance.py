@@ -11,6 +11,7 @@ from pathlib import Path
 import dagster as dg
 import yaml
 
+from eval_pipeline.dag.assets.options import RUN_TAG
 from eval_pipeline.files.atomic import write_atomically
 from eval_pipeline.files.text import shown
 from eval_pipeline.messages.errors import InputError, UnfinishedError, causes, clipped, described
@@ -19,8 +20,6 @@ from eval_pipeline.store.staging import sweep_killed
 from eval_pipeline.store.store import Store
 
 SUITES_VARIABLE = "EVAL_PIPELINE_SUITES"
-RUN_TAG = "eval_pipeline/run_id"
-"""It holds our id of a sharded run, since Dagster gives such a run an id of its own."""
 _SETTINGS = b"telemetry:\n  enabled: false\nnux:\n  enabled: false\n"
 # Capturing output would take the terminal away from the progress display.
 _IN_THIS_PROCESS = {

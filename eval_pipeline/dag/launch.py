@@ -37,13 +37,13 @@ def _materialize(suite: Suite, state: RunState, request: Request) -> None:
     import dagster as dg
 
     from eval_pipeline.dag.assets.graph import job_name
-    from eval_pipeline.dag.assets.steps import TRIGGER_TAG, RunSource
+    from eval_pipeline.dag.assets.steps import RunSource
     from eval_pipeline.dag.definitions import suite_definitions
     from eval_pipeline.dag.instance import kept_open, project_instance
 
-    store = state.store
-    job = suite_definitions(RunSource(suite, lambda: suite, state)).resolve_job_def(job_name(suite))
-    selection = [dg.AssetKey([suite.slug, name]) for name in request.assets]
+    store, source = state.store, RunSource(suite, lambda: suite, state)
+    job = suite_definitions(source).resolve_job_def(job_name(suite))
+    selection = [*map(source.key, request.assets)]
     aside = request.is_aside  # A reference run may even be under another Dagster.
     with (
         dg.DagsterInstance.ephemeral() if aside else project_instance(store) as instance,
@@ -54,7 +54,7 @@ def _materialize(suite: Suite, state: RunState, request: Request) -> None:
                 instance=instance,
                 asset_selection=selection if request.parent_run_id else None,
                 run_id=request.run_id,
-                tags={TRIGGER_TAG: request.trigger},
+                tags=source.tags,
                 run_config={"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}},
             )
         except dg.DagsterExecutionInterruptedError as interruption:

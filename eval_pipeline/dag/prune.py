@@ -2,11 +2,14 @@
 
 from collections.abc import Collection, Iterable
 from datetime import datetime
+from functools import partial
 
 import dagster as dg
 
 from eval_pipeline.dag.assets.graph import job_name
-from eval_pipeline.dag.instance import RUN_TAG, dagster_home, project_instance
+from eval_pipeline.dag.assets.options import RUN_TAG
+from eval_pipeline.dag.experiments import job_names
+from eval_pipeline.dag.instance import dagster_home, project_instance
 from eval_pipeline.store.store import Store, run_id_of
 from eval_pipeline.suite.model import Suite
 
@@ -14,7 +17,7 @@ _OVER = [dg.DagsterRunStatus.SUCCESS, dg.DagsterRunStatus.FAILURE, dg.DagsterRun
 
 
 def forget_runs(suite: Suite, dropped: Collection[str], before: datetime, *, dry: bool) -> int:
-    """Those `dropped`, and those of the suite's job from `before` that the store does not have.
+    """Those `dropped`, and those of the suite's jobs from `before` that the store does not have.
 
     Gives the bytes that this frees.
     """
@@ -22,10 +25,11 @@ def forget_runs(suite: Suite, dropped: Collection[str], before: datetime, *, dry
     size = _drop_events(store, dropped, dry)  # First, to make room for the rest.
     stored = set(map(run_id_of, store.run_names())).difference(dropped)
     with project_instance(store) as instance:
-        old = dg.RunsFilter(job_name=job_name(suite), statuses=_OVER, created_before=before)
+        old = partial(dg.RunsFilter, statuses=_OVER, created_before=before)
         others = {
             run.run_id
-            for run in instance.get_runs(old)
+            for name in (job_name(suite), *job_names(suite))
+            for run in instance.get_runs(old(job_name=name))
             if run.tags.get(RUN_TAG, run.run_id) not in stored
         }
         if dropped:

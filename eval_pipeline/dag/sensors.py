@@ -9,19 +9,21 @@ from pydantic import AliasChoices, BaseModel, Field, ValidationError
 
 from eval_pipeline.dag import activity
 from eval_pipeline.dag.assets.graph import job_name
+from eval_pipeline.dag.assets.options import CHANGE_TAG, TRIGGER_TAG
 from eval_pipeline.dag.assets.results import RESULTS
-from eval_pipeline.dag.assets.steps import TRIGGER_TAG
 from eval_pipeline.files.text import shown
 from eval_pipeline.messages.errors import InputError, some
 from eval_pipeline.runs.graph import STAGES
 from eval_pipeline.runs.inputs import not_as_locked
 from eval_pipeline.runs.snapshot import Snapshot
+from eval_pipeline.runtime.redaction import Redactor
 from eval_pipeline.store.record import Record
 from eval_pipeline.suite.model import Suite
 from eval_pipeline.watching import differences, fingerprints
+from eval_pipeline.watching.alerts import alert_broken, has_heard_of_breakage
 from eval_pipeline.watching.consent import objection
 
-CHANGE_TAG = "eval_pipeline/change"
+MENDED = "an edit since it could not be run"
 MOST_LAUNCHES = 3
 """For one change, if its runs are killed."""
 
@@ -94,7 +96,9 @@ def sensors(suite: Suite, current: Callable[[], Suite]) -> list[dg.SensorDefinit
                 # One that is off by default ticks only because someone turned it on.
                 return _Tick(kind, context, current(), consented=not on).result()
             except InputError as error:
-                return dg.SensorResult(skip_reason=f"The suite cannot be read. {error}")
+                told = Redactor(suite.target.secrets()).error(f"The suite cannot be read. {error}")
+                alert_broken(suite, told)
+                raise dg.Failure(told) from None
 
         return sensor
 
@@ -164,10 +168,15 @@ class _Tick:
         try:
             today = differences.read_today(self._suite)
             self._mark_stale(*today)
-            return self._kind.changes(*today, last)
+            return self._kind.changes(*today, last) or [MENDED] * self._is_left_broken(last)
         except InputError:  # The run fails with the reason, where people will see it.
             unreadable = ["inputs that cannot be read"] * (self._kind is INPUTS)
             return unreadable or differences.upgrades(self._suite, last)
+
+    def _is_left_broken(self, last: Record) -> bool:
+        """An edit may put all back as the last run had it, and only a run shows that it works."""
+        failed = activity.failed_since(self._context.instance, self._suite, last.run.started_at)
+        return self._kind is INPUTS and (failed or has_heard_of_breakage(self._suite))
 
     def _mark_stale(self, snapshot: Snapshot, tables: Record) -> None:
         """Dagster shows an asset as stale once an input of it has another data version."""

@@ -5,6 +5,7 @@ import json
 from rich.console import Console
 
 from eval_pipeline.llm.spend_lines import dollars, spend_fields, spend_lines
+from eval_pipeline.reports import markdown
 from eval_pipeline.reports.findings import print_section
 from eval_pipeline.reports.terminal import say
 from eval_pipeline.reports.wording import Line, Section
@@ -22,11 +23,20 @@ def estimate_as_json(estimate: Estimate) -> str:
 
 def print_estimate(out: Console, estimate: Estimate, noun: str = "run") -> None:
     say(out, f"{estimate.suite} · dry run: nothing was asked, and no run is stored", "bold")
-    for title, lines in (("Estimate", spend_lines(estimate.spend)), ("Notes", estimate.notes)):
-        if lines:
-            print_section(out, Section(title, [*map(Line, lines)]))
+    for section in _sections(estimate):
+        print_section(out, section)
     say(out)
     say(out, _total(estimate, noun), "bold")
+
+
+def estimate_as_markdown(estimate: Estimate, noun: str = "run") -> str:
+    total = f"## {markdown.escaped(_total(estimate, noun))}"
+    return "\n\n".join([total, *map(markdown.section, _sections(estimate))])
+
+
+def _sections(estimate: Estimate) -> list[Section]:
+    listed = {"Estimate": spend_lines(estimate.spend), "Notes": estimate.notes}
+    return [Section(title, [*map(Line, lines)]) for title, lines in listed.items() if lines]
 
 
 def _total(estimate: Estimate, noun: str) -> str:

@@ -13,6 +13,8 @@ from eval_pipeline.reports.junit import junit_report
 from eval_pipeline.reports.markdown import summary
 from eval_pipeline.reports.report import Report
 from eval_pipeline.runs.result import Result
+from eval_pipeline.store.export import export_run
+from eval_pipeline.store.lookup import find_run, reference_of
 from eval_pipeline.store.record import Record
 from eval_pipeline.suite.model import Suite
 
@@ -43,6 +45,14 @@ def write_file(path: Path, data: bytes) -> None:
 def write_reports(report: Report, folder: Path, formats: Iterable[str] = FORMATS) -> None:
     for format in formats:
         write_file(folder / f"report{suffix(format)}", rendered(report, format))
+
+
+def write_output(suite: Suite, result: Result, folder: Path) -> None:
+    """Every report, and the run itself for `promote --from`."""
+    record = find_run(suite, result.run.run_id)
+    report = Report(suite, result, record, reference_of(suite, record))
+    write_reports(report, folder)
+    export_run(report.store, result.run, folder)
 
 
 def keep_reports(suite: Suite, result: Result, record: Record, baseline: Record | None) -> None:

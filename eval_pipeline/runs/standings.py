@@ -64,6 +64,7 @@ class Standings:
     alike: list[Candidate] = field(default_factory=list)
     """Those that cannot be told from the winner or, if there is none, from the present suite."""
     notes: list[str] = field(default_factory=list)
+    is_cut_short: bool = False
 
     @property
     def leader(self) -> Candidate | None:
@@ -84,7 +85,7 @@ class Standings:
     def is_whole(self) -> bool:
         """Whether every run that was made could be judged."""
         made = (each for each in (self.present, *self.candidates) if each.record)
-        return not any(each.reason for each in made)
+        return not (self.is_cut_short or any(each.reason for each in made))
 
 
 def check_to_choose_by(checks: Sequence[CheckDefinition], name: str | None) -> CheckDefinition:

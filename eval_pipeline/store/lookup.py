@@ -41,6 +41,11 @@ def no_baseline(suite: Suite) -> str:
     )
 
 
+def require_baseline(suite: Suite) -> None:
+    if not suite.baseline_path.exists():
+        raise InputError(no_baseline(suite))
+
+
 def find_run(suite: Suite, reference: str, *, whole: bool = False) -> Record:
     """`reference` is an id, a unique prefix of one, `latest` or `baseline`.
 

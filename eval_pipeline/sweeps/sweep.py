@@ -11,6 +11,7 @@ from typing import NamedTuple
 from filelock import FileLock
 from pydantic import BaseModel
 
+from eval_pipeline.checks.rows import EPSILON
 from eval_pipeline.datasets.inputs import DOCUMENT
 from eval_pipeline.files.atomic import write_atomically
 from eval_pipeline.files.hashes import hash_value
@@ -30,7 +31,7 @@ from eval_pipeline.runs.standings import (
     check_to_choose_by,
     standings,
 )
-from eval_pipeline.runtime.redaction import Redactor, masked
+from eval_pipeline.runtime.redaction import HIDDEN, Redactor, masked
 from eval_pipeline.stages.in_order import run_in_order
 from eval_pipeline.store.record import Record
 from eval_pipeline.store.store import Store, names_in
@@ -42,6 +43,7 @@ from eval_pipeline.sweeps.grid import combinations
 from eval_pipeline.watching import differences
 
 TRIGGER = "sweep"
+_STOPPED = "out_of_budget"
 _OUT_OF_BUDGET = "The budget ran out."
 
 
@@ -66,7 +68,13 @@ class Sweep:
         self._store = Store(self.suite.store_path)
         listed = combinations(self.suite, order.vary)
         self._keys = [*map(key_of, listed[0])]
-        self._combinations = [*map(self._entry, listed)]
+        entries = [*map(self._entry, listed)]
+        distinct = {repr(each.settings): each for each in entries}  # `none` and `null` are one.
+        if len(distinct) < len(entries) and HIDDEN in "".join(distinct):
+            raise InputError(
+                "--vary: no secret is stored, so those values could not be told apart."
+            )
+        self._combinations = [*distinct.values()]
         if not any(each.suite for each in self._combinations):
             raise InputError(*dict.fromkeys(str(each.invalid) for each in self._combinations))
         now = self.suite.portable()
@@ -116,6 +124,7 @@ class Sweep:
         if self._order.flags.fresh:
             shutil.rmtree(self._folder.parent, ignore_errors=True)
         self._folder.mkdir(parents=True, exist_ok=True)
+        (self._folder / _STOPPED).unlink(missing_ok=True)
 
     def _request(self, suite: Suite, **others: object) -> Request:
         """`explain` and `report` work out the rest of a candidate's run when it is wanted."""
@@ -168,13 +177,17 @@ class Sweep:
         assert entry.suite is not None
         has_budget = self.suite.budget_usd is not None
         earlier = spent(call for each in self._records() if has_budget for call in each[CALLS])
-        request = self._request(entry.suite, spent_usd=earlier)
+        # Each run would pay for one call to learn what a call costs.
+        is_used_up = bool(earlier) and earlier >= (self.suite.budget_usd or 0) - EPSILON
+        if (stopped := self._folder / _STOPPED).exists() or is_used_up:
+            raise InputError(_OUT_OF_BUDGET)
+        request, result = self._request(entry.suite, spent_usd=earlier), None
         if mark.exists():
             with suppress(NothingToResumeError):
-                run_in_order(entry.suite, request.model_copy(update={"resume": True}))
-                return
+                result = run_in_order(entry.suite, request.model_copy(update={"resume": True}))
         mark.touch()
-        run_in_order(entry.suite, request)
+        if (result or run_in_order(entry.suite, request)).comparison.out_of_budget:
+            stopped.touch()
 
     def finish(self) -> tuple[Standings, dict[Role, Spend]]:
         made = [self._candidate(each) for each in self.entries]
@@ -192,6 +205,7 @@ class Sweep:
         found.experiment, found.notes = self.experiment, self._notes
         spend = spend_by_role([call for each in self._records() for call in each[CALLS]])
         if any(each.reason == _OUT_OF_BUDGET for each in made):
+            found.is_cut_short = True
             found.notes.append("To go on from here, raise budget_usd and give the same command.")
         else:
             shutil.rmtree(self._folder.parent, ignore_errors=True)

@@ -15,12 +15,18 @@ from eval_pipeline.suite.model import Suite
 from eval_pipeline.targets.http.templates import VARIABLE, variable, with_variables
 
 SECONDS = 10
+_BROKEN = ["could not be run"]
 
 
 def alert(suite: Suite, result: Result) -> str | None:
     """What became of it, if anything was to be posted. A pass lets the next failure be posted."""
     if not suite.watch.webhook or result.run.is_experiment or result.run.against:
         return None
+    if has_heard_of_breakage(suite):  # Whatever the verdict, it is news that there is one.
+        if failure := _post(suite.watch.webhook, chat.summary(result)):
+            return f"The webhook was not told: {failure}."
+        write_atomically(_posted_file(suite), b"\n".join(sorted(_keys(_findings(result)))))
+        return "The webhook was told."
     if result.comparison.verdict != "pass":
         return post_once(suite, _findings(result), chat.summary(result))
     if result.run.left_out is None:
@@ -30,7 +36,20 @@ def alert(suite: Suite, result: Result) -> str | None:
 
 def alert_broken(suite: Suite, error: str) -> str | None:
     """For a run that ended before it had a verdict."""
-    return post_once(suite, [error], chat.message(f"{suite.name} could not be run.", [error]))
+    message = chat.message(f"{suite.name} could not be run.", [error])
+    return post_once(suite, [_BROKEN, error], message)
+
+
+def has_heard_of_breakage(suite: Suite) -> bool:
+    return bool(suite.watch.webhook) and _keys([_BROKEN]) <= _posted(suite)
+
+
+def _keys(findings: Iterable[object]) -> set[bytes]:
+    return {hash_value(each).encode() for each in findings}
+
+
+def _posted(suite: Suite) -> set[bytes]:
+    return set(read_bytes(file).split()) if (file := _posted_file(suite)).exists() else set()
 
 
 def _findings(result: Result) -> list[object]:
@@ -48,11 +67,10 @@ def post_once(suite: Suite, findings: Iterable[object], message: dict[str, objec
     """It never raises for the network, and what could not be posted is tried again next time."""
     if not (address := suite.watch.webhook):
         return None
-    file, keys = _posted_file(suite), {hash_value(each).encode() for each in findings}
+    file, keys = _posted_file(suite), _keys(findings)
     file.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(file.with_suffix(".lock")):
-        posted = set(read_bytes(file).split()) if file.exists() else set()
-        if keys <= posted:
+        if keys <= (posted := _posted(suite)):
             return "The webhook has heard of this already."
         if failure := _post(address, message):
             return f"The webhook was not told: {failure}."

@@ -11,7 +11,7 @@ from wheels import SHOUTS, WHISPERS, write_project
 from eval_pipeline import InputError, build_definitions
 from eval_pipeline.dag import activity
 from eval_pipeline.dag.instance import project_instance
-from eval_pipeline.dag.sensors import Cursor
+from eval_pipeline.dag.sensors import MENDED, Cursor
 from eval_pipeline.runs import state
 from eval_pipeline.runs.request import Flags, request_for
 from eval_pipeline.store.store import Store
@@ -178,7 +178,33 @@ def test_what_counts_as_an_edit(empty, packages, instance):
         assert daemon.ticks(1) == []
     assert daemon.changes() == ["document:page"]
     empty.write("suite.yaml", "{")
-    assert daemon.changes() == [] and "suite.yaml" in daemon.skipped
+    with pytest.raises(dg.Failure, match=r"suite\.yaml"):
+        daemon.ticks()
+
+
+@pytest.mark.integration
+def test_what_could_not_be_run_is_posted_once_and_cleared_once_it_is_mended(
+    empty, instance, server, monkeypatch
+):
+    monkeypatch.setenv("HOOK", server.url)
+    checks = [{"type": "contains", "needle": "yes"}]
+    cases = [{"id": "a", "question": "a", "answer": "yes"}]
+    empty.suite({"type": "recorded"}, cases, checks, watch={"webhook": "${HOOK}"})
+    empty.accept()
+    daemon, suite, rows = Daemon(instance, "input"), *map(empty.read, ("suite.yaml", "cases.jsonl"))
+
+    empty.edit("suite.yaml", '"checks"', '"cheks"')
+    for _ in range(2):
+        with pytest.raises(dg.Failure, match="cheks"):
+            daemon.ticks()
+    empty.write("suite.yaml", suite)
+    assert daemon.launch() == MENDED and daemon.changes() == []
+    empty.write("cases.jsonl", "{")
+    assert daemon.launch() == "inputs that cannot be read"
+    empty.write("cases.jsonl", rows)
+    assert daemon.launch() == MENDED and daemon.changes() == []
+    posts = [json.loads(each.body)["text"].split()[0] for each in server.seen]
+    assert posts == ["s", "Pass:"] * 2 and instance.get_runs(limit=1)[0].is_success
 
 
 @pytest.mark.integration

@@ -1,9 +1,15 @@
 """Dagster's UI, served for real and driven in headless Chromium."""
 
+import os
+import signal
+import subprocess
+from contextlib import suppress
+from functools import partial
+
 import pytest
-from browsing import chromium, serving
+from browsing import chromium, free_port, listening, serving
 from playwright.sync_api import expect
-from projects import wait_for
+from projects import alive_in_session, wait_for
 
 pytestmark = pytest.mark.integration
 expect.set_options(timeout=90_000)
@@ -29,6 +35,7 @@ def test_materialize_all_under_dagster_dev(sample, page):
         ]
         page.goto(f"{address}/assets/handbook/regressions?view=checks")
         expect(page.get_by_text("Regressed: 1 regression in faithfulness.").first).to_be_visible()
+    assert "`eval-pipeline ui` opens a UI that remembers" in sample.read("server.log")
 
 
 def test_the_ui_command_shows_the_runs_of_the_cli(sample, page):
@@ -40,3 +47,61 @@ def test_the_ui_command_shows_the_runs_of_the_cli(sample, page):
         page.get_by_role("button", name="Plots").click(timeout=90_000)
         expect(page.get_by_text("mean recall@3").first).to_be_visible()
         page.locator("canvas").first.scroll_into_view_if_needed()
+
+
+def launch(page, address, job, config):
+    """Type the config into the Launchpad, and open the Markdown that the run gives."""
+    page.goto(f"{address}/locations/eval_pipeline.dag.location/jobs/{job}/playground")
+    editor = page.locator(".CodeMirror").first
+    expect(editor).to_contain_text("resources")
+    editor.evaluate("(each, text) => each.CodeMirror.setValue(text)", config)
+    page.wait_for_timeout(2000)  # It checks the config a moment after the last key.
+    page.get_by_role("button", name="Launch Run").click(timeout=90_000)
+    page.wait_for_url("**/runs/**", timeout=90_000)
+    expect(page.get_by_text("Success", exact=True).first).to_be_visible()
+
+
+def test_an_experiment_and_a_sweep_from_the_launchpad_leave_the_gate_alone(sample, page, tmp_path):
+    sample.edit("assets/suite.yaml", "watch:", "watch:\n  sensors: false")
+    sample.cli("run")
+    with serving(sample, "eval_pipeline", "ui") as address:
+        second = sample.spawn("ui", "--port", address.rpartition(":")[2])
+        assert "cannot be served" in second.communicate()[1] and second.returncode == 64
+
+        config = "resources: {eval_pipeline: {config: {set: {target.top_k: 1}}}}"
+        launch(page, address, "experiment_handbook", config)
+        page.goto(f"{address}/assets/handbook/experiment/report")
+        page.get_by_text("Show Markdown").first.click(timeout=90_000)
+        expect(page.get_by_role("heading", name="Regressed")).to_be_visible()
+        page.screenshot(path=tmp_path / "experiment.png")
+
+        config = "resources: {eval_pipeline_sweep: {config: {vary: {target.top_k: [1, 5]}}}}"
+        launch(page, address, "sweep_handbook", config)
+        page.screenshot(path=tmp_path / "steps.png")
+        page.goto(f"{address}/assets/handbook/sweep")
+        page.get_by_text("Show Markdown").first.click(timeout=90_000)
+        expect(page.get_by_role("heading", name="No winner")).to_be_visible()
+        expect(page.get_by_role("cell", name="#2", exact=True)).to_be_visible()
+        page.screenshot(path=tmp_path / "sweep.png")
+
+        page.goto(f"{address}/runs")
+        expect(page.get_by_text("regressed").first).to_be_visible()
+        page.screenshot(path=tmp_path / "runs.png")
+        page.goto(f"{address}/assets/handbook/regressions?view=checks")
+        expect(page.get_by_text("Pass: no regression against the baseline.").first).to_be_visible()
+        expect(page.get_by_text("Regressed")).to_have_count(0)
+
+
+def test_the_ui_ends_when_it_is_told_to_in_the_background_and_one_store_has_one(sample):
+    ports = [free_port(), free_port()]
+    ignoring = partial(signal.signal, signal.SIGINT, signal.SIG_IGN)
+    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL, "start_new_session": True}
+    first = sample.spawn("ui", "--port", str(ports[0]), preexec_fn=ignoring, **quiet)
+    try:
+        wait_for(lambda: listening(ports[0]))
+        assert "open already" in sample.spawn("ui", "--port", str(ports[1])).communicate()[1]
+        first.terminate()
+        wait_for(lambda: first.poll() is not None and not alive_in_session(first.pid))
+    finally:
+        with suppress(ProcessLookupError):
+            os.killpg(first.pid, signal.SIGKILL)

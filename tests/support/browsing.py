@@ -29,11 +29,15 @@ def listening(port):
         return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
-@contextmanager
-def serving(project, *command):
+def free_port():
     with socket.socket() as free:
         free.bind(("127.0.0.1", 0))
-        port = free.getsockname()[1]
+        return free.getsockname()[1]
+
+
+@contextmanager
+def serving(project, *command):
+    port = free_port()
     environment = {key: value for key, value in os.environ.items() if key != "DAGSTER_HOME"}
     with (project.root / "server.log").open("w") as log:
         server = subprocess.Popen(

@@ -19,7 +19,7 @@ ROOT = Path(eval_pipeline.__file__).parent
 CARRIERS = (
     *("runs/", "store/", "suite/", "messages/", "runtime/", "evaluator/", "options.py"),
     *("files/cache.py", "files/hashes.py", "files/logs.py", "datasets/renames.py", "checks/"),
-    *("stages/chunks.py", "stages/index.py", "stages/answers.py"),
+    *("stages/chunks.py", "stages/index.py", "stages/retrievals.py", "stages/answers.py"),
     *("llm/ledger.py", "llm/model.py", "llm/cost_kinds.py"),
     *(f"targets/{name}.py" for name in ("base", "code", "rows", "reply", "reply_rows")),
     *(f"targets/engine/{name}.py" for name in ("options", "choices", "pieces", "embedding")),
@@ -57,7 +57,7 @@ def test_each_recipe_names_the_files_that_run(empty):
     for stage, recipes in {
         "chunks": [RECIPES["chunks"]],
         "index": [RECIPES["terms"], RECIPES["vectors"], HASH],
-        "retrievals": [RECIPES["retrievals"], HASH],
+        "retrievals": [RECIPES["candidates"], HASH],
         "answers": [RECIPES["answers"]],
     }.items():
         with files_run() as ran:

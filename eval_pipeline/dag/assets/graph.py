@@ -1,11 +1,15 @@
-"""One suite's assets. Tables pass through staging keyed by run id, not through an IO manager."""
+"""One suite's assets. Their tables pass through staging, which is keyed by run id."""
 
 import inspect
+import os
+import warnings
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 import dagster as dg
 
+from eval_pipeline.dag.assets.frames import FRAMES, Frames
+from eval_pipeline.dag.assets.options import OPTIONS, RESOURCE
 from eval_pipeline.dag.assets.results import GATE, RESULTS
 from eval_pipeline.dag.assets.shards import fanned_out
 from eval_pipeline.dag.assets.steps import AND, RunSource, materialized
@@ -26,33 +30,54 @@ def suite_assets(source: RunSource, upstream: Sequence[Any] = ()) -> list[dg.Ass
     kinds |= dict.fromkeys(("scores", "metrics", "confirmations", "regressions"), "parquet")
     specs = {
         name: dg.AssetSpec(
-            [suite.slug, name],
+            source.key(name),
             group_name=suite.slug,
-            description=inspect.getdoc(RESULTS[name]),
+            description=f"{inspect.getdoc(RESULTS[name])}\n\n{forgetful_notice()}".strip(),
+            skippable=not others,
             # Whichever step comes first reads every input, so all of them wait for `upstream`.
-            deps=[[suite.slug, other] for other in others] or upstream,
+            deps=[*map(source.key, others)] or upstream,
             kinds={kinds[name]} if name in kinds else None,
         )
         for name, others in reads.items()
     }
-    return [
-        (fanned_out if suite.shards > 1 and names[-1] in SHARDED else _step)(
-            source, f"{suite.slug}__{AND.join(names)}", {name: specs[name] for name in names}
-        )
-        for names in steps(suite)
-    ]
+    frames = f"{suite.slug}_frames"
+    specs |= {name: specs[name].with_io_manager_key(frames) for name in specs.keys() & FRAMES}
+    # The assets carry these themselves, so that they work in any definitions.
+    resources = {
+        RESOURCE: OPTIONS,
+        frames: dg.IOManagerDefinition.hardcoded_io_manager(Frames(suite)),
+    }
+    with warnings.catch_warnings(action="ignore", category=dg.BetaWarning):
+        return [
+            (fanned_out if suite.shards > 1 and names[-1] in SHARDED else _step)(
+                source, f"{suite.slug}__{AND.join(names)}", {n: specs[n] for n in names}, resources
+            )
+            for names in steps(suite)
+        ]
 
 
-def _step(source: RunSource, step_name: str, specs: dict[str, dg.AssetSpec]) -> dg.AssetsDefinition:
+def forgetful_notice() -> str:
+    is_forgetful = os.environ.get("DAGSTER_IS_DEV_CLI") and not os.environ.get("DAGSTER_HOME")
+    return bool(is_forgetful) * (
+        "With no DAGSTER_HOME, `dagster dev` forgets its runs when it stops. The store has them "
+        "all, and `eval-pipeline ui` opens a UI that remembers."
+    )
+
+
+def _step(
+    source: RunSource, step_name: str, specs: dict[str, dg.AssetSpec], resources: dict[str, Any]
+) -> dg.AssetsDefinition:
     # A blocking check would skip the report, just when it is wanted most.
-    description = "Nothing is worse, and all could be judged."
+    description = "The verdict of the comparison with the baseline."
     gates = [
         dg.AssetCheckSpec(GATE, asset=spec.key, blocking=False, description=description)
         for name, spec in specs.items()
         if name == "regressions"
     ]
 
-    @dg.multi_asset(name=step_name, specs=list(specs.values()), check_specs=gates)
+    @dg.multi_asset(
+        name=step_name, specs=list(specs.values()), check_specs=gates, resource_defs=resources
+    )
     def step(context: dg.AssetExecutionContext) -> Iterator[dg.MaterializeResult[None]]:
         names = list(specs)
         for name, made in materialized(context, source, names, FUNCTIONS.get(names[-1])):

@@ -1,6 +1,7 @@
 """What Dagster's UI shows of a table."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from heapq import nsmallest
 from typing import Any
 
 import dagster as dg
@@ -13,9 +14,13 @@ from eval_pipeline.store.tables import Row, Table
 PREVIEW_ROWS = 10
 
 
-def describe(table: Table[Row], rows: Sequence[Row]) -> dict[str, Any]:
+def describe(
+    table: Table[Row], rows: Sequence[Row], worst: Callable[[Row], Any] | None = None
+) -> dict[str, Any]:
+    """The preview has the first rows, or those that are least by `worst`."""
+    shown = nsmallest(PREVIEW_ROWS, rows, key=worst) if worst else rows[:PREVIEW_ROWS]
     columns = [dg.TableColumn(field.name, str(field.type)) for field in table.schema]
-    cells = [[_cell(value) for value in row] for row in rows[:PREVIEW_ROWS]]
+    cells = [[_cell(value) for value in row] for row in shown]
     return {
         "dagster/row_count": len(rows),
         "dagster/column_schema": dg.TableSchema(columns),

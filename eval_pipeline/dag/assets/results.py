@@ -9,18 +9,22 @@ from typing import Any, NamedTuple
 
 import dagster as dg
 
-from eval_pipeline.dag.assets.metadata import content_version, describe
+from eval_pipeline.checks.rows import Score
+from eval_pipeline.dag.assets.metadata import PREVIEW_ROWS, content_version, describe
 from eval_pipeline.datasets.inputs import DEPENDENCY, DOCUMENT, FILE, SETTING
 from eval_pipeline.gate.findings import Comparison
+from eval_pipeline.lineage.diffs import edit_in_words
 from eval_pipeline.llm.ledger import Role, spend_by_role
 from eval_pipeline.messages.progress import watcher
 from eval_pipeline.reports import markdown, wording
 from eval_pipeline.reports.summary import headline
+from eval_pipeline.runs.result import Result
 from eval_pipeline.runs.snapshot import Snapshot
 from eval_pipeline.stages.report import report as write_reports
 from eval_pipeline.store import tables
 from eval_pipeline.store.record import Record
-from eval_pipeline.store.rows import Input
+from eval_pipeline.store.rows import Change, Input
+from eval_pipeline.store.store import Store
 from eval_pipeline.store.tables import Row, Table
 from eval_pipeline.watching.alerts import alert
 
@@ -117,7 +121,7 @@ def answers(snapshot: Snapshot, staged: Record) -> AssetResult:
     rows = staged[tables.ANSWERS]
     facts = {"errors": sum(row.error is not None for row in rows)} | _spend(staged, "target")
     version = content_version([*map(_UNTIMED, rows)])
-    return AssetResult(version, describe(tables.ANSWERS, rows) | facts)
+    return AssetResult(version, describe(tables.ANSWERS, rows, lambda r: not r.error) | facts)
 
 
 def scores(snapshot: Snapshot, staged: Record) -> AssetResult:
@@ -125,7 +129,14 @@ def scores(snapshot: Snapshot, staged: Record) -> AssetResult:
     rows = staged[tables.SCORES]
     failing = sum(row.passed is False for row in rows)
     errors = sum(row.status == "error" for row in rows)
-    return _result(tables.SCORES, rows, failing=failing, errors=errors, **_spend(staged, "judge"))
+    checks = {check.check_name: check for check in staged[tables.CHECKS]}
+
+    def worst(row: Score) -> tuple[bool, ...]:
+        misses = checks[row.check_name].misses(row.score)
+        return row.status != "error", row.passed is not False, not misses
+
+    facts = {"failing": failing, "errors": errors} | _spend(staged, "judge")
+    return AssetResult(content_version(rows), describe(tables.SCORES, rows, worst) | facts)
 
 
 def metrics(snapshot: Snapshot, staged: Record) -> AssetResult:
@@ -144,12 +155,15 @@ def confirmations(snapshot: Snapshot, staged: Record) -> AssetResult:
 def regressions(snapshot: Snapshot, staged: Record) -> AssetResult:
     """What got worse than the baseline. The run is committed to the store here."""
     found = Comparison.from_json(staged[tables.COMPARISON][0].json)
-    lines = [wording.regression_line(row).text for row in found.regressions] + found.unjudged
-    listed = "\n".join(f"- {markdown.escaped(line)}" for line in lines[: wording.MOST_LINES])
+    lines = [*map(wording.regression_line, found.regressions), *map(wording.Line, found.unjudged)]
+    told = [headline(found).replace("`", "")]
+    told += (": ".join(filter(None, line[:2])) + "." for line in lines[:1])
+    told += ["The causes are on the assets attribution and report."] * bool(found.regressions)
+    listed = markdown.section(wording.listed("Findings", lines, lambda line: line))
     gate = dg.AssetCheckResult(
         check_name=GATE,
         passed=found.verdict == "pass",
-        description=markdown.escaped(headline(found).replace("`", "")),
+        description=markdown.escaped(" ".join(told), 2000),
         metadata={
             "verdict": found.verdict,
             "regressions": len(found.regressions),
@@ -163,19 +177,35 @@ def regressions(snapshot: Snapshot, staged: Record) -> AssetResult:
 def attribution(snapshot: Snapshot, staged: Record) -> AssetResult:
     """Each movement since the baseline, shared among the inputs that caused it."""
     rows, changes = staged[tables.ATTRIBUTIONS], staged[tables.CHANGES]
-    listed = describe(tables.CHANGES, changes).get("preview", "none")
-    metadata = describe(tables.ATTRIBUTIONS, rows) | {"changes": listed}
+    signs = {check.check_name: check.sign for check in staged[tables.CHECKS]}
+    metadata = describe(tables.ATTRIBUTIONS, rows, lambda r: r.contribution * signs[r.check_name])
+    causes = {row.input for row in rows}
+    first = sorted(changes, key=lambda change: change.input not in causes)[:PREVIEW_ROWS]
+    cells = [(each.input, each.change, _edit(each)) for each in first]
+    metadata["changes"] = dg.MetadataValue.md(markdown.table(("input", "change", "edit"), cells))
     return AssetResult(content_version([rows, changes]), metadata)
+
+
+def _edit(change: Change) -> str:
+    if change.diff is None or change.change == "loosened":
+        return change.diff or f"{change.before or 'none'} → {change.after or 'none'}"
+    lines = change.diff.split("\n")
+    old, new = ("\n".join(each[1:] for each in lines if each[:1] == sign) for sign in "-+")
+    return edit_in_words(old, new)
+
+
+def report_metadata(store: Store, result: Result) -> dict[str, Any]:
+    return {
+        "summary": dg.MetadataValue.md(markdown.summary(result)),
+        "verdict": result.comparison.verdict,
+        "folder": dg.MetadataValue.path(store.report_folder(result.run)),
+    }
 
 
 def report(snapshot: Snapshot, staged: Record) -> AssetResult:
     """The run's summary, also written to the store, with an HTML report if the gate failed."""
     result = write_reports(snapshot, staged)
-    metadata: dict[str, Any] = {
-        "summary": dg.MetadataValue.md(markdown.summary(result)),
-        "verdict": result.comparison.verdict,
-        "folder": dg.MetadataValue.path(snapshot.store.report_folder(result.run)),
-    }
+    metadata = report_metadata(snapshot.store, result)
     if snapshot.suite.watch.webhook and (told := alert(snapshot.current_suite(), result)):
         metadata["webhook"] = told
         watcher().tell(told)

@@ -8,12 +8,13 @@ from typing import Any
 
 import dagster as dg
 
+from eval_pipeline.dag.assets.options import RESOURCE
 from eval_pipeline.dag.assets.steps import RETRIES, RunSource, joined_run, materialized
 from eval_pipeline.stages.catalogue import SHARDED
 
 
 def fanned_out(
-    source: RunSource, step_name: str, specs: dict[str, dg.AssetSpec]
+    source: RunSource, step_name: str, specs: dict[str, dg.AssetSpec], resources: dict[str, Any]
 ) -> dg.AssetsDefinition:
     stage = SHARDED[list(specs)[-1]]
     own = {spec.key for spec in specs.values()}
@@ -26,6 +27,7 @@ def fanned_out(
         name=f"{step_name}_split",
         ins={name: dg.In(dg.Nothing) for name in inputs},
         out=dg.DynamicOut(dg.Nothing),
+        required_resource_keys={RESOURCE},
     )
     def split(context: dg.OpExecutionContext) -> Iterator[dg.DynamicOutput[None]]:
         with joined_run(context, source, f"{stage.role}-split") as state:
@@ -45,7 +47,9 @@ def fanned_out(
         with joined_run(context, source, f"{stage.role}-{number}", retried=True) as state:
             stage.work_on(state.snapshot, state.tables, number)
 
-    @dg.op(name=f"{step_name}_merge", ins=after, out={name: dg.Out(dg.Nothing) for name in specs})
+    outs = {name: dg.Out(io_manager_key=f"{source.defined.slug}_frames") for name in specs}
+
+    @dg.op(name=f"{step_name}_merge", ins=after, out=outs, required_resource_keys={RESOURCE})
     def merge(context: dg.OpExecutionContext) -> Iterator[dg.Output[None]]:
         for name, made in materialized(context, source, list(specs), stage.merge):
             yield dg.Output(None, name, made.metadata, made.version)
@@ -66,6 +70,7 @@ def fanned_out(
         keys_by_input_name=inputs,
         keys_by_output_name={name: spec.key for name, spec in specs.items()},
         internal_asset_deps=parents,
+        resource_defs=resources,
         group_name=source.defined.slug,
         descriptions_by_output_name={name: spec.description or "" for name, spec in specs.items()},
     ).map_asset_specs(lambda spec: spec.merge_attributes(kinds=by_key[spec.key].kinds))

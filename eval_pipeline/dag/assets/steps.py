@@ -5,31 +5,36 @@ import socket
 import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from itertools import pairwise
 from typing import NamedTuple
 
 import dagster as dg
 
+from eval_pipeline.dag.assets.aside import EXPERIMENT, as_failure, keep_the_gate, run_aside
+from eval_pipeline.dag.assets.frames import FRAMES, STORED_AS
+from eval_pipeline.dag.assets.options import EXPERIMENT_TAG, RESOURCE, TRIGGER_TAG, Launch
+from eval_pipeline.dag.assets.outcome import Context, conclude, tag_verdict
 from eval_pipeline.dag.assets.results import RESULTS, AssetResult
 from eval_pipeline.files.text import shown
 from eval_pipeline.messages.errors import InputError, causes, described
 from eval_pipeline.runs.graph import graph
-from eval_pipeline.runs.request import Flags, request_for
+from eval_pipeline.runs.request import request_for
 from eval_pipeline.runs.state import RunState
 from eval_pipeline.runtime.children import end_soon
 from eval_pipeline.runtime.redaction import Redactor
 from eval_pipeline.stages.catalogue import StageFunction
+from eval_pipeline.stages.report import result_of
+from eval_pipeline.store.lookup import require_baseline
 from eval_pipeline.store.store import CACHE_VARIABLE, Store, has_local_caches
 from eval_pipeline.suite.model import Suite
+from eval_pipeline.suite.overrides import label_of
 from eval_pipeline.watching.alerts import alert_broken
 
-TRIGGER_TAG = "eval_pipeline/trigger"
 RETRIES = 2
 UNATTENDED = ("dependency_sensor", "input_sensor", "schedule")
 AND = "_and_"
 """It stands between the assets in the name of a step that gives several."""
-
-Context = dg.AssetExecutionContext | dg.OpExecutionContext
 
 
 class RunSource(NamedTuple):
@@ -41,6 +46,19 @@ class RunSource(NamedTuple):
     """It gives the suite as it is when a run starts."""
     state: RunState | None = None
     """The run, if it was begun before Dagster was, as the CLI's and the API's are."""
+
+    def key(self, name: str) -> dg.AssetKey:
+        """An experiment has assets of its own, and so leaves the project's alone."""
+        is_experiment = bool(self.state and self.state.snapshot.plan.overrides)
+        return dg.AssetKey([self.defined.slug, *[EXPERIMENT] * is_experiment, name])
+
+    @property
+    def tags(self) -> dict[str, str]:
+        """Of a run that was begun before Dagster was."""
+        assert self.state is not None
+        plan = self.state.snapshot.plan
+        marked = {EXPERIMENT_TAG: label_of(plan.settings)} if plan.overrides else {}
+        return {TRIGGER_TAG: plan.trigger} | marked
 
 
 def perform(
@@ -55,11 +73,51 @@ def perform(
 def materialized(
     context: Context, source: RunSource, names: list[str], stage: StageFunction | None
 ) -> Iterator[tuple[str, AssetResult]]:
+    suite, launch = source.defined, _launch(context, source)
+    selected = [name for name in graph(suite) if (suite.slug, name) in selected_assets(context)]
+    if launch and launch.is_aside and selected == [*graph(suite)]:
+        # The inputs give nothing, so Dagster skips every stage below them.
+        if selected[0] in names:
+            keep_the_gate(context, suite)
+            with as_failure(suite):
+                run_aside(context, suite, launch, _run_id(context, suite, context.run.run_id))
+        return
     with joined_run(context, source, names[-1]) as state:
         results = perform(state, names, stage)
+        if "regressions" in names:
+            tag_verdict(context, state.tables.run.verdict, _one_of_several(context, suite))
+        last = result_of(state.snapshot, state.tables)[1] if launch and "report" in names else None
     for name in names:
+        run_id = state.snapshot.plan.run_id
         state.finish(name)
+        if name in FRAMES:
+            results[name].metadata[STORED_AS] = run_id
         yield name, results[name]
+    if launch and last:
+        with as_failure(suite):
+            conclude(launch, source.current(), last)
+
+
+def _launch(context: Context, source: RunSource) -> Launch | None:
+    """None for a run that has its flags from the CLI or the API."""
+    with as_failure(source.defined):
+        return (
+            None
+            if source.state
+            else Launch.of(getattr(context.resources, RESOURCE), context.run.tags)
+        )
+
+
+def _one_of_several(context: Context, suite: Suite) -> str | None:
+    """Its slug, if Dagster's run holds several suites."""
+    slugs = {slug for slug, name in selected_assets(context) if name in RESULTS}
+    return suite.slug if len(slugs) > 1 else None
+
+
+def _run_id(context: Context, suite: Suite, dagster_id: str) -> str:
+    """Dagster's own id, unless its run holds several suites, each a run in the record."""
+    several = _one_of_several(context, suite)
+    return str(uuid.uuid5(uuid.UUID(dagster_id), suite.name)) if several else dagster_id
 
 
 @contextmanager
@@ -76,6 +134,8 @@ def joined_run(
             yield state
     except Exception as raised:
         error = _without_secrets(raised, Redactor(source.defined.target.secrets()))
+        if not (state and state.store.find(state.staging.folder.name)):
+            tag_verdict(context, "unjudged", _one_of_several(context, source.defined))
         if not isinstance(error, InputError):
             if not retried or context.op_execution_context.retry_number == RETRIES:
                 _tell(context, source.defined, described(error))
@@ -122,17 +182,11 @@ def _join(context: Context, source: RunSource, *, may_begin: bool) -> RunState:
         return state
     store = Store(defined.store_path)
     store.create()
-    selected = selected_assets(context)
-    several = len({slug for slug, name in selected if name in RESULTS}) > 1
-
-    def run_id(dagster_id: str) -> str:
-        """Dagster's own id, unless its run holds several suites, each a run in the record."""
-        return str(uuid.uuid5(uuid.UUID(dagster_id), defined.name)) if several else dagster_id
-
+    selected, run_id = selected_assets(context), partial(_run_id, context, defined)
     state = state or RunState(store, run_id(run.run_id), current)
     with state.staging.lock("steps"):
         if not state.begun:
-            if source.state or not may_begin:
+            if not (launch := may_begin and _launch(context, source)):
                 raise InputError(
                     "The run of this step is over. To go on from its answers, launch the whole "
                     "job with the tag eval_pipeline/resume: true."
@@ -143,14 +197,17 @@ def _join(context: Context, source: RunSource, *, may_begin: bool) -> RunState:
                     f"{shown(suite.file)}: its name, store, graph or use of shards changed. "
                     "Reload definitions."
                 )
-            flags = {
-                flag: run.tags.get(f"eval_pipeline/{flag}", "").lower() == "true"
-                for flag in Flags.model_fields
-            }
+            if launch.is_aside:
+                raise InputError(
+                    "An experiment, or a run of some cases, takes all assets. Select them all, or "
+                    f"launch the job experiment_{suite.slug}."
+                )
+            if launch.require_baseline:
+                require_baseline(suite)
             request = request_for(
                 suite,
                 run.tags.get(TRIGGER_TAG, "dagster"),
-                Flags(**flags),
+                launch.flags,
                 run_id=run_id(run.run_id),
                 assets=[name for name in graph(suite) if (suite.slug, name) in selected],
                 parent_run_id=run.parent_run_id and run_id(run.parent_run_id),

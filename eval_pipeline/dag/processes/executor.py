@@ -100,11 +100,12 @@ def main() -> None:
     stop_with_parent()
     import dagster as dg
 
-    from eval_pipeline.dag.assets.steps import TRIGGER_TAG
-    from eval_pipeline.dag.instance import RUN_TAG, project_instance
+    from eval_pipeline.dag.assets.options import RUN_TAG
+    from eval_pipeline.dag.assets.steps import RunSource
+    from eval_pipeline.dag.instance import project_instance
 
     suite, state = ordered()
-    plan = state.snapshot.plan
+    plan, source = state.snapshot.plan, RunSource(suite, lambda: suite, state)
     processes = {"max_concurrent": suite.shards, "start_method": _start_method()}
     with (
         project_instance(state.store) as instance,
@@ -115,8 +116,8 @@ def main() -> None:
                 "execution": {"config": {"multiprocess": processes}},
                 "loggers": {"console": {"config": {"log_level": "CRITICAL"}}},
             },
-            tags={TRIGGER_TAG: plan.trigger, RUN_TAG: plan.run_id},
-            asset_selection=[dg.AssetKey([suite.slug, name]) for name in plan.assets],
+            tags=source.tags | {RUN_TAG: plan.run_id},
+            asset_selection=[*map(source.key, plan.assets)],
         ) as result,
     ):
         failures = [event for event in result.all_events if event.is_step_failure]

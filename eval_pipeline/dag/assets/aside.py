@@ -1,0 +1,79 @@
+"""A run that Dagster launches and that is not of the project's assets, such as an experiment.
+
+One step makes all of it, and shows it under `SLUG/experiment/report`.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import dagster as dg
+
+from eval_pipeline.dag.assets.options import EXPERIMENT_TAG, Launch
+from eval_pipeline.dag.assets.outcome import Context, conclude, tag_verdict
+from eval_pipeline.dag.assets.results import GATE, report_metadata
+from eval_pipeline.messages.errors import InputError
+from eval_pipeline.reports.estimate import estimate_as_markdown
+from eval_pipeline.runs.dry_run import estimate
+from eval_pipeline.runs.request import request_for
+from eval_pipeline.runs.selection import NothingToRunError
+from eval_pipeline.runs.snapshot_reader import preview
+from eval_pipeline.runtime.redaction import Redactor
+from eval_pipeline.stages.in_order import run_in_order
+from eval_pipeline.store.lookup import require_baseline
+from eval_pipeline.store.store import Store
+from eval_pipeline.suite.loading import load_suite
+from eval_pipeline.suite.model import Suite
+from eval_pipeline.suite.overrides import label_of
+from eval_pipeline.trials import refs
+
+EXPERIMENT = "experiment"
+
+
+@contextmanager
+def as_failure(suite: Suite) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        told = Redactor(suite.target.secrets()).error(str(error))
+        raise dg.Failure(told, allow_retries=False) from None
+
+
+def run_aside(context: Context, defined: Suite, launch: Launch, run_id: str) -> None:
+    suite = load_suite(defined.file, launch.set, to_run=True)
+    request = request_for(
+        suite, "dagster", launch.flags, launch.rescore, selection=launch.selection, run_id=run_id
+    )
+    others = [name for name in ("rescore", "against_ref", "dry_run") if getattr(launch, name)]
+    label = ", ".join(filter(None, [label_of(request.settings), *request.selection.flags, *others]))
+    if label:
+        context.instance.add_run_tags(context.run.run_id, {EXPERIMENT_TAG: label})
+
+    def show(metadata: dict[str, object]) -> None:
+        key, own = [defined.slug, EXPERIMENT, "report"], metadata | {"experiment": label}
+        context.op_execution_context.log_event(dg.AssetMaterialization(key, metadata=own))  # type: ignore[arg-type]
+
+    try:
+        if launch.dry_run:
+            found = estimate(*preview(suite, request))
+            show({"summary": dg.MetadataValue.md(estimate_as_markdown(found))})
+            return
+        if launch.require_baseline:
+            require_baseline(suite)
+        if launch.against_ref:
+            request = refs.against_ref(suite, request, launch.against_ref)
+        result = run_in_order(suite, request)
+    except NothingToRunError as nothing:
+        context.log.info(str(nothing))
+        return
+    show(report_metadata(Store(suite.store_path), result))
+    tag_verdict(context, result.comparison.verdict)
+    conclude(launch, suite, result)
+
+
+def keep_the_gate(context: Context, suite: Suite) -> None:
+    """Dagster would show the gate as skipped, since this run planned it and leaves it alone."""
+    key = dg.AssetCheckKey(dg.AssetKey([suite.slug, "regressions"]), GATE)
+    summary = context.instance.event_log_storage.get_asset_check_summary_records([key])[key]
+    last = summary.last_completed_check_execution_record
+    if last and last.evaluation:
+        context.instance.report_runless_asset_event(last.evaluation)

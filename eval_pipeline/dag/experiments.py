@@ -1,0 +1,133 @@
+"""The jobs that try other settings: one experiment, or a sweep with a step for each candidate."""
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+import dagster as dg
+from pydantic import Field
+
+from eval_pipeline.dag.assets.aside import as_failure, run_aside
+from eval_pipeline.dag.assets.options import EXPERIMENT_TAG, OPTIONS, RESOURCE, Launch
+from eval_pipeline.reports.estimate import estimate_as_markdown
+from eval_pipeline.reports.files import write_file
+from eval_pipeline.reports.html.board import html_board
+from eval_pipeline.reports.standings import Board, board_as_markdown
+from eval_pipeline.runs.request import Flags
+from eval_pipeline.store.store import Store
+from eval_pipeline.suite.model import Suite
+from eval_pipeline.suite.overrides import as_overrides, label_of
+from eval_pipeline.sweeps.sweep import Order, Sweep
+
+_SWEEP = "eval_pipeline_sweep"
+
+
+class SweepOptions(dg.ConfigurableResource[Any]):
+    """The flags of `eval-pipeline sweep`."""
+
+    vary: dict[str, Any] = Field(
+        description="Keys and their values, as in target.top_k: [1, 3, 5]."
+    )
+    by: str | None = Field(
+        default=None, description="The check to choose by; by default the first."
+    )
+    set: dict[str, Any] = Field(default={}, description="Keys to change for all candidates.")
+    fresh: bool = False
+    no_judge: bool = False
+    batch: bool = False
+    dry_run: bool = False
+
+    def sweep_of(self, suite: Suite) -> Sweep:
+        lists = {key: own if isinstance(own, list) else [own] for key, own in self.vary.items()}
+        vary = [f"{key}={json.dumps(own, ensure_ascii=False)[1:-1]}" for key, own in lists.items()]
+        flags = Flags(fresh=self.fresh, no_judge=self.no_judge, batch=self.batch)
+        order = Order(vary=vary, overrides=as_overrides(self.set), by=self.by, flags=flags)
+        return Sweep(suite.file, order)
+
+
+def job_names(suite: Suite) -> tuple[str, str]:
+    return f"experiment_{suite.slug}", f"sweep_{suite.slug}"
+
+
+def experiment_definitions(suite: Suite) -> dg.Definitions:
+    @dg.op(name=f"{suite.slug}__experiment", required_resource_keys={RESOURCE})
+    def experiment(context: dg.OpExecutionContext) -> None:
+        with as_failure(suite):
+            launch = Launch.of(getattr(context.resources, RESOURCE), context.run.tags)
+            run_aside(context, suite, launch, context.run.run_id)
+
+    @dg.job(
+        name=job_names(suite)[0],
+        description="One run with the flags of `run`, which leaves the project's assets alone.",
+        resource_defs={RESOURCE: OPTIONS},
+        config={"resources": {RESOURCE: {"config": {"set": {}}}}},
+    )
+    def once() -> None:
+        experiment()
+
+    return dg.Definitions(jobs=[once, _sweep_job(suite)])
+
+
+def _sweep_job(suite: Suite) -> dg.JobDefinition:
+    """The steps hand each other nothing, so no IO manager has to be shared between machines."""
+    after, needs = {"after": dg.In(dg.Nothing)}, {_SWEEP}
+
+    def options_of(context: dg.OpExecutionContext) -> SweepOptions:
+        options: SweepOptions = getattr(context.resources, _SWEEP)
+        return options
+
+    def joined(context: dg.OpExecutionContext) -> Sweep:
+        sweep = options_of(context).sweep_of(suite)
+        run = context.instance.get_run_by_id(context.run.run_id) or context.run
+        sweep.experiment = run.tags[EXPERIMENT_TAG]
+        return sweep
+
+    def show(context: dg.OpExecutionContext, summary: str, **others: Any) -> None:
+        metadata = {"summary": dg.MetadataValue.md(summary), **others}
+        context.log_event(dg.AssetMaterialization([suite.slug, "sweep"], metadata=metadata))
+
+    @dg.op(name=f"{suite.slug}__plan", out=dg.DynamicOut(dg.Nothing), required_resource_keys=needs)
+    def plan(context: dg.OpExecutionContext) -> Iterator[dg.DynamicOutput[None]]:
+        with as_failure(suite):
+            sweep = options_of(context).sweep_of(suite)
+            if options_of(context).dry_run:
+                show(context, estimate_as_markdown(sweep.estimate(), "sweep"))
+                return
+            sweep.begin()
+        context.instance.add_run_tags(context.run.run_id, {EXPERIMENT_TAG: sweep.experiment})
+        for at, entry in enumerate(sweep.entries):
+            told = {"settings": label_of(entry.settings) or "the present suite"}
+            yield dg.DynamicOutput(None, mapping_key=str(at), metadata=told)
+
+    @dg.op(
+        name=f"{suite.slug}__candidate",
+        ins=after,
+        out=dg.Out(dg.Nothing),
+        required_resource_keys=needs,
+    )
+    def candidate(context: dg.OpExecutionContext) -> None:
+        with as_failure(suite):
+            joined(context).run(int(context.get_mapping_key() or 0))
+
+    @dg.op(name=f"{suite.slug}__table", ins=after, required_resource_keys=needs)
+    def table(context: dg.OpExecutionContext) -> None:
+        if options_of(context).dry_run:
+            return
+        with as_failure(suite):
+            board = Board(*(sweep := joined(context)).finish())
+            assert board.standings.present.record is not None
+            folder = Store(sweep.suite.store_path).report_folder(board.standings.present.record.run)
+            write_file(page := folder / "sweep.html", html_board(board).encode(errors="replace"))
+        told = {"finding": board.headline, "page": dg.MetadataValue.path(page)}
+        show(context, board_as_markdown(board), **told)
+
+    @dg.job(
+        name=job_names(suite)[1],
+        description="Runs each combination of some settings, and names a winner if there is one.",
+        resource_defs={_SWEEP: SweepOptions.configure_at_launch()},
+        config={"resources": {_SWEEP: {"config": {"vary": {}}}}},
+    )
+    def swept() -> None:
+        table(plan().map(candidate).collect())
+
+    return swept
