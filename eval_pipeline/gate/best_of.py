@@ -8,6 +8,10 @@ from typing import NamedTuple
 from eval_pipeline.checks.rows import EPSILON
 from eval_pipeline.gate.statistics import MOST_TO_RESAMPLE, POWER, RESAMPLES
 
+MARGIN = 1.25
+"""Candidates share one control, so the signs of a cluster are only nearly exchangeable. Without
+this factor on each p-value, simulations of equal candidates named a winner in up to 5.6%."""
+
 
 class Lead(NamedTuple):
     p_ahead: float
@@ -37,10 +41,10 @@ def leads(gains: Sequence[Sequence[float]], alpha: float) -> list[Lead]:
     else:
         by_luck = (rng.integers(0, 2, (RESAMPLES, len(table)), np.int8) * 2 - 1) @ table
     best, normal = by_luck.max(axis=1), NormalDist()
-    bar = max(float(np.quantile(best, 1 - alpha)), normal.inv_cdf(1 - alpha))
+    bar = max(float(np.quantile(best, sure := 1 - alpha / MARGIN)), normal.inv_cdf(sure))
 
     def chance(found: float) -> float:
-        return (1 + int((best >= found - EPSILON).sum())) / (1 + RESAMPLES)
+        return min(MARGIN * (1 + int((best >= found - EPSILON).sum())) / (1 + RESAMPLES), 1.0)
 
     return [
         Lead(

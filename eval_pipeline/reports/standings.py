@@ -21,6 +21,7 @@ from eval_pipeline.suite.overrides import label_of, shown_value
 
 NOTABLE_RISE = 1.1
 NOTABLE_MS = 5
+_KINDS_OF_COLUMN = ("first", "setting", "choice", "price", "check", "last")
 
 
 class Board(NamedTuple):
@@ -82,7 +83,7 @@ class Board(NamedTuple):
         """The header, then a row for each. A column with nothing in it is left out."""
         cells = [self._cells(each) for each in self.rows]
         columns = [*dict.fromkeys(key for row in cells for key in row if row[key])]
-        columns.sort(key=lambda key: (key[0] == "last", key[1] == "Run"))
+        columns.sort(key=lambda key: _KINDS_OF_COLUMN.index(key[0]))
         return [[key[1] for key in columns], *([row.get(k, "") for k in columns] for row in cells)]
 
     def _cells(self, each: Candidate) -> dict[tuple[str, str], str]:
@@ -94,12 +95,12 @@ class Board(NamedTuple):
                 shown_value(each.settings[key]), 40
             )
         checks = each.comparison.checks if each.comparison else []
-        for check in sorted(checks, key=lambda check: check.name != found.by.check_name):
-            moved = change(check)
-            row["check", check.name] = amount(check.value, check) + f" {moved}" * (moved not in "0")
+        for check in checks:
+            moved, kind = change(check), "choice" if check.name == found.by.check_name else "check"
+            row[kind, check.name] = amount(check.value, check) + f" {moved}" * (moved not in "0")
         cost, latency = each.cost_usd, each.latency_ms
-        row["last", "Cost"] = "" if cost is None else f"${wording.number(cost)}"
-        row["last", "Latency"] = "" if latency is None else f"{latency:,.{int(latency < 10)}f} ms"
+        row["price", "Cost"] = "" if cost is None else f"${wording.number(cost)}"
+        row["price", "Latency"] = "" if latency is None else f"{latency:,.{int(latency < 10)}f} ms"
         return row | {("last", "Run"): (each.run_id or "")[:8]}
 
     @property

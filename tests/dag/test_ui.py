@@ -59,6 +59,7 @@ def launch(page, address, job, config):
     page.get_by_role("button", name="Launch Run").click(timeout=90_000)
     page.wait_for_url("**/runs/**", timeout=90_000)
     expect(page.get_by_text("Success", exact=True).first).to_be_visible()
+    page.get_by_text("Show Markdown").last.click()
 
 
 def test_an_experiment_and_a_sweep_from_the_launchpad_leave_the_gate_alone(sample, page, tmp_path):
@@ -70,16 +71,11 @@ def test_an_experiment_and_a_sweep_from_the_launchpad_leave_the_gate_alone(sampl
 
         config = "resources: {eval_pipeline: {config: {set: {target.top_k: 1}}}}"
         launch(page, address, "experiment_handbook", config)
-        page.goto(f"{address}/assets/handbook/experiment/report")
-        page.get_by_text("Show Markdown").first.click(timeout=90_000)
         expect(page.get_by_role("heading", name="Regressed")).to_be_visible()
         page.screenshot(path=tmp_path / "experiment.png")
 
         config = "resources: {eval_pipeline_sweep: {config: {vary: {target.top_k: [1, 5]}}}}"
         launch(page, address, "sweep_handbook", config)
-        page.screenshot(path=tmp_path / "steps.png")
-        page.goto(f"{address}/assets/handbook/sweep")
-        page.get_by_text("Show Markdown").first.click(timeout=90_000)
         expect(page.get_by_role("heading", name="No winner")).to_be_visible()
         expect(page.get_by_role("cell", name="#2", exact=True)).to_be_visible()
         page.screenshot(path=tmp_path / "sweep.png")

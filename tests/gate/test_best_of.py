@@ -7,20 +7,20 @@ import pytest
 from scipy import stats
 from sweeps import winners
 
-from eval_pipeline.gate.best_of import leads
+from eval_pipeline.gate.best_of import MARGIN, leads
 
 
 def test_it_agrees_with_a_count_of_every_arrangement():
     gains = np.random.default_rng(1).normal(0.4, 1, (4, 12))
     scaled = gains / np.linalg.norm(gains, axis=1, keepdims=True)
     best = (np.array([*product((1, -1), repeat=12)]) @ scaled.T).max(axis=1)
-    exact = [(best >= total - 1e-9).mean() for total in scaled.sum(axis=1)]
+    exact = [min(MARGIN * (best >= total - 1e-9).mean(), 1) for total in scaled.sum(axis=1)]
     assert [each.p_ahead for each in leads(gains, 0.05)] == pytest.approx(exact, abs=0.015)
 
 
 def test_copies_of_one_candidate_count_as_one_however_many_the_cases():
     gains = np.random.default_rng(2).normal(0.03, 1, 5000)
-    alone = stats.ttest_1samp(gains, 0, alternative="greater").pvalue
+    alone = MARGIN * stats.ttest_1samp(gains, 0, alternative="greater").pvalue
     assert leads([gains] * 20, 0.05)[0].p_ahead == pytest.approx(alone, abs=0.015)
 
 

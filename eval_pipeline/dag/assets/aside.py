@@ -5,6 +5,7 @@ One step makes all of it, and shows it under `SLUG/experiment/report`.
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import dagster as dg
 
@@ -13,6 +14,7 @@ from eval_pipeline.dag.assets.outcome import Context, conclude, tag_verdict
 from eval_pipeline.dag.assets.results import GATE, report_metadata
 from eval_pipeline.messages.errors import InputError
 from eval_pipeline.reports.estimate import estimate_as_markdown
+from eval_pipeline.reports.summary import headline
 from eval_pipeline.runs.dry_run import estimate
 from eval_pipeline.runs.request import request_for
 from eval_pipeline.runs.selection import NothingToRunError
@@ -48,9 +50,9 @@ def run_aside(context: Context, defined: Suite, launch: Launch, run_id: str) -> 
     if label:
         context.instance.add_run_tags(context.run.run_id, {EXPERIMENT_TAG: label})
 
-    def show(metadata: dict[str, object]) -> None:
+    def show(metadata: dict[str, Any]) -> None:
         key, own = [defined.slug, EXPERIMENT, "report"], metadata | {"experiment": label}
-        context.op_execution_context.log_event(dg.AssetMaterialization(key, metadata=own))  # type: ignore[arg-type]
+        context.op_execution_context.log_event(dg.AssetMaterialization(key, metadata=own))
 
     try:
         if launch.dry_run:
@@ -66,6 +68,7 @@ def run_aside(context: Context, defined: Suite, launch: Launch, run_id: str) -> 
         context.log.info(str(nothing))
         return
     show(report_metadata(Store(suite.store_path), result))
+    context.log.info(headline(result.comparison))
     tag_verdict(context, result.comparison.verdict)
     conclude(launch, suite, result)
 
