@@ -108,6 +108,8 @@ def _extras(suite: Suite) -> list[str]:
         needed.add("s3")
     if "onnxruntime" in suite.target.packages:
         needed.add("embeddings")
+    if "sentence-transformers" in suite.target.packages:
+        needed.add("rerank")
     return sorted(
         needed.intersection(metadata.metadata("eval-pipeline").get_all("Provides-Extra", []))
     )
