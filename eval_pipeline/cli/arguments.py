@@ -26,6 +26,8 @@ By = Annotated[
 Page = Annotated[
     Path | None, typer.Option("--out", metavar="FILE.html", help="Also write the table as a page.")
 ]
+Fresh = Annotated[bool, typer.Option("--fresh", help="Bypass every cache.")]
+DryRun = Annotated[bool, typer.Option("--dry-run", help="Only estimate the calls and their cost.")]
 NoFail = Annotated[bool, typer.Option("--no-fail", help="Exit 0 whatever the verdict.")]
 NoJudge = Annotated[
     bool, typer.Option("--no-judge", help="Leave out the checks that need the judge.")

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from eval_pipeline.cli.arguments import AsJson, Overrides, SuiteFile
+from eval_pipeline.cli.arguments import AsJson, Fresh, Overrides, SuiteFile
 from eval_pipeline.cli.display import progress_display
 from eval_pipeline.datasets.cases import Case
 from eval_pipeline.gate.findings import EXIT_CODES
@@ -35,7 +35,7 @@ def command(
         list[str] | None, typer.Option("--tag", metavar="TAG", help="With --save: a tag.")
     ] = None,
     overrides: Overrides = None,
-    fresh: Annotated[bool, typer.Option("--fresh", help="Bypass every cache.")] = False,
+    fresh: Fresh = False,
     no_judge: Annotated[bool, typer.Option("--no-judge", help="Do not judge the claims.")] = False,
     path: SuiteFile = None,
     json: AsJson = False,

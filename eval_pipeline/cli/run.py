@@ -6,7 +6,16 @@ from typing import Annotated
 
 import typer
 
-from eval_pipeline.cli.arguments import AsJson, Batch, NoFail, NoJudge, Overrides, SuiteFile
+from eval_pipeline.cli.arguments import (
+    AsJson,
+    Batch,
+    DryRun,
+    Fresh,
+    NoFail,
+    NoJudge,
+    Overrides,
+    SuiteFile,
+)
 from eval_pipeline.cli.compare import print_outcome
 from eval_pipeline.cli.display import progress_display
 from eval_pipeline.dag.launch import launched
@@ -44,7 +53,7 @@ def command(
         bool,
         typer.Option("--changed", help="Ask the cases that expect or retrieved a changed page."),
     ] = False,
-    fresh: Annotated[bool, typer.Option("--fresh", help="Bypass every cache.")] = False,
+    fresh: Fresh = False,
     resume: Annotated[
         bool, typer.Option("--resume", help="Ask only what an interrupted or errored run lacks.")
     ] = False,
@@ -53,9 +62,7 @@ def command(
     ] = None,
     no_judge: NoJudge = False,
     batch: Batch = False,
-    dry: Annotated[
-        bool, typer.Option("--dry-run", help="Only estimate the calls and their cost.")
-    ] = False,
+    dry: DryRun = False,
     json: AsJson = False,
     output: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Also write the reports and the run there.")

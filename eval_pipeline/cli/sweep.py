@@ -4,7 +4,17 @@ from typing import Annotated
 
 import typer
 
-from eval_pipeline.cli.arguments import AsJson, Batch, By, NoJudge, Overrides, Page, SuiteFile
+from eval_pipeline.cli.arguments import (
+    AsJson,
+    Batch,
+    By,
+    DryRun,
+    Fresh,
+    NoJudge,
+    Overrides,
+    Page,
+    SuiteFile,
+)
 from eval_pipeline.cli.compare import print_standings, require_page
 from eval_pipeline.cli.display import progress_display
 from eval_pipeline.messages.progress import watcher
@@ -24,14 +34,10 @@ def command(
     by: By = None,
     out: Page = None,
     overrides: Overrides = None,
-    fresh: Annotated[
-        bool, typer.Option("--fresh", help="Bypass every cache, and any unfinished sweep.")
-    ] = False,
+    fresh: Fresh = False,
     no_judge: NoJudge = False,
     batch: Batch = False,
-    dry: Annotated[
-        bool, typer.Option("--dry-run", help="Only estimate the calls and their cost.")
-    ] = False,
+    dry: DryRun = False,
     path: SuiteFile = None,
     json: AsJson = False,
 ) -> int:

@@ -4,16 +4,18 @@ from collections.abc import Sequence
 
 from eval_pipeline.gate.promotion import require_suite
 from eval_pipeline.lineage.changes import system_changes
+from eval_pipeline.messages.errors import InputError
 from eval_pipeline.runs.standings import Candidate, Standings, standings
 from eval_pipeline.store.lookup import find_against, find_run
 from eval_pipeline.store.record import Record
+from eval_pipeline.store.rows import SWEEP_CONTROL
 from eval_pipeline.store.store import Store
 from eval_pipeline.suite.model import Suite
 from eval_pipeline.suite.overrides import label_of
 
 
 def runs_of_sweep(suite: Suite, prefix: str) -> list[Record]:
-    """The last of each combination, oldest first. The first is of the present suite."""
+    """The last of each combination, oldest first."""
     store = Store(suite.store_path)
     if prefix in ("", "latest", "baseline") or store.find(prefix):
         return []
@@ -36,7 +38,11 @@ def compared_together(
     records = [*{each.run.run_id: store.behind(each) or each for each in listed}.values()]
     for record in records:
         require_suite(record, suite.name)
-    control = records[0]
+    control = next((each for each in swept[0] if each.run.trigger == SWEEP_CONTROL), records[0])
+    if swept[0] and not against and control.run.trigger != SWEEP_CONTROL:
+        raise InputError(
+            "That sweep's run of the present suite is gone. Name another: --against RUN"
+        )
     if against or (not swept[0] and suite.baseline_path.exists()):
         control = find_against(suite, against or "baseline").record or control
         same = (each for each in records if each.run.run_id == control.run.run_id)

@@ -18,6 +18,8 @@ Evidence = Literal["verified", "traced", "unexplained"]
 
 _AS_JSON = Case.model_fields.keys() - {"id", "question", "suspended", "tags", "history"}
 
+SWEEP, SWEEP_CONTROL = "sweep", "sweep_control"
+"""The second is the trigger of a sweep's run of the present suite."""
 REF, TRIAL = "ref", "upgrade_trial"
 REFERENCE_TRIGGERS = (REF, TRIAL)
 """The triggers of runs that test another commit, or other packages, than the project has."""

@@ -5,6 +5,8 @@ import shutil
 import uuid
 from collections.abc import Iterator
 from contextlib import nullcontext, suppress
+from datetime import UTC, datetime, timedelta
+from itertools import takewhile
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,7 +14,7 @@ from filelock import FileLock
 from pydantic import BaseModel
 
 from eval_pipeline.checks.rows import EPSILON
-from eval_pipeline.datasets.inputs import DOCUMENT
+from eval_pipeline.datasets.inputs import DEPENDENCY, DOCUMENT, FILE, SETTING
 from eval_pipeline.files.atomic import write_atomically
 from eval_pipeline.files.hashes import hash_value
 from eval_pipeline.files.text import read_text
@@ -34,6 +36,7 @@ from eval_pipeline.runs.standings import (
 from eval_pipeline.runtime.redaction import HIDDEN, Redactor, masked
 from eval_pipeline.stages.in_order import run_in_order
 from eval_pipeline.store.record import Record
+from eval_pipeline.store.rows import SWEEP, SWEEP_CONTROL
 from eval_pipeline.store.store import Store, names_in
 from eval_pipeline.store.tables import CALLS, CHECKS
 from eval_pipeline.suite.loading import load_suite
@@ -42,8 +45,8 @@ from eval_pipeline.suite.overrides import Settings, key_of, settings_of
 from eval_pipeline.sweeps.grid import combinations
 from eval_pipeline.watching import differences
 
-TRIGGER = "sweep"
-_STOPPED = "out_of_budget"
+_CLOCKS_DIFFER_BY = timedelta(hours=1)
+_BEGAN, _STOPPED = "began", "out_of_budget"
 _OUT_OF_BUDGET = "The budget ran out."
 
 
@@ -123,18 +126,25 @@ class Sweep:
             )
         if self._order.flags.fresh:
             shutil.rmtree(self._folder.parent, ignore_errors=True)
-        self._folder.mkdir(parents=True, exist_ok=True)
+        if not (mark := self._folder / _BEGAN).exists():
+            write_atomically(mark, datetime.now(UTC).isoformat().encode())
         (self._folder / _STOPPED).unlink(missing_ok=True)
 
     def _request(self, suite: Suite, **others: object) -> Request:
         """`explain` and `report` work out the rest of a candidate's run when it is wanted."""
         assets = [*graph(suite)]
         own = {"experiment": self.experiment, "assets": assets[: assets.index("regressions") + 1]}
-        return request_for(suite, TRIGGER, self._order.flags, None, **own | others)
+        trigger = SWEEP_CONTROL if suite is self.entries[0].suite else SWEEP
+        return request_for(suite, trigger, self._order.flags, None, **own | others)
 
     def _records(self) -> Iterator[Record]:
-        records = self._store.records(self.suite.name) if self._folder.exists() else ()
-        return (each for each in records if each.run.experiment == self.experiment)
+        """Newest first. Those from before it began are not even opened."""
+        if (mark := self._folder / _BEGAN).exists():
+            since = datetime.fromisoformat(read_text(mark)) - _CLOCKS_DIFFER_BY
+            stored = takewhile(
+                lambda r: r.run.started_at >= since, self._store.records(self.suite.name)
+            )
+            yield from (each for each in stored if each.run.experiment == self.experiment)
 
     def _latest(self, entry: Entry) -> Record | None:
         for record in self._records():
@@ -192,7 +202,7 @@ class Sweep:
     def finish(self) -> tuple[Standings, dict[Role, Spend]]:
         made = [self._candidate(each) for each in self.entries]
         if (control := made[0].record) is None:
-            raise UnfinishedError("The sweep's run of the present suite is gone. Sweep again.")
+            raise UnfinishedError("The sweep is over, or its runs are gone. Sweep again.")
         for each in (each for each in made if each.record and not each.reason):
             each.reason = self._edited_meanwhile(control, each)
         by_entry = {id(entry): each for entry, each in zip(self.entries, made, strict=True)}
@@ -256,6 +266,6 @@ class Sweep:
 
 def _is_unvaried(input: str, varied: set[str]) -> bool:
     """Whether it is the same for all candidates, as long as nobody edits it."""
-    if input == "prompt":
-        return varied.isdisjoint({"prompt", "target"})
-    return input.startswith(("file:", "dependency:"))
+    if input == "prompt" or input.startswith(SETTING):
+        return varied.isdisjoint({input.removeprefix(SETTING).partition(".")[0], "target"})
+    return input.startswith((FILE, DEPENDENCY))

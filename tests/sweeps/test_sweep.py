@@ -66,6 +66,8 @@ def test_a_winner_is_named_with_what_it_makes_worse_and_its_lines(app):
     values = "SELECT value::INT FROM experiments WHERE experiment IS NOT NULL ORDER BY 1"
     assert app.column(values) == [0, 5, 17, 18]
     assert "settings.level=18" in app.cli("history").out
+    app.cli("prune", "--keep", "2")
+    assert "present suite is gone" in app.cli("compare", found["experiment"]).err
 
 
 def test_a_small_lead_is_no_winner_and_nor_is_a_candidate_that_errors(app):
