@@ -38,7 +38,8 @@ def compared_together(
     records = [*{each.run.run_id: store.behind(each) or each for each in listed}.values()]
     for record in records:
         require_suite(record, suite.name)
-    control = next((each for each in swept[0] if each.run.trigger == SWEEP_CONTROL), records[0])
+    first = records[: len(swept[0])]
+    control = next((each for each in first if each.run.trigger == SWEEP_CONTROL), records[0])
     if swept[0] and not against and control.run.trigger != SWEEP_CONTROL:
         raise InputError(
             "That sweep's run of the present suite is gone. Name another: --against RUN"

@@ -26,6 +26,8 @@ def test_the_python_and_sql_examples(starter):
     exec(blocks("docs/commands.md", "python")[0], names)
     assert names["trend"]["value"].tolist() == [1.0]
     trend, unread, _ = blocks("docs/store.md", "sql")[0].split(";")
+    assert starter.sql(trend) == []  # The example's run is an experiment.
+    starter.cli("run")
     assert len(starter.sql(trend)) == 1
     assert starter.column(unread) == ["document:unread"]
 
