@@ -7,6 +7,7 @@ and the question in the text round them.
 import math
 import re
 from collections import Counter
+from functools import lru_cache
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -75,11 +76,19 @@ def _question(text: str) -> str:
 def _sentences(prompt: str) -> list[_Sentence]:
     found: dict[str, _Sentence] = {}
     for source_id, passage in _PASSAGE.findall(prompt):
-        nearby = frozenset(terms(passage))
-        for text in sentences(_BETWEEN_NUMBERS.sub(" | ", passage)):
-            if not is_heading(text):
-                found.setdefault(text, _Sentence(source_id, text, frozenset(terms(text)), nearby))
+        for sentence in _sentences_in(source_id, passage):
+            found.setdefault(sentence.text, sentence)
     return list(found.values())
+
+
+@lru_cache(maxsize=1024)
+def _sentences_in(source_id: str, passage: str) -> tuple[_Sentence, ...]:
+    nearby = frozenset(terms(passage))
+    return tuple(
+        _Sentence(source_id, text, frozenset(terms(text)), nearby)
+        for text in sentences(_BETWEEN_NUMBERS.sub(" | ", passage))
+        if not is_heading(text)
+    )
 
 
 def _weights(question: str, candidates: list[_Sentence]) -> dict[str, float]:

@@ -38,8 +38,7 @@ class Sentence(NamedTuple):
     """If it is a row, all the rows of its table."""
 
     @classmethod
-    def of(cls, text: str, row: Sequence[Token] | None = None) -> "Sentence":
-        row = tokens(text) if row is None else row
+    def of(cls, text: str, row: Sequence[Token]) -> "Sentence":
         keys = frozenset(token.key for token in row)
         return cls(text, row, keys, frozenset().union(*_forms(row)))
 
@@ -61,6 +60,12 @@ def _forms(row: Sequence[Token]) -> list[list[str]]:
     return [each or [token.key] for each, token in zip(found, row, strict=True)]
 
 
+@lru_cache(maxsize=8192)
+def sentence_of(text: str) -> Sentence:
+    """The same sentences come again in answers, in overlapping chunks and in a sweep's runs."""
+    return Sentence.of(text, tokens(text))
+
+
 class _Passage(NamedTuple):
     sentences: list[Sentence]
     places: dict[str, list[int]]
@@ -79,7 +84,7 @@ def _sentences(passage: str) -> Iterator[Sentence]:
         if kind != "row":
             table, columns = [], frozenset()
         for text in [block] if is_row else sentences_of(block):
-            row = tokens(text)
+            row = sentence_of(text).tokens
             topic = heading | columns | (before if text.startswith(PRONOUNS) else frozenset())
             for start in range(0, len(row), LONGEST):
                 sentence = Sentence.of(text, row[start : start + LONGEST])._replace(topic=topic)
@@ -107,7 +112,7 @@ def _passage(text: str) -> _Passage:
 class Evidence:
     def __init__(self, context: Sequence[str], question: str) -> None:
         self._passages = [_passage(text) for text in context]
-        self.asked = Sentence.of(question)
+        self.asked = sentence_of(question)
         self.subject = frozenset(() if _YES_OR_NO.search(question) else self.asked.keys)
         """What the question takes for granted. One that asks yes or no takes nothing."""
 
@@ -127,6 +132,9 @@ class Evidence:
 
     def claim(self, text: str) -> Sentence:
         """The sentence, with each quantity that the context has too in the context's spelling."""
+        plain = sentence_of(text)
+        if all(self._respelled(each) is each for each in plain.quantities):
+            return plain
         return Sentence.of(text, tokens(text, self._respelled))
 
     def _respelled(self, quantity: Quantity) -> Quantity:

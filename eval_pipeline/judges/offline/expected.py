@@ -5,6 +5,7 @@ The score has three steps, and not a share of words, so that rewording alone sel
 
 from collections.abc import Sequence
 from difflib import SequenceMatcher
+from functools import lru_cache
 
 import regex
 
@@ -29,6 +30,7 @@ _YES_OR_NO = regex.compile(
 )
 
 
+@lru_cache(maxsize=8192)
 def given(question: str, expected: str, answer: str) -> tuple[float, str | None]:
     """The score, and what is amiss."""
     wanted_word, said_word = _YES_OR_NO.match(expected), _YES_OR_NO.match(answer)

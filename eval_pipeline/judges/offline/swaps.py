@@ -5,7 +5,7 @@ from difflib import SequenceMatcher
 
 from eval_pipeline.judges.claims import Claim
 from eval_pipeline.judges.offline.evidence import Evidence, Sentence
-from eval_pipeline.judges.offline.places import Place, places, restates
+from eval_pipeline.judges.offline.places import REACH, Place, places, restates
 from eval_pipeline.judges.offline.tokens import Token, spelled
 
 SAME_PLACE = 2
@@ -31,6 +31,9 @@ def _rival(claim: Sentence, at: int, used: Sequence[Sentence], evidence: Evidenc
     ours = claim.tokens[at]
     role = evidence.role(ours)
     form, kinds = ours.form, ("name", "maybe_name") if role == "name" else (role,)
+    own = places(claim, at, used, lambda token: token.form == form)
+    if own and own[0].fit + MOVED > 2 * REACH:  # No rival can fit that well.
+        return None
     rivals = places(
         claim, at, used, lambda t: t.kind in kinds and t.form != form and evidence.role(t) == role
     )
@@ -38,9 +41,7 @@ def _rival(claim: Sentence, at: int, used: Sequence[Sentence], evidence: Evidenc
         rivals += places(
             claim, at, used[:1], lambda t: t.kind == "month" and t.key not in claim.keys
         )
-    if not rivals:
-        return None
-    if own := places(claim, at, used, lambda token: token.form == form):
+    if own:
         better = (place for place in rivals[:1] if place.fit >= own[0].fit + MOVED)
         return next((place for place in better if not _are_listed_together(own[0], place)), None)
     least = SAME_PLACE_NAME if role == "name" else SAME_PLACE

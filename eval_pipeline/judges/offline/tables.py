@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from functools import lru_cache
 
 from eval_pipeline.judges.claims import Claim
-from eval_pipeline.judges.offline.evidence import Sentence
+from eval_pipeline.judges.offline.evidence import Sentence, sentence_of
 
 _TICK = re.compile(r"(?:([✅✔✓☑]|yes)|[❌✖✗✘×]|no)\W?", re.IGNORECASE)
 
@@ -22,7 +22,7 @@ def from_another_cell(claim: Sentence, near: Sequence[Sentence], under: str) -> 
         if other := next((row for row in table if _has_other_ticks(claim.text, row.text)), None):
             return Claim(claim.text, "contradicted", other.text, "the table has other ticks")
         is_named = any(row[0] and row[0] <= claim.forms for row in grid[1:])
-        for said in _clauses(claim) if is_named else [claim.forms | Sentence.of(under).forms]:
+        for said in _clauses(claim) if is_named else [claim.forms | sentence_of(under).forms]:
             if any(said <= each.forms | each.topic for each in prose):
                 continue
             for row, column in _passed_over(grid, said):
@@ -51,14 +51,14 @@ def _texts(row: str) -> list[str]:
 @lru_cache(maxsize=4096)
 def _cells(row: str) -> list[Cell]:
     """A label is named without its aside, as "Basic" names "Basic (monthly)"."""
-    return [Sentence.of(re.sub(r"\([^()]*\)", "", text)).forms for text in _texts(row)]
+    return [sentence_of(re.sub(r"\([^()]*\)", "", text)).forms for text in _texts(row)]
 
 
 def _clauses(claim: Sentence) -> Iterator[Cell]:
     """The whole claim and, as in "Basic is $25, Pro is $10", each part between commas."""
     yield claim.forms
     if len(parts := re.split(r"[,;] ", claim.text)) > 1 and "respectively" not in claim.text:
-        yield from (Sentence.of(part).forms for part in parts)
+        yield from (sentence_of(part).forms for part in parts)
 
 
 def _passed_over(grid: list[list[Cell]], said: Cell) -> Iterator[tuple[int, int]]:
