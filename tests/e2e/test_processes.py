@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -77,7 +78,9 @@ def test_the_default_path_is_offline_and_the_same_in_every_process(sample):
         sample.spawn("run", "--fresh", env=guarded | {"PYTHONHASHSEED": seed}) for seed in "12"
     ]
     for process in processes:
-        assert (process.communicate(timeout=120)[1], process.returncode) == ("", 0)
+        told = process.communicate(timeout=120)[1]
+        progress = r"\w+ \d+/\d+\n"  # A slow machine prints some.
+        assert (re.sub(progress, "", told), process.returncode) == ("", 0)
     for view in ("scores", "retrievals"):
         counts = f"SELECT count(*) AS n FROM (SELECT * EXCLUDE (run_id) FROM {view}) t GROUP BY t"
         assert set(sample.column(counts)) == {2}
