@@ -61,10 +61,12 @@ class Board(NamedTuple):
     def headline(self) -> str:
         found, name = self.standings, self.standings.by.check_name
         if (winner := found.winner) and winner.lead:
+            fallen = some([*dict.fromkeys(each.check_name for each in winner.regressions)], 3)
+            but = f" But it has {counted(len(winner.regressions), 'regression')}, in {fallen}."
             return (
                 f"Winner: {self.name(winner)}. Its {name} is better by {figure(winner.gain)}, "
                 f"which is more than the luck of the choice (p = {winner.lead.p_ahead:.2g})."
-            )
+            ) + but * bool(fallen)
         if found.present.reason:
             return f"No winner: the present suite could not be judged. {found.present.reason}"
         if not found.cases:
@@ -95,9 +97,15 @@ class Board(NamedTuple):
                 shown_value(each.settings[key]), 40
             )
         checks = each.comparison.checks if each.comparison else []
+        now = found.present.comparison
+        scored = {check.name: check.scored for check in now.checks} if now else {}
         for check in checks:
             moved, kind = change(check), "choice" if check.name == found.by.check_name else "check"
-            row[kind, check.name] = amount(check.value, check) + f" {moved}" * (moved not in "0")
+            told = [amount(check.value, check)]
+            told += [moved] * (moved not in "0" and check.value is not None)
+            if check.scored < (whole := scored.get(check.name, 0)):
+                told.append(f"[{check.scored:,} of {whole:,} scored]")
+            row[kind, check.name] = " ".join(told)
         cost, latency = each.cost_usd, each.latency_ms
         row["price", "Cost"] = "" if cost is None else f"${wording.number(cost)}"
         row["price", "Latency"] = "" if latency is None else f"{latency:,.{int(latency < 10)}f} ms"
@@ -164,18 +172,20 @@ class Board(NamedTuple):
 
     @property
     def paste(self) -> str | None:
-        """The lines of the suite file that make the winner the present suite."""
+        """The lines of the suite file that make the winner the present suite, if any can."""
         winner, present = self.standings.winner, self.standings.present
+        if not winner or winner.differs_in:
+            return None
+        own = {key: v for key, v in winner.settings.items() if v != present.settings[key]}
         nested: dict[str, Any] = {}
-        for key, value in winner.settings.items() if winner else ():
+        for key, value in (self.standings.shared | own).items():
             *steps, last = key.split(".")
-            if value != present.settings[key]:
-                within = nested
-                for step in steps:
-                    if not isinstance(within.get(step), dict):
-                        within[step] = {"model": within[step]} if within.get(step) else {}
-                    within = within[step]
-                within[last] = value
+            within = nested
+            for step in steps:
+                if not isinstance(within.get(step), dict):
+                    within[step] = {"model": within[step]} if within.get(step) else {}
+                within = within[step]
+            within[last] = value
         return yaml.safe_dump(nested, sort_keys=False, allow_unicode=True) if nested else None
 
 
@@ -222,12 +232,13 @@ def board_as_json(board: Board) -> str:
 
     def fields(each: Candidate) -> dict[str, Any]:
         checks = each.comparison.checks if each.comparison else []
+        compared = [check for check in checks if check.compared and check.value is not None]
         return {
             "run_id": each.run_id,
             "settings": each.settings,
             "metrics": {check.name: check.value for check in checks},
-            "deltas": {check.name: check.delta for check in checks if check.compared},
-            "intervals": {check.name: check.interval for check in checks if check.compared},
+            "deltas": {check.name: check.delta for check in compared},
+            "intervals": {check.name: check.interval for check in compared},
             "p_value": each.lead and each.lead.p_ahead,
             "cost_usd": each.cost_usd,
             "latency_ms": each.latency_ms,

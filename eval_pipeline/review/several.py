@@ -59,6 +59,8 @@ def compared_together(
     others = [each for each in candidates if is_a_candidate or each.record is not control]
     found = standings(present, others, by)
     found.experiment = control.run.experiment if swept[0] and not names[1:] else None
+    if swept[0] and not any(each.run.trigger == SWEEP_CONTROL for each in first):
+        found.notes.append("Some runs of that sweep are gone, and the choice is among the rest.")
     return found
 
 

@@ -16,6 +16,7 @@ from eval_pipeline.gate.rows import grouped, values
 from eval_pipeline.gate.rules import Rules
 from eval_pipeline.messages.errors import InputError, choices, counted
 from eval_pipeline.store.record import Record
+from eval_pipeline.store.rows import Regression
 from eval_pipeline.store.tables import ANSWERS, CASES, CHECKS, SCORES
 from eval_pipeline.suite.overrides import Settings
 
@@ -37,6 +38,11 @@ class Candidate:
     @property
     def run_id(self) -> str | None:
         return self.record.run.run_id if self.record else None
+
+    @property
+    def regressions(self) -> list[Regression]:
+        """What the gate would hold against it, with the present suite as the baseline."""
+        return self.comparison.regressions if self.comparison else []
 
     @property
     def cost_usd(self) -> float | None:
@@ -63,6 +69,8 @@ class Standings:
     winner: Candidate | None = None
     alike: list[Candidate] = field(default_factory=list)
     """Those that cannot be told from the winner or, if there is none, from the present suite."""
+    shared: Settings = field(default_factory=dict)
+    """What `--set` changed for them all."""
     notes: list[str] = field(default_factory=list)
     is_cut_short: bool = False
 
@@ -83,9 +91,10 @@ class Standings:
 
     @property
     def is_whole(self) -> bool:
-        """Whether every run that was made could be judged."""
-        made = (each for each in (self.present, *self.candidates) if each.record)
-        return not (self.is_cut_short or any(each.reason for each in made))
+        """Whether every run that was made could be judged, and some candidate has one."""
+        made = [each for each in self.candidates if each.record]
+        unjudged = any(each.reason for each in (self.present, *made))
+        return bool(made) and not (self.is_cut_short or unjudged)
 
 
 def check_to_choose_by(checks: Sequence[CheckDefinition], name: str | None) -> CheckDefinition:
@@ -140,9 +149,9 @@ def standings(present: Candidate, candidates: list[Candidate], by: str | None) -
     return found
 
 
-def _merit(candidate: Candidate) -> tuple[float, float]:
-    """Of two that are as good the cheaper wins, and else the first."""
-    return round(candidate.gain, 9), -(candidate.cost_usd or 0)
+def _merit(candidate: Candidate) -> tuple[float, int, float]:
+    """Of two that are as good, the one with fewer regressions wins, and else the cheaper."""
+    return round(candidate.gain, 9), -len(candidate.regressions), -(candidate.cost_usd or 0)
 
 
 def _scores(record: Record, check: CheckDefinition) -> dict[str, float]:

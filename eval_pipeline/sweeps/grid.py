@@ -32,13 +32,16 @@ def combinations(suite: Suite, vary: Sequence[str]) -> list[list[str]]:
     return [[*map("{}={}".format, axes, values)] for values in product(*axes.values())]
 
 
+def can_vary(key: str) -> bool:
+    return key.partition(".")[0] in _OF_THE_SYSTEM
+
+
 def _require_varying(key: str, suite: Suite) -> None:
     if key in map(key_of, suite.overrides):
         raise InputError(f"--vary {key}: it is also given to --set. Choose one.")
-    first = key.partition(".")[0]
-    if first in _OF_THE_SYSTEM:
+    if can_vary(key):
         return
-    if first in Suite.model_fields:
+    if key.partition(".")[0] in Suite.model_fields:
         raise InputError(
             f"--vary {key}: a sweep varies the system, and measures all candidates alike. "
             "Give one value to --set instead."

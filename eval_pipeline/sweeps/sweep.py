@@ -42,7 +42,7 @@ from eval_pipeline.store.tables import CALLS, CHECKS
 from eval_pipeline.suite.loading import load_suite
 from eval_pipeline.suite.model import Suite
 from eval_pipeline.suite.overrides import Settings, key_of, settings_of
-from eval_pipeline.sweeps.grid import combinations
+from eval_pipeline.sweeps.grid import can_vary, combinations
 from eval_pipeline.watching import differences
 
 _CLOCKS_DIFFER_BY = timedelta(hours=1)
@@ -213,6 +213,8 @@ class Sweep:
         present = Candidate(settings_of(self.suite, self._keys), control, made[0].reason)
         found = standings(present, candidates, self._order.by)
         found.experiment, found.notes = self.experiment, self._notes
+        shared = settings_of(self.suite, filter(can_vary, map(key_of, self._order.overrides)))
+        found.shared = {key: value for key, value in shared.items() if HIDDEN not in str(value)}
         spend = spend_by_role([call for each in self._records() for call in each[CALLS]])
         if any(each.reason == _OUT_OF_BUDGET for each in made):
             found.is_cut_short = True

@@ -68,6 +68,48 @@ def test_a_winner_is_named_with_what_it_makes_worse_and_its_lines(app):
     assert "settings.level=18" in app.cli("history").out
     app.cli("prune", "--keep", "2")
     assert "present suite is gone" in app.cli("compare", found["experiment"]).err
+    rest = app.cli("compare", found["experiment"], "--against", winner["run_id"], "--json").json
+    assert "Some runs of that sweep are gone" in rest["notes"][0]
+
+
+def test_of_two_equals_the_one_that_breaks_nothing_wins(app):
+    app.edit("app.py", '(settings["level"] > 15 and n == 0)', '(settings["level"] == 20)')
+    found = swept(app, "20,21", "--set", "target.settings.tone=dry").json
+    assert found["winner"]["paste"] == "target:\n  settings:\n    tone: dry\n    level: 21\n"
+    assert "But" not in found["headline"]
+    assert swept(app, "20").json["headline"].endswith("it has 20 regressions, in not_contains.")
+
+
+def test_a_gain_that_came_from_an_edit_has_no_lines_to_paste(app):
+    before = app.cli("run", "--json").json["run_id"]
+    app.edit("app.py", 'n < settings["level"]', "True")
+    after = app.cli("run", "--json", "--set", f"{LEVEL}=6").json["run_id"]
+    found = app.cli("compare", before, after, "--json").json
+    assert "file:app.py" in found["headline"] and found["winner"]["paste"] is None
+
+
+def test_a_sweep_in_which_no_candidate_starts_is_unjudged(app):
+    assert swept(app, "13").code == 2
+
+
+def test_a_mean_of_fewer_cases_says_so_and_refusals_are_no_gain(empty):
+    empty.write(
+        "app.py",
+        """
+        def build(inputs):
+            said = {"now": "It is 9.", "shy": "I don't know."}
+            return lambda question: {
+                "answer": said[inputs.settings["mode"]],
+                "retrieved": [{"id": "a", "text": "It is 8."}],
+            }
+        """,
+    )
+    empty.suite(
+        {"build": "app.py:build", "settings": {"mode": "now"}}, ["a?", "b?"], ["faithfulness"]
+    )
+    flags = "sweep", "--vary", "target.settings.mode=shy"
+    assert "– [0 of 2 scored]" in empty.cli(*flags).out
+    assert empty.cli(*flags, "--json").json["candidates"][0]["deltas"] == {}
 
 
 def test_a_small_lead_is_no_winner_and_nor_is_a_candidate_that_errors(app):
