@@ -146,9 +146,7 @@ def settle(
 
 
 def _regression(suspect: Suspect, check: CheckDefinition, pair: Movement) -> Regression:
-    proof = Phrase(
-        "confirmed: failed {} of {} fresh samples", suspect.failed, suspect.failed + suspect.passed
-    )
+    proof = Phrase("failed {} of {} fresh samples", suspect.failed, suspect.failed + suspect.passed)
     reason = joined("; ", [proof, pair.reason])
     return case_regression(check, pair._replace(reason=reason))
 
