@@ -72,6 +72,7 @@ def test_two_push_at_once_one_is_killed_and_a_third_pulls(empty, tmp_path_factor
         assert sum(new in key for key in keys) == 2
 
         secret = KEYS["AWS_SECRET_ACCESS_KEY"].encode()
+        files.invalidate_cache()
         assert not any(secret in files.cat_file(f"team/{key}") for key in keys)
         monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "another-secret-altogether")
         _, told = (refused := empty.spawn("pull")).communicate()
