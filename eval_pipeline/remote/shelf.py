@@ -67,13 +67,15 @@ class Shelf:
         return f"{self.name}/{self._suite}/{kind}/{name}"
 
     def sizes(self, kind: str) -> dict[str, int]:
-        """By name. A hidden file is one that is still being written, or none of ours."""
+        """By name. A hidden file is one that is still being written, or none of ours.
+
+        An empty one counts as absent, since SeaweedFS keeps that of an upload that was cut off.
+        """
         with suppress(FileNotFoundError), self._reaching():
             self._files.invalidate_cache()
             entries = self._files.ls(self._path(kind), detail=True)
-            found = {
-                e["name"].rpartition("/")[2]: e["size"] for e in entries if e["type"] == "file"
-            }
+            files = (e for e in entries if e["type"] == "file" and e["size"] != 0)
+            found = {e["name"].rpartition("/")[2]: e["size"] for e in files}
             return {name: size or 0 for name, size in found.items() if name[:1] not in "."}
         return {}
 

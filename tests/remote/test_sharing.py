@@ -36,6 +36,13 @@ def test_a_clone_gets_the_same_history_and_nothing_else(empty, shelf, other):
     assert {path.name for path in shelf.iterdir()} == {"runs", "comparisons", "documents"}
 
 
+def test_what_a_cut_upload_left_empty_is_sent_again(empty, shelf, other):
+    for kind in ("runs", "comparisons", "documents"):
+        max((shelf / kind).iterdir()).write_bytes(b"")
+    assert "1 run, 1 comparison and 1 document" in empty.cli("push").out
+    assert other("pull").code == 0 and everything_in(other) == everything_in(empty.cli)
+
+
 def test_a_pulled_run_is_not_taken_for_ones_own(empty, other):
     other("pull")
     assert "No whole run was made here" in other("promote").err

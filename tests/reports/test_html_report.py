@@ -160,7 +160,7 @@ def shown_ids(page):
 
 def test_a_link_lists_the_cases_that_it_counts_and_back_returns(sample):
     sample.cli("run")
-    (sample.root / "corpus/keys.md").unlink()
+    sample.edit("assets/suite.yaml", "top_k: 3", "top_k: 2")
     sample.cli("run")
     causes = sample.cli("explain", "--json").json["checks"]
     with opened(sample) as page:

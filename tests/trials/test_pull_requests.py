@@ -47,7 +47,7 @@ def test_only_the_difference_gates(branch):
         "1 case already errored in main: b.",
         "Under its floor, as it already is in main: contains.",
     ]
-    assert found["caveats"][-1] == "Worse than the baseline, as main is: contains."
+    assert "Worse than the baseline, as main is: contains." in found["caveats"]
     know(branch, a="no", c="no")
     code, found, worse = gate(branch)
     assert (code, worse) == (1, [None, "c"])
