@@ -261,7 +261,7 @@ def test_a_kill_in_mid_replay_leaves_no_service_and_the_checkout_as_it_was(empty
         service = psutil.Process(int(pid))
         explaining.kill()
     wait_for(lambda: not Path(copy).parent.exists(), 15)
-    assert not service.is_running() or service.status() == psutil.STATUS_ZOMBIE
+    wait_for(lambda: not service.is_running() or service.status() == psutil.STATUS_ZOMBIE, 15)
     assert files_of(empty) == before
 
 
