@@ -127,6 +127,6 @@ def test_an_asset_of_ones_own_takes_that_runs_tables(starter, instance, shards):
 
 def test_a_new_stage_asks_for_the_definitions_to_be_reloaded(starter, instance):
     loaded = build_definitions(SUITE).resolve_job_def("evaluate_starter")
-    starter.edit(SUITE, "judge:", "samples: 3\njudge:")
+    starter.edit(SUITE, "samples: 1", "samples: 3")
     result = loaded.execute_in_process(instance=instance, raise_on_error=False)
     assert "Reload definitions" in failure(result)
