@@ -191,6 +191,7 @@ def test_a_clouds_region_and_extra_reach_the_workflow(starter):
     assert "eval-pipeline[vertex]" in steps["Install"]["run"]
 
 
+@pytest.mark.integration
 def test_with_a_remote_it_pulls_and_pushes_and_only_those_steps_get_its_keys(
     starter, tmp_path_factory
 ):

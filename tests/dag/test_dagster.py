@@ -59,6 +59,7 @@ def test_the_graph(starter):
     }
 
 
+@pytest.mark.integration
 def test_a_suite_with_samples_has_confirmations_before_its_verdict(starter):
     starter.edit(SUITE, "samples: 1", "samples: 3")
     specs = build_definitions(SUITE).resolve_all_asset_specs()
@@ -161,6 +162,7 @@ def test_answers_that_no_run_holds_are_not_passed_over_for_older_ones(starter, m
     assert not all(check.passed for check in materialize(FROM_SCORES).get_asset_check_evaluations())
 
 
+@pytest.mark.integration
 def test_selections_that_cannot_make_a_whole_run(starter):
     with pytest.raises(dg.Failure, match="no runs yet"):
         materialize(FROM_SCORES)

@@ -67,6 +67,7 @@ def test_an_experiment_is_marked_and_leaves_the_projects_assets_alone(starter, i
     assert "Regressed" in shown(instance, "experiment", "report")[1]["summary"]
 
 
+@pytest.mark.integration
 def test_the_other_flags(starter, instance):
     assert "no baseline yet" in failure(launch(instance, require_baseline=True))
     assert "fresh" in failure(launch(instance, tags={"eval_pipeline/frsh": "true"}))

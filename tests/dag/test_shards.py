@@ -59,6 +59,7 @@ def lettered(project, **keys):
     )
 
 
+@pytest.mark.integration
 def test_shards_give_the_tables_of_a_plain_run(empty):
     lettered(empty, samples=3)
     assert empty.cli("run").code == 0

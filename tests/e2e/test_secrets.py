@@ -71,6 +71,7 @@ def test_a_leaked_key_fails_its_check_and_is_kept_nowhere(leaky, settings):
     assert_nowhere(leaky, done, leaky.cli("show", "latest", "a"), leaky.cli("explain"))
 
 
+@pytest.mark.integration
 def test_stored_answers_are_scored_again_only_with_their_secrets(leaky, monkeypatch):
     leaky.accept()
     leaky.write("leak", "")
@@ -122,6 +123,7 @@ def test_a_password_that_is_an_ordinary_word_moves_no_score(empty, monkeypatch, 
     assert (done.code, set(done.json["metrics"].values())) == (0, {1})
 
 
+@pytest.mark.integration
 def test_a_hosted_model_that_leaks_fails_from_the_cache_too(empty, models, monkeypatch):
     monkeypatch.setenv("VENDOR_API_KEY", KEY)
     write_rooms(empty, 1, {"llm": "anthropic:claude-haiku-4-5"}, [NO_KEY | {"floor": 1}])

@@ -35,6 +35,7 @@ def run(project, *flags):
     return done.json, project.read("calls.log").splitlines()
 
 
+@pytest.mark.integration
 def test_each_claim_is_judged_once_until_something_that_the_judge_read_changes(rooms):
     found, calls = run(rooms)
     assert found["metrics"] == {"faithfulness": 1} and "The amber room seats 10 people." in calls

@@ -51,6 +51,7 @@ def test_a_pulled_run_is_not_taken_for_ones_own(empty, other):
     assert other("compare", "--json").json["run_id"] == own
 
 
+@pytest.mark.integration
 def test_a_stronger_explanation_follows_its_run_and_nothing_is_replaced(starter, tmp_path_factory):
     remote = tmp_path_factory.mktemp("remote")
     starter.edit("assets/suite.yaml", "judge:", f"remote: {remote.as_uri()}\njudge:")
@@ -89,6 +90,7 @@ def flip(file):
     file.write_bytes(data)
 
 
+@pytest.mark.integration
 def test_a_bad_file_is_refused_by_name_and_the_rest_is_pulled(empty, shelf, other):
     first, file = sorted(shelf.glob("runs/*.zip"))
     whole = file.read_bytes()

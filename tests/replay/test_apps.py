@@ -100,6 +100,7 @@ def test_a_port_that_is_in_use_is_refused(empty):
 
 
 @BOTH
+@pytest.mark.integration
 def test_the_cause_is_verified_and_the_checkout_is_only_read(empty, target):
     accepted_app(empty, target)
     harm = shorten(empty)

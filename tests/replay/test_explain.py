@@ -19,6 +19,7 @@ def set_target(project, **keys):
     project.write("suite.yaml", json.dumps(suite | {"target": suite["target"] | keys}))
 
 
+@pytest.mark.integration
 def test_two_independent_causes_each_get_what_they_do_alone(sample):
     def deltas(*flags):
         return {c["name"]: c["delta"] for c in sample.cli("run", "--json", *flags).json["checks"]}

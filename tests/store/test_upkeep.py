@@ -281,6 +281,7 @@ def test_prune_drops_dagsters_record_of_dropped_and_failed_runs(empty):
     assert float(re.search(r"([\d.]+) MB", told)[1]) == pytest.approx(size / 1e6, abs=0.15)
 
 
+@pytest.mark.integration
 def test_prune_keeps_what_the_baseline_and_other_suites_need(empty, models):
     write_rooms(empty, 2, {"llm": CLAUDE}, ["faithfulness"], judge=CLAUDE)
     empty.write("other.yaml", "{extends: suite.yaml, name: other}")
