@@ -40,7 +40,8 @@ def compared_together(
         require_suite(record, suite.name)
     first = records[: len(swept[0])]
     control = next((each for each in first if each.run.trigger == SWEEP_CONTROL), records[0])
-    if swept[0] and not against and control.run.trigger != SWEEP_CONTROL:
+    has_lost_runs = bool(swept[0]) and control.run.trigger != SWEEP_CONTROL
+    if has_lost_runs and not against:
         raise InputError(
             "That sweep's run of the present suite is gone. Name another: --against RUN"
         )
@@ -59,7 +60,7 @@ def compared_together(
     others = [each for each in candidates if is_a_candidate or each.record is not control]
     found = standings(present, others, by)
     found.experiment = control.run.experiment if swept[0] and not names[1:] else None
-    if swept[0] and not any(each.run.trigger == SWEEP_CONTROL for each in first):
+    if has_lost_runs:
         found.notes.append("Some runs of that sweep are gone, and the choice is among the rest.")
     return found
 
