@@ -22,12 +22,11 @@ def test_the_readme_shows_what_its_commands_print(starter):
 
 def test_the_python_and_sql_examples(starter):
     starter.write("corpus/unread.md", "Zebras.")
+    starter.cli("run")
     names = {}
     exec(blocks("docs/commands.md", "python")[0], names)
-    assert names["trend"]["value"].tolist() == [1.0]
+    assert names["trend"]["value"].tolist() == [1.0]  # The example's own run is an experiment.
     trend, unread, _ = blocks("docs/store.md", "sql")[0].split(";")
-    assert starter.sql(trend) == []  # The example's run is an experiment.
-    starter.cli("run")
     assert len(starter.sql(trend)) == 1
     assert starter.column(unread) == ["document:unread"]
 
