@@ -75,11 +75,11 @@ def server():
 def quick_runs(request, monkeypatch):
     """Dagster takes most of a small run's time, so only the tests that are marked for it use it."""
     marked = {marker.name for marker in request.node.iter_markers()}
-    if not marked & {"dagster", "own_instance", "integration"}:
+    if not marked & {"dagster", "own_instance"}:
         monkeypatch.setattr("eval_pipeline.dag.launch._materialize", in_order)
         # Freeing an index before the replays would walk all that earlier tests imported.
         monkeypatch.setattr("eval_pipeline.stages.attribution.collect", lambda: 0)
-    if not marked & {"own_instance", "integration"}:
+    if "own_instance" not in marked:
         opened = "eval_pipeline.dag.instance.project_instance"
         monkeypatch.setattr(opened, lambda store: dg.DagsterInstance.ephemeral())
 

@@ -12,7 +12,7 @@ import pytest
 from cluster import postgres, redis, running, worker
 from projects import REPOSITORY, wait_for
 
-pytestmark = pytest.mark.integration
+pytestmark = [pytest.mark.integration, pytest.mark.own_instance]
 
 APP = """
 import os, pathlib, time

@@ -60,6 +60,7 @@ def test_the_graph(starter):
 
 
 @pytest.mark.integration
+@pytest.mark.own_instance
 def test_a_suite_with_samples_has_confirmations_before_its_verdict(starter):
     starter.edit(SUITE, "samples: 1", "samples: 3")
     specs = build_definitions(SUITE).resolve_all_asset_specs()
@@ -72,6 +73,7 @@ def test_a_suite_with_samples_has_confirmations_before_its_verdict(starter):
 
 
 @pytest.mark.integration
+@pytest.mark.own_instance
 def test_data_versions_follow_content_in_a_long_lived_process(starter):
     definitions = build_definitions(SUITE)
     first = materialize(definitions=definitions)
@@ -137,6 +139,7 @@ def test_from_retrievals_down_searches_the_parents_index(starter):
 
 
 @pytest.mark.integration
+@pytest.mark.own_instance
 def test_a_run_with_set_is_a_parent_only_when_it_is_named(starter):
     starter.cli("run", "--set", "target.top_k=1")
     with pytest.raises(dg.Failure, match="no runs yet without --set"):
@@ -150,6 +153,7 @@ def test_a_run_with_set_is_a_parent_only_when_it_is_named(starter):
 
 
 @pytest.mark.integration
+@pytest.mark.own_instance
 def test_answers_that_no_run_holds_are_not_passed_over_for_older_ones(starter, monkeypatch):
     starter.use_model("return os.environ.get('SAYS') or extract(prompt)")
     starter.accept()
@@ -163,6 +167,7 @@ def test_answers_that_no_run_holds_are_not_passed_over_for_older_ones(starter, m
 
 
 @pytest.mark.integration
+@pytest.mark.own_instance
 def test_selections_that_cannot_make_a_whole_run(starter):
     with pytest.raises(dg.Failure, match="no runs yet"):
         materialize(FROM_SCORES)
@@ -199,6 +204,7 @@ def test_a_cli_run_is_in_the_projects_instance(starter):
 
 
 @pytest.mark.integration
+@pytest.mark.own_instance
 def test_each_step_can_run_in_a_process_of_its_own(sample, monkeypatch):
     source = "import eval_pipeline\ndefs = eval_pipeline.build_definitions('assets/suite.yaml')"
     sample.write("theirs.py", source)
@@ -215,6 +221,7 @@ def test_each_step_can_run_in_a_process_of_its_own(sample, monkeypatch):
 
 
 @pytest.mark.integration
+@pytest.mark.own_instance
 def test_inputs_are_read_after_upstream_ran_in_another_process(starter, monkeypatch):
     starter.accept()
     source = """

@@ -59,6 +59,7 @@ def instance(empty):
 
 
 @pytest.mark.integration
+@pytest.mark.own_instance
 def test_each_change_of_version_is_one_run(empty, packages, instance):
     write_project(empty, packages)
     packages.release("shouting", "2.0", WHISPERS)
@@ -78,6 +79,7 @@ def test_each_change_of_version_is_one_run(empty, packages, instance):
 
 
 @pytest.mark.integration
+@pytest.mark.own_instance
 def test_an_experiment_does_not_count_as_having_tested(empty, packages, instance):
     write_project(empty, packages)
     packages.release("shouting", "2.0", SHOUTS)
@@ -94,6 +96,7 @@ def test_an_experiment_does_not_count_as_having_tested(empty, packages, instance
 
 
 @pytest.mark.integration
+@pytest.mark.own_instance
 def test_an_upgrade_that_breaks_the_run_is_launched_and_told_once(
     empty, packages, instance, server
 ):
@@ -110,6 +113,7 @@ def test_an_upgrade_that_breaks_the_run_is_launched_and_told_once(
 
 
 @pytest.mark.integration
+@pytest.mark.own_instance
 def test_a_locked_version_is_not_tested_until_it_is_installed(empty, packages, instance):
     write_project(empty, packages)
     empty.write("requirements.txt", "shouting==1.0\nonly-on-windows==3\n")
@@ -151,6 +155,7 @@ def test_it_waits_for_an_active_run_but_not_for_a_dead_one(empty, packages, inst
 
 
 @pytest.mark.integration
+@pytest.mark.own_instance
 def test_what_counts_as_an_edit(empty, packages, instance):
     write_project(empty, packages)
     empty.write("helper.py", "")
@@ -183,6 +188,7 @@ def test_what_counts_as_an_edit(empty, packages, instance):
 
 
 @pytest.mark.integration
+@pytest.mark.own_instance
 def test_what_could_not_be_run_is_posted_once_and_cleared_once_it_is_mended(
     empty, instance, server, monkeypatch
 ):
@@ -208,6 +214,7 @@ def test_what_could_not_be_run_is_posted_once_and_cleared_once_it_is_mended(
 
 
 @pytest.mark.integration
+@pytest.mark.own_instance
 def test_an_edit_makes_the_assets_below_it_stale(starter, instance):
     starter.cli("run")
     daemon = Daemon(instance, "input", "assets/suite.yaml")
@@ -262,6 +269,7 @@ def test_the_edit_that_makes_a_suite_cost_money_starts_no_run(starter, instance)
 
 
 @pytest.mark.integration
+@pytest.mark.own_instance
 def test_schedules(starter, instance):
     def schedules():
         found = build_definitions("assets/suite.yaml").schedules

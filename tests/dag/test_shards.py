@@ -60,6 +60,7 @@ def lettered(project, **keys):
 
 
 @pytest.mark.integration
+@pytest.mark.own_instance
 def test_shards_give_the_tables_of_a_plain_run(empty):
     lettered(empty, samples=3)
     assert empty.cli("run").code == 0
@@ -90,6 +91,7 @@ def test_the_assets_are_those_of_a_plain_suite(sample):
 
 @pytest.mark.parametrize("fresh", ["false", "true"])
 @pytest.mark.integration
+@pytest.mark.own_instance
 def test_a_failed_shard_is_retried_alone_and_pays_nothing_twice(empty, models, monkeypatch, fresh):
     write_rooms(empty, 6, {"llm": CLAUDE}, ["answer_relevance"], judge=CLAUDE, shards=3)
     write, failed = Table.write, []
@@ -119,6 +121,7 @@ def test_a_failed_shard_is_retried_alone_and_pays_nothing_twice(empty, models, m
 
 
 @pytest.mark.integration
+@pytest.mark.own_instance
 def test_concurrency_and_budget_are_divided(empty, models):
     keys = {"shards": 9, "concurrency": 2, "budget_usd": 5 * HAIKU_CALL_USD}
     write_rooms(empty, 10, {"llm": {"model": CLAUDE, "max_tokens": 100}}, ["hit"], **keys)
@@ -143,6 +146,7 @@ def test_another_machine_must_have_a_cache_of_its_own(empty, monkeypatch):
 
 
 @pytest.mark.integration
+@pytest.mark.own_instance
 def test_the_command_spreads_shards_over_processes_and_survives_the_death_of_one(empty):
     lettered(empty, concurrency=2)
     empty.accept()
@@ -163,6 +167,7 @@ def test_the_command_spreads_shards_over_processes_and_survives_the_death_of_one
 
 
 @pytest.mark.integration
+@pytest.mark.own_instance
 @pytest.mark.parametrize(
     ("send", "sent", "code"),
     [(os.killpg, signal.SIGINT, 130), (os.kill, signal.SIGINT, 130), (os.kill, signal.SIGKILL, -9)],
@@ -187,6 +192,7 @@ def test_an_interrupted_sharded_run_stops_its_shards_and_is_resumed(empty, send,
 
 
 @pytest.mark.integration
+@pytest.mark.own_instance
 def test_a_shard_that_keeps_dying_leaves_the_run_unjudged(empty):
     lettered(empty, concurrency=2, shards=2)
     empty.edit("app.py", 'os.remove("crash")', "pass")
@@ -196,6 +202,7 @@ def test_a_shard_that_keeps_dying_leaves_the_run_unjudged(empty):
 
 
 @pytest.mark.integration
+@pytest.mark.own_instance
 def test_shards_are_spawned_where_there_is_no_forkserver(empty, monkeypatch):
     as_on_windows = (
         "import multiprocessing\nmultiprocessing.get_all_start_methods = lambda: ['spawn']"

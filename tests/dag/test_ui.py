@@ -11,7 +11,7 @@ from browsing import chromium, free_port, listening, serving
 from playwright.sync_api import expect
 from projects import alive_in_session, wait_for
 
-pytestmark = pytest.mark.integration
+pytestmark = [pytest.mark.integration, pytest.mark.own_instance]
 expect.set_options(timeout=90_000)
 
 

@@ -9,7 +9,7 @@ from browsing import serving
 from projects import wait_for
 from wheels import WHISPERS, write_project
 
-pytestmark = pytest.mark.integration
+pytestmark = [pytest.mark.integration, pytest.mark.own_instance]
 
 QUIET_SECONDS = 20
 """Time for four ticks, in which no further run may start."""

@@ -76,6 +76,7 @@ def test_a_dry_run_counts_their_calls_and_makes_none(extended):
 
 
 @pytest.mark.integration
+@pytest.mark.own_instance
 def test_they_are_run_gated_and_explained_at_the_cost_that_each_states(extended):
     extended.accept()
     identities = extended.column("SELECT identity ->> 'judge' FROM checks ORDER BY check_name")

@@ -121,6 +121,7 @@ def test_a_missing_or_refused_key_stops_the_run_with_one_message(empty, models, 
 
 
 @pytest.mark.integration
+@pytest.mark.own_instance
 def test_a_budget_stops_a_run_which_then_goes_on(empty, models):
     rooms(empty, 6, budget_usd=HAIKU_CALL_USD * 4.5, gate={"max_errors": 99})
     assert "so it would stop partway" in empty.cli("run", "--dry-run").out

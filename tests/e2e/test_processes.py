@@ -15,6 +15,7 @@ from eval_pipeline.store.store import Store
 
 
 @pytest.mark.integration
+@pytest.mark.own_instance
 @pytest.mark.parametrize(("sent", "code"), [(signal.SIGINT, 130), (signal.SIGKILL, -9)])
 def test_a_run_that_is_stopped_leaves_nothing_visible(starter, sent, code):
     slow = starter.model("pathlib.Path('asked').touch()\ntime.sleep(2)\nreturn 'Late.'")
@@ -35,6 +36,7 @@ def test_a_run_that_is_stopped_leaves_nothing_visible(starter, sent, code):
 
 
 @pytest.mark.integration
+@pytest.mark.own_instance
 def test_two_first_runs_at_once_each_keep_their_own_answers(starter):
     processes = {}
     for name, other in (("one", "two"), ("two", "one")):
@@ -60,6 +62,7 @@ def test_two_first_runs_at_once_each_keep_their_own_answers(starter):
 
 
 @pytest.mark.integration
+@pytest.mark.own_instance
 def test_the_default_path_is_offline_and_the_same_in_every_process(sample):
     sample.write(
         "guard/sitecustomize.py",
@@ -115,6 +118,7 @@ def accept_and_become(project, code):
 
 
 @pytest.mark.integration
+@pytest.mark.own_instance
 @pytest.mark.parametrize(
     ("kind", "shards"),
     [*((kind, 1) for kind in HOSTILE), ("exits", 2), ("prints", 2), ("leaves a thread", 2)],
@@ -130,6 +134,7 @@ def test_the_target_has_no_say_in_the_exit_code_the_json_or_the_end(empty, kind,
 
 
 @pytest.mark.integration
+@pytest.mark.own_instance
 def test_a_target_that_ends_the_callers_process_does_not_pass(empty):
     accept_and_become(empty, HOSTILE["exits"][0])
     program = "import eval_pipeline; raise SystemExit(eval_pipeline.run().exit_code)"

@@ -58,6 +58,7 @@ def test_the_unchanged_project_passes_in_a_fresh_clone(seen, empty, suite):
 
 
 @pytest.mark.integration
+@pytest.mark.own_instance
 def test_the_program_reads_what_it_read_then(seen, empty):
     done = subprocess.run([sys.executable, FOLDER / "program.py"], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr

@@ -57,10 +57,15 @@ def test_another_secret_is_not_put_in_its_place():
 
 @pytest.mark.parametrize(
     "settings",
-    [[], ["samples=3"], pytest.param(["shards=2"], marks=pytest.mark.integration)],
+    [
+        [],
+        ["samples=3"],
+        pytest.param(["shards=2"], marks=[pytest.mark.integration, pytest.mark.own_instance]),
+    ],
     ids=str,
 )
 @pytest.mark.integration
+@pytest.mark.own_instance
 def test_a_leaked_key_fails_its_check_and_is_kept_nowhere(leaky, settings):
     if settings == ["samples=3"]:
         leaky.edit("suite.yaml", '"name": "s"', '"name": "s", "samples": 3')
@@ -72,6 +77,7 @@ def test_a_leaked_key_fails_its_check_and_is_kept_nowhere(leaky, settings):
 
 
 @pytest.mark.integration
+@pytest.mark.own_instance
 def test_stored_answers_are_scored_again_only_with_their_secrets(leaky, monkeypatch):
     leaky.accept()
     leaky.write("leak", "")
@@ -82,6 +88,7 @@ def test_stored_answers_are_scored_again_only_with_their_secrets(leaky, monkeypa
 
 
 @pytest.mark.integration
+@pytest.mark.own_instance
 def test_a_key_that_the_app_loads_itself_is_seen_by_another_process(leaky, monkeypatch):
     monkeypatch.delenv("VENDOR_API_KEY")
     leaky.accept()
@@ -124,6 +131,7 @@ def test_a_password_that_is_an_ordinary_word_moves_no_score(empty, monkeypatch, 
 
 
 @pytest.mark.integration
+@pytest.mark.own_instance
 def test_a_hosted_model_that_leaks_fails_from_the_cache_too(empty, models, monkeypatch):
     monkeypatch.setenv("VENDOR_API_KEY", KEY)
     write_rooms(empty, 1, {"llm": "anthropic:claude-haiku-4-5"}, [NO_KEY | {"floor": 1}])
@@ -134,6 +142,7 @@ def test_a_hosted_model_that_leaks_fails_from_the_cache_too(empty, models, monke
 
 
 @pytest.mark.integration
+@pytest.mark.own_instance
 @pytest.mark.parametrize("key", ["embedding", "llm"])
 def test_a_key_in_an_error_of_the_users_code_is_not_in_dagsters_log(starter, monkeypatch, key):
     monkeypatch.setenv("VENDOR_API_KEY", KEY)

@@ -39,6 +39,7 @@ def execute(project, command, monkeypatch):
 
 
 @pytest.mark.integration
+@pytest.mark.own_instance
 def test_the_tutorial_prints_what_it_shows(empty, monkeypatch):
     page = (REPOSITORY / "docs/tutorial.md").read_text("utf-8")
     blocks = BLOCK.findall(page)

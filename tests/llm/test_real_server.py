@@ -12,7 +12,7 @@ import pytest
 from cluster import free_port, running
 from projects import REPOSITORY, wait_for
 
-pytestmark = pytest.mark.integration
+pytestmark = [pytest.mark.integration, pytest.mark.own_instance]
 
 PAGE = "The amber room seats 4817 people."
 CASE = {

@@ -101,6 +101,7 @@ def test_a_port_that_is_in_use_is_refused(empty):
 
 @BOTH
 @pytest.mark.integration
+@pytest.mark.own_instance
 def test_the_cause_is_verified_and_the_checkout_is_only_read(empty, target):
     accepted_app(empty, target)
     harm = shorten(empty)
@@ -209,6 +210,7 @@ def test_an_app_that_paid_before_it_broke_waits_for_consent(empty):
 
 
 @pytest.mark.integration
+@pytest.mark.own_instance
 def test_a_service_is_gated_against_a_ref_in_shards_and_samples(empty):
     accepted_app(empty, STARTED, samples=3)
     empty.write("corpus/amber.md", "Closed.")

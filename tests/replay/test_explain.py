@@ -68,6 +68,7 @@ def test_two_changes_that_only_hurt_together_both_show(empty):
 
 @pytest.mark.dagster
 @pytest.mark.integration
+@pytest.mark.own_instance
 def test_the_index_of_the_run_is_out_of_memory_before_replays_build_theirs(empty, monkeypatch):
     write_rooms(empty, 4, {"retriever": "hybrid"}, ["recall"])
     empty.accept()

@@ -32,6 +32,7 @@ def asked(project):
 
 
 @pytest.mark.integration
+@pytest.mark.own_instance
 def test_after_a_kill_only_the_rest_is_asked(empty):
     project(empty, "0123456789").write("hang-6", "")
     process = empty.spawn("run")
@@ -53,6 +54,7 @@ def test_after_a_kill_only_the_rest_is_asked(empty):
 
 
 @pytest.mark.integration
+@pytest.mark.own_instance
 def test_a_call_that_hangs_does_not_keep_the_process_alive(empty):
     project(empty, "ab").write("hang-a", "")
     process = empty.spawn("run", "--set", "target.timeout=0.5")
@@ -61,6 +63,7 @@ def test_a_call_that_hangs_does_not_keep_the_process_alive(empty):
 
 
 @pytest.mark.integration
+@pytest.mark.own_instance
 def test_an_errored_run_is_resumed_unless_its_inputs_changed(empty):
     project(empty, "abc").write("fail-b", "")
     assert empty.cli("run").code == 2

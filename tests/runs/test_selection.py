@@ -133,6 +133,7 @@ def test_against_a_ref_both_runs_ask_only_the_chosen(shop):
 
 
 @pytest.mark.integration
+@pytest.mark.own_instance
 def test_dagsters_history_of_the_project_does_not_see_it(shop):
     from eval_pipeline.dag.instance import project_instance
     from eval_pipeline.store.store import Store

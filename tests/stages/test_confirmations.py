@@ -117,6 +117,7 @@ def test_the_budget_stops_the_asking_and_resume_goes_on(empty):
 
 
 @pytest.mark.integration
+@pytest.mark.own_instance
 def test_a_hosted_model_is_asked_afresh_once(empty, models):
     target = {"llm": "anthropic:claude-haiku-4-5", "top_k": 1}
     checks = [{"type": "regex", "pattern": r"\d"}, {"type": "recall", "gate": "case"}]

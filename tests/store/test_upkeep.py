@@ -70,6 +70,7 @@ def test_queries_pack_the_history_into_few_files_and_see_each_run_once(store):
 
 
 @pytest.mark.integration
+@pytest.mark.own_instance
 def test_readers_are_safe_beside_packing_and_pruning(empty, store):
     add_runs(store, 30)
     stop, seen = threading.Event(), []
@@ -157,6 +158,7 @@ def test_a_disk_that_fills_at_any_write_loses_nothing(empty, store, monkeypatch)
 
 
 @pytest.mark.integration
+@pytest.mark.own_instance
 def test_a_run_that_is_killed_just_after_its_commit_is_whole(empty, store):
     empty.edit("cases.jsonl", '"answer": "a"', '"answer": ""')
     script = """if True:
@@ -203,6 +205,7 @@ def test_a_damaged_dagster_instance_is_set_aside(empty, store, command):
 
 
 @pytest.mark.integration
+@pytest.mark.own_instance
 def test_a_read_only_store_can_be_read_in_every_way(starter):
     first = starter.accept()
     second = starter.cli("run", "--json").json["run_id"]
@@ -253,6 +256,7 @@ def test_prune_on_a_full_disk_drops_the_runs_and_says_what_is_left(empty, store,
 
 
 @pytest.mark.integration
+@pytest.mark.own_instance
 def test_prune_drops_dagsters_record_of_dropped_and_failed_runs(empty):
     from eval_pipeline.dag.instance import project_instance
 
@@ -282,6 +286,7 @@ def test_prune_drops_dagsters_record_of_dropped_and_failed_runs(empty):
 
 
 @pytest.mark.integration
+@pytest.mark.own_instance
 def test_prune_keeps_what_the_baseline_and_other_suites_need(empty, models):
     write_rooms(empty, 2, {"llm": CLAUDE}, ["faithfulness"], judge=CLAUDE)
     empty.write("other.yaml", "{extends: suite.yaml, name: other}")

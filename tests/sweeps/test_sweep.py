@@ -153,6 +153,7 @@ def test_one_budget_covers_it_and_a_larger_one_goes_on(app):
 
 
 @pytest.mark.integration
+@pytest.mark.own_instance
 @pytest.mark.parametrize("is_edited", [False, True])
 def test_a_killed_sweep_goes_on_unless_the_project_changed(app, is_edited):
     app.write("slow", "")

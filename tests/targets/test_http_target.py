@@ -154,6 +154,7 @@ def test_a_server_that_is_silent_or_gone(server):
 
 
 @pytest.mark.integration
+@pytest.mark.own_instance
 def test_secrets_reach_the_server_and_nothing_else(empty, server, monkeypatch, caplog):
     caplog.set_level("DEBUG")
     secrets = ["env/s3cr3t+value", "literal-bearer", "literal-query", "literal-body", "odd-header"]

@@ -39,6 +39,7 @@ def gate(project, *flags):
 
 
 @pytest.mark.integration
+@pytest.mark.own_instance
 def test_only_the_difference_gates(branch):
     assert branch.cli("run").code == 1
     code, found, worse = gate(branch)
@@ -227,6 +228,7 @@ def test_the_ref_never_runs_on_todays_code(branch, monkeypatch):
 
 
 @pytest.mark.integration
+@pytest.mark.own_instance
 def test_the_workflows_own_commands_gate_a_pull_request(branch, tmp_path_factory):
     branch.cli("init", "--github")
     branch.git("update-ref", "refs/remotes/origin/main", "main")

@@ -114,6 +114,7 @@ def test_noise_is_not_blamed_on_the_upgrade(empty, packages):
 
 
 @pytest.mark.integration
+@pytest.mark.own_instance
 def test_the_job_tries_each_release_once(empty, packages, server):
     write_project(empty, packages, upgrades="daily", webhook=server.url)
     packages.release("shouting", "2.0", WHISPERS)

@@ -36,6 +36,7 @@ def run(project, *failing, flags=()):
 
 
 @pytest.mark.integration
+@pytest.mark.own_instance
 def test_each_distinct_regression_is_posted_once(watched, server):
     posts = []
     for failing in ["a", "a", "ab", "b", "", "a"]:
@@ -56,6 +57,7 @@ def test_users_text_mentions_nobody(watched, server):
 
 
 @pytest.mark.integration
+@pytest.mark.own_instance
 def test_a_failed_post_is_tried_again_and_shows_no_secret(watched, server, caplog, monkeypatch):
     caplog.set_level(logging.INFO)
     server.reply = lambda request: (500, {}, {})
