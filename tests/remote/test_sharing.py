@@ -36,6 +36,13 @@ def test_a_clone_gets_the_same_history_and_nothing_else(empty, shelf, other):
     assert {path.name for path in shelf.iterdir()} == {"runs", "comparisons", "documents"}
 
 
+def test_a_pull_says_when_the_remote_has_no_run(empty, shelf):
+    assert "check `remote`" not in empty.cli("pull").out
+    shelf.parent.rename(shelf.parent.with_suffix(".unmounted"))
+    done = empty.cli("pull")
+    assert done.code == 0 and "check `remote`" in done.out
+
+
 def test_what_a_cut_upload_left_empty_is_sent_again(empty, shelf, other):
     for kind in ("runs", "comparisons", "documents"):
         max((shelf / kind).iterdir()).write_bytes(b"")
