@@ -107,8 +107,9 @@ def _compare(
     clusters = {id: key for id, key in keys if key}
     significant = means.weigh(checks, clusters, found)
     worse = [*_regressions(candidate, checks, significant, found)]
-    if 0 < found.drafted < found.cases:
-        worse = _undiluted(worse, candidate, checks, clusters, found)
+    own = _without_drafted(candidate, checks, found) if 0 < found.drafted < found.cases else []
+    significant_in_own = means.weigh(own, clusters, found)
+    worse = _undiluted(worse, own, significant_in_own, samples == 1)
     if baseline:
         pages = Pages(candidate, baseline, shared.revised)
         worse += (row for paired in checks for row in pages.lost(paired))
@@ -120,6 +121,7 @@ def _compare(
     found.regressions = [row._replace(baseline_run_id=found.baseline_run_id) for row in worse]
     if samples > 1:
         means.note_doubts(checks, significant, clusters, found)
+        _note_undiluted_doubts(own, significant_in_own, clusters, found)
     # Every case of a partial run may be known to fail.
     has_cases = not applied.partial or bool(candidate[SCORES])
     if has_cases and not (found.unjudged or any(summary.scored for summary in found.checks)):
@@ -149,17 +151,8 @@ def _of_the_mean(paired: Paired, significant: set[str], exact: bool) -> Iterator
         yield from rules.fallen_mean(check, summary)
 
 
-def _undiluted(
-    worse: list[Regression],
-    candidate: Record,
-    checks: list[Paired],
-    clusters: dict[str, str],
-    found: Comparison,
-) -> list[Regression]:
-    """Many easy drafted cases would hide a fall among people's, so those are also gated alone.
-
-    A floor holds for them only, since it was set for them.
-    """
+def _without_drafted(candidate: Record, checks: list[Paired], found: Comparison) -> list[Paired]:
+    """Many easy drafted cases would hide a fall among people's, so those are also gated alone."""
     ids = {row.case_id for row in candidate[CASES] if not row.drafted_by}
     apart, own = Comparison(None, found.alpha, found.samples), []
     for whole in checks:
@@ -168,15 +161,32 @@ def _undiluted(
         if metric.scored:
             summary = _summary(whole.check, metric, new)
             own.append(pair(Paired(whole.check, summary, old, new, whole.skips), apart))
-    significant, names = means.weigh(own, clusters, apart), {each.check.check_name for each in own}
+    return own
+
+
+def _undiluted(
+    worse: list[Regression], own: list[Paired], significant: set[str], exact: bool
+) -> list[Regression]:
+    """A floor holds only for people's `own` cases, since it was set for them."""
+    names = {each.check.check_name for each in own}
     worse = [row for row in worse if row.kind != "floor" or row.check_name not in names]
     fallen = {row.check_name for row in worse if row.kind == "mean"}
     return worse + [
         row._replace(reason=joined("; ", [Phrase("without the drafted cases"), row.reason]))
         for paired in own
-        for row in _of_the_mean(paired, significant, found.samples == 1)
+        for row in _of_the_mean(paired, significant, exact)
         if row.kind == "floor" or row.check_name not in fallen
     ]
+
+
+def _note_undiluted_doubts(
+    own: list[Paired], significant: set[str], clusters: dict[str, str], found: Comparison
+) -> None:
+    apart = Comparison(None, found.alpha, found.samples)
+    apart.regressions, apart.unjudged = found.regressions, [*found.unjudged]
+    means.note_doubts(own, significant, clusters, apart)
+    for told, doubts in ((found.unjudged, apart.unjudged), (found.notes, apart.notes)):
+        told += [Phrase("Without the drafted cases: {}", d) for d in doubts if d not in told]
 
 
 def _idle_checks(record: Record) -> set[str]:

@@ -193,6 +193,21 @@ def test_drafted_cases_do_not_dilute_a_fall_among_those_of_people(empty, samples
     assert all("without the drafted cases" in row["reason"] for row in found)
 
 
+@pytest.mark.parametrize(("own", "broken"), [(5, 5), (20, 4)])
+def test_drafted_cases_do_not_dilute_a_fall_that_cannot_be_judged(empty, own, broken):
+    cases = [{"id": f"own{n}", "question": f"{n < broken} {n}"} for n in range(own)]
+    cases += [{"id": f"d{n}", "question": f"d{n}", "drafted_by": "probe"} for n in range(60)]
+    checks = [{"type": "contains", "needle": "ok", "gate": "mean", "tolerance": 0.1}]
+    empty.write("app.py", "def answer(question):\n    return 'ok'")
+    empty.suite({"call": "app.py:answer"}, cases, checks, samples=3)
+    empty.accept()
+    assert empty.cli("run").code == 0
+    empty.write("app.py", "def answer(question):\n    return 'no' if 'True' in question else 'ok'")
+    done = empty.cli("run", "--json")
+    [why] = done.json["unjudged"]
+    assert done.code == 2 and why.startswith("Without the drafted cases: contains fell by")
+
+
 def test_what_someone_added_to_a_drafted_case_outlives_an_edit(empty):
     drafted_project(empty, app=True)
     added = '"vars": {"a": 1}, "checks": [{"type": "contains", "needle": "pass"}]'
