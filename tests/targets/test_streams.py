@@ -242,3 +242,20 @@ def test_a_token_is_text_whatever_it_looks_like(server):
     raw = sse(*(("token", each) for each in ("Use ", "null", " or ", "1.50")))
     assert ask(server, raw, answer="token").value.answer == "Use null or 1.50"
     assert ask(server, sse('"\\ud83d"', '"\\ude00"')).value.answer == "😀"
+
+
+@pytest.mark.parametrize(
+    ("path", "events", "expected"),
+    [
+        ("won", [{"won": True}, {"won": False}], False),
+        ("won", [{"won": False}, {"won": True}], True),
+        ("state.won", [("state", {"won": True}), ("state", {"won": False})], False),
+        ("type == 'state' && won", [{"type": "state", "won": won} for won in (True, False)], False),
+        ("type == 'state' && won", [{"type": "state", "won": True}, {"won": False}], True),
+        ("type == 'solved'", [{"type": "solved"}], True),
+        ("type == 'solved'", [], False),
+    ],
+)
+def test_the_last_word_on_success_holds(server, path, events, expected):
+    result = ask(server, sse(*events, *OWN), answer="token", task_success=path)
+    assert result.value.task_success is expected

@@ -98,8 +98,12 @@ def _found(key: str, path: str, events: list[Event]) -> list[tuple[Event, Any]]:
 
 def _all(key: str, path: str, events: list[Event]) -> Any:
     """Lists add up, unless an event repeats all the items so far. Otherwise the last holds."""
-    if not (values := [value for _, value in _found(key, path, events)]):
+    if not (found := _found(key, path, events)):
         raise _unmatched(key, path, events)
+    if key in _SWITCHES:
+        said = (v for event, v in reversed(found) if v is not False or _says_no(key, path, event))
+        return next(said, False)
+    values = [value for _, value in found]
     if key not in _LISTS:
         return next((value for value in reversed(values) if value), values[-1])
     items: list[Any] = []
@@ -109,6 +113,19 @@ def _all(key: str, path: str, events: list[Event]) -> Any:
         else:
             items = value if value[: len(items)] == items else [*items, *value]
     return items
+
+
+def _says_no(key: str, path: str, event: Event) -> bool:
+    """Whether the false that the path finds is written in the event, and no condition's result."""
+
+    def blanked(data: Any) -> Any:
+        if isinstance(data, dict):
+            return {name: blanked(value) for name, value in data.items()}
+        if isinstance(data, list):
+            return [*map(blanked, data)]
+        return None if data is False else data
+
+    return not _found(key, path, [event._replace(data=blanked(event.data))])
 
 
 def _tokens(path: str, events: list[Event]) -> list[Token]:
