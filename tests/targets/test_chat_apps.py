@@ -342,13 +342,13 @@ def test_a_stream_tells_the_time_to_its_first_token(empty):
 
 
 def test_a_key_that_is_not_read_is_named(empty):
-    reply = (
-        "{'answer': 'A', 'question': q, 'hits': ['a'], 'context': {'user': 1}, 'ended': q > 'x'}"
-    )
+    reply = "{'answer': 'A', 'question': q, 'hits': ['a'], 'context': {'user': 1}, "
+    reply += "'ended': q > 'x', 'sparse': q > 'x' or [0.5]}"
     empty.write("app.py", f"def app(q): return {reply}")
     empty.suite({"call": "app.py:app"}, ["a", "z"])
     done = empty.cli("run", "--json")
-    assert done.code == 0 and "not read: context, ended, hits" in str(done.json["notes"])
+    assert done.code == 0 and "not read: context, ended, hits, sparse" in str(done.json["notes"])
+    assert empty.column("SELECT sparse FROM answers") == [None, None]
 
 
 @pytest.mark.parametrize(("thread", "warned"), [("'one'", True), ("str(uuid4())", False)])

@@ -17,7 +17,9 @@ from eval_pipeline.targets.tokens import FIRST_TOKEN, joined
 _ANSWER_KEYS = ("result", "output", "response", "output_text", "generation", "messages")
 _PASSAGE_KEYS = ("context", "contexts", "source_documents", "documents", "docs", "source_nodes")
 _JOINED = "joined passages"
-_READ = {*Reply.model_fields, *QUESTION_KEYS, *HISTORY_KEYS, "messages"} - {"unread", "ended"}
+_OURS = ("unread", "ended", "sparse")
+"""The fields of a reply that the user's code cannot set."""
+_READ = {*Reply.model_fields, *QUESTION_KEYS, *HISTORY_KEYS, "messages"} - {*_OURS}
 """With the keys under which a chain gives its input back."""
 
 
@@ -192,7 +194,7 @@ def _of_a_mapping(value: Mapping[str, Any], started: float) -> dict[str, Any]:
             fields[_JOINED if is_joined else "retrieved"] = passages
             read.add(key)
     unread = [str(key) for key in value if key not in _READ and key not in read]
-    return fields | {"unread": unread or None, "ended": None}
+    return fields | dict.fromkeys(_OURS) | {"unread": unread or None}
 
 
 def _of_a_conversation(messages: Any) -> dict[str, Any]:
