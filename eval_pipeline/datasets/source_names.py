@@ -152,14 +152,26 @@ class SourceNames:
     def _in_corpus(self, name: str) -> str | None:
         """The path under the corpus, if the name says where that begins. It is then exact, so
         that `archive/fares` is never `fares`."""
-        corpus, _, base_url = self._where
-        url = _URL.match(name)
-        if base_url:
-            base, path = _page(base_url), self._path(name)
-            host = url[1] if url else base.partition("/")[0]
-            whole = re.sub(r"^www\.", "", host.lower()) + path
-            if (url or path.startswith("/")) and f"{whole}/".startswith(f"{base}/"):
-                return whole[len(base) :].strip("/")
+        published = self._under_base_url(name)
+        if published is not None and (_URL.match(name) or self._at(published)):
+            return published
+        # At a site's root every absolute path lies under the base, a file's too.
+        is_source = bare(name) != name and not name.endswith((".html", ".htm"))
+        may_be_a_file = published is None or is_source or self._is_beside_the_corpus(name)
+        filed = self._under_folder(name) if may_be_a_file else None
+        return published if filed is None else filed
+
+    def _under_base_url(self, name: str) -> str | None:
+        if not self._where.base_url:
+            return None
+        base, path, url = _page(self._where.base_url), self._path(name), _URL.match(name)
+        host = url[1] if url else base.partition("/")[0]
+        whole = re.sub(r"^www\.", "", host.lower()) + path
+        is_under = (url or path.startswith("/")) and f"{whole}/".startswith(f"{base}/")
+        return whole[len(base) :].strip("/") if is_under else None
+
+    def _under_folder(self, name: str) -> str | None:
+        corpus, url = self._where.corpus, _URL.match(name)
         if not (self._folder and corpus) or len(parts := (path := self._path(name)).split("/")) < 2:
             return None
         for resolve in () if url else (os.path.abspath, os.path.realpath):

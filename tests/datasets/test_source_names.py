@@ -53,6 +53,15 @@ def test_under_the_base_url_an_address_is_exact():
     assert (exact.matches(name), exact.matches(SITE)) == ([], ["index"])
 
 
+def test_a_files_path_is_not_taken_for_an_address_at_the_root(tmp_path):
+    (corpus := tmp_path / "docs").mkdir()
+    names = SourceNames((), PAGES, Whereabouts(corpus, tmp_path, "https://example.com/"))
+    files = [f"{corpus}/help/keys.md", f"{corpus}/help/keys.html", "/app/docs/help/keys.md"]
+    assert {names(name) for name in (*files, "/help/keys/", "/help/keys.md")} == {"help/keys"}
+    others = ["/v1/docs/help/keys", "/v1/docs/help/keys.html", "/archive/help/keys.md"]
+    assert not any(map(names.matches, others))
+
+
 def test_labels_that_are_urls_keep_their_query_and_anchor():
     names = SourceNames([f"{SITE}a/", f"{SITE}p?id=3", f"{SITE}b#one"])
     asked = ["a/index.html?utm=1", "p?id=3#top", "b", "p?id=4", "b#two"]
