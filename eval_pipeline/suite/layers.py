@@ -36,6 +36,8 @@ def read_layers(file: Path, extended_by: Sequence[Path] = ()) -> WrittenMapping:
         )
     if isinstance(base.get("checks"), WrittenList) and isinstance(data.get("checks"), WrittenList):
         data["checks"] = _merge_checks(base["checks"], data["checks"])
+    if _is_another_kind(data.get("target"), base.get("target")):
+        del base["target"]
     return _merge(base, data)
 
 
@@ -43,6 +45,15 @@ def layer_files(file: Path) -> list[Path]:
     """The file, and then each that it extends."""
     reference = read_yaml(file, MAX_SUITE_BYTES).get("extends")
     return [file, *(layer_files(file.parent / str(reference)) if reference else ())]
+
+
+def _is_another_kind(target: object, inherited: object) -> bool:
+    """Whether a key such as `call` or `url` implies a type that the inherited target is not."""
+    from eval_pipeline.targets.catalogue import implied_type
+
+    if not (isinstance(target, dict) and isinstance(inherited, dict)):
+        return False
+    return implied_type(target) not in (None, inherited.get("type", implied_type(inherited)))
 
 
 def _merge(base: WrittenMapping, data: WrittenMapping) -> WrittenMapping:

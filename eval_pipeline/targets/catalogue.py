@@ -19,12 +19,15 @@ TARGET_TYPES: dict[str, type[Target]] = {
 _TELLING_KEYS = {"call": "python", "build": "python", "url": "http", "file": "recorded"}
 
 
+def implied_type(data: Mapping[str, object]) -> str | None:
+    return next((kind for key, kind in _TELLING_KEYS.items() if key in data), None)
+
+
 def target_type(data: object) -> type[Target]:
     """With no `type`, it is the one that the keys belong to."""
     if not isinstance(data, dict):
         raise ValueError("must be a mapping, such as {type: python, call: app.py:answer}.")
-    implied = next((kind for key, kind in _TELLING_KEYS.items() if key in data), "llamaindex")
-    name = str(data.get("type", implied))
+    name = str(data.get("type", implied_type(data) or "llamaindex"))
     if name not in TARGET_TYPES:
         raise ValueError(f'unknown type "{name}".{choices(name, list(TARGET_TYPES))}')
     return TARGET_TYPES[name]

@@ -137,6 +137,17 @@ def test_extends_merges_and_keeps_each_path_relative_to_its_own_file(starter):
     assert "a name of its own" in problems(starter, "extends: assets/suite.yaml")[0]
 
 
+def test_the_key_of_another_kind_replaces_an_inherited_target(starter):
+    starter.write("app.py", "def answer(question): ...")
+    starter.write(
+        "a.yaml", "extends: assets/suite.yaml\nname: a\ntarget: {call: app.py:answer, retries: 7}"
+    )
+    derived = "extends: a.yaml\nname: b\ntarget: "
+    assert load(starter, derived + "{call: app.py:answer}").target.retries == 7
+    service = load(starter, derived + "{url: 'http://localhost/?q={{question}}'}").target
+    assert service.type == "http" and service.retries != 7
+
+
 def test_overrides(starter):
     text = f"{HEAD}checks: [recall@3]"
     suite = load(starter, text, "target.top_k=7", "checks.recall@3.floor=0.9")
