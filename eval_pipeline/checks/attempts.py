@@ -35,7 +35,7 @@ class Reported(NamedTuple):
 
 @dataclass(frozen=True)
 class _Known:
-    """The names that brackets in an answer may cite."""
+    """The names that an answer may cite."""
 
     retrieved: Collection[str | None]
     names: SourceNames

@@ -54,7 +54,14 @@ _MARK = _pattern(
         | (?:source|doc(?:ument)?|passage)s?\ ?\d\d?(?:(?:,|\ and)\ \d\d?){{0,9}}
         | (?:see\ )?[^\s()]{{1,200}}{_FILE}(?:\#[\w=-]+|,?\ (?:{_PLACE}))? )[)）] )"""
 )
-_IN_PROSE = _pattern(rf"\b(?:according\ to|as\ \w+ed\ in)\ ([\w/.-]+{_FILE})")
+_NAMED = _pattern(rf"{_URL.pattern}|([\w/.-]+{_FILE})")
+_PAUSE = r"(?=[,.;:](?!\d)|\Z)"
+_NAMED_PLACE = rf"""(?:the\ (?:file|document|page)\ )? (?:{_NAMED.pattern})
+    (?:,?\ (?:{_PLACE}){_PAUSE})?"""
+_IN_PROSE = _pattern(
+    rf"""(?:(?P<comma>,\ ?)|(?<=[^.!?])\ )? \b(?: (?P<according>according\ to) | as\ \w+ed\ in )
+    \ {_NAMED_PLACE} (?:\ and\ {_NAMED_PLACE}{_PAUSE})? (?P<close>[,:])?"""
+)
 _NO_SOURCE = _pattern(r"sic|x|0|hidden|redacted|\W*|!\w+")
 _POINTER = _pattern(rf"{SOURCES}|link|here|more|read\ more|learn\ more")
 _NEAR = 300
@@ -99,6 +106,14 @@ def cited(text: str, known: Container[str] = ()) -> tuple[str, list[Citation]]:
         )
         return ""
 
+    def attribution(match: re.Match[str]) -> str:
+        files = [*filter(None, _NAMED.findall(match[0]))]
+        found.extend(map(citation_of, files))
+        opens = match.string[max(match.start() - 2, 0) : match.start()] in ("", ". ", "! ", "? ")
+        if not (opens or match["comma"] or (match["according"] and files and files[0] in known)):
+            return match[0]  # "It is validated according to schema.json" claims that file.
+        return "" if opens else match["close"] or ""
+
     text = (
         re.sub(r" ?\(\s*\)| (?=[.,;](?: |$))", "", LINK.sub(link, text))
         if "\ue000" in text
@@ -106,7 +121,7 @@ def cited(text: str, known: Container[str] = ()) -> tuple[str, list[Citation]]:
     )
     text = _MARK.sub(mark, text)
     found += (Citation((unquote(address),), is_link=True) for address in _URL.findall(text))
-    found += map(citation_of, _IN_PROSE.findall(text))
+    text = _IN_PROSE.sub(attribution, text)
     return _PAGE_REFERENCE.sub("", text).strip(), found
 
 

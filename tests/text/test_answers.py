@@ -88,6 +88,39 @@ def test_the_rest_makes_none(answer):
 
 
 @pytest.mark.parametrize(
+    ("answer", "names"),
+    [
+        ("{}, according to lockers.md.", ["lockers.md"]),
+        ("{} according to `help/lockers.md`.", ["help/lockers.md"]),
+        ("{}, as stated in guide_v2.docx, page 3.", ["guide_v2.docx"]),
+        ("According to the file lockers.md, {}.", ["lockers.md"]),
+        ("According to lockers.md and fares.md: {}.", ["lockers.md", "fares.md"]),
+        ("According to https://example.com/22.html, {}.", ["https://example.com/22.html"]),
+    ],
+)
+def test_a_source_that_is_named_in_a_sentence_is_cited_and_not_claimed(answer, names):
+    right, wrong = answer.format("A locker costs £4"), answer.format("A locker costs £9")
+    judged = [score("faithfulness", each, ["help/lockers"], DOCUMENTS) for each in (right, wrong)]
+    assert [each.score for each in judged] == [1, 0]
+    assert score("unsupported_numbers", right, [("a", PAGE)]).passed
+    assert [citation.names[0] for citation in parsed(right).citations] == names
+
+
+@pytest.mark.parametrize(
+    ("answer", "facts"),
+    [
+        ("Ports are as defined in app.json.", ["app.json"]),
+        ("Requests are validated according to schema.json.", ["schema.json"]),
+        ("It is £4, according to fares.md and app.json sets the port.", ["£4", "app.json"]),
+        ("It is 4, according to fares.md, 500 times a day.", ["4", "500"]),
+        ("According to fares.md, line 5 runs at night.", ["line 5"]),
+    ],
+)
+def test_what_stands_beside_such_a_source_is_still_said(answer, facts):
+    assert score("required_facts", answer, [("a", PAGE)], required_facts=facts).score == 1
+
+
+@pytest.mark.parametrize(
     "answer",
     [
         "Sources:\n- Spinach contains 9 mg of iron.",
