@@ -27,33 +27,47 @@ from eval_pipeline.errors import InputError, UnfinishedError, is_full_disk
 from eval_pipeline.runtime import secrets
 from eval_pipeline.runtime.redaction import hiding_output, without_secrets
 
-COMMANDS = {
-    "init": "Write a small working project, or a suite for the files you have.",
-    "import": "Write a suite from the files of angel1-rag-eval, digline or rag-titan.",
-    "draft": "Write cases from the corpus, for the sections that no case guards.",
-    "audit": "Plant faults, and show which of them the suite would catch.",
-    "checks": "List the checks, with their directions and default gates.",
-    "run": "Run every case, or some, and gate the result against the baseline.",
-    "sweep": "Run each combination of some settings, and name a winner if there is one.",
-    "backfill": "Run today's cases and checks on past commits, and explain each step.",
-    "ask": "Put one question to the target, and show its answer, passages and claims.",
-    "compare": "Gate a stored run, or put several side by side. It runs nothing.",
-    "explain": "Show which change moved which metric, and where each case broke.",
-    "report": "Write a run's report: HTML, Markdown, JSON, CSV, JUnit, or one to label or review.",
-    "promote": "Accept a run, or some of its cases, as the baseline, in a file to commit.",
-    "review": "Apply the file that a review page saved: cases, labels and accepted answers.",
-    "relabel": "Write into the cases the pages that their passages have moved to.",
-    "history": "List the suite's runs with their metrics, newest first.",
-    "show": "Show one case of a run: its answer, what was retrieved, and each score.",
-    "traffic": "Read and score real traffic, alert on a bad day, and show what the docs lack.",
-    "sql": "Query every stored run with DuckDB.",
-    "push": "Copy this suite's runs to its remote.",
-    "pull": "Copy this suite's runs from its remote.",
-    "prune": "Drop old runs, and what only they used. What a baseline needs stays.",
-    "calibrate": "Measure how well a judge of faithfulness agrees with labelled answers.",
-    "try-upgrade": "Run the suite on other versions of packages, in a throwaway environment.",
-    "ui": "Open Dagster's UI on this project's assets and runs.",
+TASKS = {
+    "Set up a suite": {
+        "init": "Write a small working project, or a suite for the files you have.",
+        "import": "Write a suite from the files of angel1-rag-eval, digline or rag-titan.",
+        "draft": "Write cases from the corpus, for the sections that no case guards.",
+        "checks": "List the checks, with their directions and default gates.",
+    },
+    "Run, gate and accept": {
+        "run": "Run every case, or some, and gate the result against the baseline.",
+        "compare": "Gate a stored run, or put several side by side. It runs nothing.",
+        "promote": "Accept a run, or some of its cases, as the baseline, in a file to commit.",
+        "report": "Write a report: HTML, Markdown, JSON, CSV, JUnit, or one to label or review.",
+    },
+    "Find out what went wrong": {
+        "explain": "Show which change moved which metric, and where each case broke.",
+        "show": "Show one case of a run: its answer, what was retrieved, and each score.",
+        "ask": "Put one question to the target, and show its answer, passages and claims.",
+        "history": "List the suite's runs with their metrics, newest first.",
+        "sql": "Query every stored run with DuckDB.",
+        "ui": "Open Dagster's UI on this project's assets and runs.",
+    },
+    "Try a change": {
+        "sweep": "Run each combination of some settings, and name a winner if there is one.",
+        "try-upgrade": "Run the suite on other versions of packages, in a throwaway environment.",
+        "backfill": "Run today's cases and checks on past commits, and explain each step.",
+    },
+    "Keep the cases and the judge sound": {
+        "audit": "Plant faults, and show which of them the suite would catch.",
+        "review": "Apply the file that a review page saved: cases, labels and accepted answers.",
+        "relabel": "Write into the cases the pages that their passages have moved to.",
+        "traffic": "Read and score real traffic, alert on a bad day, and show what the docs lack.",
+        "calibrate": "Measure how well a judge of faithfulness agrees with labelled answers.",
+    },
+    "Share and tidy stored runs": {
+        "push": "Copy this suite's runs to its remote.",
+        "pull": "Copy this suite's runs from its remote.",
+        "prune": "Drop old runs, and what only they used. What a baseline needs stays.",
+    },
 }
+"""The commands with their summaries, under the headings that `--help` shows."""
+COMMANDS = {name: task for task, commands in TASKS.items() for name in commands}
 
 UNJUDGED = 2
 BAD_INPUT = 64
@@ -90,12 +104,13 @@ def app_for(arguments: list[str]) -> typer.Typer:
     )
     app.callback()(_options)
     named = next((each for each in arguments if not each.startswith("-")), None)
-    for name, summary in COMMANDS.items():
+    for name, task in COMMANDS.items():
         module = f"eval_pipeline.cli.{name.replace('-', '_')}{'_' * iskeyword(name)}"
         function = with_json(import_module(module).command) if name == named else lambda: None
         # A query may open with a comment, which looks like an option.
         settings = {"ignore_unknown_options": name == "sql"}
-        app.command(name, help=summary, context_settings=settings)(function)
+        summary = TASKS[task][name]
+        app.command(name, help=summary, context_settings=settings, rich_help_panel=task)(function)
     return app
 
 

@@ -1,6 +1,7 @@
 import csv
 import io
 import json
+import re
 import shutil
 import subprocess
 import sys
@@ -10,6 +11,7 @@ from markdown_it import MarkdownIt
 from projects import REPOSITORY
 
 import eval_pipeline
+from eval_pipeline.cli.main import COMMANDS
 from eval_pipeline.reports import markdown
 
 
@@ -191,3 +193,10 @@ def test_the_python_api(sample):
     assert runs["trigger"].tolist() == ["api"]
     with pytest.raises(eval_pipeline.InputError, match="top_k"):
         eval_pipeline.run(sample.root, overrides={"target.top_k": 0})
+
+
+def test_help_groups_the_commands_by_what_a_user_is_doing(empty):
+    panels = empty.cli("--help").out.split("╭─ ")[2:]
+    groups = {p.partition(" ─")[0]: re.findall(r"^│ ([a-z-]+) ", p, re.M) for p in panels}
+    assert groups["Run, gate and accept"] == ["run", "compare", "promote", "report"]
+    assert [name for names in groups.values() for name in names] == [*COMMANDS]
