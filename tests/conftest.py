@@ -104,7 +104,7 @@ def no_earlier_projects(monkeypatch):
 
 @pytest.fixture(autouse=True)
 def no_active_environment(monkeypatch):
-    for name in ("VIRTUAL_ENV", "CONDA_PREFIX", "UV_PROJECT_ENVIRONMENT"):
+    for name in ("VIRTUAL_ENV", "CONDA_PREFIX", "UV_PROJECT_ENVIRONMENT", "CI"):
         monkeypatch.delenv(name, raising=False)
 
 

@@ -155,7 +155,7 @@ def write_reports(report: Report, folder: Path, formats: Iterable[str] = FORMATS
 def write_output(suite: Suite, result: Result, folder: Path) -> None:
     """Every report, and the run itself for `promote --from`."""
     record = find_run(suite, result.run.run_id)
-    report = Report(suite, result, record, reference_of(suite, record))
+    report = Report(suite, result, record, reference_of(suite, record), is_exported=True)
     write_reports(report, folder)
     export_run(report.store, result.run, folder)
 

@@ -1,16 +1,15 @@
 """What a reader can do about a run, each with its command."""
 
-import shlex
+import os
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 from typing import NamedTuple
 
 from eval_pipeline.datasets.inputs import DOCUMENT, FILE
 from eval_pipeline.errors import some
 from eval_pipeline.explain.changes import document_sides
 from eval_pipeline.explain.explanation import UNEXPLAINED
-from eval_pipeline.options import portable_path
-from eval_pipeline.phrases import Phrase
+from eval_pipeline.phrases import Phrase, joined
+from eval_pipeline.reports.commands import Commands
 from eval_pipeline.reports.report import Report
 
 MOST_CASES = 5
@@ -23,32 +22,26 @@ class NextStep(NamedTuple):
 
 
 class NextSteps:
-    """Paths and commands hold in the project's folder, wherever the report is read."""
+    """The steps of one report. A run is named only for a reader who has it in their store."""
 
     def __init__(self, report: Report) -> None:
         self._report, self._suite = report, report.suite
         self._run, self._found = report.result.run, report.result.comparison
         self._errored = {*self._found.errored} - {*self._found.known_failures}
-        folder = self._suite.folder
-        self._root = folder.parent if folder.name == "assets" else folder
+        self._spelling = Commands(self._suite.address)
+        self._path, self._command = self._spelling.path, self._spelling.command
+        travels = report.is_exported or os.environ.get("CI", "").lower() not in ("", "0", "false")
+        self._reader_has_run = not travels and report.store.folder_of(self._run).exists()
 
-    def _path(self, path: Path) -> str:
-        return portable_path(path, self._root)
-
-    def _command(self, *words: str, cases: Sequence[str] = ()) -> str:
-        file = self._suite.address
-        own = () if file.name == "suite.yaml" else ("--suite", self._path(file))
-        chosen = (word for id in cases for word in ("--case", id))
-        return shlex.join(["eval-pipeline", *words, *chosen, *own])
-
-    @property
-    def _is_promotable(self) -> bool:
-        run = self._run
-        return not run.is_experiment and run.left_out is None
+    def _is_promotable(self, ids: Sequence[str]) -> bool:
+        is_whole = not self._run.is_experiment and self._run.left_out is None
+        return is_whole and self._errored.isdisjoint(ids or self._errored)
 
     def to_accept(self, ids: Sequence[str]) -> list[str]:
         """The commands that accept these cases, or with none the run."""
-        if self._is_promotable and self._errored.isdisjoint(ids or self._errored):
+        if not self._spelling.exist:
+            return []
+        if self._reader_has_run and self._is_promotable(ids):
             return [self._command("promote", self._run.run_id[:8], cases=ids)]
         return [self._command("run"), self._command("promote", cases=ids)]
 
@@ -60,14 +53,16 @@ class NextSteps:
         return is_open and run.tests_the_project
 
     def __iter__(self) -> Iterator[NextStep]:
+        for step in self._steps() if self.has_any else ():
+            yield step if self._spelling.exist else step._replace(commands=())
+
+    def _steps(self) -> Iterator[NextStep]:
         found = self._found
-        if not self.has_any:
-            return
         if any(row.kind != "floor" for row in found.regressions):
             yield from self._of_regressions()
         if floors := [row.check_name for row in found.regressions if row.kind == "floor"]:
             text = Phrase(
-                "Accepting does not lower a floor. Mend the failing cases of {}, or change the "
+                "Accepting does not lower a floor. Fix the failing cases of {}, or change the "
                 "floor in {}.",
                 some(floors),
                 self._path(self._suite.file),
@@ -75,7 +70,10 @@ class NextSteps:
             yield NextStep(text)
         if found.unjudged and found.errored:
             text = Phrase("Once the cause of the errors is gone, ask the failed cases again.")
-            yield NextStep(text, [self._command("run", "--failed")] * (not found.partial))
+            if self._reader_has_run and not found.partial:
+                yield NextStep(text, [self._command("run", "--failed")])
+            else:
+                yield NextStep(text, [self._command("run", cases=self._named(found.errored))])
         elif found.verdict == "unjudged" and not found.outdated:
             text = Phrase("If what could not be judged is meant, accept the run.")
             yield NextStep(text, self.to_accept(()))
@@ -93,6 +91,10 @@ class NextSteps:
             text = Phrase("If these answers are as they should be, make them the baseline.")
             yield NextStep(text, self.to_accept(()))
 
+    def _named(self, ids: Sequence[str]) -> Sequence[str]:
+        """Return the cases if a command can list them, and else none, which stands for all."""
+        return ids if len(ids) <= MOST_CASES and not self._report.renames_any(ids) else []
+
     def _of_regressions(self) -> Iterator[NextStep]:
         found, report = self._found, self._report
         means = {row.check_name for row in found.regressions if row.case_id is None}
@@ -100,12 +102,17 @@ class NextSteps:
         harmed += (m.case_id for m in found.moved if m.gain < 0 and m.check_name in means)
         harmed += found.unscored
         ids = [id for id in dict.fromkeys(harmed) if id not in found.known_failures]
-        named = ids if len(ids) <= MOST_CASES and not report.renames_any(ids) else []
+        named = self._named(ids)
         again = self._command("run", cases=named)
         if causes := [*dict.fromkeys(self._causes(ids))]:
-            text = Phrase("If the change was a mistake, mend {}, and check it.", some(causes))
+            removed = (c.input for c in report.result.changes if c.change == "removed")
+            gone = {self._place(name) for name in removed if name.startswith((DOCUMENT, FILE))}
+            lost, edited = [c for c in causes if c in gone], [c for c in causes if c not in gone]
+            work = [Phrase("restore {}", some(lost))] * bool(lost)
+            work += [Phrase("fix {}", some(edited))] * bool(edited)
+            text = Phrase("If the change was a mistake, {}, and check it.", joined(", ", work))
         else:
-            text = Phrase("If the new answers are wrong, mend the system, and check it.")
+            text = Phrase("If the new answers are wrong, fix the system, and check it.")
         yield NextStep(text, [again])
         if not {each.case_id for each in report.sheets if not each.drafted_by}.isdisjoint(ids):
             files = some([*map(self._path, self._suite.case_files)])
@@ -117,12 +124,19 @@ class NextSteps:
             yield NextStep(text, [self._command("run"), self._command("promote", cases=named)])
         text = Phrase("If the new answers will do, accept them, and commit the baseline.")
         yield NextStep(text, self.to_accept(named))
+        if report.is_exported and self._spelling.exist and self._is_promotable(named):
+            yield NextStep(
+                Phrase(
+                    "To accept these very answers with no new run, skip `run`, and give `promote` "
+                    "this report's folder with --from."
+                )
+            )
         yield NextStep(
-            Phrase("If the mend must wait, give the case a known_failure, with the reason.")
+            Phrase("If the fix must wait, give the case a known_failure, with the reason.")
         )
 
     def _causes(self, ids: Sequence[str]) -> Iterator[str]:
-        """Where to mend what harmed these cases, the worst first."""
+        """Where to fix what harmed these cases, the worst first."""
         result = self._report.result
         regressed = {row.check_name for row in result.comparison.regressions}
         checks = result.explanation.checks if result.explanation else {}

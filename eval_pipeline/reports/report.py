@@ -177,7 +177,10 @@ class Report:
         redact: bool = False,
         locale: str = "en",
         changes: list[Change] | None = None,
+        is_exported: bool = False,
     ) -> None:
+        self.is_exported = is_exported
+        """Whether it goes into the folder of `run --output`, beside a copy of the run."""
         self.suite, self.store = suite, Store(suite.store_path)
         self._record, self._baseline = record, baseline
         self._changes = changes

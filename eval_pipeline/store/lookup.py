@@ -81,7 +81,10 @@ def find_run(suite: Suite, reference: str, *, whole: bool = False) -> Record:
         absent = "" if record else _no_latest(store, suite)
     else:
         record = store.find(reference)
-        absent = f'There is no run "{reference}". `eval-pipeline history` lists them.'
+        absent = (
+            f'There is no run "{reference}". `eval-pipeline history` lists them. If it was made on '
+            "another machine, `pull` it, or run the suite here and leave the id out."
+        )
     if record is None:
         raise InputError(absent)
     return record

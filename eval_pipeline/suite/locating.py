@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 
 from eval_pipeline.errors import InputError
+from eval_pipeline.files.git import checkout_of
 from eval_pipeline.files.text import MEGABYTE
 
 MAX_SUITE_BYTES = 2 * MEGABYTE
@@ -12,17 +13,41 @@ DEFAULT_FILES = ("suite.yaml", "assets/suite.yaml")
 
 
 def find_suite(path: Path | None = None) -> Path:
-    """The file itself or, given a folder or nothing, the project's default suite."""
-    path = Path(os.path.normpath((path or Path()).absolute()))
-    if not path.is_dir():
-        return path
-    for name in DEFAULT_FILES:
-        if (path / name).is_file():
-            return path / name
+    """Return the file itself or, given a folder or nothing, the project's default suite.
+
+    What the current folder lacks is sought at the repository's root, where reports' paths start.
+    """
+    here = Path(os.path.normpath((path or Path()).absolute()))
+    root = None if path and (path.is_absolute() or path == Path()) else checkout_of(Path())
+    for place in (here, *([Path(os.path.normpath(root / (path or "")))] if root else ())):
+        found = _default_in(place) if place.is_dir() else place
+        if found and split_address(found)[0].exists():
+            return found
+        if path and place.is_dir():
+            break
+    if not here.is_dir():
+        return here
     raise InputError(
-        f"{path}: there is no {' or '.join(DEFAULT_FILES)} here. "
+        f"{here}: there is no {' or '.join(DEFAULT_FILES)} here. "
         "Name one with --suite, or start a project with `eval-pipeline init`."
     )
+
+
+def _default_in(folder: Path) -> Path | None:
+    return next((folder / name for name in DEFAULT_FILES if (folder / name).is_file()), None)
+
+
+def project_root(address: Path) -> Path:
+    """Return the suite's repository or, without git, the folder in which its user works."""
+    folder = address.parent.parent if address.parent.name == "assets" else address.parent
+    return checkout_of(folder) or (Path.cwd() if folder.is_relative_to(Path.cwd()) else folder)
+
+
+def suite_option(address: Path) -> str | None:
+    """Return what `--suite` takes in every clone, or None if the suite is found without it."""
+    root = project_root(address)
+    is_found = is_in_memory(address) or address == _default_in(root)
+    return None if is_found else address.relative_to(root).as_posix()
 
 
 def split_address(address: Path) -> tuple[Path, str]:
