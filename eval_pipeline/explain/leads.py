@@ -5,6 +5,7 @@ import re
 from collections.abc import Collection
 from functools import cached_property
 from itertools import islice, takewhile
+from statistics import fmean
 
 from eval_pipeline.checks.rows import values
 from eval_pipeline.datasets.inputs import DEPENDENCY, DOCUMENT, FILE, SETTING, TARGET_TYPE, VARIABLE
@@ -22,7 +23,10 @@ from eval_pipeline.text.words import holds
 SEEN, USED, POSSIBLE, UNLIKELY = 16, 4, 2, 1
 """The weight of a lead: its effect is seen in the case's record; the system is known to use it;
 the system may use it; it seldom changes an answer."""
-MOST_RUNS_CONSULTED = 10
+MOST_RUNS_CONSULTED, MOST_PASSES_CONSULTED = 10, 3
+"""The newest runs, and the newest that passed before those."""
+WITHIN_NOISE = 0.25
+"""A run that passed with less than this part of a movement counts as having the old score."""
 
 _FOLLOWS_FROM = {
     "model": f"{SETTING}llm",
@@ -159,12 +163,13 @@ class Leads:
 
     @cached_property
     def _runs_between(self) -> list[Record]:
-        """The last stored runs that asked the system itself, after the older run."""
+        """The last stored runs after the older run. However many failed, some passes are kept."""
         first, last = (side.record.run for side in (self._pair.before, self._pair.after))
         records = Store(self._pair.suite.store_path).records(last.suite)
         since = takewhile(lambda each: each.run.started_at > first.started_at, records)
-        own = (e for e in since if e.run.started_at < last.started_at and not e.run.parent_run_id)
-        return [*islice(own, MOST_RUNS_CONSULTED)]
+        own = (each for each in since if each.run.started_at < last.started_at)
+        passes = (e for e in own if e.run.verdict == "pass" and not e.run.is_experiment)
+        return [*islice(own, MOST_RUNS_CONSULTED), *islice(passes, MOST_PASSES_CONSULTED)]
 
     @cached_property
     def _witnesses(self) -> list[tuple[Record, set[str], set[str]]]:
@@ -181,13 +186,16 @@ class Leads:
         return found
 
     def _cleared(self, move: Movement) -> set[str]:
-        """Return the changes with which a stored run still gave the old score."""
+        """Return the changes with which a stored run still gave the old score, or close to it."""
         name, id, cleared = move.check_name, move.case_id, set[str]()
         old, new = self._pair.samples(move)
         for record, had, alike in self._witnesses:
             if {f"check:{name}", f"case:{id}"} <= alike:
                 own = values(record.scores.get(name, {}).get(id, []))
-                cleared |= had if own and differ(own, new) and not differ(own, old) else set()
+                if own and differ(own, new):
+                    part = (fmean(own) - fmean(old)) / (fmean(new) - fmean(old) or 1)
+                    is_near = part < (WITHIN_NOISE if record.run.verdict == "pass" else 0)
+                    cleared |= had if is_near or not differ(own, old) else set()
         return cleared
 
 

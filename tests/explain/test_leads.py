@@ -7,6 +7,7 @@ import sys
 import pytest
 from projects import causes
 
+from eval_pipeline.explain import leads
 from eval_pipeline.files.hashes import hash_text
 from eval_pipeline.files.openings import watching_files
 
@@ -98,6 +99,28 @@ def test_a_change_with_which_a_stored_run_passed_is_cleared(empty):
     assert suspects(empty) == {"file:app.py": -1}
     shutil.rmtree(".evals")
     assert suspects(empty).keys() == {"file:app.py", "file:tuning.txt"}
+
+
+@pytest.mark.parametrize(
+    ("then", "is_cleared"), [("abcdefghij", True), ("abcdefgh", True), ("abcde", False)]
+)
+def test_a_run_clears_a_change_though_its_score_varied_and_many_runs_followed(
+    empty, monkeypatch, then, is_cleared
+):
+    monkeypatch.setattr(leads, "MOST_RUNS_CONSULTED", 1)
+    monkeypatch.setenv("SAID", " ".join("abcdefghi"))
+    empty.write("tuning.txt", "1")
+    empty.write("app.py", "import os\ndef answer(question): return os.environ['SAID']")
+    case = CASE | {"required_facts": [*"abcdefghij"]}
+    check = {"type": "required_facts", "threshold": 0.3, "tolerance": 0.5}
+    empty.suite({"call": "app.py:answer", "files": ["tuning.txt"]}, [case], [check])
+    assert empty.cli("run").code == empty.cli("promote", "--no-repeat").code == 0
+    empty.write("tuning.txt", "2")
+    monkeypatch.setenv("SAID", " ".join(then))
+    assert empty.cli("run").code == 0
+    empty.edit("app.py", "os.environ['SAID']", "'No.'")
+    assert suspects(empty) == (found := suspects(empty))
+    assert found.keys() == {"file:app.py", *["file:tuning.txt"] * (not is_cleared)}
 
 
 @pytest.mark.parametrize("before", [None, "TOP_K=3\nREGION=eu\n"])
