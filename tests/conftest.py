@@ -88,7 +88,7 @@ def quick_runs(request, monkeypatch):
         monkeypatch.setattr("eval_pipeline.runs.stages.attribution.collect", lambda: 0)
     if "own_instance" not in marked:
         opened = "eval_pipeline.dag.instance.project_instance"
-        monkeypatch.setattr(opened, lambda store: dg.DagsterInstance.ephemeral())
+        monkeypatch.setattr(opened, lambda store, **_: dg.DagsterInstance.ephemeral())
 
 
 @pytest.fixture(autouse=True)

@@ -8,7 +8,7 @@ from typing import Any
 
 import dagster as dg
 
-from eval_pipeline.dag.assets.graph import forgetful_notice, job_name, suite_assets
+from eval_pipeline.dag.assets.graph import forgetful_notice, job_name, suite_definitions
 from eval_pipeline.dag.assets.options import TRIGGER_TAG
 from eval_pipeline.dag.assets.steps import RunSource
 from eval_pipeline.dag.backfill import backfill_definitions
@@ -21,7 +21,6 @@ from eval_pipeline.dag.sensors import sensors
 from eval_pipeline.dag.traffic import traffic_definitions
 from eval_pipeline.errors import InputError
 from eval_pipeline.files.text import shown
-from eval_pipeline.runs.state import RunState
 from eval_pipeline.suite.loading import load_suite
 from eval_pipeline.suite.model import Suite
 from eval_pipeline.suite.python_keys import StrPath
@@ -76,7 +75,7 @@ def _with_automation(suite: Suite, upstream: Sequence[Any]) -> dg.Definitions:
         run_config={"ops": {upgrades.nodes[0].name: {"config": {"only_new": True}}}},
     )
     return dg.Definitions.merge(
-        _suite_definitions(RunSource(suite, current), upstream),
+        suite_definitions(RunSource(suite, current), upstream),
         dg.Definitions(
             jobs=[upgrades], sensors=sensors(suite, current), schedules=[drift, releases]
         ),
@@ -85,19 +84,6 @@ def _with_automation(suite: Suite, upstream: Sequence[Any]) -> dg.Definitions:
         backfill_definitions(suite),
         traffic_definitions(suite, partial(load_suite, suite.address)),
     )
-
-
-def begun_run(suite: Suite, state: RunState) -> tuple[RunSource, dg.JobDefinition]:
-    """Return the source and the job of a run that the CLI or the API has begun."""
-    source = RunSource(suite, lambda: suite, state)
-    return source, _suite_definitions(source).resolve_job_def(job_name(suite))
-
-
-def _suite_definitions(source: RunSource, upstream: Sequence[Any] = ()) -> dg.Definitions:
-    assets = suite_assets(source, upstream)
-    description = "Runs every case of the suite, and gates the result."
-    job = dg.define_asset_job(job_name(source.defined), assets, description=description)
-    return dg.Definitions(assets=assets, jobs=[job])
 
 
 def _schedule(suite: Suite, key: str, **options: Any) -> dg.ScheduleDefinition:

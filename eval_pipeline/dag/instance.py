@@ -5,13 +5,15 @@ import shutil
 import sqlite3
 import uuid
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 import dagster as dg
 import yaml
 
 from eval_pipeline.dag.assets.options import RUN_TAG
+from eval_pipeline.dag.event_log import EventLog
 from eval_pipeline.errors import InputError, UnfinishedError, causes, clipped, described
 from eval_pipeline.files.text import shown
 from eval_pipeline.files.writing import write_atomically
@@ -35,7 +37,10 @@ def dagster_home(store: Store) -> Path:
 
 
 @contextmanager
-def project_instance(store: Store) -> Iterator[dg.DagsterInstance]:
+def project_instance(
+    store: Store, *, keeps_connections: bool = False
+) -> Iterator[dg.DagsterInstance]:
+    """`keeps_connections` is for a run whose steps are all in this process."""
     home = dagster_home(store)
     if found := re.search(r"\?|%[0-9a-fA-F]{2}", str(home)):
         raise InputError(
@@ -45,12 +50,12 @@ def project_instance(store: Store) -> Iterator[dg.DagsterInstance]:
     store.create()
     with store.lock("dagster"):
         try:
-            instance = _whole(home)
+            instance = _whole(home, keeps_connections)
         except Exception as error:
             if not _is_damage(error):
                 raise
             warn(_set_aside(home))
-            instance = _whole(home)
+            instance = _whole(home, keeps_connections)
     try:
         with instance:
             for run_id in sweep_killed(store):
@@ -66,7 +71,7 @@ def project_instance(store: Store) -> Iterator[dg.DagsterInstance]:
             raise UnfinishedError(f"{_set_aside(home)} Run the command again.") from None
 
 
-def _whole(home: Path) -> dg.DagsterInstance:
+def _whole(home: Path, keeps_connections: bool) -> dg.DagsterInstance:
     """Two first starts at once, or one that is killed, can leave the databases unopenable. So they
     are made under a lock, and moved into place when they are whole."""
     if not home.exists():
@@ -76,7 +81,7 @@ def _whole(home: Path) -> dg.DagsterInstance:
         _open(fresh).dispose()
         fresh.rename(home)
     try:
-        return _open(home)
+        return _open(home, keeps_connections)
     except (yaml.YAMLError, UnicodeError, dg.DagsterInvalidConfigError) as error:
         raise InputError(
             f"{shown(home / 'dagster.yaml')}: Dagster cannot read it. Mend it, or delete it. "
@@ -104,21 +109,17 @@ def _set_aside(home: Path) -> str:
     )
 
 
-@contextmanager
-def kept_open(store: Store, run_id: str) -> Iterator[None]:
-    """Dagster connects for each event, and SQLite tidies its files whenever the last one leaves."""
-    with ExitStack() as stack:
-        for name in ("index", run_id):
-            if (folder := dagster_home(store) / "history" / "runs").is_dir():
-                idle = stack.enter_context(closing(sqlite3.connect(folder / f"{name}.db")))
-                with suppress(sqlite3.OperationalError):  # It is busy; this only saves time.
-                    idle.execute("PRAGMA journal_mode = WAL")
-                    idle.execute("SELECT count(*) FROM sqlite_master")
-        yield
-
-
-def _open(home: Path) -> dg.DagsterInstance:
-    instance = dg.DagsterInstance.local_temp(str(home), overrides=_IN_THIS_PROCESS)
+def _open(home: Path, keeps_connections: bool = False) -> dg.DagsterInstance:
+    overrides: dict[str, Any] = {**_IN_THIS_PROCESS}
+    settings = home / "dagster.yaml"
+    # The user may have named another storage there.
+    if keeps_connections and not (settings.is_file() and b"storage" in settings.read_bytes()):
+        overrides["event_log_storage"] = {
+            "module": EventLog.__module__,
+            "class": EventLog.__name__,
+            "config": {"base_dir": str(home / "history" / "runs")},
+        }
+    instance = dg.DagsterInstance.local_temp(str(home), overrides=overrides)
     # Each database is created when it is first read.
     instance.get_runs(limit=1)
     instance.get_asset_keys(limit=1)

@@ -1,5 +1,7 @@
 """Materializing a suite's assets for the CLI and the API: in this process or, with shards, in many.
 
+A partial run is kept out of the assets' history, and so does not start Dagster.
+
 Dagster's multiprocess executor is driven from a process of its own. Its steps then see today's
 environment, and do not import the script that asked for the run.
 """
@@ -9,7 +11,7 @@ import os
 import re
 import sys
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, nullcontext, redirect_stdout
+from contextlib import ExitStack, contextmanager, redirect_stdout
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
@@ -22,8 +24,11 @@ from eval_pipeline.reports.result import Result
 from eval_pipeline.runs.request import Request
 from eval_pipeline.runs.snapshot import prepares_in_a_copy
 from eval_pipeline.runs.stages.attribution import tell_verdict
+from eval_pipeline.runs.stages.catalogue import call_stages
 from eval_pipeline.runs.state import RunState, started
 from eval_pipeline.runtime.children import WorkerError, run_worker
+from eval_pipeline.runtime.garbage import no_collection
+from eval_pipeline.runtime.redaction import cleaned, hiding_output
 from eval_pipeline.store.store import Store
 from eval_pipeline.suite.loading import load_suite
 from eval_pipeline.suite.model import Suite
@@ -59,24 +64,33 @@ def launched(suite: Suite, request: Request) -> Iterator[Result]:
             state = held.enter_context(started(suite, request))
             if suite.shards > 1:
                 _spread(suite, state)
+            elif request.is_aside:
+                _without_dagster(suite, state, request)
             else:
                 _materialize(suite, state, request)
         yield Result.stored(state.store, state.tables.run)
 
 
+def _without_dagster(suite: Suite, state: RunState, request: Request) -> None:
+    """A run that Dagster's UI never shows calls the assets' stages itself."""
+    try:
+        with hiding_output():
+            call_stages(suite, state, request)
+    except Exception as error:
+        cleaned(error)
+        raise
+
+
 def _materialize(suite: Suite, state: RunState, request: Request) -> None:
-    import dagster as dg
+    with no_collection():
+        import dagster as dg
 
-    from eval_pipeline.dag.definitions import begun_run
-    from eval_pipeline.dag.instance import kept_open, project_instance
+        from eval_pipeline.dag.assets.graph import begun_run
+        from eval_pipeline.dag.instance import project_instance
 
-    store, (source, job) = state.store, begun_run(suite, state)
+        source, job = begun_run(suite, state)
     selection = [*map(source.key, request.assets)]
-    aside = request.is_aside  # A reference run may even be under another Dagster.
-    with (
-        dg.DagsterInstance.ephemeral() if aside else project_instance(store) as instance,
-        nullcontext() if aside else kept_open(store, request.run_id),
-    ):
+    with project_instance(state.store, keeps_connections=True) as instance:
         try:
             job.execute_in_process(
                 instance=instance,
@@ -137,7 +151,7 @@ def job() -> "dg.JobDefinition":
 
 @cache
 def _ordered_run() -> "tuple[RunSource, dg.JobDefinition]":
-    from eval_pipeline.dag.definitions import begun_run
+    from eval_pipeline.dag.assets.graph import begun_run
 
     return begun_run(*ordered())
 

@@ -1,7 +1,5 @@
 """Each step of a sharded run is forked from a process that imports this, and so starts warm."""
 
-import pandas  # noqa: F401  (Arrow imports it at the first write.)
-
 from eval_pipeline.dag.instance import project_instance
 from eval_pipeline.dag.launch import job, ordered
 

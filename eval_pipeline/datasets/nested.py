@@ -46,6 +46,8 @@ def at_path(value: Any, path: str) -> Any:
 
 def in_a_question(cell: Any) -> dict[str, Any]:
     """Return the fields of a question that is wrapped. What stands beside it becomes `vars`."""
+    if isinstance(cell, str) and not cell.lstrip().startswith(("[", "{")):
+        return {}
     value = opened(cell)
     rest = dict(value) if isinstance(value, dict) else {"messages": value}
     key = next((k for name in _QUESTIONS for k in rest if normalised(str(k)) == name), None)

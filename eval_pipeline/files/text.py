@@ -3,9 +3,8 @@
 import os
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
-
-import chardet
 
 from eval_pipeline.errors import InputError
 from eval_pipeline.notices import notice
@@ -61,6 +60,13 @@ def read_text(path: Path, limit: int = MAX_FILE_BYTES) -> str:
 
 
 def encoding_of(data: bytes) -> str:
+    if b"\0" not in data:  # ASCII saved as UTF-16 would be valid UTF-8 too.
+        if data.isascii():
+            return "ascii"
+        with suppress(UnicodeDecodeError):
+            return "utf-8-sig" if data.decode().startswith("\ufeff") else "utf-8"
+    import chardet
+
     found = chardet.detect(data, max_bytes=len(data) + 1, include_encodings=_ENCODINGS)
     return found["encoding"] or "utf-8"
 

@@ -7,7 +7,6 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 
 from eval_pipeline.datasets.text_flow import paragraphs
-from eval_pipeline.judges.offline.tokens import tokens
 
 
 class PageEdits:
@@ -49,4 +48,6 @@ def _without(moved: set[str], text: str) -> str:
 
 
 def _terms(text: str) -> Counter[str]:
+    from eval_pipeline.judges.offline.tokens import tokens  # Its patterns are slow to compile.
+
     return Counter(token.key for token in tokens(text))

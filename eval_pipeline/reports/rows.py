@@ -16,7 +16,7 @@ from rich.console import Console
 from eval_pipeline.errors import clipped, counted
 from eval_pipeline.files.tabular import FORMULA
 from eval_pipeline.reports.terminal import print_table, say
-from eval_pipeline.store.tables import values_of
+from eval_pipeline.store.arrays import values_of
 
 MOST_TABLE_ROWS = 1000
 

@@ -83,7 +83,11 @@ def _accepted_answers(snapshot: Snapshot) -> Callable[[str], Sequence[str | None
 
 
 def _closed_a_stream(record: Record | None) -> bool:
-    return record is not None and any("ended" in record.details(row) for row in record[ANSWERS])
+    return record is not None and any(
+        "ended" in record.details(row)
+        for row in record[ANSWERS]
+        if row.ended is not None or record.omitted
+    )
 
 
 def evaluator_for(

@@ -13,12 +13,14 @@ import sys
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from functools import cache, cached_property, lru_cache
+from itertools import pairwise
 from typing import Any, TextIO, cast
 from urllib.parse import quote, quote_plus
 
 from pydantic_core import to_json
 from pydantic_core.core_schema import SerializationInfo
 
+from eval_pipeline.errors import InputError, causes
 from eval_pipeline.files.hashes import hash_text
 from eval_pipeline.files.json import each_text
 from eval_pipeline.runtime import secrets
@@ -264,6 +266,18 @@ def hiding_output() -> Iterator[None]:
     """Meanwhile, what any Python code prints or logs loses its secrets."""
     with redirect_stdout(hiding(sys.stdout)), redirect_stderr(hiding(sys.stderr)):
         yield
+
+
+def cleaned(error: Exception) -> Exception:
+    """Take the secrets out of an exception, in place, and cut off any cause that has one."""
+    for link, behind in pairwise([*causes(error)]):
+        if without_secrets(str(behind)) != str(behind):
+            link.__cause__ = link.__context__ = None
+    if isinstance(error, InputError):
+        error.args = error.problems = tuple(map(without_secrets, error.problems))
+    elif (told := without_secrets(str(error))) != str(error):
+        error.args = (told,)
+    return error
 
 
 def _without(values: Iterable[str], text: str) -> str:

@@ -4,7 +4,7 @@ import os
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from datetime import UTC, datetime, timedelta
+from datetime import datetime
 from functools import cached_property, partial
 from itertools import chain
 from pathlib import Path
@@ -20,6 +20,7 @@ from eval_pipeline.errors import InputError
 from eval_pipeline.files.text import shown
 from eval_pipeline.files.writing import replacing
 from eval_pipeline.llm.ledger import Call
+from eval_pipeline.store.arrays import TEXTS, TIME, array_of, values_of
 from eval_pipeline.store.rows import (
     Attribution,
     AuditFinding,
@@ -63,12 +64,11 @@ _ARROW_TYPES = {
     float: pa.float64(),
     bool: pa.bool_(),
     bytes: pa.binary(),
-    datetime: pa.timestamp("us", "UTC"),
-    list[str]: pa.list_(pa.string()),
+    datetime: TIME,
+    list[str]: TEXTS,
 }
 
 
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 FORMAT = {"compression": "zstd", "write_page_checksum": True}
 
 
@@ -108,13 +108,13 @@ class Table(Generic[Row]):
     def arrow(self, rows: Sequence[Row], **constants: str) -> pa.Table:
         """`constants` become the first columns, unless the rows have such columns already."""
         columns = {
-            name: pa.repeat(value, len(rows))
+            name: pa.repeat(array_of([value], pa.string())[0], len(rows))
             for name, value in constants.items()
             if name not in self.schema.names
         }
         cells = [*zip(*rows, strict=True)] or [()] * len(self.schema)
         for field, values in zip(self.schema, cells, strict=True):
-            columns[field.name] = pa.array(values, field.type)
+            columns[field.name] = array_of(values, field.type)
         return pa.table(columns)
 
     def write(self, folder: Path, rows: Sequence[Row], **constants: str) -> None:
@@ -161,14 +161,6 @@ def opened(path: Path) -> Iterator[pq.ParquetFile]:
             yield file
     except (OSError, pa.ArrowException, UnicodeError) as error:
         raise DamagedError(path, str(error).partition("\n")[0]) from error
-
-
-def values_of(column: pa.Array) -> list[Any]:
-    """Arrow would import pandas to convert a time, which takes longer than most commands."""
-    if column.type != _ARROW_TYPES[datetime]:
-        return list(column.to_pylist())
-    counts = column.view(pa.int64()).to_pylist()
-    return [None if each is None else _EPOCH + timedelta(microseconds=each) for each in counts]
 
 
 RUNS = Table("runs", Run)

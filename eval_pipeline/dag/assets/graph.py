@@ -14,6 +14,7 @@ from eval_pipeline.dag.assets.results import GATE, RESULTS
 from eval_pipeline.dag.assets.steps import AND, RETRIES, RunSource, joined_run, materialized
 from eval_pipeline.runs.graph import graph, steps
 from eval_pipeline.runs.stages.catalogue import FUNCTIONS, SHARDED
+from eval_pipeline.runs.state import RunState
 from eval_pipeline.suite.model import Suite
 
 
@@ -86,6 +87,19 @@ def fanned_out(
 
 def job_name(suite: Suite) -> str:
     return f"evaluate_{suite.slug}"
+
+
+def begun_run(suite: Suite, state: RunState) -> tuple[RunSource, dg.JobDefinition]:
+    """Return the source and the job of a run that the CLI or the API has begun."""
+    source = RunSource(suite, lambda: suite, state)
+    return source, suite_definitions(source).resolve_job_def(job_name(suite))
+
+
+def suite_definitions(source: RunSource, upstream: Sequence[Any] = ()) -> dg.Definitions:
+    assets = suite_assets(source, upstream)
+    description = "Runs every case of the suite, and gates the result."
+    job = dg.define_asset_job(job_name(source.defined), assets, description=description)
+    return dg.Definitions(assets=assets, jobs=[job])
 
 
 def suite_assets(source: RunSource, upstream: Sequence[Any] = ()) -> list[dg.AssetsDefinition]:

@@ -6,7 +6,6 @@ import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
-from itertools import pairwise
 from typing import NamedTuple
 
 import dagster as dg
@@ -16,7 +15,7 @@ from eval_pipeline.dag.assets import aside
 from eval_pipeline.dag.assets.metadata import FRAMES, STORED_AS
 from eval_pipeline.dag.assets.options import EXPERIMENT_TAG, RESOURCE, TRIGGER_TAG, Launch
 from eval_pipeline.dag.assets.results import RESULTS, AssetResult
-from eval_pipeline.errors import InputError, causes, described
+from eval_pipeline.errors import InputError, described
 from eval_pipeline.files.text import shown
 from eval_pipeline.runs.graph import graph
 from eval_pipeline.runs.request import request_for
@@ -24,7 +23,7 @@ from eval_pipeline.runs.stages.attribution import result_of
 from eval_pipeline.runs.stages.catalogue import StageFunction
 from eval_pipeline.runs.state import RunState
 from eval_pipeline.runtime.children import end_soon
-from eval_pipeline.runtime.redaction import hiding_output, without_secrets
+from eval_pipeline.runtime.redaction import cleaned, hiding_output, without_secrets
 from eval_pipeline.store.lookup import require_baseline
 from eval_pipeline.store.store import CACHE_VARIABLE, Store, has_local_caches
 from eval_pipeline.suite.model import Suite
@@ -132,7 +131,7 @@ def joined_run(
         with state.staging.lock(f"step-{lock}"), hiding_output():
             yield state
     except Exception as raised:
-        error = _cleaned(raised)
+        error = cleaned(raised)
         if not (state and state.store.find(state.staging.folder.name)):
             aside.tag_verdict(context, "unjudged", _one_of_several(context, source.defined))
         if not isinstance(error, InputError):
@@ -143,18 +142,6 @@ def joined_run(
         if state and source.state:
             state.refuse(error)
         raise dg.Failure(str(error), allow_retries=False) from error
-
-
-def _cleaned(error: Exception) -> Exception:
-    """Change the exception in place. Dagster logs its causes too, so cut off any with a secret."""
-    for link, behind in pairwise([*causes(error)]):
-        if without_secrets(str(behind)) != str(behind):
-            link.__cause__ = link.__context__ = None
-    if isinstance(error, InputError):
-        error.args = error.problems = tuple(map(without_secrets, error.problems))
-    elif (told := without_secrets(str(error))) != str(error):
-        error.args = (told,)
-    return error
 
 
 def _tell(context: aside.Context, suite: Suite, error: str) -> None:

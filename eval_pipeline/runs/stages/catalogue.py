@@ -17,7 +17,7 @@ from eval_pipeline.runs.stages import (
     scores,
 )
 from eval_pipeline.runs.stages.attribution import report
-from eval_pipeline.runs.state import started
+from eval_pipeline.runs.state import RunState, started
 from eval_pipeline.store.record import Record
 from eval_pipeline.store.tables import Tables
 from eval_pipeline.suite.model import Suite
@@ -45,11 +45,21 @@ def run_in_order(
     """
     suite = suite.model_copy(update={"shards": 1})
     with redirect_stdout(sys.stderr), started(suite, request) as state:
-        for *_, name in steps(suite):
-            if name == "regressions":
-                require(state.tables)
-            if name in request.assets and name in FUNCTIONS:
-                state.keep(FUNCTIONS[name](state.snapshot, state.tables))
-        if "report" in request.assets:
-            return report(state.snapshot, state.tables)
-        return Result.stored(state.store, state.tables.run)
+        return call_stages(suite, state, request, require)
+
+
+def call_stages(
+    suite: Suite,
+    state: RunState,
+    request: Request,
+    require: Callable[[Record], None] = lambda tables: None,
+) -> Result:
+    """Take a run that has begun through each stage that the request names."""
+    for *_, name in steps(suite):
+        if name == "regressions":
+            require(state.tables)
+        if name in request.assets and name in FUNCTIONS:
+            state.keep(FUNCTIONS[name](state.snapshot, state.tables))
+    if "report" in request.assets:
+        return report(state.snapshot, state.tables)
+    return Result.stored(state.store, state.tables.run)
