@@ -20,6 +20,8 @@ class Took(NamedTuple):
     megabytes: float = 0
     """The peak of resident memory."""
     out: str = ""
+    cpu: float = 0
+    """The processor's seconds, which other work on the machine moves less than the clock's."""
 
 
 def compile_bytecode(*pythons: Path) -> None:
@@ -39,7 +41,7 @@ def process(command: Sequence[object], folder: Path, code: int = 0, **variables:
         _, status, usage = os.wait4(child.pid, 0)
     seconds = time.perf_counter() - started
     assert os.waitstatus_to_exitcode(status) == code, (command, out[-2000:])
-    return Took(seconds, usage.ru_maxrss / 1024, out)
+    return Took(seconds, usage.ru_maxrss / 1024, out, usage.ru_utime + usage.ru_stime)
 
 
 def call(function: Callable[[], object]) -> Took:
@@ -57,10 +59,16 @@ def side_by_side(sides: Mapping[str, Callable[[], Took]], rounds: int) -> dict[s
     found = {}
     for name, each in taken.items():
         times = [took.seconds for took in each]
-        found[name] = Took(median(times), max(took.megabytes for took in each))
-        memory = f", {found[name].megabytes:,.0f} MB" * bool(found[name].megabytes)
-        print(f"  {name}: {median(times):.3f} s ({min(times):.3f} to {max(times):.3f}){memory}")
+        found[name] = usual = typical(each)
+        more = f", {usual.cpu:.2f} CPU s" * bool(usual.cpu)
+        more += f", {usual.megabytes:,.0f} MB" * bool(usual.megabytes)
+        print(f"  {name}: {usual.seconds:.3f} s ({min(times):.3f} to {max(times):.3f}){more}")
     return found
+
+
+def typical(taken: Sequence[Took]) -> Took:
+    seconds, cpu = median(each.seconds for each in taken), median(each.cpu for each in taken)
+    return Took(seconds, max(each.megabytes for each in taken), cpu=cpu)
 
 
 def megabytes(folder: Path) -> float:

@@ -6,7 +6,6 @@ python benchmarks/traffic.py speed [--turns 100000] [--rounds 3]
 
 import argparse
 import json
-import os
 import random
 import shutil
 import tempfile
@@ -112,9 +111,8 @@ def write_log(file: Path, turns: int, days: int, traced: bool = False) -> None:
 def cpu(command: str, folder: Path) -> Took:
     """Return the processor's seconds, which other work on the machine moves less than the clock."""
     shutil.rmtree(folder / ".evals", ignore_errors=True)
-    before = sum(os.times()[2:4])
     took = process([*OURS, command], folder)
-    return took._replace(seconds=sum(os.times()[2:4]) - before)
+    return took._replace(seconds=took.cpu)
 
 
 def speed(turns: int, rounds: int) -> None:

@@ -19,6 +19,7 @@ TEXTS = pa.list_(pa.string())
 _EPOCH, _MICROSECOND = datetime(1970, 1, 1, tzinfo=UTC), timedelta(microseconds=1)
 _IN_PLACE_OF_NULL = {
     pa.string(): "",
+    pa.binary(): b"",
     pa.int64(): 0,
     pa.float64(): 0.0,
     pa.bool_(): False,
@@ -28,7 +29,7 @@ _IN_PLACE_OF_NULL = {
 
 
 def array_of(values: Sequence[Any], type: pa.DataType) -> pa.Array:
-    """Return what `pa.array` would. That is left any rare type, and any value that does not fit."""
+    """Return what `pa.array` would. Rare types, and values that do not fit, are left to it."""
     if (nulls := values.count(None)) == len(values):
         return pa.nulls(nulls, type)
     if type in _IN_PLACE_OF_NULL:
@@ -44,8 +45,9 @@ def array_of(values: Sequence[Any], type: pa.DataType) -> pa.Array:
 
 def _buffers(values: Sequence[Any], type: pa.DataType) -> list[pa.Buffer]:
     if type == pa.string():
-        encoded = [*map(str.encode, values)]
-        return [_offsets(encoded), pa.py_buffer(b"".join(encoded))]
+        return _buffers([*map(str.encode, values)], pa.binary())
+    if type == pa.binary():
+        return [_offsets(values), pa.py_buffer(b"".join(values))]
     if type == TEXTS:
         return [_offsets(values)]
     if type == pa.bool_():

@@ -222,3 +222,11 @@ def test_dagsters_history_of_the_project_does_not_see_it(shop):
     shop.cli("run", "--case", "hat")
     with project_instance(Store(load_suite().store_path)) as instance:
         assert len(instance.get_runs()) == 1
+
+
+@pytest.mark.integration
+def test_it_starts_neither_dagster_nor_pandas(shop, monkeypatch):
+    monkeypatch.setenv("PYTHONPROFILEIMPORTTIME", "1")
+    out, err = shop.spawn("run", "--case", "hat").communicate(timeout=120)
+    imported = {line.rpartition("|")[2].strip().partition(".")[0] for line in err.splitlines()}
+    assert "Partial" in out and "pyarrow" in imported and not imported & {"dagster", "pandas"}
