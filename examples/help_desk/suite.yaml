@@ -1,4 +1,4 @@
-# A disliked answer becomes a case: see docs/review.md.
+# A disliked answer becomes a case: see docs/traffic.md.
 name: help-desk
 corpus: corpus
 cases: cases.jsonl

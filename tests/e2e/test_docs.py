@@ -29,7 +29,7 @@ def test_the_python_and_sql_examples(starter):
     starter.write("corpus/unread.md", "Zebras.")
     starter.cli("run")
     names = {}
-    exec(blocks("docs/commands.md", "python")[0], names)
+    exec(python("python", 2), names)
     assert names["trend"]["value"].tolist() == [1.0]  # The example's own run is an experiment.
     trend, unread, _ = blocks("docs/store.md", "sql")[0].split(";")
     assert len(starter.sql(trend)) == 1
@@ -68,7 +68,7 @@ def test_the_cost_of_suspects_is_as_documented(starter):
 
 def test_links_lead_somewhere():
     for page in (
-        REPOSITORY / "README.md",
+        *REPOSITORY.glob("*.md"),
         *REPOSITORY.glob("docs/*.md"),
         *REPOSITORY.glob("*/README.md"),
     ):
@@ -78,13 +78,19 @@ def test_links_lead_somewhere():
             assert anchor in ["", *(re.sub(r"[^\w -]", "", h).replace(" ", "-") for h in headings)]
 
 
+def test_the_manual_stays_short():
+    pages = {REPOSITORY / "README.md", *REPOSITORY.glob("docs/*.md")}
+    pages.remove(REPOSITORY / "docs/catalogue.md")
+    assert sum(len(page.read_text("utf-8").split()) for page in pages) <= 30_000
+
+
 def test_every_python_example_has_a_test():
     """The tutorial's are run by its own test, and the others below."""
     pages = (REPOSITORY / "README.md", *REPOSITORY.glob("docs/*.md"))
     counts = {page.stem: page.read_text("utf-8").count("```python") for page in pages}
-    once = "README", "checks", "commands", "development", "engine", "judges", "targets", "tutorial"
-    twice = "dagster", "frameworks", "python"
-    expected = dict.fromkeys(once, 1) | dict.fromkeys(twice, 2)
+    once = "checks", "development", "engine", "judges", "targets"
+    twice = "dagster", "frameworks", "tutorial"
+    expected = dict.fromkeys(once, 1) | dict.fromkeys(twice, 2) | {"python": 3}
     assert {name: count for name, count in counts.items() if count} == expected
 
 
@@ -94,13 +100,9 @@ def python(page, at=0):
 
 def test_the_suites_in_python(empty):
     empty.write("app.py", python("targets"))
-    for text, other in (
-        (blocks("README.md", "python")[0], "faithfulness"),
-        (python("python"), "is_short"),
-    ):
-        empty.write("evals.py", text)
-        metrics = empty.cli("run", "--json", "--suite", "evals.py:suite").json["metrics"]
-        assert metrics == {"required_facts": 1, other: 1}
+    empty.write("evals.py", python("python"))
+    metrics = empty.cli("run", "--json", "--suite", "evals.py:suite").json["metrics"]
+    assert metrics == {"required_facts": 1, "faithfulness": 1, "is_short": 1}
     exec(python("python", 1), names := {})
     assert names["result"].json()["metrics"] == {"answer_given": 1}
     assert (empty.root / "baselines/trial.jsonl").exists()

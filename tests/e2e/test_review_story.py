@@ -1,4 +1,4 @@
-"""The story of docs/review.md, with the review page in headless Chromium."""
+"""The review in docs/traffic.md, with the review page in headless Chromium."""
 
 import json
 import re
@@ -74,7 +74,7 @@ def test_a_disliked_turn_becomes_a_case_that_fails_until_the_page_is_fixed(desk)
         assert desk.cli("promote").code == 0
     desk.edit("corpus/returns.md", "Refunds", "You can return a sale item within 14 days. Refunds")
     assert desk.cli("run").code == 0
-    manual = (REPOSITORY / "docs/review.md").read_text("utf-8")
+    manual = (REPOSITORY / "docs/traffic.md").read_text("utf-8").split("## Reviewing")[1]
     shown = "".join(re.findall(r"```console\n(.*?)```", manual, re.S)).splitlines()
     assert {line for line in shown if not line.startswith("$")} <= {*printed.splitlines()}
 

@@ -1,4 +1,4 @@
-"""One suite's files at the remote, and what a push and a pull share. See docs/sharing.md."""
+"""One suite's files at the remote, and what a push and a pull share. See docs/store.md."""
 
 import re
 import time
