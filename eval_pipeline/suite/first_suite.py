@@ -48,6 +48,7 @@ _MODEL_IMPORT = re.compile(
     r"|langchain\w*|llama_index\.llms)\b",
     re.MULTILINE,
 )
+_IMPORT = re.compile(r"^[ \t]*(?:from (\.*)([\w.]*) )?import \(?\s*([\w., ]+)", re.MULTILINE)
 _WHAT_ANSWERS = {
     "python": "Your code answers them.",
     "recorded": "The answers recorded in that file are scored.",
@@ -122,7 +123,7 @@ def suite_for(
     target = _target(file, cases, call, corpus, folder)
     app = Path(os.path.normpath(Path(str(call).rpartition(":")[0]).absolute()))
     linked = _add_python(target, app, project, noticed) if call and app.is_file() else None
-    if sampled := bool(call) and _calls_a_model(app):
+    if sampled := bool(call) and _calls_a_model(app, project):
         noticed.append(
             f"That code seems to call a model, whose answers vary, so samples is {ADVISED_SAMPLES}."
         )
@@ -238,8 +239,21 @@ def _sign_of_a_log(file: CaseFile, path: Path) -> str | None:
     return "its name" if _OF_A_LOG.search(normalised(path.stem)) else None
 
 
-def _calls_a_model(file: Path) -> bool:
-    return file.is_file() and bool(_MODEL_IMPORT.search(read_text(file)))
+def _calls_a_model(app: Path, project: Path) -> bool:
+    """Whether the app's file, or a module of the project that it reaches, imports a model's SDK."""
+    files = [app] if app.is_file() else []
+    for file in files:  # The list grows as imports are found.
+        source = read_text(file)
+        if _MODEL_IMPORT.search(source):
+            return True
+        for dots, package, names in _IMPORT.findall(source):
+            homes = [app.parent, project, project / "src"]
+            for home in file.parents[len(dots) - 1 : len(dots)] if dots else homes:
+                for name in ["", *re.findall(r"[\w.]+", names)]:
+                    path = home.joinpath(*package.split("."), *name.split("."))
+                    found = Path(f"{path}.py"), path / "__init__.py"
+                    files += [each for each in found if each.is_file() and each not in files]
+    return False
 
 
 def _columns(options: list[str]) -> dict[str, str | None]:
