@@ -36,6 +36,7 @@ from eval_pipeline.phrases import Phrase
 from eval_pipeline.store.rows import Attribution, CommitAttribution
 
 MOST_CAUSES = 100
+"""Without `--commits`, only this many of the largest causes get their commits."""
 
 Replay = Callable[[Version, list[Movement]], Mapping[Movement, Samples | None]]
 """Scores of the older run's system, changed to that version: None for those that failed.

@@ -14,6 +14,7 @@ from eval_pipeline.llm.provider import Completion, Usage
 from eval_pipeline.runtime.redaction import HIDDEN, AbsentSecretError, Redactor
 
 TRUSTED_SECONDS = 24 * 3600
+"""A model's name may come to mean a new version, so after this long one fresh call checks it."""
 SECONDS_BETWEEN_WRITES = 60
 
 _DATED = re.compile(r"20\d\d-?[01]\d-?[0-3]\d")
