@@ -10,6 +10,7 @@ from eval_pipeline.cli.arguments import SuiteFile
 from eval_pipeline.cli.json_output import record_facts
 from eval_pipeline.cli.show import baseline_if_whole
 from eval_pipeline.errors import InputError, choices, suggestion
+from eval_pipeline.reports.commands import Commands
 from eval_pipeline.reports.history import print_credits, print_history, print_trend, run_fields
 from eval_pipeline.reports.terminal import console, say
 from eval_pipeline.store.record import Record
@@ -18,8 +19,9 @@ from eval_pipeline.store.tables import METRICS
 from eval_pipeline.suite.loading import load_suite
 
 _CREDITS = """
-    SELECT run_id, started_at, git_commit, committed_at, a.baseline_run_id, check_name, evidence,
-        sum(contribution) AS contribution, list(case_id ORDER BY contribution, case_id) AS cases
+    SELECT run_id, started_at, git_commit, committed_at, uncommitted, a.baseline_run_id, check_name,
+        evidence, sum(contribution) AS contribution,
+        list(case_id ORDER BY contribution, case_id) AS cases
     FROM attributions a JOIN runs USING (run_id)
     WHERE a.suite = $1 AND input = $2 AND check_name = coalesce($3, check_name)
     AND selection IS NULL AND NOT EXISTS (
@@ -50,7 +52,8 @@ def command(
     store = Store(suite.store_path)
     record_facts(suite=suite.name, **{"runs" if input is None else "credits": []})
     if not (count := len(store.run_names(suite.name))):
-        say(out, f'The suite "{suite.name}" has no runs yet. Start one with `eval-pipeline run`.')
+        start = Commands(suite.address).command("run")
+        say(out, f'The suite "{suite.name}" has no runs yet. Start one with `{start}`.')
         return
     if check is not None:
         _require_check(store.records(suite.name, METRICS), check)
@@ -75,7 +78,9 @@ def command(
             records += store.timeline(
                 suite.name, 1, lambda r: r.is_a_step and r.place < oldest.place
             )
-        print_trend(out, check, ((records[at], _before(records, at)) for at in range(listed)))
+        print_trend(
+            out, store, check, ((records[at], _before(records, at)) for at in range(listed))
+        )
     else:
         baseline = baseline_if_whole(suite)
         records = list(islice(store.records(suite.name, METRICS), limit))

@@ -1,6 +1,5 @@
 """The command `report`."""
 
-import shlex
 import sys
 from json import dumps
 from pathlib import Path
@@ -13,6 +12,7 @@ from eval_pipeline.cli.display import progress_display
 from eval_pipeline.errors import InputError, counted
 from eval_pipeline.files.text import shown
 from eval_pipeline.gate.promotion import require_suite
+from eval_pipeline.reports.commands import Commands
 from eval_pipeline.reports.files import FORMATS, rendered, suffix, write_file
 from eval_pipeline.reports.labels import labels_sheet, require_no_labels_in
 from eval_pipeline.reports.outputs import output_file
@@ -85,10 +85,11 @@ def _write_labels(suite: Suite, run: str, out: Path | None, redact: bool) -> Non
     if out.suffix.lower() != ".csv":
         raise InputError(f"--out {shown(out)}: the sheet is CSV. Name a file that ends in .csv.")
     write_file(out, sheet)
+    calibrate = Commands(suite.address).command("calibrate", shown(out))
     say(
         console(stderr=True),
         f"Wrote {shown(out)}. Under faithful, put yes if the passages back all that the answer "
-        f"says, and no if they do not. Then: eval-pipeline calibrate {shlex.quote(shown(out))}",
+        f"says, and no if they do not. Then: {calibrate}",
     )
 
 
@@ -110,5 +111,6 @@ def _write_review(suite: Suite, run: str, out: Path | None, has_other_flags: boo
         sys.stdout.buffer.write(page)
         return
     write_file(out, page)
-    then = " Apply the file that it saves with: eval-pipeline review FILE" * bool(items)
+    apply = Commands(suite.address).command("review", "FILE")
+    then = f" Apply the file that it saves with: {apply}" * bool(items)
     say(console(stderr=True), f"Wrote {shown(out)}, with {counted(len(items), 'item')}.{then}")

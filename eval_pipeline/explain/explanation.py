@@ -59,6 +59,14 @@ class Diagnosis(NamedTuple):
     detail: Sentence
 
 
+class StaleLabel(NamedTuple):
+    """A label of a case that got worse, which still says what an edit took from its pages."""
+
+    case_id: str
+    field: str
+    text: str
+
+
 @dataclass
 class Explained:
     """One check, over the cases that both runs scored."""
@@ -103,6 +111,7 @@ class Explanation:
     """Whether all replays that could tell commits and their edits apart were made."""
     starts: int = 0
     """How often its replays started the user's app."""
+    stale_labels: list[StaleLabel] = field(default_factory=list)
 
     @property
     def strength(self) -> tuple[int, int, bool]:

@@ -24,6 +24,7 @@ from eval_pipeline.explain.pair import Pair
 from eval_pipeline.explain.replayer import Replayer
 from eval_pipeline.explain.search import Games, Search, keep_games, kept_games
 from eval_pipeline.explain.shapley import Samples
+from eval_pipeline.explain.stale_labels import stale_labels
 from eval_pipeline.gate.comparison import Comparison, Movement
 from eval_pipeline.llm.ledger import Cost, Ledger, spend_by_role
 from eval_pipeline.llm.model import Meter
@@ -161,6 +162,8 @@ class _Inquiry:
         shares = {move: replayed.get(move) or sharing.shares(move, None) for move in moves}
         rows = causes.attributions(comparison, shares)
         found.diagnoses += diagnose(pair, replace(comparison, moved=moves), rows, self.look)
+        for id in dict.fromkeys(move.case_id for move in moves if move.gain < 0):
+            found.stale_labels += dict.fromkeys(label for _, label in stale_labels(pair, id))
         paid = {m: game for m, game in games.items() if self._costs.of(m.check_name)}
         further = {m for m in games if m not in paid or (thorough and m in chosen)}
         blame = Blame(pair, mixes, games, self._replay_of_commits(further, thorough=thorough))

@@ -12,6 +12,7 @@ from eval_pipeline.datasets.inputs import DEPENDENCY, DOCUMENT, FILE, SETTING, T
 from eval_pipeline.explain.changes import document_sides
 from eval_pipeline.explain.pair import Pair
 from eval_pipeline.explain.shapley import differ
+from eval_pipeline.explain.stale_labels import stale_labels
 from eval_pipeline.files.checkout import DOTENV
 from eval_pipeline.gate.comparison import Movement
 from eval_pipeline.runtime.credentials import is_secret_name
@@ -145,9 +146,12 @@ class Leads:
             return False
         if pair.changes[name].change == "removed":
             return name in pair.changed_among(case.relevant)
+        if check.only_ranks:
+            return False
         old, new = self._texts(name)
         keys = filter(None, [*case.expected_evidence, *case.required_facts, case.expected_answer])
-        return not check.only_ranks and any(holds(old, k) and not holds(new, k) for k in keys)
+        is_taken = any(holds(old, key) and not holds(new, key) for key in keys)
+        return is_taken or any(by == name for by, _ in stale_labels(pair, move.case_id))
 
     def _reached(self, name: str, case_id: str) -> bool:
         """Whether the case retrieved text that came or went with the change."""

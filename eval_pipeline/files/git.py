@@ -118,6 +118,14 @@ def changed_since(root: Path, commit: str) -> set[Path]:
     return {*edited_since(root, commit), *listed(root)[1]}
 
 
+def status(root: Path) -> tuple[list[Path], list[Path]]:
+    """Return the tracked files that differ from HEAD, and the untracked ones not ignored."""
+    options = "--porcelain", "--no-renames", "--untracked-files=all", "-z"
+    told = os.fsdecode(run(root, "status", *options)).split("\0")[:-1]
+    new = [root / line[3:] for line in told if line.startswith("??")]
+    return [root / line[3:] for line in told if not line.startswith("??")], new
+
+
 def not_checked_out(root: Path) -> list[Path]:
     """What a new clone would lack: ignored files and folders, and submodules."""
     ignored = paths_from(

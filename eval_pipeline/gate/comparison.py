@@ -66,6 +66,10 @@ class CheckSummary:
     statistic: Statistic = "mean"
     steady: bool = False
     """Whether several samples were taken and none varied, so that it is gated as with one."""
+    allowed: float | None = None
+    """By how much its mean may get worse."""
+    cases: dict[str, int] | None = None
+    """With several samples, the counts above are of samples. This has those four by cases."""
 
     @property
     def weight(self) -> float:

@@ -27,6 +27,7 @@ class Measured:
         self.summary = CheckSummary(self.name, check.gate, metric.value, *counts)
         self.summary.lower_is_better, self.summary.unit = check.lower_is_better, check.unit
         self.summary.statistic, self.summary.steady = check.statistic, self._is_steady()
+        self.summary.cases = self._count_cases() if samples > 1 else None
         self.moved = self._measure() if self.compared else []
 
     def without(self, ids: Collection[str]) -> "Measured":
@@ -39,6 +40,17 @@ class Measured:
     def is_exact(self) -> bool:
         """Whether there is no noise to allow for."""
         return self.samples == 1 or self.summary.steady
+
+    def _count_cases(self) -> dict[str, int]:
+        """A case passes if each of its samples with a score does, and errors if any does."""
+        asked = [pairing.new for pairing in self.pairings if pairing.new]
+        scored = [rows for rows in asked if values(rows)]
+        return {
+            "scored": len(scored),
+            "passed": sum(all(row.passed is not False for row in rows) for rows in scored),
+            "skipped": sum(all(row.status == "skipped" for row in rows) for rows in asked),
+            "errors": sum(any(row.status == "error" for row in rows) for rows in asked),
+        }
 
     def _is_steady(self) -> bool:
         """Whether both runs took several samples, and no case's samples differ in either."""
@@ -61,6 +73,7 @@ class Measured:
             baseline, now = (each or 0.0 for each in self.figures(self.compared))
             delta = now - baseline
         summary.compared, summary.baseline, summary.delta = count, baseline, delta
+        summary.allowed = check.allowance(baseline)
         moved = [*map(self.movement, changed)]
         # No two timings are equal, so they count as moved only where the gate could care.
         if check.unit == "ms" and abs(delta) <= check.allowance(baseline):

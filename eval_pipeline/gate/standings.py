@@ -148,8 +148,12 @@ def standings(present: Candidate, candidates: list[Candidate], by: str | None) -
 
 
 def _merit(candidate: Candidate) -> tuple[float, int, float]:
-    """Of two that are as good, the one with fewer regressions wins, and else the cheaper."""
-    return round(candidate.gain, 9), -len(candidate.regressions), -(candidate.cost_usd or 0)
+    """Of two that are as good, the one with fewer regressions wins, and else the cheaper.
+
+    A cost that is not known is no reason to win.
+    """
+    cost = math.inf if candidate.cost_usd is None else candidate.cost_usd
+    return round(candidate.gain, 9), -len(candidate.regressions), -cost
 
 
 def _scores(record: Record, check: CheckDefinition) -> dict[str, float]:

@@ -1,6 +1,7 @@
 """One case in full: of a stored run for `show`, or just answered for `ask`."""
 
 import json
+import re
 from textwrap import indent
 from typing import Any, NamedTuple
 
@@ -12,6 +13,7 @@ from eval_pipeline.errors import InputError, clipped, suggestion
 from eval_pipeline.gate.alignment import baseline_scores
 from eval_pipeline.llm.ledger import Role, Spend, spend_fields, spend_lines
 from eval_pipeline.reports import wording
+from eval_pipeline.reports.sheets import judged_by_label
 from eval_pipeline.reports.terminal import plain, print_table, say
 from eval_pipeline.store.record import Record
 from eval_pipeline.store.tables import ANSWERS, CASES, CONFIRMATIONS, RETRIEVALS, SCORES, Table
@@ -49,7 +51,7 @@ def print_case(out: Console, record: Record, case_id: str, baseline: Record | No
     for answer in answers:
         if len(answers) > 1:
             say(out)
-            say(out, f"Sample {answer.sample}", "bold underline")
+            say(out, f"Sample {answer.sample + 1}", "bold underline")
         _print_sample(out, record, answer, baseline)
     fresh: dict[str, list[str]] = {}
     for row in sorted(record[CONFIRMATIONS], key=lambda row: row.sample):
@@ -90,9 +92,11 @@ def _print_sample(out: Console, record: Record, answer: Answer, baseline: Record
     before = baseline_scores(record, baseline) if baseline else []
     old_scores = [r for r in before if r.case_id == answer.case_id]
     _print_scores(out, scores, old_scores)
+    by_label = judged_by_label(record)
     for score in scores:
         if score.claims:
-            print_block(out, f"Claims · {score.check_name}", claim_lines(score.claims))
+            source = "the label context" if by_label(score) else "the source"
+            print_block(out, f"Claims · {score.check_name}", claim_lines(score.claims, source))
         elif score.reason and len(score.reason) > LONGEST_REASON_IN_TABLE and not answer.error:
             print_block(out, f"Reason · {score.check_name}", score.reason)
 
@@ -147,15 +151,15 @@ def _print_scores(out: Console, scores: list[Score], baseline: list[Score]) -> N
     print_table(out, ["Check", "Score", "Baseline", "State", "Reason"], rows, numeric=[1, 2])
 
 
-def claim_lines(claims: str) -> str:
+def claim_lines(claims: str, source: str = "the source") -> str:
     lines = []
     for claim in json.loads(claims):
         doubt = ", or only reworded" if claim.get("unsure") else ""
         lines.append(f"{claim['verdict'].replace('_', ' ')}{doubt}: {claim['text']}")
         if claim["quote"] and claim["quote"] != claim["text"]:
-            lines.append(f"  the source says: {clipped(claim['quote'], 400)}")
+            lines.append(f"  {source} says: {clipped(claim['quote'], 400)}")
         if claim["reason"] and claim["verdict"] != "supported":
-            lines.append(f"  {claim['reason']}")
+            lines.append(f"  {re.sub('^the source', source, claim['reason'])}")
     return "\n".join(lines)
 
 

@@ -7,6 +7,7 @@ from eval_pipeline.errors import clipped
 from eval_pipeline.reports import wording
 from eval_pipeline.reports.result import Result
 from eval_pipeline.reports.summary import headline
+from eval_pipeline.suite.locating import with_suite
 
 MOST_LINES = 5
 
@@ -14,19 +15,20 @@ _TEAMS_HOSTS = (".logic.azure.com", ".logic.azure.us", ".api.powerplatform.com")
 
 
 def summary(result: Result) -> dict[str, object]:
-    comparison = result.comparison
+    comparison, suite = result.comparison, result.run.suite_file
     regressions = [wording.regression_line(row).text for row in comparison.regressions]
     parts = {
         "Top causes": [line.text for line in wording.cause_lines(result)],
         "Regressions": regressions,
-        "Could not be judged": comparison.unjudged,
+        "Stale labels": [wording.stale_line(label).text for label in result.stale_labels],
+        "Could not be judged": [with_suite(each, suite) for each in comparison.unjudged],
     }
     lines = [f"{wording.title(result)} · {result.run.trigger}"]
     for heading, items in parts.items():
         hidden = len(items) - MOST_LINES
         lines += [f"{heading}:"] * bool(items) + [f"• {item}" for item in items[:MOST_LINES]]
         lines += [f"… and {hidden:,} more"] * (hidden > 0)
-    return message(headline(comparison), lines)
+    return message(with_suite(headline(comparison), suite), lines)
 
 
 def message(headline: str, lines: Iterable[str]) -> dict[str, object]:

@@ -12,7 +12,7 @@ from eval_pipeline.files.writing import write_atomically
 from eval_pipeline.reports import wording
 from eval_pipeline.reports.html.page import html_report
 from eval_pipeline.reports.json import as_json
-from eval_pipeline.reports.markdown import summary
+from eval_pipeline.reports.markdown import LONGEST_ANSWER, summary
 from eval_pipeline.reports.report import Report
 from eval_pipeline.reports.result import Result
 from eval_pipeline.reports.rows import as_csv
@@ -22,6 +22,7 @@ from eval_pipeline.runtime.redaction import shown_text
 from eval_pipeline.store.export import export_run
 from eval_pipeline.store.lookup import find_run, reference_of
 from eval_pipeline.store.record import Record
+from eval_pipeline.suite.locating import with_suite
 from eval_pipeline.suite.model import Suite
 
 _COLUMNS = (
@@ -37,10 +38,9 @@ _COUNTED = {"tests": "testcase", "failures": "failure", "errors": "error", "skip
 def csv_report(report: Report) -> str:
     rows = []
     for sheet in report.sheets:
-        answers = [side[0].answer if side else None for side in (sheet.samples, sheet.before)]
         history = transcript(sheet.history) or None
         more = sheet.drafted_by, sheet.known_failure, report.result.comparison.partial
-        case = ", ".join(sheet.tags), sheet.question, *answers, history, *more
+        case = ", ".join(sheet.tags), sheet.question, *reversed(sheet.answers), history, *more
         rows += [(report.result.run.run_id, sheet.case_id, *mark, *case) for mark in sheet.marks]
     return as_csv(_COLUMNS, rows)
 
@@ -61,8 +61,8 @@ def junit_report(report: Report) -> str:
     if comparison.partial:  # Few viewers show properties, and all show a test that was skipped.
         _outcome(_test(whole, "the other cases"), "skipped", "This run is partial.")
     judged = _test(whole, "everything could be judged")
-    if comparison.unjudged:
-        _outcome(judged, "error", comparison.unjudged[0], "\n".join(comparison.unjudged))
+    if doubts := [with_suite(each, run.suite_file) for each in comparison.unjudged]:
+        _outcome(judged, "error", doubts[0], "\n".join(doubts))
 
     worse: dict[tuple[str, str | None], list[wording.Line]] = {}
     for row in comparison.regressions:
@@ -75,7 +75,8 @@ def junit_report(report: Report) -> str:
             if sheet.drafted_by:
                 _properties(test, {"drafted_by": sheet.drafted_by})
             if lines := worse.get((mark.check_name, sheet.case_id)):
-                _fail(test, lines)
+                quoted = sheet.exchange(LONGEST_ANSWER) if report.quotable(sheet) else ()
+                _fail(test, [*lines, *(wording.Line(": ".join(each)) for each in quoted)])
             elif sheet.state == "known" and mark.state not in ("fine", "better"):
                 _outcome(test, "skipped", f"known failure: {sheet.known_failure or mark.state}")
             else:
@@ -121,7 +122,7 @@ def _describe(test: ET.Element, mark: Mark, *, gates: bool) -> None:
 
 FORMATS: dict[str, Callable[[Report], str]] = {
     "json": lambda report: as_json(report.result),
-    "md": lambda report: summary(report.result),
+    "md": lambda report: summary(report.result, report.worst),
     "html": html_report,
     "csv": csv_report,
     "junit": junit_report,

@@ -9,16 +9,16 @@ from rich.text import Text
 
 from eval_pipeline.checks.rows import Metric
 from eval_pipeline.errors import clipped, some
-from eval_pipeline.explain.changes import evaluation_changes, system_changes
 from eval_pipeline.reports import wording
-from eval_pipeline.reports.terminal import VERDICT_STYLES, plain, print_table
+from eval_pipeline.reports.terminal import VERDICT_STYLES, plain, print_table, say
+from eval_pipeline.reports.trend import TrendStep, trend_step
 from eval_pipeline.store.record import Record
 from eval_pipeline.store.store import Store
 from eval_pipeline.store.tables import METRICS
 from eval_pipeline.suite.settings import label_of
 
 FIXED_COLUMNS_WIDTH = 56
-COMMIT_WIDTH = 20
+COMMIT_WIDTH = 21
 LONGEST_SETTINGS = 80
 
 MOST_CHANGES = 4
@@ -46,7 +46,7 @@ def print_history(
             marks += ["pulled"] * store.is_pulled(run)
             facts: list[str | Text] = [
                 f"{run.started_at:%Y-%m-%d %H:%M}",
-                *[_commit(run.git_commit, run.committed_at)] * len(commit),
+                *[_commit(run.git_commit, run.committed_at, run.uncommitted)] * len(commit),
                 plain(run.verdict, VERDICT_STYLES[run.verdict]),
                 ", ".join([f"{run.trigger} {(run.experiment or '')[:8]}".strip(), *marks]),
             ]
@@ -60,16 +60,23 @@ def print_history(
             out.print()
         numeric = range(len(header), len(header) + len(checks))
         print_table(out, [*header, *checks], rows, numeric)
+    _explain_marks(out, (record.run.uncommitted for record in records))
 
 
-def _commit(id: str | None, committed_at: datetime | None) -> str:
-    return (id or "")[:7] + (f" {committed_at:%Y-%m-%d}" if committed_at else "")
+def _commit(id: str | None, committed_at: datetime | None, uncommitted: bool | None) -> str:
+    date = f" {committed_at:%Y-%m-%d}" if committed_at else ""
+    return (id or "")[:7] + "+" * bool(uncommitted) + date
+
+
+def _explain_marks(out: Console, uncommitted: Iterable[bool | None]) -> None:
+    if any(uncommitted):
+        say(out, "+ marks a run that had uncommitted edits.", "dim")
 
 
 def run_fields(record: Record) -> dict[str, Any]:
     """Return a run with its metrics, for `--json`."""
     keys = "run_id", "started_at", "verdict", "trigger", "git_commit", "committed_at", "experiment"
-    own = {key: getattr(record.run, key) for key in keys}
+    own = {key: getattr(record.run, key) for key in (*keys, "uncommitted")}
     metrics = {metric.check_name: metric.value for metric in record[METRICS]}
     partial = bool(record.run.selection)
     return own | {"partial": partial, "settings": record.settings(), "metrics": metrics}
@@ -88,7 +95,9 @@ def _pages(names: list[str], width: int, taken: int) -> list[list[str]]:
     return pages
 
 
-def print_trend(out: Console, check: str, steps: Iterable[tuple[Record, Record | None]]) -> None:
+def print_trend(
+    out: Console, store: Store, check: str, steps: Iterable[tuple[Record, Record | None]]
+) -> None:
     """`steps` gives each run with the one before it."""
     rows = []
     for record, earlier in steps:
@@ -97,14 +106,14 @@ def print_trend(out: Console, check: str, steps: Iterable[tuple[Record, Record |
             was = _metric(earlier, check)
             if now.value is not None and was.value is not None and round(now.value - was.value, 9):
                 step = wording.signed(now.value - was.value)
-            changes = [_changes(earlier, record, check)]
+            changes = [_changes(trend_step(store, earlier, record), check)]
             if step and was.scored != now.scored:
                 changes.append(f"the mean is of {now.scored:,} scores, and was of {was.scored:,}")
         kind = "--set" if run.overrides else run.trigger
         name = run.run_id[:8] + f" ({kind})" * run.is_experiment
         mean = wording.number(now.value) + "!" * bool(now.errors)
         started = f"{run.started_at:%Y-%m-%d %H:%M}"
-        commit = _commit(run.git_commit, run.committed_at)
+        commit = _commit(run.git_commit, run.committed_at, run.uncommitted)
         rows.append([name, started, commit, mean, step, "; ".join(filter(None, changes))])
     _print_with_commits(
         out, ["Run", "Started (UTC)", "Commit", check, "Step", "Changes"], rows, 3, 4
@@ -119,20 +128,18 @@ def _print_with_commits(
         header, *rows = ([*row[:2], *row[3:]] for row in (header, *rows))
         numeric = tuple(at - 1 for at in numeric)
     print_table(out, header, rows, numeric)
+    _explain_marks(out, (row[2][7:8] == "+" for row in rows if "Commit" in header))
 
 
 def _metric(record: Record, check: str) -> Metric:
     return next((m for m in record[METRICS] if m.check_name == check), Metric(check, None, 0, 0, 0))
 
 
-def _changes(earlier: Record, record: Record, check: str) -> str:
-    measuring = (
-        change
-        for change in evaluation_changes(earlier, record)
-        if change.input.startswith("case:") or change.input == f"check:{check}"
-    )
-    labels = map(wording.change_label, [*system_changes(earlier, record), *measuring])
-    return some(list(labels), MOST_CHANGES)
+def _changes(step: TrendStep, check: str) -> str:
+    """List first the changes that moved this check."""
+    own = [c for c in step.changes if not c.input.startswith("check:") or c.input[6:] == check]
+    own.sort(key=lambda change: -abs(step.shares[change.input].get(check, 0)))
+    return some([*map(wording.change_label, own)], MOST_CHANGES)
 
 
 def print_credits(out: Console, credits: Iterable[Mapping[str, Any]]) -> None:
@@ -140,7 +147,7 @@ def print_credits(out: Console, credits: Iterable[Mapping[str, Any]]) -> None:
         [
             row["run_id"][:8],
             f"{row['started_at']:%Y-%m-%d %H:%M}",
-            _commit(row["git_commit"], row["committed_at"]),
+            _commit(row["git_commit"], row["committed_at"], row["uncommitted"]),
             row["baseline_run_id"][:8],
             row["check_name"],
             wording.signed(row["contribution"]),

@@ -62,6 +62,8 @@ def result_fields(result: Result) -> dict[str, Any]:
             for name, check in explained.items()
             if check.causes
         },
+        "stale_labels": [label._asdict() for label in result.stale_labels],
+        "accepted": [*result.accepted],
         "spend": spend_fields(result.spend),
         "notes": comparison.notes,
     }

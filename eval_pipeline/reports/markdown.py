@@ -6,11 +6,13 @@ from collections.abc import Sequence
 from eval_pipeline.errors import LONGEST_DETAIL, clipped
 from eval_pipeline.reports import wording
 from eval_pipeline.reports.result import Result
+from eval_pipeline.reports.sheets import Sheet
 from eval_pipeline.reports.summary import Summary
 
 MOST_BYTES = 60_000
 """GitHub refuses a comment of over 65,536 characters."""
 MOST_CHECKS = 50
+LONGEST_ANSWER = 400
 
 # Markup, and what makes a bare address into a link. An underscore within a word is not markup.
 _SPECIAL = re.compile(
@@ -37,7 +39,16 @@ def section(part: wording.Section) -> str:
     return "\n".join([f"### {part.title}", "", *items])
 
 
-def summary(result: Result) -> str:
+def answers(sheets: Sequence[Sheet]) -> str:
+    lines = ["### Answers of the worst cases", ""]
+    for sheet in sheets:
+        lines.append(f"- {escaped(sheet.case_id)}")
+        lines += (f"  - **{key}:** {escaped(text)}" for key, text in sheet.exchange(LONGEST_ANSWER))
+    return "\n".join(lines)
+
+
+def summary(result: Result, worst: Sequence[Sheet] = ()) -> str:
+    """The `worst` cases are shown with their question and both answers."""
     found = Summary.of(result)
     header, *rows = found.table
     blocks = [
@@ -48,7 +59,9 @@ def summary(result: Result) -> str:
         *[f"… and {len(rows) - MOST_CHECKS:,} more checks."] * (len(rows) > MOST_CHECKS),
     ]
     blocks += map(escaped, found.legend)
-    blocks += map(section, found.sections.values())
+    parts = [*map(section, found.sections.values())]
+    at = len(found.sections.keys() & {"regressions", "causes", "stale"})
+    blocks += [*parts[:at], *[answers(worst)] * bool(worst), *parts[at:]]
     whole = "\n\n".join(blocks).encode(errors="replace")
     if len(whole) > MOST_BYTES:
         whole = whole[:MOST_BYTES].rpartition(b"\n")[0] + "\n\n… cut short.".encode()

@@ -58,7 +58,8 @@ class NextSteps:
 
     def _steps(self) -> Iterator[NextStep]:
         found = self._found
-        if any(row.kind != "floor" for row in found.regressions):
+        is_settled = self._report.result.accepted and not self._report.result.left
+        if any(row.kind != "floor" for row in found.regressions) and not is_settled:
             yield from self._of_regressions()
         if floors := [row.check_name for row in found.regressions if row.kind == "floor"]:
             text = Phrase(
@@ -101,7 +102,8 @@ class NextSteps:
         harmed = [row.case_id for row in found.regressions if row.case_id]
         harmed += (m.case_id for m in found.moved if m.gain < 0 and m.check_name in means)
         harmed += found.unscored
-        ids = [id for id in dict.fromkeys(harmed) if id not in found.known_failures]
+        done = {*found.known_failures, *report.result.accepted}
+        ids = [id for id in dict.fromkeys(harmed) if id not in done]
         named = self._named(ids)
         again = self._command("run", cases=named)
         if causes := [*dict.fromkeys(self._causes(ids))]:
@@ -121,6 +123,13 @@ class NextSteps:
                 "in {}. Then run, and accept it.",
                 files,
             )
+            if labels := self._stale_labels({*ids}):
+                text = Phrase(
+                    "If the change is right, update the stale labels in {}: {}. Then run, and "
+                    "accept.",
+                    files,
+                    some(labels, 8),
+                )
             yield NextStep(text, [self._command("run"), self._command("promote", cases=named)])
         text = Phrase("If the new answers will do, accept them, and commit the baseline.")
         yield NextStep(text, self.to_accept(named))
@@ -134,6 +143,10 @@ class NextSteps:
         yield NextStep(
             Phrase("If the fix must wait, give the case a known_failure, with the reason.")
         )
+
+    def _stale_labels(self, ids: set[str]) -> list[str]:
+        stale = (label for label in self._report.result.stale_labels if label.case_id in ids)
+        return [*dict.fromkeys(Phrase("{} of {}", each.field, each.case_id) for each in stale)]
 
     def _causes(self, ids: Sequence[str]) -> Iterator[str]:
         """Where to fix what harmed these cases, the worst first."""

@@ -2,32 +2,39 @@
 
 import re
 import unicodedata
-from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
 from functools import cached_property
-from typing import NamedTuple
+from itertools import islice
 
 from eval_pipeline.datasets.entries import id_words
 from eval_pipeline.errors import counted
-from eval_pipeline.explain.changes import evaluation_changes, system_changes
-from eval_pipeline.explain.explanation import Blamed, Cause, Diagnosis, Explained, Explanation
+from eval_pipeline.explain.explanation import (
+    Blamed,
+    Cause,
+    Diagnosis,
+    Explained,
+    Explanation,
+    StaleLabel,
+)
 from eval_pipeline.files.hashes import hash_text
 from eval_pipeline.gate.comparison import Comparison, Movement
 from eval_pipeline.gate.findings import Finding
 from eval_pipeline.phrases import Phrase
 from eval_pipeline.reports.result import Result
 from eval_pipeline.reports.sheets import Sample, Sheet, sheets
+from eval_pipeline.reports.trend import TrendStep, trend_step
 from eval_pipeline.store.record import Record
 from eval_pipeline.store.rows import BACKFILL, Change, Run
 from eval_pipeline.store.store import Store
-from eval_pipeline.store.tables import CASES, CHANGES, METRICS
+from eval_pipeline.store.tables import CASES, CHANGES
 from eval_pipeline.suite.model import Suite
 from eval_pipeline.targets.rows import Retrieval
 
 _WITHOUT_TEXT = ("regressed", "caveat")
 _PLAIN_VALUE = re.compile(r"-?\d{1,6}(\.\d+)?|true|false")
 
+MOST_QUOTED = 3
 MOST_STEPS, MOST_BACKFILLED = 30, 60
 """A trend has up to the second number of steps, if a backfill gives the further ones."""
 
@@ -82,6 +89,7 @@ class Redaction:
         )
         explanation = whole.explanation and self._explanation(whole.explanation)
         changes = self.changes(whole.changes)
+        whole = whole._replace(accepted=[*map(self._id, whole.accepted)])
         return whole._replace(comparison=comparison, changes=changes, explanation=explanation)
 
     def _findings(self, found: Comparison) -> list[Finding]:
@@ -108,7 +116,9 @@ class Redaction:
             for name, check in found.checks.items()
         }
         diagnoses = [Diagnosis(self._id(d.case_id), d.checks, d.stage, "") for d in found.diagnoses]
-        return Explanation(found.run_id, found.suite, found.baseline_run_id, checks, diagnoses)
+        kept = Explanation(found.run_id, found.suite, found.baseline_run_id, checks, diagnoses)
+        kept.stale_labels = [StaleLabel(self._id(id), key, "") for id, key, _ in found.stale_labels]
+        return kept
 
     def changes(self, rows: list[Change]) -> list[Change]:
         return [*map(self._change, rows)]
@@ -134,6 +144,7 @@ class Redaction:
         marks = [mark._replace(reason=None) for mark in whole.marks]
         now, before = ([*map(self._sample, side)] for side in (whole.samples, whole.before))
         kept = Sheet(self._id(whole.case_id), whole.state, whole.tags, marks, now, before)
+        kept = kept._replace(is_outdated=whole.is_outdated)
         return kept._replace(expected_sources=whole.expected_sources, drafted_by=whole.drafted_by)
 
     def _sample(self, whole: Sample) -> Sample:
@@ -153,15 +164,6 @@ def _is_made_of(id: str, question: str) -> bool:
 
 def _left_out(sentences: list[str], noun: str) -> str:
     return Phrase("{} left out by --redact.", counted(len(sentences), noun))
-
-
-class TrendStep(NamedTuple):
-    run: Run
-    means: dict[str, float | None]
-    changes: list[Change]
-    """Since the step before. Those that moved a score come first, the largest first."""
-    shares: dict[str, dict[str, float]]
-    """By input and check: how much of the step it made, as far as the two runs were explained."""
 
 
 class Report:
@@ -184,7 +186,6 @@ class Report:
         self.suite, self.store = suite, Store(suite.store_path)
         self._record, self._baseline = record, baseline
         self._changes = changes
-        self._credited: dict[str, dict[tuple[str, str], float]] = {}
         self._redaction = Redaction(record, baseline) if redact else None
         self.result = self._redaction.result(result) if self._redaction else result
         self._comparison, self.redact, self.locale = result.comparison, redact, locale
@@ -196,6 +197,17 @@ class Report:
         whole = baseline and (self.store.behind(baseline) or baseline)
         found = sheets(self._record, whole, self._comparison)
         return [*map(self._redaction.sheet, found)] if self._redaction else found
+
+    def quotable(self, sheet: Sheet) -> bool:
+        """Whether the case's texts may go where all who see the repository read them, as in CI."""
+        return self.suite.baseline.answers and not (self.redact or sheet.breaks_a_ban)
+
+    @property
+    def worst(self) -> list[Sheet]:
+        """The few cases that did most to fail the gate, of those whose answers may be quoted."""
+        sheets = self.sheets if self._comparison.regressions else ()
+        fallen = (each for each in sheets if each.state in ("regressed", "unscored", "worse"))
+        return [*islice((e for e in fallen if self.quotable(e) and any(e.answers)), MOST_QUOTED)]
 
     def renames_any(self, ids: Iterable[str]) -> bool:
         """Whether one of its ids is not the case's own, and so is of no use in a command."""
@@ -232,35 +244,21 @@ class Report:
 
         earlier = self.store.timeline(run.suite, MOST_BACKFILLED, leads_here, MOST_STEPS - 2)
         records = [*earlier, self._record]
-        baseline = self._baseline
-        if (
-            baseline
-            and not baseline.origins
-            and all(r.run.run_id != baseline.run.run_id for r in records)
-        ):
-            records.append(baseline)
+        if self._baseline and self.compared_ids.isdisjoint(r.run.run_id for r in records):
+            records.append(self._baseline)
         records.sort(key=lambda each: each.run.place)
         return [*map(self._step, [records[0], *records], records)]
 
-    def _step(self, before: Record, record: Record) -> TrendStep:
-        changes = [*system_changes(before, record), *evaluation_changes(before, record)]
-        (then, old), (against, new) = self._credits(before.run), self._credits(record.run)
-        old = old if then == against else {}  # Both are measured from one baseline, or not.
-        shares: dict[str, dict[str, float]] = {change.input: {} for change in changes}
-        for input, check in (key for key in old | new if key[0] in shares):
-            if share := round(new.get((input, check), 0) - old.get((input, check), 0), 9):
-                shares[input][check] = share
-        changes.sort(key=lambda each: -max(map(abs, shares[each.input].values()), default=0))
-        shown = Redaction(before, record).changes(changes) if self.redact else changes
-        means = {row.check_name: row.value for row in record[METRICS]}
-        return TrendStep(record.run, means, shown, shares)
+    @cached_property
+    def compared_ids(self) -> set[str]:
+        """The ids that stand for the baseline in a trend: its own, and that of its newest run."""
+        if self._baseline is None:
+            return {self._comparison.baseline_run_id or ""}
+        newest = max((part.run for part in self._baseline.parts), key=lambda run: run.started_at)
+        return {self._baseline.run.run_id, newest.run_id}
 
-    def _credits(self, run: Run) -> tuple[str | None, dict[tuple[str, str], float]]:
-        """The run's own baseline and, by input and check, what moved since that."""
-        if run.run_id not in self._credited:
-            found = Explanation.kept(self.store, run, run.baseline_run_id)
-            own = self._credited[run.run_id] = defaultdict(float)
-            for name, check in found.checks.items() if found else ():
-                for cause, input in ((c, input) for c in check.causes for input in c.inputs):
-                    own[input, name] += cause.contribution / len(cause.inputs)
-        return run.baseline_run_id, self._credited[run.run_id]
+    def _step(self, before: Record, record: Record) -> TrendStep:
+        step = trend_step(self.store, before, record)
+        if not self.redact:
+            return step
+        return step._replace(changes=Redaction(before, record).changes(step.changes))

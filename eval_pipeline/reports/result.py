@@ -1,9 +1,10 @@
 """The result of a run, which is all that a report says about it."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from eval_pipeline.explain.changes import system_changes
-from eval_pipeline.explain.explanation import Explanation
+from eval_pipeline.explain.explanation import Explanation, StaleLabel
 from eval_pipeline.gate.comparison import Comparison
 from eval_pipeline.gate.verdict import compare
 from eval_pipeline.llm.ledger import Role, Spend, spend_by_role
@@ -21,6 +22,14 @@ class Result(NamedTuple):
     explanation: Explanation | None
     is_baseline: bool = False
     """Whether the run has been promoted since."""
+    accepted: Sequence[str] = ()
+    """The cases that `promote --case` has taken from it since."""
+    left: int = 0
+    """If there are any: how many regressions the run has against today's baseline."""
+
+    @property
+    def stale_labels(self) -> list[StaleLabel]:
+        return self.explanation.stale_labels if self.explanation else []
 
     @classmethod
     def against(

@@ -36,6 +36,10 @@ class Board(NamedTuple):
         others = (each for each in found.candidates if each.record is not found.present.record)
         return [found.present, *others]
 
+    @property
+    def is_priced(self) -> bool:
+        return any(each.cost_usd for each in self.rows)
+
     def number(self, candidate: Candidate) -> str:
         return "now" if candidate is self.standings.present else f"#{self.rows.index(candidate)}"
 
@@ -106,7 +110,8 @@ class Board(NamedTuple):
                 told.append(f"[{check.scored:,} of {whole:,} scored]")
             row[kind, check.name] = " ".join(told)
         cost, latency = each.cost_usd, each.latency_ms
-        row["price", "Cost"] = "" if cost is None else f"${wording.number(cost)}"
+        unknown = "unknown" if each.record and self.is_priced else ""
+        row["price", "Cost"] = unknown if cost is None else f"${wording.number(cost)}"
         row["price", "Latency"] = "" if latency is None else f"{latency:,.{int(latency < 10)}f} ms"
         return row | {("last", "Run"): (each.run_id or "")[:8]}
 
@@ -149,8 +154,11 @@ class Board(NamedTuple):
         for told, ids in (("No longer scored", found.unscored), ("Errored", found.errored)):
             if ids := sorted({*ids}):
                 yield f"{told}: {counted(len(ids), 'case')} ({some(ids, 3)})"
-        cost, then = winner.cost_usd, present.cost_usd or 0
-        if cost and cost > then * NOTABLE_RISE:
+        cost, then = winner.cost_usd, present.cost_usd
+        if (cost is None) != (then is None) and (cost or then):
+            sides = ("unknown" if e is None else f"${wording.number(e)}" for e in (then, cost))
+            yield f"Perhaps the cost: {' → '.join(sides)} for an answer"
+        elif cost and then is not None and cost > then * NOTABLE_RISE:
             yield f"Cost: ${wording.number(then)} → ${wording.number(cost)} for an answer"
         latency, was = winner.latency_ms, present.latency_ms
         if latency and was is not None and latency > max(was * NOTABLE_RISE, was + NOTABLE_MS):

@@ -1,7 +1,7 @@
 """The one summary of a run. Every format takes its verdict, its counts and its lists from here."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from eval_pipeline.errors import counted, some
@@ -12,6 +12,7 @@ from eval_pipeline.reports import wording
 from eval_pipeline.reports.result import Result
 from eval_pipeline.reports.wording import Line, Section, listed, number, signed
 from eval_pipeline.store.rows import Verdict
+from eval_pipeline.suite.locating import with_suite
 
 
 def metrics_table(comparison: Comparison) -> list[list[str]]:
@@ -31,12 +32,24 @@ def legend(comparison: Comparison, table: list[list[str]]) -> list[str]:
         )
     if "Fails on" in table[0] and comparison.samples > 1:
         lines.append(
-            Phrase("Fails on: the smallest change that the gate tells from noise 4 times in 5.")
+            Phrase(
+                "Fails on: a case that fresh samples show to be broken, or the smallest change "
+                "that the gate tells from noise 4 times in 5."
+            )
+        )
+    if "Passing" in table[0] and comparison.samples > 1:
+        by_case = all(check.cases for check in comparison.checks)
+        lines.append(
+            Phrase("Passing: the cases of which no sample fails.")
+            if by_case
+            else Phrase("Passing, Skipped and Errors count samples.")
         )
     return lines
 
 
 def _cells(check: CheckSummary, comparison: Comparison) -> dict[str, str]:
+    keys = "passed", "scored", "skipped", "errors"
+    passed, scored, skipped, errors = ((check.cases or vars(check))[key] for key in keys)
     return {
         "Check": check.name,
         "Mean": amount(check.value, check),
@@ -44,9 +57,9 @@ def _cells(check: CheckSummary, comparison: Comparison) -> dict[str, str]:
         "Change": change(check),
         "Better/same/worse": f"{check.wins}/{check.ties}/{check.losses}" if check.compared else "",
         "Fails on": _detects(check, comparison.samples),
-        "Passing": "" if check.passed is None else f"{check.passed:,}/{check.scored:,}",
-        "Skipped": f"{check.skipped:,}" if check.skipped else "",
-        "Errors": f"{check.errors:,}" if check.errors else "",
+        "Passing": "" if check.passed is None else f"{passed:,}/{scored:,}",
+        "Skipped": f"{skipped:,}" if skipped else "",
+        "Errors": f"{errors:,}" if errors else "",
     }
 
 
@@ -74,14 +87,21 @@ def _range(check: CheckSummary) -> str:
 def _detects(check: CheckSummary, samples: int) -> str:
     if not check.compared or check.gate == "off":
         return ""
-    if check.gate != "mean" and (samples == 1 or check.steady or check.detectable is None):
-        return Phrase("any case")
-    if check.detectable is None:
-        return Phrase("nothing") if check.statistic == "mean" else ""
-    size = amount(check.detectable, check) if check.unit else f"{check.detectable:.2g}"
-    if check.lower_is_better:
-        return Phrase("rise > {}", size)
-    return Phrase("drop > {}", size)
+    is_exact = samples == 1 or check.steady
+    limit = None if check.detectable is None else _limit(check.detectable, check)
+    if check.gate != "mean":
+        return joined(", ", [Phrase("any case"), None if is_exact else limit])
+    if is_exact or check.statistic != "mean":
+        return limit or ""
+    if check.unit or check.allowed in (None, check.detectable):
+        return limit or Phrase("nothing")
+    broken = Phrase("{} by broken cases", _limit(check.allowed or 0, check))
+    return joined(", ", [limit, broken])
+
+
+def _limit(size: float, check: CheckSummary) -> str:
+    told = amount(size, check) if check.unit else f"{size:.2g}"
+    return Phrase("rise > {}", told) if check.lower_is_better else Phrase("drop > {}", told)
 
 
 class Counts(NamedTuple):
@@ -109,16 +129,24 @@ class Summary(NamedTuple):
     """Those that have anything to say."""
 
     @classmethod
-    def of(cls, result: Result, most: int = wording.MOST_LINES) -> "Summary":
-        """Each list is cut short at `most`."""
+    def of(
+        cls, result: Result, most: int = wording.MOST_LINES, translate: Callable[[str], str] = str
+    ) -> "Summary":
+        """Each list is cut short at `most`. A sentence that holds a command is also translated."""
+
+        def spelled(text: str) -> str:
+            has_command = result.run.suite_file and "`eval-pipeline " in text
+            return with_suite(translate(text), result.run.suite_file) if has_command else text
+
         found, table = result.comparison, metrics_table(result.comparison)
-        promoted = [Phrase("This run is now the baseline.")] * result.is_baseline
         told = (
-            _finding(found, result.is_baseline),
-            [*_caveats(found), *promoted],
+            spelled(_finding(found, result.is_baseline)),
+            [*map(spelled, (*_caveats(found), *_promotions(result)))],
             wording.title(result),
         )
         sections = {key: each for key, each in _sections(result, most).items() if each.lines}
+        for key in sections.keys() & {"unjudged", "notes"}:
+            sections[key].lines[:] = (e._replace(text=spelled(e.text)) for e in sections[key].lines)
         return cls(found.verdict, *told, _counts(found), table, legend(found, table), sections)
 
     @property
@@ -157,6 +185,14 @@ def _finding(found: Comparison, is_baseline: bool) -> str:
     return Phrase(
         "Pass, but with no baseline only floors applied. `eval-pipeline promote` sets one."
     )
+
+
+def _promotions(result: Result) -> Iterator[str]:
+    if result.is_baseline:
+        yield Phrase("This run is now the baseline.")
+    if ids := result.accepted:
+        left = counted(result.left, "regression")
+        yield Phrase("Accepted since: {}, which leaves {}.", some(ids), left)
 
 
 def _caveats(found: Comparison) -> Iterator[str]:
@@ -217,12 +253,13 @@ def _sections(result: Result, most: int) -> dict[str, Section]:
     found, causes = result.comparison, wording.cause_lines(result)
     flaky = [suspect for suspect in found.suspects if suspect.outcome == "flaky"]
     again = Phrase("Passing again: remove known_failure and promote them, so that they gate")
-    tags, fallen = wording.moved_tags(found), [*_other_falls(found).values()]
+    tags, fallen = wording.moved_tags(found), [*_fallen(found).values()]
     return {
         "regressions": listed(
             Phrase("Regressions"), found.regressions, wording.regression_line, most
         ),
         "causes": Section(Phrase("Top causes"), causes),
+        "stale": listed(Phrase("Stale labels"), result.stale_labels, wording.stale_line, most),
         "unjudged": listed(Phrase("Could not be judged"), found.unjudged, Line, most),
         "flaky": listed(Phrase("Flaky, and not counted"), flaky, wording.flaky_line, most),
         "again": listed(again, found.passing_again, wording.case_line, most),

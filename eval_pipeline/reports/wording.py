@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Callable, Mapping, Sequence
+from itertools import zip_longest
 from typing import NamedTuple, TypeVar
 
 from eval_pipeline.datasets.inputs import DOCUMENT
 from eval_pipeline.errors import clipped, counted, decimals, figure, some
 from eval_pipeline.explain.changes import document_sides
-from eval_pipeline.explain.explanation import JOINT, UNEXPLAINED, Blamed, Cause
+from eval_pipeline.explain.explanation import JOINT, UNEXPLAINED, Blamed, Cause, StaleLabel
 from eval_pipeline.gate.comparison import Comparison, Movement, Suspect, TagSummary
 from eval_pipeline.phrases import Phrase, joined
 from eval_pipeline.reports.result import Result
@@ -60,6 +61,18 @@ def fall(before: float, after: float) -> str:
     return f"{before:.{digits}f} → {after:.{digits}f}"
 
 
+def excerpts(old: str, new: str, longest: int) -> tuple[str, str]:
+    """Clip two texts so that the place where they first differ is in view."""
+    old, new = " ".join(old.split()), " ".join(new.split())
+    differing = (at for at, (a, b) in enumerate(zip_longest(old, new)) if a != b)
+    shared = next(differing, 0)
+    is_far = shared > longest // 2 and max(len(old), len(new)) > longest
+    start = shared - longest // 4 if is_far else 0
+    start = old.find(" ", start, shared) + 1 or start if is_far else 0
+    before, after = (clipped("…" * is_far + text[start:], longest) for text in (old, new))
+    return before, after
+
+
 def case_line(id: str, *parts: str, detail: str | None = None) -> Line:
     return Line(joined(" · ", [id, *parts]), detail, id)
 
@@ -95,6 +108,11 @@ def _trimmed(limit: float) -> str:
 def fallen_line(moves: list[Movement]) -> Line:
     falls = (f"{move.check_name} {fall(move.baseline, move.candidate)}" for move in moves)
     return case_line(moves[0].case_id, *falls)
+
+
+def stale_line(label: StaleLabel) -> Line:
+    quote = f'"{clipped(label.text, 150)}"' if label.text else None
+    return case_line(label.case_id, Phrase("label {}", label.field), detail=quote)
 
 
 def fresh_samples(suspect: Suspect) -> str:

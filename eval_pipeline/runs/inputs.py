@@ -108,6 +108,23 @@ def _dependencies(suite: Suite, documents: list[Document]) -> Iterator[Input]:
         notice(f"What is installed was tested, not what is locked: {some(gaps, 3)}.")
 
 
+def has_uncommitted_edits(suite: Suite, inputs: list[Input]) -> bool:
+    """Whether a tracked file but a baseline is edited, or the run reads one that git lacks."""
+    if (root := git.checkout_of(suite.folder.resolve())) is None:
+        return False
+    ours = suite.baseline_path.parent.resolve(), suite.store_path.resolve()
+    tracked, new = git.status(root)
+    if any(not any(map(path.is_relative_to, ours)) for path in tracked):
+        return True
+    files = (suite.folder / r.input.removeprefix(FILE) for r in inputs if r.input.startswith(FILE))
+    read = [suite.file, *suite.case_files, getattr(suite.target, "prompt", None), *files]
+    named = {path.resolve() for path in read if path} if new else set()
+    if new and suite.corpus:
+        corpus = suite.corpus.resolve()
+        named |= {corpus, *(corpus / row.path for row in inputs if row.path)}
+    return not named.isdisjoint(new)
+
+
 def doubt_untested_locks(suite: Suite, today: list[Input], baseline: Record) -> None:
     """A lock file that changed, but was not installed, is a change that no case has tested."""
     changed = {name for name, _ in {row[:2] for row in today} - {r[:2] for r in baseline[INPUTS]}}

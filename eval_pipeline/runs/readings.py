@@ -1,6 +1,6 @@
 """Reading stored runs: one against another, gated or explained, or several side by side."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 
 from eval_pipeline.errors import InputError
@@ -9,6 +9,7 @@ from eval_pipeline.explain.choice import Choice
 from eval_pipeline.explain.explanation import Explanation
 from eval_pipeline.gate.promotion import require_suite
 from eval_pipeline.gate.standings import Candidate, Standings, standings
+from eval_pipeline.gate.verdict import compare
 from eval_pipeline.llm.ledger import Cost
 from eval_pipeline.reports.report import Report
 from eval_pipeline.reports.result import Result
@@ -24,7 +25,7 @@ from eval_pipeline.store.rows import SWEEP_CONTROL, Change
 from eval_pipeline.store.store import Store
 from eval_pipeline.store.tables import CHANGES, REGRESSIONS
 from eval_pipeline.suite.model import Suite
-from eval_pipeline.suite.settings import label_of
+from eval_pipeline.suite.settings import differing, label_of
 
 
 def compared(suite: Suite, run: str, against: str) -> tuple[Record, Result]:
@@ -80,10 +81,14 @@ def reported(suite: Suite, run: str, against: str | None, *, redact: bool, local
         find_against(suite, against) if against else Against(reference_of(suite, record))
     )
     own, then = record.run.run_id, record.run.baseline_run_id
-    is_baseline = bool(not against and baseline and baseline.run.run_id == own)
-    if is_baseline:  # It keeps the verdict that it had.
+    today = None if against else baseline
+    is_baseline = today is not None and own in (today.run.run_id, today.parts[0].run.run_id)
+    later = today.parts[1:] if today and stored else ()
+    accepted = {id for part in later if part.run.run_id == own for id in part.case_ids}
+    if is_baseline or accepted:  # It keeps the verdict that it had.
         baseline = (store.find(then) or former_baseline(suite, then)) if then else None
-    if stored and not name and (is_baseline or (baseline and baseline.run.run_id) == then):
+    is_its_own = is_baseline or accepted or (baseline and baseline.run.run_id) == then
+    if stored and not name and is_its_own:
         result = Result.stored(store, record.run)  # It has the run's own notes too.
     else:
         result = Result.against(store, record, baseline, name)
@@ -94,7 +99,10 @@ def reported(suite: Suite, run: str, against: str | None, *, redact: bool, local
     changes = changes_between(suite, record, baseline) if stored and has_both else None
     if changes:
         result = result._replace(changes=[row for row in changes if row.scope == "system"])
-    result = result._replace(is_baseline=is_baseline)
+    result = result._replace(is_baseline=is_baseline, accepted=sorted(accepted))
+    if today and accepted:
+        result = result._replace(left=len(compare(record, today).regressions))
+        baseline = baseline or today.only(today.case_ids - accepted)  # Those are as they were.
     return Report(suite, result, record, baseline, redact=redact, locale=locale, changes=changes)
 
 
@@ -134,6 +142,7 @@ def compared_together(
         same = (each for each in records if each.run.run_id == control.run.run_id)
         control = next(same, None) or store.behind(control) or control
     keys = [*dict.fromkeys(key for each in (control, *records) for key in each.settings())]
+    keys += sorted({key for each in records for key in _other_settings(control, each, keys)})
     candidates = [_candidate(each, control, keys) for each in records]
     present = _candidate(control, control, keys)
     for key in keys:  # What they all share tells none apart.
@@ -149,10 +158,18 @@ def compared_together(
     return found
 
 
+def _other_settings(control: Record, record: Record, keys: list[str]) -> Iterator[str]:
+    """Yield the target's settings in which two runs differ, apart from the `keys`."""
+    old, new = (each.recorded_settings() for each in (control, record))
+    if old.get("target.type") == new.get("target.type"):
+        for key in old | new:
+            yield from differing(key, old.get(key), new.get(key), keys)
+
+
 def _candidate(record: Record, control: Record, keys: list[str]) -> Candidate:
     """A setting that `--set` did not give is as its run recorded it."""
     own = record.settings(keys)
-    told = (f"setting:{key}" for key in keys)
+    told = (f"setting:{'.'.join(key.split('.')[:2])}" for key in keys)
     follows = (*told, "model", "embedding", "reranker", *["prompt"] * ("target.prompt" in keys))
     changes = (
         each for each in system_changes(control, record) if not each.input.startswith(follows)

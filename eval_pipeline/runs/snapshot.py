@@ -25,6 +25,7 @@ from eval_pipeline.store.staging import Staging
 from eval_pipeline.store.store import Store
 from eval_pipeline.store.tables import CASES
 from eval_pipeline.suite.loading import parse_suite
+from eval_pipeline.suite.locating import suite_option
 from eval_pipeline.suite.model import Suite
 from eval_pipeline.targets.base import Target
 
@@ -35,6 +36,7 @@ class Plan(Request):
     started_at: datetime
     git_commit: str | None
     committed_at: datetime | None = None
+    uncommitted: bool | None = None
     suite_file: Path
     suite: dict[str, Any]
     resumed_journal: Path | None
@@ -109,6 +111,7 @@ class Snapshot:
     def run(self, *, out_of_budget: bool = False) -> Run:
         """Return the run's own row, which has all that it is gated by. Its verdict is to come."""
         plan, gate = self.plan, self.suite.gate
+        is_reference = plan.trigger in REFERENCE_TRIGGERS
         return Run(
             plan.run_id,
             self.suite.name,
@@ -129,6 +132,8 @@ class Snapshot:
             plan.experiment,
             json.dumps(plan.settings, ensure_ascii=False) if plan.settings else None,
             committed_at=plan.committed_at,
+            uncommitted=plan.uncommitted,
+            suite_file=None if is_reference else suite_option(plan.suite_file),
         )
 
     @property

@@ -21,7 +21,7 @@ from eval_pipeline.files import git
 from eval_pipeline.files.cache import Cache
 from eval_pipeline.runs import preflight
 from eval_pipeline.runs.following import Following, follow
-from eval_pipeline.runs.inputs import doubt_untested_locks, system_inputs
+from eval_pipeline.runs.inputs import doubt_untested_locks, has_uncommitted_edits, system_inputs
 from eval_pipeline.runs.parent import Inheritance
 from eval_pipeline.runs.request import Request
 from eval_pipeline.runs.snapshot import Plan, Snapshot, named_documents
@@ -65,9 +65,12 @@ def take_snapshot(
     with notices.collecting() as noticed, no_collection():
         read, commit = _read_inputs(suite, inheritance, request, store, cache), None
         dates: dict[str, datetime] = {}
+        uncommitted = None
         with git.optional():
             commit = git.commit_of(suite.folder)
             dates = git.dates_of(suite.folder, [commit] if commit else [])
+            if commit and request.trigger not in REFERENCE_TRIGGERS:
+                uncommitted = has_uncommitted_edits(suite, read.tables[INPUTS])
     suite, tables, resumed, outdated = read.suite, read.tables, None, []
     tables[NOTICES] = [*map(Notice.of, [*request.notices, *noticed])]
     if inheritance:
@@ -82,6 +85,7 @@ def take_snapshot(
         started_at=started_at,
         git_commit=commit,
         committed_at=dates.get(commit or ""),
+        uncommitted=uncommitted,
         suite_file=suite.address,
         suite=suite.portable(),
         resumed_journal=resumed,

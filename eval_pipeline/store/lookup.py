@@ -17,9 +17,11 @@ from eval_pipeline.store.rows import Run
 from eval_pipeline.store.store import Store
 from eval_pipeline.store.tables import CASES
 from eval_pipeline.suite.layers import read_layers
+from eval_pipeline.suite.locating import suite_option, with_suite
 from eval_pipeline.suite.model import Suite
 
 _A_DAY = re.compile(r"\d{4}-\d\d-\d\d")
+MOST_FORMER_BASELINES = 5
 _FETCH = "In CI, fetch the whole history."
 
 
@@ -42,10 +44,12 @@ def baseline_of(suite: Suite) -> Record | None:
 
 
 def no_baseline(suite: Suite) -> str:
-    return (
-        f"{shown(suite.baseline_path)}: there is no baseline yet. "
-        "Run the suite, and accept the result with `eval-pipeline promote`."
-    )
+    advice = _spelled(suite, "Run the suite, and accept the result with `eval-pipeline promote`.")
+    return f"{shown(suite.baseline_path)}: there is no baseline yet. {advice}"
+
+
+def _spelled(suite: Suite, advice: str) -> str:
+    return with_suite(advice, suite_option(suite.address))
 
 
 def require_baseline(suite: Suite) -> None:
@@ -57,7 +61,8 @@ def how_to_name(run: Run) -> str:
     """For a run that is never `latest`."""
     kind = "a pulled run" if run.tests_the_project else "an experiment"
     id = run.run_id[:8]
-    return f"Run {id} is {kind}, and so not `latest`. Name it, as in: eval-pipeline explain {id}"
+    told = f"Run {id} is {kind}, and so not `latest`. Name it, as in: eval-pipeline explain {id}"
+    return with_suite(told, run.suite_file)
 
 
 def _no_latest(store: Store, suite: Suite) -> str:
@@ -86,7 +91,7 @@ def find_run(suite: Suite, reference: str, *, whole: bool = False) -> Record:
             "another machine, `pull` it, or run the suite here and leave the id out."
         )
     if record is None:
-        raise InputError(absent)
+        raise InputError(_spelled(suite, absent))
     return record
 
 
@@ -133,9 +138,14 @@ def promotion_of(suite: Suite, run_id: str, head: str = "HEAD") -> str | None:
 
 
 def former_baseline(suite: Suite, prefix: str) -> Record | None:
-    """Return that run as it was promoted, if git has that."""
-    found = _committed(suite, promotion_of(suite, prefix))
-    return found if found and found.run.run_id.startswith(prefix) else None
+    """Return that run as it was promoted, if git has that.
+
+    A baseline of several runs has an id that is not in its file, so the latest ones are read.
+    """
+    is_of_several = len(prefix) == 36 and prefix[14] == "5"  # The version of its UUID.
+    recent = _promotions(suite, f"--max-count={MOST_FORMER_BASELINES}") if is_of_several else ()
+    found = (_committed(suite, commit) for commit in recent or [promotion_of(suite, prefix)])
+    return next((each for each in found if each and each.run.run_id.startswith(prefix)), None)
 
 
 def _whole_runs(suite: Suite) -> list[Record]:

@@ -24,6 +24,7 @@ from eval_pipeline.store.tables import (
     Table,
     Tables,
 )
+from eval_pipeline.suite.settings import value_at
 from eval_pipeline.targets.rows import DETAILS, Answer, by_case
 
 
@@ -155,8 +156,13 @@ class Record:
         """
         given = json.loads(self.run.settings or "{}")
         keys = dict.fromkeys([*others, *(self.run.overrides or ())])
-        values = self.values() if keys.keys() - given.keys() else {}
-        return {k: given.get(k, json.loads(values.get(f"setting:{k}") or "null")) for k in keys}
+        own = self.recorded_settings() if keys.keys() - given.keys() else {}
+        return {key: given.get(key, value_at(own, key)) for key in keys}
+
+    def recorded_settings(self) -> dict[str, Any]:
+        """Return the target's settings, by keys such as `target.llm`."""
+        rows = self.inputs_of("setting:").items()
+        return {key: json.loads(row.value or "null") for key, row in rows}
 
     def details(self, answer: Answer) -> list[str]:
         """The names of those that the target reported."""

@@ -76,6 +76,10 @@ class Run(NamedTuple):
     """A JSON list of the gate's findings that hold against any baseline, such as a stale parent."""
     committed_at: datetime | None = None
     """The date of `git_commit`."""
+    uncommitted: bool | None = None
+    """Whether the checkout had edits that `git_commit` lacks."""
+    suite_file: str | None = None
+    """What `--suite` takes for its suite, from the repository's root. None for the default one."""
 
     @property
     def dated(self) -> datetime:

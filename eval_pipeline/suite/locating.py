@@ -1,6 +1,8 @@
 """Where a project's suite file is."""
 
 import os
+import re
+import shlex
 from pathlib import Path
 
 from eval_pipeline.errors import InputError
@@ -10,6 +12,8 @@ from eval_pipeline.files.text import MEGABYTE
 MAX_SUITE_BYTES = 2 * MEGABYTE
 DEFAULT_STORE = ".evals"
 DEFAULT_FILES = ("suite.yaml", "assets/suite.yaml")
+
+_COMMAND = re.compile(r"(?:(?<=`)|(?<=: ))eval-pipeline (?!init|import|checks|-)[^`\n]+(?=`|$)")
 
 
 def find_suite(path: Path | None = None) -> Path:
@@ -48,6 +52,13 @@ def suite_option(address: Path) -> str | None:
     root = project_root(address)
     is_found = is_in_memory(address) or address == _default_in(root)
     return None if is_found else address.relative_to(root).as_posix()
+
+
+def with_suite(advice: str, option: str | None) -> str:
+    """Add `--suite` to the commands in a sentence of ours: in backticks, or after a last colon."""
+    if not option or "--suite" in advice:
+        return advice
+    return _COMMAND.sub(lambda found: f"{found[0]} --suite {shlex.quote(option)}", advice)
 
 
 def split_address(address: Path) -> tuple[Path, str]:

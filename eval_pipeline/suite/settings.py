@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from functools import partial
 from typing import Any
 
@@ -28,19 +28,31 @@ def settings_of(suite: Suite, keys: Iterable[str]) -> Settings:
     named = zip((check.label for check in suite.checks), written["checks"], strict=False)
     within = written | {"checks": dict(named)}
     return {
-        key: recorded(written[key] if key in written else _at(within, key), key.split(".")[-1])
+        key: recorded(written[key] if key in written else value_at(within, key), key.split(".")[-1])
         for key in keys
     }
 
 
-def _at(data: Any, key: str) -> Any:
+def value_at(data: Any, key: str) -> Any:
     """A check's name may have dots in it, and a model's name alone is short for its mapping."""
     if not isinstance(data, dict):
         return data if key == "model" else None
     if key in data:
         return data[key]
     first = max((name for name in data if key.startswith(f"{name}.")), key=len, default=None)
-    return None if first is None else _at(data[first], key.removeprefix(f"{first}."))
+    return None if first is None else value_at(data[first], key.removeprefix(f"{first}."))
+
+
+def differing(key: str, old: Any, new: Any, known: Collection[str]) -> Iterator[str]:
+    """Yield the keys, at or under `key` and not `known`, whose values differ."""
+    if old == new or key in known:
+        return
+    if not any(each.startswith(f"{key}.") for each in known):
+        yield key
+        return
+    before, after = (each if isinstance(each, dict) else {"model": each} for each in (old, new))
+    for name in before | after:
+        yield from differing(f"{key}.{name}", before.get(name), after.get(name), known)
 
 
 def shown_value(value: Any) -> str:

@@ -23,7 +23,8 @@ def build(inputs):
         if settings["level"] == 99 and n:
             return {"answer": 1 / 0}
         right = "yes" if n < settings["level"] else "no"
-        return {"answer": right + "!" * (settings["level"] > 15 and n == 0), "cost_usd": 0.01}
+        right = settings.get("lead", "") + right + "!" * (settings["level"] > 15 and n == 0)
+        return {"answer": right, "cost_usd": None if settings["level"] == 25 else 0.01}
     return answer
 """
 CHECKS = [{"type": "contains", "needle": "yes"}, {"type": "not_contains", "needle": "!"}]
@@ -237,8 +238,29 @@ def test_each_distinct_chunk_is_embedded_once_and_probes_are_warned_of(empty):
 
 
 @pytest.mark.integration
+def test_an_unknown_cost_is_said_to_be_unknown_and_wins_no_tie(app):
+    found = swept(app, "25,20", "--out", "page.html").json
+    assert found["winner"]["settings"] == {LEVEL: 20}
+    page = app.read("page.html")
+    assert "<td>unknown</td>" in page and "level=25): 1.000, unknown" in page
+
+
+@pytest.mark.integration
+def test_runs_that_vary_a_key_within_a_setting_show_its_values_and_its_lines(app):
+    app.accept()
+    ids = [app.cli("run", "--set", f"{LEVEL}={n}", "--json").json["run_id"] for n in (7, 18)]
+    app.edit("suite.yaml", '"level": 5', '"level": 19')
+    for last, level in ((ids[1], 18), ("latest", 19)):
+        app.cli("run")
+        found = app.cli("compare", ids[0], last, "--json").json
+        assert found["present"]["settings"] == {LEVEL: 5}
+        assert found["winner"]["paste"] == f"target:\n  settings:\n    level: {level}\n"
+
+
+@pytest.mark.integration
 def test_the_page_plots_them_and_lists_the_cases_on_which_two_differ(app):
     app.edit("cases.jsonl", '"id": "6"', '"id": "<img src=x>"')
+    app.edit("suite.yaml", '"level": 5', f'"level": 5, "lead": "{"It is long. " * 100}"')
     assert swept(app, "7,18", "--out", "page.html").code == 0
     with chromium() as browser:
         page, problems = browser.new_page(viewport={"width": 360, "height": 700}), []
@@ -252,7 +274,9 @@ def test_the_page_plots_them_and_lists_the_cases_on_which_two_differ(app):
         page.get_by_label("The other").select_option(index=1)
         assert page.locator(".case summary .quiet").all_inner_texts() == ["5", "<img src=x>"]
         page.locator(".case summary").first.click()
-        assert page.locator(".case[open] .text").all_inner_texts() == ["no", "yes"]
+        assert page.locator(".case[open] .text mark").all_inner_texts() == ["no", "yes"]
+        assert page.locator(".case[open] .reason").inner_text() == 'contains: "yes" is missing'
+        assert min(each.bounding_box()["height"] for each in page.locator("svg text").all()) >= 12
         page.locator("#plot .winner").focus()
         expect(page.locator(".reading")).to_contain_text("level=18): 0.900, $0.01")
         assert page.evaluate("document.documentElement.scrollWidth") == 360 and not problems

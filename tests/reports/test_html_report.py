@@ -99,6 +99,13 @@ def test_filters(regressed):
         assert ids() == regressed.column(tagged)
         page.get_by_label("Search").fill("BUY-HELMET")
         assert ids() == ["buy-helmet"]
+        page.get_by_label("Search").press_sequentially("!?")
+        page.get_by_role("link", name="Metrics").click()
+        expect(page.locator("#metrics")).to_be_in_viewport()
+        assert ids() == ["buy-helmet"]
+        page.go_back(), page.go_back()
+        expect(page.get_by_label("Search")).to_have_value("")
+        assert ids() == regressed.column(tagged)
 
 
 def test_dark_narrow_and_italian(regressed):
@@ -190,24 +197,28 @@ def test_a_link_lists_the_cases_that_it_counts_and_back_returns(sample):
 def test_a_state_finds_the_cases_with_that_badge_and_a_search_finds_words(empty):
     def write(answer):
         cases = [
-            {"id": "fell", "question": "What is the late return fee?", "answer": answer},
+            {"id": "fell", "answer": answer},
             {"id": "fine", "question": "Perché?", "answer": "yes", "expected_sources": ["a"]},
             {"id": "miss", "question": "Where?", "answer": "yes", "expected_sources": ["b"]},
             {"id": "known", "question": "Why?", "answer": answer, "known_failure": "later"},
         ]
+        cases[0] |= {"expected_sources": ["b"], "question": "What's the late return fee?"}
+        cases[1]["history"] = [{"role": "user", "content": "I’m in Leeds."}]
         checks = ["recall@3", {"type": "contains", "needle": "yes"}]
         empty.suite({"type": "recorded"}, [each | {"retrieved": ["a"]} for each in cases], checks)
 
     write("yes"), empty.accept(), write("no"), empty.cli("run")
     with opened(empty) as page:
-        states = {"regressed": ["fell"], "skipped": []} | {
-            s: [s] for s in ("fine", "miss", "known")
-        }
+        states = {"regressed": ["fell"], "skipped": ["known"], "miss": ["fell", "miss"]}
+        states |= {"fine": ["fine"], "known": ["known"]}
         for state, ids in states.items():
             page.get_by_label("State").select_option(state)
             assert shown_ids(page) == ids
         page.get_by_label("State").select_option("")
-        for typed, id in (("late fee", "fell"), ("perche", "fine")):
+        page.get_by_label("Check").select_option("contains")
+        assert page.locator("option:disabled").all_text_contents() == ["miss", "skipped"]
+        searches = {"late fee": "fell", "what’s": "fell", "perche": "fine", "i'm leeds": "fine"}
+        for typed, id in searches.items():
             page.get_by_label("Search").fill(typed)
             assert shown_ids(page) == [id]
 

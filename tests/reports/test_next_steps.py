@@ -1,14 +1,18 @@
 """What a report tells its reader to do, and whether that works where the reader stands."""
 
 import html
+import json
 import re
 import shlex
 import shutil
 from pathlib import Path
 
 import pytest
+from shop import spoil, write_shop
 
+from eval_pipeline.datasets.cases import Case
 from eval_pipeline.errors import InputError
+from eval_pipeline.explain.stale_labels import outdated_by
 from eval_pipeline.reports.commands import Commands
 from eval_pipeline.suite.locating import find_suite
 
@@ -55,3 +59,132 @@ def test_the_accept_command_of_ci_works_in_another_clone(empty):
     *_, accept = commands_of(empty.read("out/report.html"))
     assert [empty.cli(*shlex.split(line)[1:]).code for line in accept] == [1, 0]
     assert empty.cli("run", *suite).code == 0
+
+
+def test_a_command_in_a_sentence_names_the_suite_too(empty):
+    empty.suite({"type": "recorded"}, [{"id": "a", "answer": "Yes."}])
+    shutil.move("suite.yaml", "other.yaml")
+    suite = "--suite", "other.yaml"
+    assert "`eval-pipeline run --suite other.yaml`" in empty.cli("promote", *suite).err
+    told = [empty.cli("run", *suite), empty.cli("report", "--format", "html", *suite)]
+    assert all("eval-pipeline promote --suite other.yaml" in each.out for each in told)
+
+
+PAGE = "Return an unused item within 30 days, at any post office. A label costs £5."
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "label", "is_stale"),
+    [
+        ("30 days", "14 days", "Return an unused item within 30 days", True),
+        ("30 days", "14 days", "You have 30 days.", True),
+        ("30 days", "14 days", "You have 14 days.", False),
+        ("30 days", "14 days", "Hand it in at a post office.", False),
+        ("post office", "parcel locker", "Hand it in at a post office.", True),
+        ("£5", "€5", "£5", True),
+        ("£5.", "£5. Thanks.", "You have 30 days.", False),
+    ],
+)
+def test_a_label_is_stale_if_it_says_what_the_edit_took(old, new, label, is_stale):
+    case = Case(id="a", expected_answer=label, context=[label], required_facts=[label])
+    fields = [field for field, _ in outdated_by(case, PAGE, [PAGE.replace(old, new)])]
+    assert fields == ["expected_answer", "required_facts", "context"] * is_stale
+
+
+def test_without_the_old_page_only_a_quotation_is_stale():
+    case = Case(id="a", expected_answer="Two weeks.", context=["within 14 days", "post office"])
+    assert [*outdated_by(case, None, [PAGE])] == [("context", "within 14 days")]
+
+
+def data_of(page):
+    return json.loads(re.search('id="data">(.*?)</script>', page)[1])
+
+
+@pytest.mark.integration
+def test_each_stale_label_is_named_and_its_page_alone_is_blamed_in_a_fresh_clone(starter):
+    starter.accept(), starter.commit(), shutil.rmtree(starter.root / ".evals")
+    starter.edit("corpus/returns.md", "30 days", "14 days")
+    for name in ("delivery", "warranty"):
+        starter.write(f"corpus/{name}.md", starter.read(f"corpus/{name}.md") + "\nThanks.\n")
+    assert starter.cli("run", "--output", "out").code == 1
+    told = "expected_answer of return-window, context of return-window"
+    assert told in starter.read("out/report.html")
+
+    shutil.rmtree(starter.root / ".evals")
+    starter.edit("assets/cases.jsonl", 'within 30 days."', 'within 14 days."')
+    done = starter.cli("run", "--json", "--output", "out")
+    assert [(e["case_id"], e["field"]) for e in done.json["stale_labels"]] == [
+        ("return-window", "context")
+    ]
+    assert [e["input"] for e in done.json["causes"]["faithfulness"]] == ["document:returns"]
+    assert "return-window · label context" in starter.read("out/report.md")
+    [(*_, quote, is_label)] = data_of(starter.read("out/report.html"))["cases"][0]["now"][0][
+        "claims"
+    ]
+    assert "30 days" in quote and is_label
+    assert "the label context says: " in starter.cli("show", "latest", "return-window").out
+    starter.edit("assets/cases.jsonl", "within 30 days of", "within 14 days of")
+    assert starter.cli("run").code == 0
+
+
+def test_a_deleted_page_is_to_be_restored(empty):
+    def write(source):
+        cases = [{"id": "c", "question": "?", "expected_sources": ["a"], "retrieved": [source]}]
+        empty.suite({"type": "recorded"}, cases, ["recall@1"], corpus="corpus")
+
+    empty.write("corpus/a.md", "Ay."), empty.write("corpus/b.md", "Bee.")
+    write("a"), empty.accept(), write("b"), (empty.root / "corpus/a.md").unlink()
+    assert "c · label expected_sources" in empty.cli("run", "--output", "out").out
+    assert "restore corpus/a.md" in empty.read("out/report.html")
+
+
+@pytest.mark.integration
+def test_a_run_keeps_its_verdict_and_causes_once_some_cases_are_accepted(empty):
+    write_shop(empty), empty.accept(), empty.commit(), spoil(empty, "hat", "cap")
+    for name, left in (("hat", "1 regression"), ("cap", "0 regressions")):
+        before = empty.cli("run", "--json").json
+        empty.cli("promote", "--case", name)
+        after = empty.cli("report", "--json").json
+        assert (after["verdict"], after["causes"]) == ("regressed", before["causes"])
+        assert after["headline"].endswith(f"Accepted since: {name}, which leaves {left}.")
+        page = empty.cli("report", "--format", "html").out
+        assert f"--case {name}" not in page and ("--case cap" in page) == (name == "hat")
+        empty.commit()
+        [case] = (
+            each
+            for each in data_of(empty.cli("report", "--format", "html").out)["cases"]
+            if each["id"] == name
+        )
+        assert case["accepted"] and "99" not in case["before"][0]["answer"]
+
+
+def last_step(project):
+    page = project.cli("report", "--format", "html").out
+    return re.search(r"</summary>\s*<ul><li>[^<]*UTC[^<]* · [0-9a-f]{8} · ([^<]*)</li>", page)[1]
+
+
+@pytest.mark.integration
+def test_a_step_after_some_cases_were_accepted_has_its_own_causes(empty):
+    write_shop(empty), empty.accept(), empty.commit(), spoil(empty, "hat", "mug"), empty.cli("run")
+    empty.cli("promote", "--case", "hat")
+    empty.write("corpus/mug.md", "The mug costs 98 euros."), spoil(empty, "bag"), empty.cli("run")
+    fall = "document:bag (edited) required_facts -0.250"
+    assert last_step(empty) == f"{fall}; document:mug (edited)"
+
+    empty.cli("promote", "--case", "bag")
+    empty.write("corpus/cap.md", "The cap costs 11 euros. Thanks.")
+    empty.write("corpus/mug.md", "The mug costs 13 euros."), empty.cli("run")
+    assert last_step(empty) == "document:mug (edited) required_facts +0.250; document:cap (edited)"
+    told = empty.cli("history", "--check", "required_facts").out
+    assert "document:mug (edited), document:cap" in told
+
+    shutil.rmtree(empty.root / ".evals"), spoil(empty, "cap"), empty.cli("run")
+    assert last_step(empty).startswith("document:cap (edited) required_facts -0.250")
+
+
+def test_history_marks_a_run_with_uncommitted_edits(empty):
+    write_shop(empty), empty.commit(), empty.write("notes.txt", "Not an input."), empty.cli("run")
+    empty.write("corpus/new.md", "An input."), empty.cli("run")
+    runs = empty.cli("history", "--json").json["runs"]
+    assert [run["uncommitted"] for run in runs] == [True, False]
+    assert empty.cli("history").out.count(f"{runs[0]['git_commit'][:7]}+") == 1

@@ -36,9 +36,10 @@ def test_every_format_tells_of_a_regression(starter):
     done = starter.cli("run", "--json", "--output", "out")
     assert done.code == 1
     for format, suffix in zip(FORMATS, ("html", "md", "json", "csv", "xml"), strict=True):
-        assert report(starter, format) == starter.read(f"out/report.{suffix}")
+        if format != "html":  # Its commands are for a reader who lacks the run.
+            assert report(starter, format) == starter.read(f"out/report.{suffix}")
         assert starter.cli("report", "--out", f"new/r.{suffix}").code == 0
-        assert starter.read(f"new/r.{suffix}") == starter.read(f"out/report.{suffix}")
+        assert starter.read(f"new/r.{suffix}") == report(starter, format)
     assert json.loads(report(starter, "json")) == done.json
     kept = [path.parent.name for path in starter.root.glob(".evals/reports/*/report.html")]
     assert kept == [done.json["run_id"]]
@@ -195,3 +196,16 @@ def test_redact_leaves_no_text_in_any_format(empty):
         assert "zebra" not in redacted.lower() and "one" in redacted and "faithfulness" in redacted
     changes = json.loads(report(empty, "json", "--redact"))["changes"]
     assert [(c["before"], c["after"]) for c in changes if c["before"]] == [("6", "5")]
+
+
+def test_a_comment_has_both_answers_where_they_differ_but_nothing_that_is_banned(empty):
+    checks = [{"type": "contains", "needle": "yes"}, "pii_absent"]
+    long = "It is a long story. " * 40
+    recorded(empty, dict.fromkeys("abcde", f"{long}yes"), checks), empty.accept()
+    recorded(empty, dict.fromkeys("bcde", f"{long}no") | {"a": "Ask bo@corp.example."}, checks)
+    empty.cli("run", "--output", "out")
+    text = MarkdownIt().render(empty.read("out/report.md"))
+    counts = [text.count(each) for each in ("Question:", "story. yes", "story. no", "bo@")]
+    assert counts == [3, 3, 3, 0]
+    junit = empty.read("out/report.xml")
+    assert junit.count("story. yes") == 4 and "bo@" not in junit

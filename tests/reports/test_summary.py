@@ -7,10 +7,13 @@ from xml.etree import ElementTree as ET
 import pytest
 from markdown_it import MarkdownIt
 from projects import REPOSITORY
+from records import SKIPPED, gate, record
 from selectolax.lexbor import LexborHTMLParser
 from shop import spoil, write_shop
 
 from eval_pipeline.reports.html.rendering import templates
+from eval_pipeline.reports.result import Result
+from eval_pipeline.reports.summary import Summary, metrics_table
 
 NOISY = """
 import collections
@@ -156,3 +159,21 @@ def test_every_phrase_has_its_italian_and_the_same_facts():
     italian = templates("it")
     assert len(worded) > 150 and worded - italian.keys() == set()
     assert all(english.count("{") == text.count("{") for english, text in italian.items())
+
+
+def test_with_several_samples_the_table_counts_cases_and_has_the_limit_that_one_case_crosses():
+    before = {f"c{n}": [1, n % 2, 1] for n in range(28)} | {"broke": [1, 1, 1], "no": [SKIPPED] * 3}
+    after, fresh = before | {"broke": [0, 0, 0]}, {"broke": [0] * 20}
+    for mode, limit in (("case", "any case, drop > 0."), ("mean", "drop > 0.02 by broken cases")):
+        found = gate(before, after, fresh, gate=mode, tolerance=0.02)
+        row = dict(zip(*metrics_table(found), strict=True))
+        assert found.regressions and limit in row["Fails on"]
+        assert (row["Passing"], row["Skipped"]) == ("14/29", "1")
+
+
+def test_the_cases_that_fell_are_counted_as_they_are_listed():
+    found = gate({"lost": 1, "fell": 1}, {"lost": 0, "fell": 0.9}, tolerance=0.2)
+    found.moved += [move._replace(check_name="other") for move in found.moved]
+    summary = Summary.of(Result(record({}).run, found, [], {}, None))
+    assert "1 fell" in summary.tally
+    assert [line.case_id for line in summary.sections["fallen"].lines] == ["fell"]

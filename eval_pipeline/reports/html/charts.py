@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from eval_pipeline.explain.explanation import Cause, Explained
-from eval_pipeline.reports.report import TrendStep
+from eval_pipeline.reports.trend import TrendStep
 
 MOST_BARS = 8
 WIDTH, HEIGHT, LEFT, MARGIN, DATES = 320, 96, 44, 12, 14

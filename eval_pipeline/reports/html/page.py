@@ -16,10 +16,11 @@ from eval_pipeline.reports.html import charts
 from eval_pipeline.reports.html.rendering import rendered_page, templates, words
 from eval_pipeline.reports.next_steps import NextSteps
 from eval_pipeline.reports.report import Report
-from eval_pipeline.reports.sheets import STATES, Mark, Sample
+from eval_pipeline.reports.sheets import STATES, Mark, Sample, Sheet
 from eval_pipeline.reports.summary import Summary
 from eval_pipeline.reports.wording import fresh_samples
 from eval_pipeline.store.rows import Change
+from eval_pipeline.suite.locating import with_suite
 
 MOST_WORDS = 3_000
 """Matching takes quadratic time, so a longer stretch is shown plain."""
@@ -90,10 +91,16 @@ def case_data(report: Report, steps: NextSteps, say: Callable[[str], str]) -> di
     broke = defaultdict(list)
     for diagnosis in explanation.diagnoses if explanation else ():
         broke[diagnosis.case_id].append([diagnosis.stage, say(diagnosis.detail)])
+    stale, accepted = defaultdict(list), {*report.result.accepted}
+    for label in report.result.stale_labels:
+        stale[label.case_id].append([label.field, _short(label.text)])
     cases = [
         _filled(
             id=sheet.case_id,
-            state=sheet.state,
+            state=_badge(sheet),
+            found_by=sorted(_other_states(sheet)),
+            stale=stale[sheet.case_id],
+            accepted=sheet.case_id in accepted,
             question=_short(sheet.question),
             history=[[each.role, _short(each.content)] for each in sheet.history[-MOST_MESSAGES:]],
             expected=_short(sheet.expected_answer),
@@ -105,16 +112,27 @@ def case_data(report: Report, steps: NextSteps, say: Callable[[str], str]) -> di
             retried=retried[sheet.case_id],
             known=sheet.known_failure,
             accept=sheet.state in fallen
+            and sheet.case_id not in accepted
             and not report.renames_any([sheet.case_id])
             and steps.to_accept([sheet.case_id]),
             broke=broke[sheet.case_id],
-            marks=[_mark(mark, checks) for mark in sheet.marks],
+            marks=[_mark(mark, checks, say) for mark in sheet.marks],
             now=[_sample(each, passages) for each in sheet.samples[:MOST_SAMPLES]],
             before=[_sample(each, passages) for each in sheet.before[:MOST_SAMPLES]],
         )
         for sheet in report.sheets
     ]
     return {"checks": checks, "cases": cases, "passages": list(passages.places)}
+
+
+def _badge(sheet: Sheet) -> str:
+    return "outdated" if sheet.is_outdated and sheet.state in ("fine", "skipped") else sheet.state
+
+
+def _other_states(sheet: Sheet) -> set[str]:
+    """Return the states that find a case besides its badge. The rest describe a whole case."""
+    own = {mark.state for mark in sheet.marks} - {"fine", "worse", "regressed"}
+    return {*own, *["outdated"] * sheet.is_outdated} - {_badge(sheet)}
 
 
 class _Passages:
@@ -131,11 +149,16 @@ class _Passages:
         return self.places.get(text or "")
 
 
-def _mark(mark: Mark, checks: list[str]) -> list[object]:
+def _mark(mark: Mark, checks: list[str], say: Callable[[str], str]) -> list[object]:
     scores = (
         None if each is None else float(f"{each:.6g}") for each in (mark.baseline, mark.score)
     )
-    return [checks.index(mark.check_name), mark.state, *scores, _short(mark.reason)]
+    return [
+        checks.index(mark.check_name),
+        mark.state,
+        *scores,
+        _short(mark.reason and say(mark.reason)),
+    ]
 
 
 def _sample(sample: Sample, passages: _Passages) -> dict[str, Any]:
@@ -143,7 +166,7 @@ def _sample(sample: Sample, passages: _Passages) -> dict[str, Any]:
         answer=_short(sample.answer),
         error=_short(sample.error),
         hits=[[hit.source_id, passages.place(hit.text)] for hit in sample.hits[:MOST_HITS]],
-        claims=[[_short(c.text), c.verdict, _short(c.quote)] for c in sample.unsupported],
+        claims=[[_short(c.text), c.verdict, _short(c.quote), by] for c, by in sample.unsupported],
     )
 
 
@@ -169,13 +192,18 @@ def html_report(report: Report) -> str:
     cards = _cards(checks, report.changes)
     credited = {name for card in cards for name in card.shares[0][1].inputs}
     trends = (charts.trend(c.name, report.steps, bool(c.unit)) for c in result.comparison.checks)
-    present = {each.state for sheet in report.sheets for each in sheet.marks}
-    present |= {sheet.state for sheet in report.sheets}
-    summary, steps = Summary.of(result, MOST_CHANGES), NextSteps(report)
+    present: set[str] = {each.state for sheet in report.sheets for each in sheet.marks}
+    present |= {
+        state for sheet in report.sheets for state in (_badge(sheet), *_other_states(sheet))
+    }
     say = partial(translated, templates=templates(report.locale))
+    summary, steps = Summary.of(result, MOST_CHANGES, say), NextSteps(report)
+    remarks = [line.text for key in ("notes", "spend") for line in _lines(summary, key)]
+    remarks += explanation.notes if explanation else []
     return rendered_page(
         "page.html",
         "script.js",
+        report.locale,
         report=report,
         run=result.run,
         comparison=result.comparison,
@@ -188,16 +216,11 @@ def html_report(report: Report) -> str:
         summary=summary,
         steps=[*steps],
         say=say,
-        notes=dict.fromkeys(
-            [
-                *(line.text for key in ("notes", "spend") for line in _lines(summary, key)),
-                *(explanation.notes if explanation else []),
-            ]
-        ),
+        notes=dict.fromkeys(with_suite(say(each), result.run.suite_file) for each in remarks),
         data=case_data(report, steps, say),
         questions={sheet.case_id: sheet.question for sheet in report.sheets},
         tags=sorted({tag for sheet in report.sheets for tag in sheet.tags}),
-        states=[state for state in STATES if state in present],
+        states=[state for state in (*STATES, "outdated") if state in present],
         most=MOST_CHANGES,
         charts=charts,
         diff_lines=diff_lines,

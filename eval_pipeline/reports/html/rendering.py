@@ -71,7 +71,7 @@ _WORDS = {
     "Baseline": ("Baseline", "Riferimento"),
     "Now": ("Now", "Ora"),
     "State": ("State", "Stato"),
-    "Tag": ("Tag", "Etichetta"),
+    "Tag": ("Tag", "Tag"),
     "Cause": ("Cause", "Causa"),
     "Search": ("Search", "Cerca"),
     "all": ("All", "Tutti"),
@@ -87,6 +87,7 @@ _WORDS = {
     "state.failing": ("failing", "fallito"),
     "state.better": ("better", "meglio"),
     "state.fine": ("fine", "regolare"),
+    "state.outdated": ("outdated", "obsoleto"),
     "state.skipped": ("skipped", "saltato"),
     "history": ("Earlier in the conversation", "In precedenza nella conversazione"),
     "role.user": ("User", "Utente"),
@@ -104,6 +105,10 @@ _WORDS = {
     "claim.contradicted": ("contradicted", "contraddetto"),
     "claim.not_stated": ("not stated", "non presente nelle fonti"),
     "source says": ("The source says", "La fonte dice"),
+    "label says": ("The case's label “context” says", "L'etichetta “context” del caso dice"),
+    "stale label": ("Stale label", "Etichetta obsoleta"),
+    "accepted": ("accepted since", "poi accettato"),
+    "uncommitted": ("with uncommitted edits", "con modifiche senza commit"),
     "stage.stale_index": ("stale index", "indice obsoleto"),
     "stage.corpus": ("corpus", "corpus"),
     "stage.chunking": ("chunking", "suddivisione"),
@@ -124,14 +129,15 @@ def templates(locale: str) -> dict[str, str]:
     return others | {entry["en"]: entry[locale] for entry in codes().values()}
 
 
-def rendered_page(template: str, script: str | None, **values: Any) -> str:
+def rendered_page(template: str, script: str | None, locale: str = "en", **values: Any) -> str:
     assets = {"style": _source("style.css"), "script": _source(script) if script else ""}
     style, script = map(_digest, assets.values())
     policy = (
         "default-src 'none'; img-src data:; base-uri 'none'; form-action 'none'; "
         f"style-src '{style}'; script-src '{script}'"
     )
-    page: str = _template(template).render(assets=assets, policy=policy, **values)
+    values |= {"assets": assets, "policy": policy, "locale": locale}
+    page: str = _template(template).render(kind=template.removesuffix(".html"), **values)
     return page.replace("\0", "\ufffd")
 
 
@@ -140,11 +146,15 @@ def _template(name: str) -> Any:
     import jinja2
 
     environment = jinja2.Environment(
-        autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
+        loader=jinja2.FunctionLoader(_source),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
     )
     environment.policies["json.dumps_kwargs"] = {"ensure_ascii": False, "separators": (",", ":")}
     environment.filters |= {"clipped": clipped, "signed": wording.signed, "number": wording.number}
-    return environment.from_string(_source(name))
+    return environment.get_template(name)
 
 
 def _source(name: str) -> str:

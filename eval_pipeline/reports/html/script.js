@@ -35,9 +35,9 @@ function highlighted(answer, claims) {
   return [...parts, answer.slice(done)];
 }
 
-function claimLine([claim, verdict, quote]) {
+function claimLine([claim, verdict, quote, isLabel]) {
   const label = element("span", "badge regressed", words[`claim.${verdict}`]);
-  return element("div", "claim", text(label, " ", claim), fact(words["source says"], quote));
+  return element("div", "claim", text(label, " ", claim), fact(words[isLabel ? "label says" : "source says"], quote));
 }
 
 function hitLine([source, place], expected) {
@@ -60,7 +60,7 @@ function sampleView(heading, { answer, error, claims = [], hits = [] }, expected
 }
 
 function side(label, samples, expected) {
-  const heading = (at) => (samples.length > 1 ? `${label} · ${words.sample} ${at}` : label);
+  const heading = (at) => (samples.length > 1 ? `${label} · ${words.sample} ${at + 1}` : label);
   const views = samples.map((sample, at) => sampleView(heading(at), sample, expected));
   return views.length && element("div", "side", views);
 }
@@ -86,6 +86,7 @@ function body(each) {
     each.history && conversation(each.history),
     fact(words["expected answer"], each.expected),
     fact(words["expected sources"], sources.join(", ")),
+    (each.stale ?? []).map(([field, label]) => fact(words["stale label"], [field, label && ` · “${label}”`])),
     fact(words.Cause, [...new Set(each.causes?.map(([input]) => causeName(input)))].join(", ")),
     (each.retried ?? []).map(([check, outcome, told]) => fact(words[`retried.${outcome}`], `${check} · ${told}`)),
     broke.map(([stage, detail]) => fact(words.broke, [words[`stage.${stage}`], detail && ` · ${detail}`])),
@@ -99,25 +100,33 @@ function caseView(each) {
   const question = Object.assign(element("span", "", each.question), { dir: "auto" });
   const name = each.drafted && !each.id.startsWith("drafted") ? `${each.id} · ${words.drafted}` : each.id;
   const summary = element("summary", "", badge(each.state), " ", question, " ", element("span", "quiet", name));
+  if (each.accepted) summary.append(" ", element("span", "badge known", words.accepted));
   const view = element("details", "card case", summary);
   view.addEventListener("toggle", () => view.append(body(each)), { once: true });
   return view;
 }
 
-const folded = (typed) => typed.normalize("NFKD").replace(/[\u0300-\u036f]/g, "").toLowerCase();
+const folded = (typed) =>
+  typed.replace(/[‘’‚‛ʼ´`′]/g, "'").normalize("NFKD").replace(/[\u0300-\u036f]/g, "").replace(/[‐-―−]/g, "-").toLowerCase();
 
 function searched(each) {
   const answers = [...(each.now ?? []), ...(each.before ?? [])].map((sample) => sample.answer);
-  return (each.searched ??= folded([each.id, each.question, each.expected, ...answers].join("\n")));
+  const earlier = (each.history ?? []).map(([, content]) => content);
+  return (each.searched ??= folded([each.id, each.question, ...earlier, each.expected, ...answers].join("\n")));
 }
 
-// A state is the case's own badge or, once a check is chosen, that check's.
+// A state is one of the case's own or, once a check is chosen, that check's.
+function hasState(each, state, check, mark) {
+  if (check && !["known", "outdated"].includes(state)) return mark?.[1] === state;
+  return each.state === state || each.found_by?.includes(state);
+}
+
 function matches(each, { terms, state, check, cause, evidence, tag, case: id }) {
   const mark = each.marks?.find(([at]) => checks[at] === check);
   const isCause = (share) => [cause, check, evidence].every((wanted, at) => !wanted || wanted === share[at]);
   return (
     (!id || each.id === id) &&
-    (!state || (check && state !== "known" ? mark?.[1] : each.state) === state) &&
+    (!state || hasState(each, state, check, mark)) &&
     (!check || state || cause || (mark && mark[1] !== "skipped")) &&
     (!cause || each.causes?.some(isCause)) &&
     (!tag || each.tags?.includes(tag)) &&
@@ -142,30 +151,56 @@ function show(found) {
   return first;
 }
 
-// The address holds the filters, so that Back, Forward, a reload and a copied link all show the same.
+// A choice that would find nothing, with the other filters as they are, is disabled.
+function offerChoices(chosen) {
+  const pool = cases.filter((each) => matches(each, { terms: chosen.terms, case: chosen.case }));
+  for (const { name, options } of filters.querySelectorAll("select")) {
+    for (const option of options) {
+      const wanted = { ...chosen, evidence: "", terms: [], [name]: option.value };
+      option.disabled = Boolean(option.value) && !option.selected && !pool.some((each) => matches(each, wanted));
+    }
+  }
+}
+
+// The address holds the section and the filters, so that Back, a reload and a copied link show the same.
+const addressed = () => location.hash.match(/^#?([^?]*)\??(.*)/).slice(1);
+let shownQuery = null;
+let isTyping = false;
+
 function showAddressed() {
-  const chosen = Object.fromEntries(new URLSearchParams(location.hash.match(/^#cases\?(.*)/)?.[1]));
+  const [, query] = addressed();
+  if (query === shownQuery) return byId("list").firstChild;
+  shownQuery = query;
+  for (const link of document.querySelectorAll("nav a")) link.hash = link.hash.split("?")[0] + (query && `?${query}`);
+  const chosen = Object.fromEntries(new URLSearchParams(query));
   for (const field of filters.elements) {
     const value = chosen[field.name] ?? (field.name === "text" ? chosen.case : "") ?? "";
     if (field.value !== value) field.value = value;
   }
-  const terms = folded(chosen.text ?? "").split(/[\s?!,.;:"“”]+/).filter(Boolean);
-  return show(cases.filter((each) => matches(each, { ...chosen, terms })));
+  chosen.terms = folded(chosen.text ?? "").split(/[\s?!,.;:"“”„«»]+/).filter(Boolean);
+  offerChoices(chosen);
+  return show(cases.filter((each) => matches(each, chosen)));
 }
 
 const focus = (view) => view?.firstChild.focus({ preventScroll: true });
 
 function follow() {
+  const [key, query] = addressed();
   const first = showAddressed();
-  if (!location.hash.startsWith("#cases?")) return;
-  focus(first);
-  byId("cases").scrollIntoView();
+  const section = document.querySelector(`section#${CSS.escape(key || "none")}`);
+  isTyping = false;
+  if (!query || !section) return;
+  if (key === "cases") focus(first);
+  else Object.assign(section, { tabIndex: -1 }).focus({ preventScroll: true });
+  section.scrollIntoView();
 }
 
-filters.addEventListener("input", () => {
+// Each choice, and each stretch of typing, is one step for Back to undo.
+filters.addEventListener("input", ({ target }) => {
   const chosen = [...new FormData(filters)].filter(([, value]) => value);
-  const isFiltered = location.hash.startsWith("#cases?");
-  history[isFiltered ? "replaceState" : "pushState"](null, "", `#cases?${new URLSearchParams(chosen)}`);
+  const isText = target.name === "text";
+  history[isText && isTyping ? "replaceState" : "pushState"](null, "", `#cases?${new URLSearchParams(chosen)}`);
+  isTyping = isText;
   showAddressed();
 });
 filters.addEventListener("submit", (event) => event.preventDefault());
