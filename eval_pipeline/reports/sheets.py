@@ -82,7 +82,7 @@ class Sheet(NamedTuple):
 
     def exchange(self, longest: int) -> list[tuple[str, str]]:
         """Return the question and both answers, each after its heading, as far as known."""
-        old, new = excerpts(*(each or "" for each in self.answers), longest)
+        old, new = excerpts(self.answers[0] or "", self.answers[1] or "", longest)
         told = ("Question", clipped(self.question or "", longest)), ("Baseline", old), ("Now", new)
         return [(heading, text) for heading, text in told if text]
 
@@ -99,14 +99,22 @@ def sheets(record: Record, baseline: Record | None, comparison: Comparison) -> l
         state = "known" if id in known else state
         texts = case.question, case.expected_answer, case.suspended
         samples = now.get(id, []), before.get(id, [])
-        more = [*case.relevant], case.history, row.drafted_by, row.known_failure
+        more = [*case.relevant], case.history
         is_banned = any(
             mark.passed is False or bans[mark.check_name].passes(mark.baseline) is False
             for mark in marks[id]
             if mark.check_name in bans
         )
-        flags = row.state == "outdated", is_banned, worst.get(id, 0)
-        found.append(Sheet(id, state, case.tags, marks[id], *samples, *texts, *more, *flags))
+        sheet = Sheet(id, state, case.tags, marks[id], *samples, *texts, *more)
+        found.append(
+            sheet._replace(
+                drafted_by=row.drafted_by,
+                known_failure=row.known_failure,
+                is_outdated=row.state == "outdated",
+                breaks_a_ban=is_banned,
+                worst=worst.get(id, 0),
+            )
+        )
     gains: dict[str, float] = defaultdict(float)
     for move in comparison.moved:
         gains[move.case_id] += move.gain

@@ -144,7 +144,8 @@ def former_baseline(suite: Suite, prefix: str) -> Record | None:
     """
     is_of_several = len(prefix) == 36 and prefix[14] == "5"  # The version of its UUID.
     recent = _promotions(suite, f"--max-count={MOST_FORMER_BASELINES}") if is_of_several else ()
-    found = (_committed(suite, commit) for commit in recent or [promotion_of(suite, prefix)])
+    commits: list[str | None] = [*recent] or [promotion_of(suite, prefix)]
+    found = (_committed(suite, commit) for commit in commits)
     return next((each for each in found if each and each.run.run_id.startswith(prefix)), None)
 
 
