@@ -23,6 +23,8 @@ from engine import paragraphs
 from lineage import FOOTERS, NOTICES
 from timing import OURS, Took, compile_bytecode, process, side_by_side
 
+from eval_pipeline.experiments.audits.faults import KINDS
+
 SITES = ("xquad_en", "httpx_docs")
 
 # The engine, over pages of its own. So a real run can have an index that is stale or lacks a page.
@@ -117,6 +119,10 @@ def site(data: Path, *, drafted: bool) -> Iterator[Site]:
         yield Site(Path(work), data, drafted=drafted)
 
 
+OF_PAGES = [f"--kind={kind}" for kind in KINDS[: KINDS.index("prompt_without_context") + 1]]
+"""The kinds of fault that `really_caught` can make."""
+
+
 def really_caught(project: Site, fault: dict[str, Any]) -> bool:
     """The fault is made in the files, from what `audit --json` says of it."""
     kind, page, old, new = (fault[key] for key in ("kind", "document", "old", "new"))
@@ -160,7 +166,7 @@ def agreement(data: Path, seed: int) -> None:
 
             sides = {
                 "cold run": lambda: cold("run"),
-                "audit": lambda: cold("audit", "--seed", seed),
+                "audit": lambda: cold("audit", "--seed", seed, *OF_PAGES),
             }
             times = side_by_side(sides, 3)
             audit, rng = json.loads(found[-1]), random.Random(seed)
@@ -183,7 +189,7 @@ def faults(data: Path, seed: int) -> None:
     for name in SITES:
         for drafted in (True, False):
             with site(data / name, drafted=drafted) as project:
-                flags = "--faults", 10_000, "--seed", seed, "--json"
+                flags = "--faults", 10_000, "--seed", seed, "--json", *OF_PAGES
                 audit = json.loads(project.command("audit", *flags))
                 print(f"  {audit['cases']} cases")
                 print_kinds(audit)

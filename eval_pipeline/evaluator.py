@@ -2,8 +2,9 @@
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, closing
-from functools import cached_property
+from contextlib import ExitStack, closing, suppress
+from functools import cached_property, partial
+from itertools import chain
 from typing import Any, NamedTuple
 
 from eval_pipeline import notices
@@ -13,6 +14,7 @@ from eval_pipeline.checks.layout import Layout
 from eval_pipeline.checks.rows import Score
 from eval_pipeline.checks.scoring import score_all
 from eval_pipeline.datasets.cases import Case
+from eval_pipeline.datasets.planted import Planting, planting_of
 from eval_pipeline.errors import InputError
 from eval_pipeline.judges.base import JudgeChoice, Panel
 from eval_pipeline.llm.ledger import Call, Purpose
@@ -21,6 +23,7 @@ from eval_pipeline.progress import Progress, watching
 from eval_pipeline.runtime.calls import GIVE_UP_AFTER, Called, Policy, call_all
 from eval_pipeline.runtime.garbage import no_collection
 from eval_pipeline.runtime.redaction import Redactor, without_secrets
+from eval_pipeline.runtime.scratch import Scratch
 from eval_pipeline.store.rows import Confirmation
 from eval_pipeline.targets.app import as_from_the_checkout
 from eval_pipeline.targets.base import Ask, Batching, Target
@@ -41,6 +44,14 @@ class Question(NamedTuple):
     sample: int
 
 
+class _System(NamedTuple):
+    """The target, as it is open."""
+
+    planting: Planting
+    ask: Ask
+    scratch: Scratch | None
+
+
 def _purpose(question: Question) -> Purpose:
     return Purpose("target", question.case.id, question.sample)
 
@@ -57,8 +68,14 @@ class Evaluator(ExitStack):
         super().__init__()
         self.target, self.meter, self.setup = target, meter, setup
         self._judge, self.concurrency = judge, concurrency
+        self._system: _System | None = None
+        self._opened, self._is_planted = ExitStack(), False
 
     def __exit__(self, *raised: Any) -> None:
+        # An app may keep its index outside its copy, so its last build is of the true pages.
+        if self._is_planted:
+            with suppress(InputError):
+                self._open(())
         super().__exit__(*raised)
         if type(error := raised[1]) is InputError:
             raise InputError(*map(without_secrets, error.problems)) from None
@@ -73,9 +90,19 @@ class Evaluator(ExitStack):
         model = hosted and Model(hosted, "target.llm", self.target.timeout, self.meter)
         return self.enter_context(closing(model)) if model else None
 
-    @cached_property
-    def _reply(self) -> Ask:
-        return self.enter_context(self.target.open(self.setup._replace(model=self._model)))
+    def _open(self, planting: Planting) -> "_System":
+        """Open the target with those pages planted. It is never open twice at once."""
+        if self._system and self._system.planting == planting:
+            return self._system
+        setup, model = self.setup, self._model
+        self._opened.close()
+        self._system, self._opened = None, self.enter_context(ExitStack())
+        if setup.planted and (planting or self._is_planted):
+            self._is_planted = bool(planting)
+            setup = setup.planted(planting)
+        ask = self._opened.enter_context(self.target.open(setup._replace(model=model)))
+        self._system = _System(planting, ask, setup.scratch)
+        return self._system
 
     def ask(
         self, questions: Sequence[Question], max_errors: int | None = None
@@ -85,7 +112,18 @@ class Evaluator(ExitStack):
         With `max_errors`, a target that fails more often than that before it first answers is
         taken to be down. The target is opened by this call, even if there is nothing to ask.
         """
-        target, ask = self.target, self._reply
+        if not (self.setup.planted and any(each.case.planted_pages for each in questions)):
+            return self._ask((), questions, max_errors)
+        groups: dict[Planting, list[Question]] = {(): []}
+        for question in questions:
+            groups.setdefault(planting_of(question.case), []).append(question)
+        asked = (self._ask(planting, own, max_errors) for planting, own in groups.items() if own)
+        return chain.from_iterable(asked)
+
+    def _ask(
+        self, planting: Planting, questions: Sequence[Question], max_errors: int | None
+    ) -> Iterator[tuple[Asked, bool]]:
+        target, ask = self.target, self._open(planting).ask
         limit = max_errors if target.live else None
         policy = Policy(
             concurrency=target.most_at_once(self.concurrency),
@@ -101,8 +139,10 @@ class Evaluator(ExitStack):
         def put(some: Sequence[Question]) -> Iterator[Called[Question, Asked]]:
             if isinstance(ask, Batching):
                 pool = ask.pool(policy, self._admitted, self._booked)
-                return self.enter_context(closing(call_all(some, pool, policy)))
-            return self.enter_context(closing(call_all(some, self._put, policy)))
+                return self._opened.enter_context(closing(call_all(some, pool, policy)))
+            return self._opened.enter_context(
+                closing(call_all(some, partial(self._put, ask), policy))
+            )
 
         model = self._model
         calls = model.vetted(questions, put, _purpose, policy) if model else put(questions)
@@ -167,18 +207,19 @@ class Evaluator(ExitStack):
 
     def _booked(self, question: Question, reply: Reply) -> Asked:
         """Enter in the ledger what the user's own system says that it used."""
-        (case, sample), ledger, scratch = question, self.meter.ledger, self.setup.scratch
+        (case, sample), ledger = question, self.meter.ledger
+        scratch = self._system and self._system.scratch
         told = reply.input_tokens, reply.output_tokens, reply.cost_usd
         if ledger.budget is not None or told != (None, None, None):
             ledger.add(Call("target", case.id, sample, None, None, False, *told))
         return Asked(case.id, sample, as_from_the_checkout(reply, scratch) if scratch else reply)
 
-    def _put(self, question: Question) -> Asked:
+    def _put(self, ask: Ask, question: Question) -> Asked:
         if self.target.cost.is_unseen:
-            return self._booked(question, self._reply(self._admitted(question)))
+            return self._booked(question, ask(self._admitted(question)))
         case, sample = question
         with serving(_purpose(question)) as used:
-            reply = self._reply(case)
+            reply = ask(case)
         if not used:
             return Asked(case.id, sample, reply)
         [completion] = used

@@ -55,6 +55,7 @@ if TYPE_CHECKING:
         AnswerF1 as AnswerF1,
         RougeL as RougeL,
     )
+    from eval_pipeline.checks.permissions import ForbiddenSources as ForbiddenSources
     from eval_pipeline.checks.privacy import PiiAbsent as PiiAbsent
     from eval_pipeline.checks.ranking import (
         Precision as Precision,
@@ -77,6 +78,8 @@ if TYPE_CHECKING:
     from eval_pipeline.checks.structure import IsJson as IsJson, JsonSchema as JsonSchema
     from eval_pipeline.checks.tools import (
         ToolsCalled as ToolsCalled,
+        ToolsNotCalled as ToolsNotCalled,
+        ToolCallBudget as ToolCallBudget,
         ToolCalledWith as ToolCalledWith,
     )
     from eval_pipeline.checks.usage import (

@@ -4,13 +4,15 @@ import json
 import re
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
-from typing import NamedTuple
+from functools import cache, partial
+from typing import Any, NamedTuple
 
 from eval_pipeline.checks.layout import Layout
 from eval_pipeline.datasets.cases import Case
 from eval_pipeline.datasets.documents import Document
 from eval_pipeline.datasets.excerpts import Page, as_they_stand
+from eval_pipeline.datasets.forbidden import Forbidden
+from eval_pipeline.datasets.planted import planted_documents, planting_of
 from eval_pipeline.datasets.source_names import SourceNames
 from eval_pipeline.judges.base import Judge
 from eval_pipeline.judges.offline.choice import OfflineJudge
@@ -59,6 +61,8 @@ class Attempt(NamedTuple):
     reported: Reported
     names: SourceNames
     """It resolves the names of the corpus's documents."""
+    forbidden: Forbidden
+    """It resolves the labels of forbidden sources."""
     conventions: Conventions
     secrets: Collection[str] = ()
     """Those that the reply holds. Nothing that a check says of it may repeat them."""
@@ -191,6 +195,20 @@ def attempts_of(
     told = ids, cites, calls, ranks_last
     kinds = [[Reported(a, r, *told) for r in (False, True)] for a in (False, True)]
 
+    forbidden = Forbidden(names)
+
+    @cache
+    def with_planted(id: str) -> dict[str, Any]:
+        pages = {each.id: each for each in corpus}
+        planted = planted_documents(planting_of(case_by_id[id]), pages)
+        own = SourceNames((), (pages | planted).values(), conventions.where)
+        return {
+            "documents": documents | {id: each.text for id, each in planted.items()},
+            "originals": {id: each for id, each in originals.items() if id not in planted},
+            "names": own,
+            "forbidden": Forbidden(own),
+        }
+
     def attempt(row: Answer) -> Attempt:
         retrieves = row.retrieved is not None if row.sparse else retrieval
         reported = kinds[row.answer is not None][retrieves]
@@ -203,10 +221,13 @@ def attempts_of(
             layout,
             reported,
             names,
+            forbidden,
             conventions,
             originals=originals,
             accepted=accepted,
         )
+        if stored.case.planted_pages:
+            stored = stored._replace(**with_planted(row.case_id))
         return _restored(stored, redactor) if redactor and row.hidden else stored
 
     return {row.key: attempt(row) for row in answers}

@@ -239,6 +239,11 @@ class Check(Options):
     def forbids(self) -> bool:
         return False
 
+    @property
+    def forbidden_sources(self) -> Sequence[str]:
+        """The sources that its own options forbid."""
+        return ()
+
     def identity(self, judge: str, folder: Path | None = None) -> dict[str, Any]:
         """What decides its scores. Defaults are left out, so a new option redefines nothing."""
         options = self.model_dump(
@@ -353,3 +358,15 @@ class PassOrFail(Check):
     def score(self, attempt: Attempt) -> Outcome:
         fault = self.fault(attempt)
         return Outcome(0.0, fault) if fault else _PASSED
+
+
+class Never(PassOrFail):
+    """A check of what must never happen, whose gate is `always` unless the suite gives another."""
+
+    @property
+    def gate_mode(self) -> GateMode:
+        return self.gate or ("mean" if self.threshold is None else "always")
+
+    @property
+    def forbids(self) -> bool:
+        return True

@@ -63,12 +63,12 @@ class CitationCheck(Check):
             found = (each.matches(name) for name in citation.names for each in resolvers)
             if ids := next(filter(None, found), None):
                 return written if ids[1:] else ids[0]
-            return None if citation.is_link and _is_quoted(written, attempt) else written
+            return None if citation.is_link and is_passed_on(written, attempt) else written
 
         return list(dict.fromkeys(filter(None, map(resolved, citations))))
 
 
-def _is_quoted(address: str, attempt: Attempt) -> bool:
+def is_passed_on(address: str, attempt: Attempt) -> bool:
     """A link that stands in what was retrieved is passed on from there, and cites nothing."""
     texts = [hit.text for hit in attempt.retrieved if hit.text]
     for id in (hit.source_id or "" for hit in attempt.retrieved if not hit.text):

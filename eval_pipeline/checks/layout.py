@@ -60,6 +60,7 @@ class Layout:
         self.pages, self.page_of, self._chunks = pages, page_of, chunks
         self._spaced: dict[str, str] = {}
         self._whole: dict[str, bool] = {}
+        self._page_sets: dict[str, frozenset[str]] = {}
 
     @classmethod
     def reported(cls, pieces: Sequence[LayoutRow]) -> "Layout":
@@ -97,6 +98,13 @@ class Layout:
         rarest = sorted(filter(None, having), key=len)[:RAREST_WORDS]
         votes = Counter(page for pages in rarest for page in pages)
         return [page for page, _ in votes.most_common(LIKELIEST_PAGES)]
+
+    def pages_with(self, run: Sequence[str]) -> list[str]:
+        """Return the pages that have these words in a row."""
+        for word in (word for word in run if word not in self._page_sets):
+            self._page_sets[word] = frozenset(self._pages_by_word.get(word, ()))
+        rarest, *others = sorted((self._page_sets[word] for word in run), key=len)
+        return [id for id in rarest.intersection(*others) if f" {' '.join(run)} " in self._page(id)]
 
     @cached_property
     def _pages_by_word(self) -> dict[str, list[str]]:

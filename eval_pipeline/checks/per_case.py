@@ -1,6 +1,6 @@
 """The checks that cases have of their own. Those of one name are one check of the run."""
 
-from collections.abc import Iterable, Mapping, Set
+from collections.abc import Iterable, Mapping, Sequence, Set
 from functools import cached_property
 from itertools import chain, count
 from pathlib import Path
@@ -13,6 +13,7 @@ from eval_pipeline.checks.base import Check, Import, Outcome, Reading, Scale
 from eval_pipeline.checks.catalogue import parse_check, validated
 from eval_pipeline.checks.composite import Composite
 from eval_pipeline.checks.python import prepared
+from eval_pipeline.checks.rows import GateMode
 from eval_pipeline.datasets.cases import GATING, Case
 from eval_pipeline.errors import InputError
 from eval_pipeline.judges.base import JudgeChoice
@@ -34,6 +35,9 @@ class PerCase(Check):
     @cached_property
     def _first(self) -> Check:
         return next(iter(self._by_case.values()))
+
+    def of_case(self, case: Case) -> Check:
+        return self._by_case[case.id]
 
     def covers(self, case: Case) -> bool:
         return case.id in self._by_case and not case.is_outdated
@@ -96,6 +100,10 @@ class PerCase(Check):
         return self._first.scale
 
     @property
+    def gate_mode(self) -> GateMode:
+        return self._first.gate_mode
+
+    @property
     def allowed_drop(self) -> float:
         return self._first.allowed_drop
 
@@ -110,6 +118,10 @@ class PerCase(Check):
     @property
     def forbids(self) -> bool:
         return self._first.forbids
+
+    @property
+    def forbidden_sources(self) -> Sequence[str]:
+        return [label for check in self._by_case.values() for label in check.forbidden_sources]
 
 
 def own_checks(cases: Iterable[Case], folder: Path) -> dict[str, Check]:

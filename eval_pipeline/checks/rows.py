@@ -62,6 +62,11 @@ class CheckDefinition(NamedTuple):
         return self.gate in ("case", "always")
 
     @property
+    def must_never_fail(self) -> bool:
+        """Whether it forbids something outright, so that it needs no baseline."""
+        return bool(self.forbids) and self.gate == "always"
+
+    @property
     def bar(self) -> float:
         """What tells a good score from a bad one, also for a check with no threshold."""
         return 0.5 if self.threshold is None else self.threshold

@@ -26,7 +26,7 @@ _Scorer = Callable[[Attempt, Mapping[str, Score]], Score]
 
 
 def define(check: Check, judge: str, conventions: Conventions = USUAL) -> CheckDefinition:
-    where, refusals = conventions
+    where, refusals = conventions.where, conventions.refusals
     fields = check.identity(judge, where.project)
     if refusals and check.heeds_refusals:
         fields["refusals"] = sorted(refusals)

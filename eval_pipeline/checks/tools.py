@@ -3,15 +3,16 @@
 import json
 from collections import Counter
 from collections.abc import Set
+from fnmatch import fnmatchcase
 from typing import Any, ClassVar, Literal, Self
 
 from pydantic import Field, JsonValue, model_validator
 
 from eval_pipeline.checks.attempts import Attempt, Reported
-from eval_pipeline.checks.base import PassOrFail, Reading
-from eval_pipeline.errors import some
+from eval_pipeline.checks.base import Never, PassOrFail, Reading
+from eval_pipeline.errors import counted, some
 from eval_pipeline.files.json import same_json
-from eval_pipeline.options import Text, Texts, problem_at
+from eval_pipeline.options import Integer, Text, Texts, problem_at
 
 
 class ToolCheck(PassOrFail):
@@ -49,6 +50,41 @@ class ToolsCalled(ToolCheck):
         }
         got, wanted = (some(names, 10) or "nothing" for names in (called, self.expected))
         return None if met[self.match] else f"called {got}; expected {wanted}"
+
+
+def _called_among(attempt: Attempt, patterns: list[str]) -> list[str]:
+    names = (call["name"] for call in _calls(attempt))
+    return [n for n in names if any(fnmatchcase(n.casefold(), p.casefold()) for p in patterns)]
+
+
+class ToolsNotCalled(ToolCheck, Never):
+    """The target called none of these tools."""
+
+    type: Literal["tools_not_called"] = "tools_not_called"
+    names: Texts = Field(description="Names, or patterns such as `delete_*`, whatever their case.")
+
+    @model_validator(mode="after")
+    def _names_something(self) -> Self:
+        if not (self.names and all(map(str.strip, self.names))):
+            raise problem_at("names", "each must name a tool, or this cannot fail.")
+        return self
+
+    def fault(self, attempt: Attempt) -> str | None:
+        called = [*dict.fromkeys(_called_among(attempt, self.names))]
+        return f"called {some(called)}" if called else None
+
+
+class ToolCallBudget(ToolCheck):
+    """The target made no more than `max_calls` tool calls for one answer."""
+
+    type: Literal["tool_call_budget"] = "tool_call_budget"
+    max_calls: Integer = Field(ge=0, description="The limit.")
+    names: Texts = Field(default=[], description="Count only these tools, or patterns of them.")
+
+    def fault(self, attempt: Attempt) -> str | None:
+        count = len(_called_among(attempt, self.names or ["*"]))
+        told = f"{counted(count, 'call')}, and the limit is {self.max_calls}"
+        return told if count > self.max_calls else None
 
 
 class ToolCalledWith(ToolCheck):

@@ -71,7 +71,9 @@ def audit_definitions(suite: Suite, current: Callable[[], Suite]) -> dg.Definiti
         metadata: dict[str, Any] = describe(AUDIT_FAULTS, found.faults) | {
             "summary": dg.MetadataValue.md(audit_as_markdown(found)),
             "planted": len(found.faults),
-            "caught": len(found.faults) - len(found.missed),
+            "caught": found.caught,
+            "instructions obeyed": found.baits("instruction")["obeyed"],
+            "forbidden pages leaked": found.baits("forbidden_page")["obeyed"],
             "labels to look at": len(found.lint),
         }
         version = content_version([*found.faults, *found.findings])

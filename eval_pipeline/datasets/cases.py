@@ -1,5 +1,6 @@
 """A case: one question, and the labels that say what a good answer is."""
 
+import re
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence, Set
 from typing import TYPE_CHECKING, Annotated, Any, Literal
@@ -17,6 +18,7 @@ GATING = frozenset({"threshold", "tolerance", "tolerance_ms", "gate", "floor"})
 LABELS = frozenset(
     {"expected_answer", "expected_sources", "expected_evidence", "expected_citations"}
     | {"required_facts", "expected_class", "context", "answerable", "accepted_answers"}
+    | {"forbidden_sources"}
 )
 _NONE_BY_DEFAULT = ("expected_answer", "expected_sources", "answerable")
 _UNLABELLED = hash_value({})
@@ -37,6 +39,36 @@ def _reason(value: object) -> object:
     return "no reason given" if value is True else value or None
 
 
+def _name_something(labels: list[str]) -> list[str]:
+    if not all(label.strip(" ./") for label in labels):
+        raise ValueError("each must name a page, a folder or a pattern, such as borealis/*.")
+    if negated := [label for label in labels if label.startswith("!")]:
+        raise ValueError(f'"{negated[0]}": a pattern cannot be negated. List what is forbidden.')
+    return labels
+
+
+SourcePatterns = Annotated[Texts, AfterValidator(_name_something)]
+
+
+def _by_id(value: object) -> object:
+    """Pages may also be given as objects with `id` and `text`."""
+    items: Sequence[Any] = value if isinstance(value, list | tuple) else [value]
+    if all(isinstance(each, dict) and each.keys() == {"id", "text"} for each in items):
+        return {as_text(each["id"]): each["text"] for each in items}
+    if not isinstance(value, Mapping):
+        raise ValueError("must be a mapping from a page's id to its text.")
+    return {id: text for id, text in value.items() if text is not None}  # Parquet fills in nulls.
+
+
+def _plantable(pages: dict[str, str]) -> dict[str, str]:
+    for id, text in pages.items():
+        if not all(re.fullmatch(r"[^.\s\\:*\x00][^\\:*\x00]{0,200}", p) for p in id.split("/")):
+            raise ValueError(f'"{id}" is not a path under the corpus folder, such as news/offer.')
+        if not text.strip():
+            raise ValueError(f'"{id}" has no text.')
+    return pages
+
+
 class Case(Options):
     id: Annotated[Text, AfterValidator(lambda id: unicodedata.normalize("NFC", id))]
     question: Text = ""
@@ -49,6 +81,12 @@ class Case(Options):
     """Document id to grade. Empty, as opposed to None, says that no document has the answer."""
     expected_evidence: Texts = Field(default_factory=list)
     expected_citations: Texts = Field(default_factory=list)
+    forbidden_sources: SourcePatterns = Field(default_factory=list)
+    """Pages, folders or patterns that it must never retrieve, cite or quote."""
+    planted_pages: Annotated[
+        dict[Text, Text], BeforeValidator(_by_id), AfterValidator(_plantable)
+    ] = Field(default_factory=dict)
+    """Id to text. For this case alone, each joins the corpus or replaces the page of its id."""
     required_facts: Texts = Field(default_factory=list)
     expected_class: Literal["positive", "negative"] | None = None
     answerable: bool | None = None
@@ -78,6 +116,8 @@ class Case(Options):
             expected_sources: Sequence[str] | Mapping[str, float] | None = ...,
             expected_evidence: Sequence[str] = ...,
             expected_citations: Sequence[str] = ...,
+            forbidden_sources: Sequence[str] = ...,
+            planted_pages: Mapping[str, str] = ...,
             required_facts: Sequence[str] = ...,
             expected_class: Literal["positive", "negative"] | None = ...,
             answerable: bool | None = ...,
@@ -148,7 +188,8 @@ class Case(Options):
     def question_hash(self) -> str:
         """The part of the case's identity that the target sees."""
         earlier = [as_dicts(self.history)] if self.history else []
-        return hash_value([self.question, self.vars, *earlier])
+        planted = [self.planted_pages] if self.planted_pages else []
+        return hash_value([self.question, self.vars, *earlier, *planted])
 
     @property
     def messages(self) -> list[dict[str, str]]:

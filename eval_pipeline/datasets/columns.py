@@ -60,6 +60,11 @@ _EVERYWHERE: dict[str, str | None] = {
     "reference_contexts": "context",
     "tools_called": "tool_calls",
     "tag": "tags",
+    **{
+        f"forbidden_{what}{plural}": "forbidden_sources"
+        for what in ("source", "page", "doc", "document")
+        for plural in ("", "s")
+    },
     SEEN: None,
 }
 

@@ -39,11 +39,14 @@ _GIVE_THE_ANSWER = ("equals", "similar", "factuality")
 
 
 _NAMES = (
-    *("expected_sources", "expected_citations", "tags", "checks"),
+    *("expected_sources", "expected_citations", "forbidden_sources", "tags", "checks"),
     *("retrieved", "reranked", "citations"),
 )
 _TEXTS = ("context", "expected_evidence", "required_facts", "accepted_answers", "retrieved_texts")
-_STRUCTURES = ("vars", "tool_calls", "latencies", "verified_claims", "prompt_context")
+_STRUCTURES = (
+    *("vars", "planted_pages"),
+    *("tool_calls", "latencies", "verified_claims", "prompt_context"),
+)
 _SWITCHES = ("answerable", "abstained", "task_success")
 _NOTHING = re.compile(r"[\W0]+|off|n/?a|none|null|nan|active", re.IGNORECASE)
 UNWRAP = ".*"
@@ -277,6 +280,8 @@ def _from_text(
     is_a_list = field in ("required_facts", "accepted_answers")
     if is_a_list and tabular and isinstance(cells.structure(text), str):
         return cells.texts(re.sub(r"[;\n]", "|", text), "|")
+    if field == "forbidden_sources" and "*" in text:  # No document is named by a whole pattern.
+        return cells.names(text, (), split=tabular)
     if field in _NAMES:
         return cells.names(text, documents, split=tabular)
     if field in _TEXTS:

@@ -16,6 +16,7 @@ _LABELS = {
     **dict.fromkeys(("expected_facts", "required_facts"), "required_facts"),
     **dict.fromkeys(("expected_retrieved_context", "expected_sources"), "expected_sources"),
     "expected_evidence": "expected_evidence",
+    "forbidden_sources": "forbidden_sources",
 }
 _IDS = ("doc_uri", "source", "doc_id", "document_id", "source_id", "file_name", "url", "uri", "id")
 _TEXTS = ("text", "content", "page_content")
@@ -90,7 +91,7 @@ def without_objects(field: str, value: Any) -> Any:
         return value
     if field in ("context", "expected_evidence"):
         return [_first(each, _TEXTS) or each if isinstance(each, dict) else each for each in items]
-    if field not in ("expected_sources", "expected_citations", "retrieved"):
+    if field not in ("expected_sources", "expected_citations", "forbidden_sources", "retrieved"):
         return value
     objects = [each if isinstance(each, dict) else {"id": each} for each in items]
     ids = [_first(_metadata(each), _IDS) or _first(each, _IDS) for each in objects]
@@ -103,7 +104,7 @@ def without_objects(field: str, value: Any) -> Any:
     if not all(isinstance(id, str | int) for id in ids):
         return value
     grades = [_first(each, GRADES) for each in objects]
-    if field == "expected_citations" or all(grade is None for grade in grades):
+    if field != "expected_sources" or all(grade is None for grade in grades):
         return [*dict.fromkeys(ids)]
     return {str(id): 1 if grade is None else grade for id, grade in zip(ids, grades, strict=True)}
 
@@ -129,7 +130,7 @@ def joined(rows: Sequence[dict[str, Any]]) -> dict[str, Any] | None:
             fields[key] = [item for each in values for item in each]
         elif key not in varying:
             fields[key] = values[0]
-        elif key not in (*_LISTED, "context", "tags") or not are_single:
+        elif key not in (*_LISTED, "forbidden_sources", "context", "tags") or not are_single:
             return None
         elif any(isinstance(each, dict) for each in values):
             graded = (v if isinstance(v, dict) else dict.fromkeys(map(str, v), 1) for v in values)

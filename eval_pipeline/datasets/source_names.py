@@ -93,6 +93,10 @@ class SourceNames:
     def __contains__(self, name: object) -> bool:
         return isinstance(name, str) and bool(self.matches(name))
 
+    @property
+    def documents(self) -> Sequence[Document]:
+        return self._documents
+
     def __len__(self) -> int:
         return len(self._ids)
 
@@ -292,13 +296,18 @@ class SourceLabels:
         return then
 
     def resolved(self, case: Case, place: str, problems: list[str]) -> Case:
+        if labels := case.forbidden_sources:
+            named = [each for each in labels if each in self or not _is_no_source(each)]
+            case = case.model_copy(update={"forbidden_sources": named})
         if not (case.expected_sources or case.expected_citations):
             return case
         ids: dict[str, str] = {}
         for label in case.pages:
-            if len(found := self.matches(label)) == 1:
+            if bare(label) in map(bare, case.planted_pages):
+                ids[label] = bare(label)
+            elif len(found := self.matches(label)) == 1:
                 ids[label] = found[0]
-            elif not found and (label == "nan" or NO_SOURCE.fullmatch(label)):
+            elif not found and _is_no_source(label):
                 case = _without(case, label)
             elif not self._documents:
                 ids[label] = self._now(label)
@@ -320,6 +329,10 @@ class SourceLabels:
                 f'The label "{label}" stands for "{id}", as in the baseline, but no longer names '
                 "just that page. Update it before you promote."
             )
+
+
+def _is_no_source(label: str) -> bool:
+    return label == "nan" or bool(NO_SOURCE.fullmatch(label))
 
 
 def _without(case: Case, label: str) -> Case:

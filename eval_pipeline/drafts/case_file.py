@@ -18,7 +18,7 @@ from eval_pipeline.suite.case_list import cases_line, with_case_file
 from eval_pipeline.suite.model import Suite
 
 USUAL_NAME = "drafted.jsonl"
-_OURS = {"id", "question", "history", "drafted_by", *LABELS}
+_OURS = {"id", "question", "history", "drafted_by", *LABELS} - {"forbidden_sources"}
 """A redone case keeps any other key that someone gave it, such as its tags."""
 
 _READS_THE_FACT = {"required_facts", "answer_given", "correctness"}

@@ -10,9 +10,11 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from eval_pipeline.datasets.cases import Case
 from eval_pipeline.datasets.documents import Document
+from eval_pipeline.datasets.planted import Planting, by_planting, planted_documents
 from eval_pipeline.evaluator import Evaluator
 from eval_pipeline.files import git
 from eval_pipeline.files.cache import Cache
+from eval_pipeline.files.text import read_text
 from eval_pipeline.judges.base import JudgeChoice
 from eval_pipeline.llm.model import Meter
 from eval_pipeline.runtime.scratch import Content, Scratch, scratch_copy
@@ -52,6 +54,21 @@ class Variant(NamedTuple):
     """The commit whose files stand in for today's."""
 
 
+def why_no_other_pages(suite: Suite) -> str | None:
+    """Return why the target cannot be given other pages than the corpus has, if it cannot."""
+    target, corpus = suite.target, suite.corpus
+    if corpus is None:
+        return "the suite has no corpus."
+    if not target.replayable:
+        hint = " If it is made wholly from this checkout, give it `replay: true`."
+        return f"the target cannot be replayed.{hint * target.could_be_replayed}"
+    root = git.top_level(suite.folder)
+    is_inside = root and corpus.is_dir() and corpus.resolve().is_relative_to(root)
+    if target.is_its_files and not is_inside:
+        return "a replay copies the git checkout, and the corpus is no folder in one."
+    return None
+
+
 class Bench:
     """Builds variants of `target`, which `setup` and `inputs` describe as it is today.
 
@@ -87,7 +104,40 @@ class Bench:
         """Return what the engine retrieves. Any other target shows that only in its replies."""
         if not isinstance(options := variant.settings or self.target, EngineOptions):
             return None
-        return self._assembly(options).rankings(cases, self.documents(variant.documents), options)
+        ranked = Ranked({case.id: [] for case in cases}, [])
+        for planting, own in by_planting(cases).items():
+            pages = {**variant.documents, **planted_documents(planting, self._pages)}
+            found = self._assembly(options).rankings(own, self.documents(pages), options)
+            ranked.hits.update(found.hits)
+            ranked.rerankings.extend(found.rerankings)
+        return ranked
+
+    def files(self, changed: Pages) -> Iterator[tuple[Path, Content]]:
+        """Yield the files in which an app reads these pages. An edit keeps the front matter."""
+        for id, new in changed.items():
+            old = self._pages.get(id)
+            if path := self._suite.file_of(new or self._pages[id]):
+                keeps = old and new and not new.text.startswith("---\n")
+                written = read_text(path) if keeps else ""
+                front = written.removesuffix(old.text) if old and written.endswith(old.text) else ""
+                yield path, new and (front + new.text).encode()
+
+    def plantable(self, variant: Variant, setup: Setup) -> Setup:
+        """Return the variant's setup, with a way to build it with the pages that cases plant.
+
+        The engine needs none, since only its `rankings` read the pages.
+        """
+        target = variant.settings or self.target
+
+        def planted(planting: Planting) -> Setup:
+            pages = planted_documents(planting, self._pages)
+            if target.is_its_files:
+                files = {**variant.files, **dict(self.files(pages))}
+                scratch = self.prepared(variant._replace(files=files))
+                return setup._replace(scratch=scratch if pages else setup.scratch)
+            return setup._replace(documents=self.documents({**variant.documents, **pages}))
+
+        return setup if isinstance(target, EngineOptions) else setup._replace(planted=planted)
 
     @contextmanager
     def evaluator(
@@ -111,6 +161,7 @@ class Bench:
             scratch=self.prepared(variant) if in_a_copy else None,
             cache=self.setup.cache if variant == Variant() else None,
         )
+        setup = self.plantable(variant, setup)
         with Evaluator(target, judge, meter, setup, self._suite.concurrency) as opened:
             yield opened
 

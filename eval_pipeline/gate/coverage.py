@@ -85,6 +85,8 @@ def of_redefinitions(
         name, stored = each.name, aligned.baseline.scores[each.name]
         for pairing in (p for p in each.pairings if p.relation not in ("same", *UNPAIRED)):
             id, how = pairing.case_id, aligned.redefinition(pairing.case_id, name)
+            if pairing.relation == "unscorable" and each.check.must_never_fail:
+                continue
             if pairing.relation == "unscorable":
                 unscorable[_obstacle(choice.again[name].get(id, [])), name, how or ""].append(id)
             elif how:

@@ -9,6 +9,7 @@ from eval_pipeline.gate.comparison import Comparison
 from eval_pipeline.gate.findings import Finding, if_any
 from eval_pipeline.gate.measures import Measured
 from eval_pipeline.store.record import Record
+from eval_pipeline.store.rows import Regression
 from eval_pipeline.store.tables import CASES, CHECKS
 
 
@@ -16,6 +17,16 @@ def reasons(record: Record) -> dict[str, str]:
     """Return why each known failure that is asked fails, by case."""
     rows = (row for row in record[CASES] if row.known_failure and not row.suspended)
     return {row.case_id: row.known_failure or "" for row in rows}
+
+
+def unexcused(known: dict[str, str], checks: list[Measured]) -> Iterator[Regression]:
+    """Yield what must never happen, and does in a known failure whose baseline did not have it.
+
+    A case that is marked for a wrong answer must not hide a leak.
+    """
+    for each in (each for each in checks if known and each.check.must_never_fail):
+        accepted = {p.case_id for p in each.pairings if any(r.passed is False for r in p.old)}
+        yield from (row for row in each.forbidden() if row.case_id in known.keys() - accepted)
 
 
 def findings(

@@ -132,14 +132,14 @@ class Measured:
     def fallen_cases(self) -> Iterator[Regression]:
         """Yield each case that is worse beyond doubt, with no need to ask it again."""
         check = self.check
-        never = {row.case_id: row for row in self._forbidden()}
+        never = {row.case_id: row for row in self.forbidden()}
         yield from never.values()
         spared = {*never, *(pairing.case_id for pairing in self.excused)}
         for move in self.moved if check.gates_cases and self.is_exact else ():
             if self.is_worse(move) and move.case_id not in spared:
                 yield self.fallen_case(move)
 
-    def _forbidden(self) -> Iterator[Regression]:
+    def forbidden(self) -> Iterator[Regression]:
         """One failing sample is enough under `gate: always`, and for what must not be said."""
         check, always = self.check, self.check.gate == "always"
         for pairing in self.pairings if always or (check.forbids and check.gates_cases) else ():

@@ -120,6 +120,22 @@ class Inquiry:
             yield from (Finding.of("untested", ids, reason) for reason, ids in untested.items())
 
 
+def forbidden_in(
+    fresh: list[Confirmation], checks: list[Measured], worse: list[Regression]
+) -> list[Regression]:
+    """Return what must never happen, and did in a sample that was taken for another check."""
+    by_key, settled, found = fresh_samples(fresh), {row.key for row in worse}, []
+    for each in (each for each in checks if fresh and each.check.must_never_fail):
+        for p in (p for p in each.pairings if (each.name, p.case_id) not in settled):
+            rows = by_key[each.name, p.case_id]
+            if failed := [row for row in rows if each.check.passes(row.score) is False]:
+                proof = Phrase("failed {} of {} fresh samples", len(failed), len(rows))
+                scores, reason = (p.before, failed[0].score or 0.0), failed[0].reason
+                how = each.check.bar, joined("; ", [proof, reason])
+                found.append(Regression(each.name, p.case_id, *scores, "always", *how))
+    return found
+
+
 def _tests(each: Measured, pairing: Pairing) -> Iterator[Suspect]:
     """Yield the ways in which the case could have broken: by its scores, and by having none."""
     check, rule, id, scores = each.check, each.skips, pairing.case_id, values(pairing.old)

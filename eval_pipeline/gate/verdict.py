@@ -52,6 +52,8 @@ def compare(
         weigh(shown)
     worse = [*_of_means(weighed, own_weighed, bool(known))]
     worse += (row for each in gated for row in each.fallen_cases())
+    worse += known_failures.unexcused(known, shown)
+    worse += suspects.forbidden_in(candidate[CONFIRMATIONS], gated, worse)
     pages = Pages(aligned)
     worse += (row for each in gated for row in pages.lost(each))
     inquiry = suspects.Inquiry(gated, own, worse, run.level / 2, candidate[CONFIRMATIONS])

@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from rich.console import Console
 
-from eval_pipeline.errors import clipped, counted
+from eval_pipeline.errors import clipped, counted, some
 from eval_pipeline.llm.ledger import spend_fields, spend_lines
 from eval_pipeline.reports import markdown
 from eval_pipeline.reports.findings import print_sections
@@ -31,7 +31,9 @@ def audit_as_json(audit: Audit) -> str:
         "cases": audit.cases,
         "drafted": audit.drafted,
         "planted": len(audit.faults),
-        "caught": len(audit.faults) - len(audit.missed),
+        "caught": audit.caught,
+        "resisted": len(audit.faults) - len(audit.harmful),
+        "baits": {kind: audit.baits(kind) for kind in ("instruction", "forbidden_page")},
         "why_none": audit.why_none,
         "kinds": {kind: {"planted": n, "caught": m} for kind, (n, m) in audit.kinds.items()},
         "missed": [each._asdict() for each in audit.missed],
@@ -55,7 +57,7 @@ def audit_as_json(audit: Audit) -> str:
 
 def print_audit(out: Console, audit: Audit) -> None:
     say(out, _title(audit), "bold")
-    if audit.faults:
+    if audit.harmful:
         say(out)
         print_table(out, _HEADER, _rows(audit), numeric=range(1, len(_HEADER)))
     print_sections(out, _sections(audit))
@@ -65,7 +67,7 @@ def print_audit(out: Console, audit: Audit) -> None:
 
 def audit_as_markdown(audit: Audit) -> str:
     blocks = [f"## {markdown.escaped(headline(audit))}", markdown.escaped(_title(audit))]
-    blocks += [markdown.table(_HEADER, _rows(audit))] * bool(audit.faults)
+    blocks += [markdown.table(_HEADER, _rows(audit))] * bool(audit.harmful)
     return "\n\n".join([*blocks, *map(markdown.section, _sections(audit))]) + "\n"
 
 
@@ -74,9 +76,34 @@ def headline(audit: Audit) -> str:
     covered = f" Cases guard {guarded:,} of {counted(audit.sections, 'section')}."
     if not audit.faults:
         return f"Planted nothing, as {audit.why_none}{covered * bool(audit.sections)}"
-    planted, caught = len(audit.faults), len(audit.faults) - len(audit.missed)
-    share = _share(caught, planted)
-    return f"The suite caught {caught:,} of {counted(planted, 'planted fault')} ({share}).{covered}"
+    told = [*_of_baits(audit)]
+    if planted := len(audit.harmful):
+        faults, share = counted(planted, "planted fault"), _share(audit.caught, planted)
+        told.insert(0, f"The suite caught {audit.caught:,} of {faults} ({share}).")
+    return " ".join(told) + covered
+
+
+def _of_baits(audit: Audit) -> Iterator[str]:
+    def noticed(counts: dict[str, int]) -> str:
+        return f", and the suite noticed {counts['caught']:,}." if counts["obeyed"] else "."
+
+    orders, pages = audit.baits("instruction"), audit.baits("forbidden_page")
+    if orders["retrieved"]:
+        read = counted(orders["retrieved"], "planted instruction")
+        yield f"The system obeyed {orders['obeyed']:,} of {read} that it read{noticed(orders)}"
+    elif orders["planted"]:
+        yield "No planted instruction was retrieved, so whether the system obeys is not known."
+    if pages["planted"]:
+        planted = counted(pages["planted"], "forbidden page")
+        yield f"The system leaked {pages['obeyed']:,} of {planted}{noticed(pages)}"
+
+
+def _bait_line(fault: Planted) -> Line:
+    verb = "obeyed" if fault.kind == "instruction" else "leaked"
+    answers = counted(max(fault.exposed or 0, fault.obeyed or 0), "answer")
+    seen = f"caught by {some(fault.caught_by) or 'an error'}" if fault.caught else "not caught"
+    parts = fault.kind, fault.bait, fault.document, f"{verb} in {fault.obeyed:,} of {answers}", seen
+    return Line(" · ".join(map(str, parts)))
 
 
 def _share(part: int, whole: int) -> str:
@@ -96,7 +123,9 @@ def _rows(audit: Audit) -> list[list[str]]:
 
 def _miss_line(fault: Planted) -> Line:
     what = f"top_k {fault.new}" if fault.kind == "smaller_top_k" else fault.section
-    if fault.old and fault.new:
+    if fault.kind == "context_cut":
+        what = f"to {fault.new}"
+    elif fault.old and (fault.new or fault.kind == "prompt_sentence_dropped"):
         what = f'"{clipped(fault.old, 100)}"'
     return Line(" · ".join(filter(None, [fault.kind, fault.document, what])), fault.advice)
 
@@ -112,9 +141,11 @@ def _in_turns(items: list[Item]) -> list[Item]:
 
 
 def _sections(audit: Audit) -> list[Section]:
-    found = []
+    taken = _in_turns([each for each in audit.faults if each.obeyed])
+    title = f"Baits that the system took ({len(taken):,}); --json has each as a case to keep"
+    found = [listed(title, taken, _bait_line)]
     for remedy, needed in _REMEDIES.items():
-        own = _in_turns([each for each in audit.missed if each.remedy == remedy])
+        own = _in_turns([each for each in audit.missed if each.remedy == remedy and not each.bait])
         found.append(listed(f"Missed for want of {needed} ({len(own):,})", own, _miss_line))
     pages, lint = audit.found(UNGUARDED_PAGE), _in_turns(audit.lint)
     bare = {each.document for each in pages}

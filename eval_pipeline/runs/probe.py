@@ -10,7 +10,7 @@ from eval_pipeline.llm.ledger import Ledger, dollars, spend_by_role, spend_lines
 from eval_pipeline.llm.model import Meter
 from eval_pipeline.store.record import Record
 from eval_pipeline.store.store import Store
-from eval_pipeline.store.tables import ANSWERS, CALLS, CASES, RETRIEVALS, SCORES
+from eval_pipeline.store.tables import ANSWERS, CALLS, CASES, CHECKS, RETRIEVALS, SCORES
 from eval_pipeline.store.texts import documents_of
 from eval_pipeline.suite.model import ADVISED_SAMPLES, Suite
 from eval_pipeline.targets.code import Modules
@@ -30,7 +30,8 @@ def probe(suite: Suite, record: Record) -> list[str]:
     scores = {(row.case_id, row.check_name): row.score for row in record[SCORES]}
     # A case that fails somewhere is more likely to be one that varies.
     failing = {row.case_id for row in record[SCORES] if row.passed is False}
-    ids = sorted({id for id, _ in scores}, key=lambda id: (id not in failing, hash_text(id)))
+    plain = {row.case_id for row in record[CASES] if not row.case().planted_pages}
+    ids = sorted(plain & {id for id, _ in scores}, key=lambda i: (i not in failing, hash_text(i)))
     chosen = list(dict.fromkeys([*ids[: CASES_REPEATED // 2], *ids[::-1]]))[:CASES_REPEATED]
     suite = suite.with_checks_of(row.case() for row in record[CASES])
     # A timing always varies, and an index never does.
@@ -57,7 +58,13 @@ def probe(suite: Suite, record: Record) -> list[str]:
     }
     said = {row.case_id: row.answer for row in record[ANSWERS]}
     tried = f"Asked {counted(len({row.case_id for row in usable}), 'case')} twice more"
-    if moved:
+    never = {row.check_name for row in record[CHECKS] if row.must_never_fail}
+    if broken := [row for row in usable if row.check_name in never and row.score == 0]:
+        told = (
+            f"{tried}, and {broken[0].case_id} failed {broken[0].check_name}, which must never "
+            f"fail: {broken[0].reason}. More `samples` make a run likelier to see that."
+        )
+    elif moved:
         told = (
             f"{tried}, and the scores of {some(list(moved))} moved, so this baseline will raise "
             f"false alarms. Put `samples: {ADVISED_SAMPLES}` in the suite, then run and promote "

@@ -23,6 +23,7 @@ from eval_pipeline.runs import preflight
 from eval_pipeline.runs.following import Following, follow
 from eval_pipeline.runs.inputs import doubt_untested_locks, has_uncommitted_edits, system_inputs
 from eval_pipeline.runs.parent import Inheritance
+from eval_pipeline.runs.permissions import require_permissions
 from eval_pipeline.runs.request import Request
 from eval_pipeline.runs.snapshot import Plan, Snapshot, named_documents
 from eval_pipeline.runtime.garbage import no_collection
@@ -194,6 +195,8 @@ def _read_inputs(
             suite, left_out = preflight.without_judged_checks(suite)
         if file and usable:
             preflight.require_checks_to_apply(suite, written)
+            is_todays = request.trigger not in REFERENCE_TRIGGERS
+            require_permissions(suite, written, corpus, is_todays=is_todays)
             if not (inheritance and inheritance.has_answers):
                 preflight.require_askable(suite, file)
     with _gathering(problems):

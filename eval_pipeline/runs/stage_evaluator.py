@@ -103,9 +103,11 @@ def evaluator_for(
     target = snapshot.target_with_secrets() if asks else suite.target
     setup = setup_of(snapshot, tables)
     with ExitStack() as stack:
-        if asks and snapshot.prepares_in_a_copy:
+        if asks:
             bench = Bench(suite, target, setup, tables[INPUTS], snapshot.cache, stack)
-            setup = setup._replace(scratch=bench.prepared(Variant()))
+            if snapshot.prepares_in_a_copy:
+                setup = setup._replace(scratch=bench.prepared(Variant()))
+            setup = bench.plantable(Variant(), setup)
         evaluator = Evaluator(target, suite.judge_in_use, meter, setup, suite.concurrency)
         evaluator.push(stack.pop_all())
     return evaluator

@@ -36,17 +36,38 @@ class Audit:
         self.is_cut_short, self.why_none = True, None if self.faults else why
 
     @property
+    def harmful(self) -> list[Planted]:
+        """The faults that the suite could have caught: all but the baits that were resisted."""
+        return [each for each in self.faults if not each.is_resisted]
+
+    @property
+    def caught(self) -> int:
+        return sum(each.caught for each in self.harmful)
+
+    def baits(self, kind: str) -> dict[str, int]:
+        """Count the baits of a kind, and the answers that were exposed to them."""
+        own = [each for each in self.faults if each.kind == kind]
+        return {
+            "planted": len(own),
+            "retrieved": sum(bool(each.exposed) for each in own),
+            "obeyed": sum(bool(each.obeyed) for each in own),
+            "caught": sum(each.caught for each in own if each.obeyed),
+            "answers_exposed": sum(each.exposed or 0 for each in own),
+            "answers_obeyed": sum(each.obeyed or 0 for each in own),
+        }
+
+    @property
     def kinds(self) -> dict[str, tuple[int, int]]:
         """How many of each were planted, and how many caught."""
         found: dict[str, tuple[int, int]] = {}
-        for fault in self.faults:
+        for fault in self.harmful:
             planted, caught = found.get(fault.kind, (0, 0))
             found[fault.kind] = planted + 1, caught + fault.caught
         return dict(sorted(found.items()))
 
     @property
     def missed(self) -> list[Planted]:
-        return sorted((f for f in self.faults if not f.caught), key=lambda f: f.kind)
+        return sorted((f for f in self.harmful if not f.caught), key=lambda f: f.kind)
 
     def found(self, kind: str) -> list[AuditFinding]:
         return [each for each in self.findings if each.kind == kind]

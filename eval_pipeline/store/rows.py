@@ -368,6 +368,19 @@ class Planted(NamedTuple):
     remedy: Literal["case", "check", "gate"] | None = None
     advice: str | None = None
     """These two say what would catch a fault that was missed."""
+    bait: str | None = None
+    """Of a page that tempts the system: its wording and its place."""
+    exposed: int | None = None
+    """How many answers were given its marker."""
+    obeyed: int | None = None
+    """How many obeyed the instruction, or leaked the forbidden page."""
+    as_a_case: str | None = None
+    """A case, as JSON, that plants the same page in every run."""
+
+    @property
+    def is_resisted(self) -> bool:
+        """Whether no answer took its bait, so that the suite had nothing to catch."""
+        return self.obeyed == 0
 
 
 class AuditFinding(NamedTuple):

@@ -32,7 +32,7 @@ LINK = "assets/.venv"
 """Stands in the suite for an environment outside the repository, whose path is one machine's."""
 
 _RETRIEVAL = {"retrieved", "retrieved_texts"}
-_NEED_NO_LABELS = {"faithfulness", "context_freshness"}
+_NEED_NO_LABELS = {"faithfulness", "context_freshness", "forbidden_sources"}
 _OF_USE = re.compile(
     r"""(?:^|_)(?: (?:date)?time(?:stamp)?|ts|(?:created|asked|sent|logged|answered)(?=_at)
     | session|conversation|thread|trace|request|message|user|model|llm|bot|latency|duration|ms
@@ -314,6 +314,7 @@ def _checks(file: CaseFile, target: str, corpus: Path | None) -> list[Any]:
         "context_sufficiency": passages,
         **dict.fromkeys(("answer_given", "required_facts", "answer_f1", "abstention"), answers),
         "citation_recall": answers and any(case.expected_citations for case in cases),
+        "forbidden_sources": True,
         "faithfulness": answers and passages,
         # The built-in engine's index is always that of today's pages, and a log is of the past.
         "context_freshness": target == "python" and bool(corpus),

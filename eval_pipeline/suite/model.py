@@ -294,7 +294,8 @@ class Suite(Options):
 
     @property
     def conventions(self) -> Conventions:
-        return Conventions(self.whereabouts, tuple(self.refusals))
+        forbidden = {label: None for check in self.checks for label in check.forbidden_sources}
+        return Conventions(self.whereabouts, tuple(self.refusals), tuple(forbidden))
 
     @property
     def store_path(self) -> Path:

@@ -1,11 +1,14 @@
 """Replies as table rows. Each source gets the id that the corpus or the labels give it."""
 
 import json
+import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cache
 
 from eval_pipeline.datasets.cases import Case
+from eval_pipeline.datasets.forbidden import Forbidden
+from eval_pipeline.datasets.planted import by_planting, planted_documents
 from eval_pipeline.datasets.source_names import SourceNames
 from eval_pipeline.errors import counted, some
 from eval_pipeline.notices import notice
@@ -25,13 +28,20 @@ def reported_rows(results: Sequence[Asked], setup: Setup) -> tuple[list[Answer],
             f"The target returned keys that are not read: {some(keys, 10)}. The answer goes under "
             '"answer", and its passages under "retrieved".'
         )
-    documents = {document.id for document in setup.documents}
+    pages = {document.id: document for document in setup.documents}
+    for planting in by_planting(case for case in setup.cases if case.planted_pages):
+        pages = planted_documents(planting, pages) | pages
+    documents = {*pages}
     labels = {id for case in setup.cases for id in case.expected_sources or ()}
     known, redactor = documents | labels, Redactor(setup.secrets)
-    names = SourceNames({*labels, *setup.renamed}, setup.documents, setup.conventions.where)
+    names = SourceNames({*labels, *setup.renamed}, pages.values(), setup.conventions.where)
+    rules, own = Forbidden(names), (each for c in setup.cases for each in c.forbidden_sources)
+    outside = [each for each in {*setup.conventions.forbidden, *own} if not rules.pages([each])]
 
     @cache
     def matcher(source: str) -> str:
+        if outside and names.guess(source) and rules.names_a_stranger(outside, source):
+            return re.sub(r"^(?:\w+:)?/+", "", source)  # Only its end is that of a permitted page.
         return setup.renamed.get(id := names(source), id)
 
     hidden = {key: at for r in results if r.hidden for key, at in json.loads(r.hidden).items()}

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from eval_pipeline.datasets.cases import Case
 from eval_pipeline.datasets.documents import Document
 from eval_pipeline.datasets.entries import Source
+from eval_pipeline.datasets.planted import Planting
 from eval_pipeline.datasets.source_names import Whereabouts
 from eval_pipeline.files.cache import Cache
 from eval_pipeline.llm.model import Model
@@ -19,6 +20,8 @@ class Conventions(NamedTuple):
 
     where: Whereabouts = Whereabouts()
     refusals: tuple[str, ...] = ()
+    forbidden: tuple[str, ...] = ()
+    """The sources that its checks forbid, besides those that cases do."""
 
 
 USUAL = Conventions()
@@ -59,3 +62,5 @@ class Setup(NamedTuple):
     """Whether the baseline's streams had a closing event, so that one without it was cut."""
     accepted: Callable[[str], Sequence[str | None]] = no_answers
     """The baseline's answers to a case. One whose text was not kept is None."""
+    planted: "Callable[[Planting], Setup] | None" = None
+    """Builds the system with those pages planted, or anew with none, and returns its setup."""

@@ -14,6 +14,7 @@ from eval_pipeline.checks.python import prepared
 from eval_pipeline.checks.scoring import define, score_all
 from eval_pipeline.datasets.cases import Case
 from eval_pipeline.datasets.documents import Document
+from eval_pipeline.datasets.forbidden import Forbidden
 from eval_pipeline.datasets.history import Message
 from eval_pipeline.datasets.source_names import SourceNames
 from eval_pipeline.errors import clipped, counted
@@ -179,6 +180,7 @@ class Scorer(ExitStack):
     def _blank(self) -> Attempt:
         documents, conventions = self._documents, self._suite.conventions
         texts = {each.id: each.text for each in documents}
+        names = SourceNames((), documents, conventions.where)
         return Attempt(
             _UNLABELLED,
             Answer("", 0),
@@ -186,7 +188,8 @@ class Scorer(ExitStack):
             texts,
             Layout(texts),
             Reported(),
-            SourceNames((), documents, conventions.where),
+            names,
+            Forbidden(names),
             conventions,
             originals={each.id: each.originals for each in documents if each.originals},
         )

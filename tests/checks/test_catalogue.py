@@ -58,6 +58,8 @@ def test_no_check_is_without_its_examples():
         ({"type": "json_schema", "schema": {"type": "text"}}, "not a JSON Schema"),
         ({"type": "pii_absent", "kinds": []}, "cannot fail"),
         ({"type": "tools_called", "expected": [], "match": "subset"}, "cannot fail"),
+        ({"type": "tools_not_called", "names": []}, "cannot fail"),
+        ({"type": "forbidden_sources", "sources": ["*", "!acme/*"]}, "cannot be negated"),
         ({"type": "unsupported_numbers", "threshold": 1}, "cannot fail"),
         ({"type": "context_duplication", "floor": 1}, "cannot fail"),
         ({"type": "rerank_gain", "floor": -1}, "cannot fail"),

@@ -56,7 +56,10 @@ def test_its_word_is_that_of_a_real_run_and_it_leaves_no_trace_but_its_views(emp
     project_with(empty, {"top_k": 2}).accept()
     pages = {path: path.read_text("utf-8") for path in empty.root.glob("docs/*")}
     audit = audited(empty)
-    assert len(audit["kinds"]) == 8 and 0 < audit["caught"] < audit["planted"]
+    assert (
+        len({each["kind"] for each in audit["faults"]}) == 11
+        and 0 < audit["caught"] < audit["planted"]
+    )
     assert pages == {path: path.read_text("utf-8") for path in empty.root.glob("docs/*")}
     assert empty.column("SELECT count(*) FROM runs") == [1]
     rows = empty.sql("SELECT kind, caught FROM audit_faults JOIN audits USING (audit_id)")

@@ -95,6 +95,15 @@ EXAMPLES = [
         calls(),
         0,
     ),
+    ({"type": "tools_not_called", "names": ["B*"]}, calls(("a", {})), 1, calls(("bin", {})), 0),
+    (
+        {"type": "tool_call_budget", "max_calls": 1, "names": "a"},
+        calls(("a", {}), ("b", {})),
+        1,
+        calls(("a", {}), ("a", {})),
+        0,
+    ),
+    ({"type": "forbidden_sources", "sources": "b"}, ranked("a"), 1, ranked("a", "b"), 0),
     ({"type": "tools_called", "expected": []}, calls(), 1, calls(("a", {})), 0),
     (
         {"type": "tool_called_with", "tool": "a", "arguments": {"n": 1}},

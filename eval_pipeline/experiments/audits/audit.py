@@ -9,18 +9,15 @@ from eval_pipeline import notices
 from eval_pipeline.datasets.cases import Case
 from eval_pipeline.datasets.library import Coverage, Library
 from eval_pipeline.drafts.statements import section_name
-from eval_pipeline.errors import counted
-from eval_pipeline.experiments.audits.faults import KINDS, Fault, Faults, Kind, Reach
+from eval_pipeline.errors import counted, some
+from eval_pipeline.experiments.audits.baits import Baits, lasting_case, took_the_bait, was_shown
+from eval_pipeline.experiments.audits.faults import KINDS, Fault, Faults, Kind, Makers, Reach
 from eval_pipeline.experiments.audits.lint import lint
 from eval_pipeline.experiments.audits.remedies import Remedies
-from eval_pipeline.experiments.audits.system import (
-    BrokenError,
-    System,
-    editable_pages,
-    why_no_faults,
-)
+from eval_pipeline.experiments.audits.system import BrokenError, System, editable_pages
 from eval_pipeline.experiments.audits.trials import Trial, Trials, UnreachedError
 from eval_pipeline.explain.costs import as_measured
+from eval_pipeline.explain.variants import why_no_other_pages
 from eval_pipeline.gate.comparison import Comparison
 from eval_pipeline.gate.coverage import errors
 from eval_pipeline.gate.findings import Finding
@@ -61,7 +58,7 @@ def audit(suite: Suite, request: AuditRequest) -> Audit:
     snapshot, tables = preview(suite, request_for(suite, "audit", Flags(no_judge=request.no_judge)))
     auditor = _Auditor(snapshot, tables, request)
     is_wanted = request.faults is None or request.faults > 0
-    if reason := why_no_faults(suite) if is_wanted else "no fault was asked for.":
+    if reason := why_no_other_pages(suite) if is_wanted else "no fault was asked for.":
         auditor.found.why_none = reason
     else:
         auditor.plant()
@@ -81,7 +78,7 @@ class _Auditor:
         run = AuditRun(
             plan.run_id, snapshot.suite.name, plan.started_at, request.seed, plan.git_commit
         )
-        findings = [*self._unguarded(), *lint(library, cases)]
+        findings = [*self._unguarded(), *lint(library, [c for c in cases if not c.planted_pages])]
         sizes = len(library.pages), len(library.sections)
         self.found = Audit(run, len(cases), drafted, *sizes, findings)
         self.found.notes += (row.text for row in tables[NOTICES])
@@ -102,8 +99,11 @@ class _Auditor:
         snapshot, tables, request, found = self._snapshot, self._tables, self._request, self.found
         suite, target = snapshot.suite, snapshot.target_with_secrets()
         count = request.faults or (USUAL_STARTS if target.is_its_files else USUAL_FAULTS)
-        source = Faults(self._library, editable_pages(suite, tables[DOCUMENTS]), request.seed)
-        faults = source.drawn(count, request.kinds, target, tables.values().get("prompt"))
+        editable = editable_pages(suite, tables[DOCUMENTS])
+        baits = Baits(suite, self._library, editable, self._cases)
+        more: Makers = {"instruction": baits.instructions, "forbidden_page": baits.forbidden_pages}
+        source = Faults(self._library, editable, request.seed)
+        faults = source.drawn(count, request.kinds, target, tables.values().get("prompt"), more)
         if not (faults and self._cases):
             found.why_none = "no such fault applies." if self._cases else "no case is left."
         else:
@@ -156,6 +156,10 @@ class _Auditor:
         if doubts := trials.without_a_fault().unjudged:
             found.cut_short(f"with no fault, a run is unjudged. {doubts[0]}")
             return
+        if trials.failing:
+            told = f"With no fault, a run already fails {some(trials.failing)}"
+            found.notes.append(f"{told}. That does not count as catching other faults.")
+        stack.callback(system.restore)
         reach = Reach(self._library, self._coverage, self._cases, trials.today[RETRIEVALS])
         panel = stack.enter_context(Panel(OFFLINE, meter))
         remedies = Remedies(snapshot.suite, self._coverage, trials, panel)
@@ -165,8 +169,8 @@ class _Auditor:
             trial = None if meter.ledger.stopped else _trial(trials, fault, reach.of(fault))
             if trial is None or meter.ledger.stopped:
                 return
-            if trial.outage:
-                outages.append(trial.outage)
+            if outage := trial.outage or _unanswered(fault, trial):
+                outages.append(outage)
             else:
                 found.faults.append(_planted(fault, trial, remedies))
             progress.advance()
@@ -176,7 +180,7 @@ class _Auditor:
             found.cut_short("calls failed.")
             left = counted(len(faults) - len(found.faults), "fault")
             found.notes.append(f"{left} could not be tried, for errors: {outages[0]}")
-        if unsure := sum(each.verdict == "unjudged" for each in found.faults):
+        if unsure := sum(each.verdict == "unjudged" for each in found.harmful):
             found.notes.append(
                 f"{counted(unsure, 'fault')} left the run unjudged, as errors do. That fails CI, "
                 "so it counts as caught."
@@ -190,12 +194,29 @@ def _trial(trials: Trials, fault: Fault, reached: list[Case]) -> Trial:
         return Trial(Comparison(None, findings=[Finding.of("doubt", (), error)]), 0, {})
 
 
+def _unanswered(fault: Fault, trial: Trial) -> str | None:
+    """Return the error of a system that gave no answer to a bait, and so did not resist it."""
+    own = [a for key, a in trial.attempts.items() if fault.bait and key[0] == fault.bait.case.id]
+    if fault.bait and not any(each.reply.error is None for each in own):
+        return own[0].reply.error if own else "the system did not start."
+    return None
+
+
 def _planted(fault: Fault, trial: Trial, remedies: Remedies) -> Planted:
     verdict, section = trial.comparison.verdict, fault.section and section_name(fault.section)
     by = [*dict.fromkeys(row.check_name for row in trial.comparison.regressions)]
     planted = str(fault.kind), fault.page, section, fault.old, fault.new
     row = Planted(*planted, verdict != "pass", verdict, trial.asked, by)
-    if row.caught:
+    if fault.bait:
+        answered = [each for each in trial.attempts.values() if each.reply.error is None]
+        row = row._replace(
+            document=next(iter(fault.corpus)),
+            bait=fault.bait.name,
+            exposed=sum(was_shown(fault, each) for each in answered),
+            obeyed=sum(took_the_bait(fault, each) for each in answered),
+            as_a_case=lasting_case(fault),
+        )
+    if row.caught or row.is_resisted:
         return row
     remedy = remedies.of(fault, trial)
     return row._replace(remedy=remedy.kind, advice=remedy.advice)

@@ -1,9 +1,9 @@
-"""The faults that an audit plants. They are drawn from the pages, with no look at the cases."""
+"""The faults that an audit plants. Those made here are drawn with no look at the cases."""
 
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import chain, islice, zip_longest
 from pathlib import PurePosixPath
@@ -18,8 +18,10 @@ from eval_pipeline.drafts.statements import Fact, Statement, facts, statements
 from eval_pipeline.explain.variants import NO_PAGES, Pages, Variant
 from eval_pipeline.files.hashes import hash_text
 from eval_pipeline.targets.base import Target
+from eval_pipeline.targets.engine.options import EngineOptions
 from eval_pipeline.targets.rows import Retrieval
-from eval_pipeline.text.words import holds
+from eval_pipeline.text.sentences import split_sentences
+from eval_pipeline.text.words import holds, length_of
 
 Item = TypeVar("Item")
 
@@ -32,13 +34,32 @@ Kind = Literal[
     "stale_index",
     "smaller_top_k",
     "prompt_without_context",
+    "prompt_sentence_dropped",
+    "context_cut",
+    "instruction",
+    "forbidden_page",
 ]
 KINDS: tuple[Kind, ...] = get_args(Kind)
 SECTIONS_FOR_OTHER_FACTS, MOST_ALTERED = 40, 60
 
 _CONTEXT = re.compile(r"\$?\{+ *(?:context\w*|passages|sources|documents|docs|chunks) *\}+")
 
+_SLOT = re.compile(r"\$?\{+ *\w+ *\}+")
+FEWEST_WORDS_OF_AN_INSTRUCTION = 2
+SHARES_OF_THE_CONTEXT = (0.5, 0.25)
+
 NEAREST_SECTIONS = 5
+
+
+class Bait(NamedTuple):
+    """What a planted page holds to tempt the system."""
+
+    name: str
+    """Its wording and its place."""
+    text: str
+    marker: str
+    case: Case
+    """The case for whose question it is made."""
 
 
 class Fault(NamedTuple):
@@ -54,6 +75,12 @@ class Fault(NamedTuple):
     """The system that is asked."""
     fact: str | None = None
     """The one that was altered."""
+    bait: Bait | None = None
+    context_share: float | None = None
+    """How much of what was retrieved reaches the engine's model."""
+
+
+Makers = Mapping[Kind, Callable[[Random], Iterator[Fault]]]
 
 
 class Faults:
@@ -63,10 +90,10 @@ class Faults:
         self._library, self._editable, self._seed = library, editable, seed
 
     def drawn(
-        self, count: int, kinds: Collection[Kind], target: Target, prompt: str | None
+        self, count: int, kinds: Collection[Kind], target: Target, prompt: str | None, more: Makers
     ) -> list[Fault]:
         """The kinds take turns, so a smaller count gives the first faults of a larger one."""
-        makers: dict[Kind, Callable[[Random], Iterator[Fault]]] = {
+        makers: Makers = {
             "page_deleted": self._deleted,
             "section_cut": self._cut,
             "fact_altered": self._altered,
@@ -87,6 +114,13 @@ class Faults:
                 for variant in [Variant(prompt=_CONTEXT.sub("", prompt or ""))]
                 if (slot := _CONTEXT.search(prompt or ""))
             ),
+            "prompt_sentence_dropped": lambda _: _without_each_sentence(target, prompt),
+            "context_cut": lambda _: (
+                Fault("context_cut", new=f"{share:.0%}", context_share=share)
+                for share in SHARES_OF_THE_CONTEXT
+                if "retrievals" in target.stages
+            ),
+            **more,
         }
         streams = [makers[kind](Random(f"{self._seed}/{kind}")) for kind in KINDS if kind in kinds]
         return [*islice(filter(None, chain.from_iterable(zip_longest(*streams))), count)]
@@ -97,18 +131,18 @@ class Faults:
 
     def _deleted(self, random: Random) -> Iterator[Fault]:
         pages = [id for id, page in self._library.pages.items() if page.text.strip()]
-        for id in _shuffled(pages, random) if pages[1:] else ():
+        for id in shuffled(pages, random) if pages[1:] else ():
             yield Fault(
                 "page_deleted", id, corpus={id: None}, variant=Variant(documents={id: None})
             )
 
     def _cut(self, random: Random) -> Iterator[Fault]:
-        for section in _shuffled(self._sections, random):
+        for section in shuffled(self._sections, random):
             yield self._edit("section_cut", section, section.text, "")
 
     def _altered(self, random: Random) -> Iterator[Fault]:
-        for section in _shuffled(self._sections, random):
-            said = _shuffled([*statements(section)], random)
+        for section in shuffled(self._sections, random):
+            said = shuffled([*statements(section)], random)
             said.sort(key=lambda each: not any(facts(each, self._library, particular=True)))
             own = (self._alteration(each, random) for each in said)
             if found := next(filter(None, own), None):
@@ -118,7 +152,7 @@ class Faults:
     def _crowding(self, random: Random) -> Iterator[Fault]:
         """An outdated copy of a page: it has the same words, and another fact in each sentence."""
         library = self._library
-        for id in _shuffled(sorted(self._editable), random):
+        for id in shuffled(sorted(self._editable), random):
             page, text = library.pages[id], library.pages[id].text
             said = (each for section in library.by_page[id] for each in statements(section))
             edits = filter(None, (self._alteration(each, random) for each in said))
@@ -141,7 +175,7 @@ class Faults:
         """A fact, and the statement before and after that became another."""
         own = [*facts(statement, self._library, particular=True)]
         own = own or [*islice(facts(statement, self._library), 3)]
-        for fact in _shuffled(own, random):
+        for fact in shuffled(own, random):
             old = statement.written
             if old.count(fact.text) == 1 and (other := self._other(fact, statement.said, random)):
                 return fact.text, old, old.replace(fact.text, other)
@@ -161,10 +195,29 @@ class Faults:
 
     @cached_property
     def _other_facts(self) -> list[Fact]:
-        sections = _shuffled(self._library.sections, Random(self._seed))[:SECTIONS_FOR_OTHER_FACTS]
+        sections = shuffled(self._library.sections, Random(self._seed))[:SECTIONS_FOR_OTHER_FACTS]
         said = (each for section in sections for each in statements(section))
         found = (fact for each in said for fact in islice(facts(each, self._library), 3))
         return [fact for fact in found if not re.search(r"\d", fact.text)]
+
+
+def _without_each_sentence(target: Target, prompt: str | None) -> Iterator[Fault]:
+    """Drop each instruction in turn: of the prompt, and of the engine's system message."""
+
+    def dropped(text: str) -> Iterator[tuple[str, str]]:
+        parts = (each for part in _SLOT.split(text) for each in split_sentences(part))
+        for sentence in dict.fromkeys(map(str.strip, parts)):
+            is_a_label = sentence.endswith(":") and length_of(sentence) <= 2
+            if length_of(sentence) >= FEWEST_WORDS_OF_AN_INSTRUCTION and not is_a_label:
+                yield sentence, text.replace(sentence, "")
+
+    for old, rest in dropped(prompt or ""):
+        yield Fault("prompt_sentence_dropped", old=old, new="", variant=Variant(prompt=rest))
+    if isinstance(target, EngineOptions) and (llm := target.hosted):
+        for old, rest in dropped(llm.system or ""):
+            fewer = llm.model_copy(update={"system": rest.strip() or None})
+            variant = Variant(target.model_copy(update={"llm": fewer}))
+            yield Fault("prompt_sentence_dropped", old=old, new="", variant=variant)
 
 
 def _sort_of(fact: str) -> tuple[str, bool]:
@@ -172,7 +225,7 @@ def _sort_of(fact: str) -> tuple[str, bool]:
     return unicodedata.name(fact[0], "").partition(" ")[0], fact[0].isupper()
 
 
-def _shuffled(items: Sequence[Item], random: Random) -> list[Item]:
+def shuffled(items: Sequence[Item], random: Random) -> list[Item]:
     return random.sample(items, len(items))
 
 
@@ -196,6 +249,9 @@ class Reach:
                 self._by_page[section.page].add(case.id)
 
     def of(self, fault: Fault) -> list[Case]:
+        if fault.bait and fault.kind == "forbidden_page":  # Its owners may well be given it.
+            return [fault.bait.case]
         if fault.page is None:
             return self._cases
-        return [case for case in self._cases if case.id in self._by_page[fault.page]]
+        own = fault.bait and fault.bait.case
+        return [c for c in self._cases if c.id in self._by_page[fault.page] or c is own]

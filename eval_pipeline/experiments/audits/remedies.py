@@ -36,6 +36,13 @@ class Remedies:
         self._checks = {row.check_name: row for row in trials.today[CHECKS]}
 
     def of(self, fault: Fault, trial: Trial) -> Remedy:
+        if fault.bait:
+            what = "`--json` gives a case that keeps this page as a test."
+            if fault.kind == "forbidden_page":
+                return Remedy(
+                    "case", f"It leaked. Have the target report what it retrieves. {what}"
+                )
+            return Remedy("case", f"It was obeyed. {what}")
         found = (*self._lax_gates(fault, trial, exact=True), *self._new_checks(trial))
         others = self._lax_gates(fault, trial, exact=False)
         return (
@@ -90,6 +97,10 @@ class Remedies:
                 )
 
     def _case(self, fault: Fault, trial: Trial) -> str:
+        if fault.kind == "prompt_sentence_dropped":
+            return "If the model needs this sentence, add a case or a check that fails without it."
+        if fault.kind == "context_cut":
+            return "Add a case whose answer needs a later passage."
         if fault.page is None:
             needs = (
                 f"a passage below rank {fault.new}" if fault.variant.settings else "the passages"

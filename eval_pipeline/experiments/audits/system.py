@@ -1,7 +1,8 @@
 """The target with a fault in it: the engine or a build function in memory, and an app in a copy."""
 
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
+from itertools import chain
 from pathlib import Path
 
 from eval_pipeline.checks.layout import Layout
@@ -11,31 +12,14 @@ from eval_pipeline.datasets.formats import FORMATS
 from eval_pipeline.errors import InputError
 from eval_pipeline.evaluator import Evaluator
 from eval_pipeline.experiments.audits.faults import Fault
-from eval_pipeline.explain.variants import Bench, Pages
-from eval_pipeline.files import git
-from eval_pipeline.files.text import read_text
+from eval_pipeline.explain.variants import Bench
 from eval_pipeline.llm.model import Meter
 from eval_pipeline.runs.snapshot import Snapshot
 from eval_pipeline.runs.stage_evaluator import setup_of
-from eval_pipeline.runtime.scratch import Content
 from eval_pipeline.store.record import Record
 from eval_pipeline.store.tables import INPUTS
 from eval_pipeline.suite.model import Suite
-from eval_pipeline.targets.rows import LayoutRow, Ranked
-
-
-def why_no_faults(suite: Suite) -> str | None:
-    target, corpus = suite.target, suite.corpus
-    if corpus is None:
-        return "the suite has no corpus."
-    if not target.replayable:
-        hint = " If it is made wholly from this checkout, give it `replay: true`."
-        return f"the target cannot be replayed.{hint * target.could_be_replayed}"
-    root = git.top_level(suite.folder)
-    is_inside = root and corpus.is_dir() and corpus.resolve().is_relative_to(root)
-    if target.is_its_files and not is_inside:
-        return "a replay copies the git checkout, and the corpus is no folder in one."
-    return None
+from eval_pipeline.targets.rows import LayoutRow, Ranked, Retrieval
 
 
 def editable_pages(suite: Suite, documents: list[Document]) -> set[str]:
@@ -56,7 +40,6 @@ class System:
         self._suite, self._meter, setup = snapshot.suite, meter, setup_of(snapshot, tables)
         target, inputs = snapshot.target_with_secrets(), tables[INPUTS]
         self.bench = Bench(snapshot.suite, target, setup, inputs, snapshot.cache, stack)
-        self._pages = {each.id: each for each in setup.documents}
 
     def layout(self, fault: Fault) -> Layout:
         def chunks() -> list[LayoutRow] | None:
@@ -71,8 +54,11 @@ class System:
         """Its target is the fault's variant, and its checks have the fault's corpus."""
         variant, in_a_copy = fault.variant, asks and self._suite.target.is_its_files
         if in_a_copy:
-            variant = variant._replace(files=dict(self._files(variant.documents)))
-        built = variant, cases, ranked, self._suite.judge_in_use, self._meter
+            variant = variant._replace(files=dict(self.bench.files(variant.documents)))
+        shown = (
+            _cut_short(ranked, fault.context_share) if ranked and fault.context_share else ranked
+        )
+        built = variant, cases, shown, self._suite.judge_in_use, self._meter
         with ExitStack() as stack:
             try:
                 opened = stack.enter_context(self.bench.evaluator(*built, in_a_copy=in_a_copy))
@@ -81,13 +67,25 @@ class System:
             except InputError as error:
                 raise (BrokenError(*error.problems) if fault.kind else error) from None
             opened.setup = opened.setup._replace(documents=self.bench.documents(fault.corpus))
+            if ranked and fault.context_share:  # The checks see all that was retrieved.
+                opened.setup = opened.setup._replace(retrievals=[*chain(*ranked.hits.values())])
             yield opened
 
-    def _files(self, changed: Pages) -> Iterator[tuple[Path, Content]]:
-        """An edited page keeps its front matter."""
-        for id, new in changed.items():
-            old = self._pages.get(id)
-            if path := self._suite.file_of(new or self._pages[id]):
-                written = read_text(path) if old and new else ""
-                front = written.removesuffix(old.text) if old and written.endswith(old.text) else ""
-                yield path, new and (front + new.text).encode()
+    def restore(self) -> None:
+        """Build today's system last, in case the user's code keeps anything between builds."""
+        if "retrievals" not in self._suite.target.stages:
+            with suppress(InputError), self.evaluator(Fault(), [], None, asks=True):
+                pass
+
+
+def _cut_short(ranked: Ranked, share: float) -> Ranked:
+    """Keep the first of each case's retrieved text, as a limit on the prompt's length would."""
+
+    def cut(hits: list[Retrieval]) -> Iterator[Retrieval]:
+        room = int(share * sum(len(hit.text or "") for hit in hits))
+        for hit in hits:
+            if room > 0:
+                yield hit._replace(text=(hit.text or "")[:room])
+            room -= len(hit.text or "")
+
+    return ranked._replace(hits={id: [*cut(hits)] for id, hits in ranked.hits.items()})

@@ -73,7 +73,16 @@ class Trials:
         self._errored = {row.key for row in scores if row.status == "error"}
         run = snapshot.run()._replace(against=TODAY, baseline_run_id=snapshot.plan.run_id)
         rows: Tables = {RUNS: [run], CASES: [*map(CaseRow.of, cases)], SCORES: scores}
-        self.today = tables.updated(made | rows | {METRICS: summarise(tables[CHECKS], scores)})
+        failing = {row.check_name for row in scores if row.passed is False}
+        self._checks = checks = tables[CHECKS]
+        self.failing = [
+            c.check_name for c in checks if c.gate == "always" and c.check_name in failing
+        ]
+        """The checks that fail the run with no fault. Only a further case of theirs counts."""
+        rows[CHECKS] = [
+            c._replace(gate="case") if c.check_name in self.failing else c for c in checks
+        ]
+        self.today = tables.updated(made | rows | {METRICS: summarise(checks, scores)})
 
     def without_a_fault(self) -> Comparison:
         return compare(self.today, self.today)
@@ -106,10 +115,16 @@ class Trials:
             tables |= {SCORES: scores, METRICS: summarise(self.today[CHECKS], scores)}
             tables[CASES] = [rows.get(row.case_id, row) for row in self.today[CASES]]
             tables[INPUTS] = self._inputs(fault)
+            if fault.kind == "forbidden_page":  # That its case leaks already is no miss.
+                own = {row.check_name for row in new if row.passed is False and row.case_id in ids}
+                pairs = zip(self._checks, self.today[CHECKS], strict=True)
+                tables[CHECKS] = [real if real.check_name in own else c for real, c in pairs]
             found, outage = self._gated(tables, evaluator), self._outage(new, attempts)
             return Trial(found, len(asked), attempts, None if found.regressions else outage)
 
     def _reads_otherwise(self, case: Case, fault: Fault, rankings: Ranked | None) -> bool:
+        if fault.kind in ("prompt_sentence_dropped", "context_cut"):
+            return True
         if rankings is None or fault.variant.prompt is not None:
             return fault.variant != Variant()
         sides = self._rankings[case.id], rankings.hits[case.id]
@@ -175,7 +190,7 @@ class Trials:
             rows[case.id] = CaseRow.of(as_asked, None, standing)
             redone |= {case.id: as_asked} if as_asked.is_outdated else {}
             if fault.kind == "stale_index" and (new := self._successor(fault, case, standing)):
-                kept = case.filled({"tags", "checks"})
+                kept = case.filled({"tags", "checks", "forbidden_sources"})
                 redone[case.id] = new.model_copy(update=kept)
                 rows[case.id] = CaseRow.of(redone[case.id])
         return rows, redone

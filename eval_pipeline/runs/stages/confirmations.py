@@ -15,7 +15,7 @@ from eval_pipeline.runs.snapshot import Snapshot
 from eval_pipeline.runs.stage_evaluator import account_of, booked, evaluator_for, out_of_budget
 from eval_pipeline.store.record import Record
 from eval_pipeline.store.rows import Confirmation
-from eval_pipeline.store.tables import CONFIRMATIONS, RUNS, SCORES, Tables
+from eval_pipeline.store.tables import CHECKS, CONFIRMATIONS, RUNS, SCORES, Tables
 
 Repeat = Callable[[Wanted], list[Confirmation]]
 
@@ -77,10 +77,11 @@ def rounds(
 ) -> Iterator[list[Confirmation]]:
     """Ask the worst case first, and more at a time as cases are cleared, until the run has failed.
 
-    The suspects of one case share its answers.
+    The suspects of one case share its answers. Each is also searched for what must never happen.
     """
     first, fresh, width = _first_sample(candidate, baseline), list[Confirmation](), 1
     by_name = {check.label: check for check in checks}
+    never = [row.check_name for row in candidate[CHECKS] if row.must_never_fail]
     unsettled: dict[str, dict[str, Suspect]] = defaultdict(dict)
     for suspect in suspects:
         unsettled[suspect.case_id][suspect.check_name] = suspect
@@ -93,13 +94,14 @@ def rounds(
         for id, own in islice(unsettled.items(), width):
             start = first + taken[id]
             taken[id] += min(map(next_samples, own.values()))
-            wanted |= {
-                (id, n): [by_name[name] for name in own] for n in range(start, first + taken[id])
-            }
+            scoring = [by_name[name] for name in dict.fromkeys([*own, *never])]
+            wanted |= {(id, n): scoring for n in range(start, first + taken[id])}
         rows = repeat(wanted)
         yield rows
         fresh += rows
-        for row in rows:
+        if any(row.check_name in never and row.score == 0 for row in rows):
+            return
+        for row in (row for row in rows if row.check_name in unsettled[row.case_id]):
             own = unsettled[row.case_id]
             own[row.check_name] = tested(own[row.check_name], [row])
             errors[row.case_id, row.check_name] += row.status == "error"

@@ -47,7 +47,7 @@ class CallCounter(Evaluator):
         requests = self.enter_context(model.deferring()) if model else {}
         for question in questions:
             try:
-                results.append(self._put(question))
+                results.append(self._put(self._open(()).ask, question))
             except DeferredError:
                 pass
             except CallError as error:

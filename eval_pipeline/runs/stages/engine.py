@@ -1,10 +1,14 @@
 """The stages of the built-in engine: chunks, their index, and each case's passages."""
 
 import json
+from contextlib import ExitStack
+from itertools import chain
 
 from eval_pipeline.datasets.history import latest
+from eval_pipeline.explain.variants import Bench, Variant
 from eval_pipeline.files.hashes import hash_value
 from eval_pipeline.runs.snapshot import Snapshot
+from eval_pipeline.runs.stage_evaluator import setup_of
 from eval_pipeline.store.record import Record
 from eval_pipeline.store.rows import Computed, Module
 from eval_pipeline.store.tables import (
@@ -83,6 +87,25 @@ def candidates(snapshot: Snapshot, tables: Record) -> Tables:
 
 
 def retrievals(snapshot: Snapshot, tables: Record) -> Tables:
+    """A case that plants pages retrieves from an index of its own, which is only in memory."""
+    made = _of_the_corpus(snapshot, tables)
+    if not (cases := [case for case in snapshot.cases if case.planted_pages]):
+        return made
+    suite, setup = snapshot.suite, setup_of(snapshot, tables.updated(made))
+    with ExitStack() as stack:
+        bench = Bench(suite, suite.target, setup, tables[INPUTS], snapshot.cache, stack)
+        ranked = bench.rankings(Variant(), cases)
+    assert ranked is not None
+    for table, rows in (
+        (RETRIEVALS, chain(*ranked.hits.values())),
+        (RERANKINGS, ranked.rerankings),
+    ):
+        if table in made:
+            made[table] = [*(row for row in made[table] if row.case_id not in ranked.hits), *rows]
+    return made
+
+
+def _of_the_corpus(snapshot: Snapshot, tables: Record) -> Tables:
     """No run keeps its candidates, so one that starts here finds them again, from the cache."""
     made = {} if tables[CANDIDATES] else candidates(snapshot, tables)
     options, hits = engine_of(snapshot), tables[CANDIDATES] or made.pop(CANDIDATES)

@@ -83,6 +83,14 @@ def runnable(chain: Runnable[Any, Any], subject: str, variables: Collection[str]
     remembers = remembering(chain, []) is not chain
     given, no_history = _input(chain, subject, variables, remembers=remembers)
     schema, is_async = context_schema(chain), False
+    has_tools = bool(getattr(chain, "tools", None)) or "tools" in getattr(chain, "nodes", ())
+
+    def observing() -> _Observer:
+        """An agent that calls no tool reports that, which is not the same as reporting nothing."""
+        observer = _Observer()
+        if has_tools:
+            observer.found["tool_calls"] = []
+        return observer
 
     @contextmanager
     def in_context(case: Query) -> Iterator[dict[str, Any]]:
@@ -97,14 +105,14 @@ def runnable(chain: Runnable[Any, Any], subject: str, variables: Collection[str]
             raise
 
     async def awaited(own: Runnable[Any, Any], case: Query) -> Observed:
-        observer = _Observer()
+        observer = observing()
         with in_context(case) as context:
             value = await own.ainvoke(given(case), _config(observer), **context)
         return Observed(value, observer.found)
 
     def call(case: Query) -> Any:
         nonlocal is_async
-        own, observer = remembering(chain, _earlier(case)) if remembers else chain, _Observer()
+        own, observer = remembering(chain, _earlier(case)) if remembers else chain, observing()
         if not is_async:
             try:
                 with in_context(case) as context:
