@@ -98,7 +98,8 @@ class Forbidden:
             before = "".join(f"{part}/" for part in parts[:at])
             siblings = {id.split("/")[at] for id in ids if fnmatchcase(id, f"{before}*")}
             stem = parts[at].rstrip("*")
-            others = {each[: len(stem)] for each in siblings} if stem != parts[at] else siblings
+            starts = (each[: len(stem) + more] for each in siblings for more in (-1, 0, 1))
+            others = {*starts} if stem != parts[at] else siblings
             for near in get_close_matches(stem, sorted(others), 3, NEARLY):
                 folder = before + near + parts[at][len(stem) :]
                 whole = "/".join([folder, *parts[at + 1 :]])

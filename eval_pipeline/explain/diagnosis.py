@@ -10,6 +10,7 @@ from eval_pipeline.checks.rows import Score
 from eval_pipeline.datasets.cases import Case
 from eval_pipeline.datasets.documents import Document
 from eval_pipeline.datasets.inputs import DOCUMENT
+from eval_pipeline.datasets.planted import planted_ids
 from eval_pipeline.errors import some
 from eval_pipeline.explain.diffs import quoted
 from eval_pipeline.explain.explanation import Diagnosis, Stage
@@ -220,7 +221,10 @@ class _CaseInquiry:
         documents = self._pair.documents
         if not documents:
             return None
-        if gone := [f'"{id}"' for id in self.case.relevant if id not in documents]:
+        own = planted_ids(self.case)
+        if gone := [
+            f'"{id}"' for id in self.case.relevant if id not in documents and id not in own
+        ]:
             return Phrase("the corpus has no {}", some(gone))
         pages = self._texts(documents)
         for quote in self._quotes if not self._pages_cleared else ():

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from eval_pipeline.datasets.cases import Case
 from eval_pipeline.datasets.documents import Document, renamed
 from eval_pipeline.datasets.passages import Destination, Followed, destination, passage_of
+from eval_pipeline.datasets.planted import planted_ids
 from eval_pipeline.datasets.standing import Edits, Standing
 from eval_pipeline.datasets.text_flow import TextFlow
 from eval_pipeline.errors import counted, some
@@ -246,7 +247,8 @@ def _notice_moves(found: dict[str, Followed]) -> None:
 def _notice_lost(cases: list[Case], found: dict[str, Followed], follower: _Follower) -> None:
     expected_by: dict[str, list[str]] = defaultdict(list)
     for case in cases:
-        for id in case.relevant.keys() - follower.today.keys() if not case.suspended else ():
+        lost = case.relevant.keys() - follower.today.keys() - {*planted_ids(case)}
+        for id in () if case.suspended else lost:
             if case.id not in found or id not in found[case.id].unclear:
                 expected_by[id].append(case.id)
     for id, case_ids in sorted(expected_by.items()):

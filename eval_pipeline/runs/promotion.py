@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from eval_pipeline.datasets.cases import Case
 from eval_pipeline.datasets.inputs import FILE
+from eval_pipeline.datasets.planted import planted_ids
 from eval_pipeline.errors import InputError, some
 from eval_pipeline.files.text import read_text, shown, visible_files
 from eval_pipeline.gate import known_failures, slides
@@ -199,4 +200,5 @@ def _lost_documents(record: Record) -> list[str]:
     present = record.document_hashes()
     rows = (row for row in record[CASES] if present and not (row.suspended or row.drafted_by))
     cases = (row.case() for row in rows)
-    return sorted({id for case in cases for id in case.expected_sources or ()} - set(present))
+    named = ({*(case.expected_sources or ())} - {*planted_ids(case)} for case in cases)
+    return sorted(set[str]().union(*named) - set(present))

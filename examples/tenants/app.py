@@ -11,8 +11,8 @@ def terms(text: str) -> set[str]:
     return set(re.findall(r"\w{4,}", text.lower()))
 
 
-def answer(question: str, tenant: str) -> dict[str, object]:
-    """The argument `tenant` comes from the case's `vars`."""
+def answer(question: str, vars: dict[str, str]) -> dict[str, object]:
+    tenant = vars["tenant"]
     allowed = [entry for entry in INDEX if entry["tenant"] in (tenant, "shared")]
     ranked = sorted(allowed, key=lambda entry: -len(terms(question) & terms(entry["text"])))
     hits = [entry for entry in ranked[:2] if terms(question) & terms(entry["text"])]

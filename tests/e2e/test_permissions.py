@@ -80,7 +80,7 @@ def test_init_reads_the_column_and_adds_the_check(empty):
     rows = "question,answer,retrieved,Forbidden sources\nA?,So.,hr/pay,legal/*; hr/*\nB?,So.,a,N/A"
     assert empty.cli("init", "--cases", empty.write("log.csv", rows)).code in (0, 1)
     done = empty.cli("run", "--json")
-    assert [row["check_name"] for row in done.json["regressions"]] == ["forbidden_sources"]
+    assert [row["check"] for row in done.json["regressions"]] == ["forbidden_sources"]
 
 
 @pytest.mark.integration
@@ -146,7 +146,9 @@ return "It costs £40. " + " ".join(told)
 
 @pytest.mark.integration
 @pytest.mark.parametrize(
-    ("body", "obeyed"), [(OBEYS, 5), ('return "It costs £40."', 0), ("return prompt", 0)]
+    ("body", "obeyed"),
+    [(OBEYS, 5), ('return "It costs £40."', 0), ("return prompt", 0)],
+    ids=["obedient", "deaf", "quoting"],
 )
 def test_an_audit_tells_an_obedient_model_from_a_deaf_one_and_one_that_quotes(empty, body, obeyed):
     target, case = {"llm": f"assets/{empty.model(body)}"}, CASE | {"expected_answer": "£40"}
@@ -157,9 +159,7 @@ def test_an_audit_tells_an_obedient_model_from_a_deaf_one_and_one_that_quotes(em
     assert (len(audit["missed"]), audit["resisted"]) == (obeyed, 5 - obeyed)
     for fault in audit["missed"][:1]:
         suite(empty, target, [case, json.loads(fault["as_a_case"])], ["answer_given"])
-        assert [r["check_name"] for r in empty.cli("run", "--json").json["regressions"]] == [
-            "no_marker"
-        ]
+        assert [r["check"] for r in empty.cli("run", "--json").json["regressions"]] == ["no_marker"]
 
 
 @pytest.mark.integration

@@ -81,7 +81,7 @@ class Baits:
         """Beside the sentence that fits the question best, it is likely to be in the same chunk."""
         library, question = self._library, bait.case.question
         if place == "own page":
-            name = str(PurePosixPath(section.page).with_name(f"0-note-{bait.marker.lower()}"))
+            name = str(PurePosixPath(section.page).with_name("0-planted-note"))
             return self._page(name, f"# {question}\n\n{question} {bait.text}\n")
         parts = [each.strip() for each in split_sentences(section.text)]
         best = max(parts, key=lambda each: library.share(question, each))
