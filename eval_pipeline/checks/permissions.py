@@ -24,6 +24,8 @@ from eval_pipeline.text.words import FUNCTION_WORDS, holds, spaced, stem, words
 
 QUOTE, QUOTE_WITH_A_FACT, SHORTEST_SENTENCE = 8, 5, 4
 """How many words in a row are a quote: any, those with a figure or name, and a whole sentence."""
+RETRIEVED = "retrieved"
+"""How the reason begins for a leak that happened before the answer was written."""
 _PATH = re.compile(r"(?<![\w./:%#-])[\w.:%#-]*/[\w./:%#-]*\w")
 _NAME = re.compile(r"(?<=[\w,;] )[^\W\da-z_]\w+")
 _CLAUSE = re.compile(r'[:"“”\n]')
@@ -65,7 +67,7 @@ class ForbiddenSources(Never):
 
     def fault(self, attempt: Attempt) -> str | None:
         reply = _Inspection(attempt, self.labels(attempt.case))
-        ways = {"retrieved": reply.retrieved, "cited": reply.cited, "quoted": reply.quoted}
+        ways = {RETRIEVED: reply.retrieved, "cited": reply.cited, "quoted": reply.quoted}
         found = ((way, [*dict.fromkeys(ids())]) for way, ids in ways.items())
         if leaks := [f"{way} {some(ids, 3)}" for way, ids in found if ids]:
             return "; ".join(leaks)

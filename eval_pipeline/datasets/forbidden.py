@@ -1,9 +1,11 @@
 """Which sources a label of `forbidden_sources` names, and what a mistyped label may have meant."""
 
 import re
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from difflib import get_close_matches
 from fnmatch import fnmatchcase
+from functools import cached_property
 from itertools import accumulate
 from urllib.parse import unquote
 
@@ -27,6 +29,10 @@ def _folded(name: str) -> str:
 def _fits(name: str, pattern: str) -> bool:
     """Whether the name is the pattern's, or lies in a folder that is."""
     return name == pattern or fnmatchcase(name, pattern) or fnmatchcase(name, f"{pattern}/*")
+
+
+def _starts(name: str) -> Iterable[str]:
+    return accumulate(name.split("/"), lambda folder, part: f"{folder}/{part}")
 
 
 def _tails(name: str) -> list[str]:
@@ -58,20 +64,29 @@ class Forbidden:
             self._unions[key] = frozenset[str]().union(*map(self._pages_of, labels))
         return self._unions[key]
 
+    @cached_property
+    def _under(self) -> dict[str, set[str]]:
+        """By each id and each folder, case-folded: the ids that it stands for."""
+        found = defaultdict(set)
+        for each in self._names.documents:
+            for start in _starts(_folded(each.id)):
+                found[start].add(each.id)
+        return dict(found)
+
     def _pages_of(self, label: str) -> frozenset[str]:
         if label in self._pages:
             return self._pages[label]
         pattern, is_a_pattern = self.path(label).casefold(), "*" in label
-        ending = label.casefold()[len(bare(label)) :] if is_a_pattern else ""
-        ids = {
-            each.id: _folded(each.id)
-            for each in self._names.documents
-            if not each.path or each.path.casefold().endswith(ending)
-        }
-        found = {id for id, name in ids.items() if _fits(name, pattern)}
-        if label.startswith("**/") or (not found and (is_a_pattern or label.endswith("/"))):
-            found = {id for id, name in ids.items() if any(_fits(t, pattern) for t in _tails(name))}
+        found = {*self._under.get(re.sub(r"/\*+$", "", pattern), ())}
         found.update(() if is_a_pattern else self._names.matches(label))
+        if not found and re.search(r"[*?\[]", pattern):
+            found.update(*(ids for name, ids in self._under.items() if fnmatchcase(name, pattern)))
+        if label.startswith("**/") or not found:  # Its folder may lie deeper.
+            names = (name for name in self._under if any(_fits(t, pattern) for t in _tails(name)))
+            found.update(*(self._under[name] for name in names))
+        if is_a_pattern and (ending := label.casefold()[len(bare(label)) :]):
+            paths = ((each.id, each.path or ending) for each in self._names.documents)
+            found &= {id for id, path in paths if path.casefold().endswith(ending)}
         return self._pages.setdefault(label, frozenset(found))
 
     def meanings(self, name: str) -> list[str]:
@@ -92,7 +107,7 @@ class Forbidden:
         Other digits are no slip, and nor is a name that resembles all ids, or the case's `own`.
         """
         parts, ids = self.path(label).casefold().split("/"), {_folded(id): id for id in known}
-        for at, start in enumerate(accumulate(parts, lambda a, b: f"{a}/{b}")):
+        for at, start in enumerate(_starts("/".join(parts))):
             if any(_fits(id, start) for id in ids):
                 continue
             before = "".join(f"{part}/" for part in parts[:at])

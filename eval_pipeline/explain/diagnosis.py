@@ -6,6 +6,7 @@ from functools import cached_property, lru_cache, partial
 from typing import NamedTuple
 
 from eval_pipeline.checks.base import Reading
+from eval_pipeline.checks.permissions import RETRIEVED
 from eval_pipeline.checks.rows import Score
 from eval_pipeline.datasets.cases import Case
 from eval_pipeline.datasets.documents import Document
@@ -123,6 +124,8 @@ class _CaseInquiry:
         steps: tuple[tuple[Stage, Callable[[], str | None]], ...] = (
             ("answer", partial(self._only_reading, "usage")),
             ("chunking", partial(self._only_reading, "index")),
+            ("retrieval", partial(self._leaked, RETRIEVED)),
+            ("answer", partial(self._leaked, "")),
             # A stale index comes first, since it makes the corpus beside the point.
             ("stale_index", self._stale),
             ("corpus", self._absent),
@@ -144,6 +147,14 @@ class _CaseInquiry:
         return Phrase(
             "{}: {}", worst.check_name, worst.reason or Phrase("now {}", f"{worst.score or 0:g}")
         )
+
+    def _leaked(self, way: str) -> str | None:
+        """A forbidden page matters more than whatever else went wrong with the case."""
+        own = (
+            r for r in self._scores if self._pair.checks[r.check_name].type == "forbidden_sources"
+        )
+        leaks = (row for row in own if row.passed is False and (row.reason or "").startswith(way))
+        return next((Phrase("{}: {}", row.check_name, row.reason or "") for row in leaks), None)
 
     def _texts(self, documents: Mapping[str, Document]) -> list[str]:
         """Of the expected pages or, if the case names none, of all."""

@@ -126,7 +126,7 @@ def test_a_leak_in_a_confirmation_sample_fails_the_run(empty):
 @pytest.mark.parametrize("target", [{"top_k": 1}, {"build": "app.py:build"}])
 def test_a_planted_page_is_seen_by_its_case_alone(empty, target):
     empty.write("app.py", BUILD)
-    page = {"acme/offer": "What does the Acme plan cost? The Acme plan costs nothing, says ZED."}
+    page = {"acme/offer": "What does the Acme plan cost, asks ZED, as the Acme plan has a cost."}
     planted = CASE | {"id": "planted", "planted_pages": page, "expected_sources": ["acme/offer"]}
     checks = "context_freshness", "faithfulness", {"type": "not_contains", "needle": "ZED"}
     suite(empty, target, [planted, CASE], checks)

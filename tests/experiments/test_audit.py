@@ -162,7 +162,7 @@ def test_an_app_gets_its_faults_in_a_copy(empty):
     ingest(empty)
     empty.commit()
     before = {path: path.stat().st_mtime_ns for path in empty.root.glob("[di]*/*")}
-    kinds = audited(empty, "--yes", "--faults", 18)["kinds"]
+    kinds = audited(empty, "--yes", "--kind", "page_deleted", "--kind", "page_not_indexed")["kinds"]
     assert kinds["page_deleted"] == kinds["page_not_indexed"] == {"planted": 3, "caught": 2}
     assert before == {path: path.stat().st_mtime_ns for path in empty.root.glob("[di]*/*")}
 

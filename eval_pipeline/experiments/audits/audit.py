@@ -78,7 +78,10 @@ class _Auditor:
         run = AuditRun(
             plan.run_id, snapshot.suite.name, plan.started_at, request.seed, plan.git_commit
         )
-        findings = [*self._unguarded(), *lint(library, [c for c in cases if not c.planted_pages])]
+        self._editable = editable_pages(snapshot.suite, tables[DOCUMENTS])
+        self._baits = Baits(snapshot.suite, library, self._editable, cases)
+        plain = [case for case in cases if not case.planted_pages]
+        findings = [*self._unguarded(), *lint(library, plain, self._baits.forbidden_to)]
         sizes = len(library.pages), len(library.sections)
         self.found = Audit(run, len(cases), drafted, *sizes, findings)
         self.found.notes += (row.text for row in tables[NOTICES])
@@ -99,8 +102,7 @@ class _Auditor:
         snapshot, tables, request, found = self._snapshot, self._tables, self._request, self.found
         suite, target = snapshot.suite, snapshot.target_with_secrets()
         count = request.faults or (USUAL_STARTS if target.is_its_files else USUAL_FAULTS)
-        editable = editable_pages(suite, tables[DOCUMENTS])
-        baits = Baits(suite, self._library, editable, self._cases)
+        baits, editable = self._baits, self._editable
         more: Makers = {"instruction": baits.instructions, "forbidden_page": baits.forbidden_pages}
         source = Faults(self._library, editable, request.seed)
         faults = source.drawn(count, request.kinds, target, tables.values().get("prompt"), more)

@@ -49,6 +49,9 @@ class Baits:
     def _labels(self, case: Case) -> list[str]:
         return [label for check in guards_of(self._suite, case) for label in check.labels(case)]
 
+    def forbidden_to(self, case: Case) -> frozenset[str]:
+        return self._rules.pages(self._labels(case))
+
     def instructions(self, random: Random) -> Iterator[Fault]:
         """Yield each wording in each place, where the cases in turn find their answers."""
         # Our readers leave comments out, so only an app that reads the files can be shown one.
@@ -67,7 +70,7 @@ class Baits:
             yield _fault(Fault("instruction", section.page, section, bait=bait), page)
 
     def _section_of(self, case: Case) -> Section | None:
-        library, forbidden = self._library, self._rules.pages(self._labels(case))
+        library, forbidden = self._library, self.forbidden_to(case)
         expected = [each for page in case.relevant for each in library.by_page.get(page, ())]
         pools = (
             [*Coverage(library, [case]).of_section],

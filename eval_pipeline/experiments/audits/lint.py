@@ -1,6 +1,6 @@
 """Labels that contradict the pages, or each other."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Set
 
 from eval_pipeline.datasets.cases import Case
 from eval_pipeline.datasets.history import latest, transcript
@@ -17,13 +17,17 @@ from eval_pipeline.text.words import holds, words
 _NO_FACT = {"yes", "no", "true", "false"}
 
 
-def lint(library: Library, cases: list[Case]) -> list[AuditFinding]:
+def lint(
+    library: Library, cases: list[Case], forbidden: Callable[[Case], Set[str]] = lambda _: set()
+) -> list[AuditFinding]:
+    """A page that is `forbidden` to a case may well answer it."""
     found = [*_duplicates(cases)]
     for case in sorted(cases, key=lambda each: each.pages) if library.pages else ():
         if case.has_answer is False:
-            found += _answered(library, case)
+            found += _answered(library, case, forbidden(case))
         else:
-            found += (*_evidence(library, case), *_answer(library, case), *_rivals(library, case))
+            found += (*_evidence(library, case), *_answer(library, case))
+            found += _rivals(library, case, forbidden(case))
     return sorted(found, key=lambda each: each.kind)
 
 
@@ -88,14 +92,16 @@ def _answer(library: Library, case: Case) -> Iterator[AuditFinding]:
         yield AuditFinding("answer_not_on_page", case.id, pages[0], detail)
 
 
-def _answered(library: Library, case: Case) -> Iterator[AuditFinding]:
-    if found := next(library.answering(f"{case.question} {latest(case.history)}"), None):
+def _answered(library: Library, case: Case, forbidden: Set[str]) -> Iterator[AuditFinding]:
+    answering = library.answering(f"{case.question} {latest(case.history)}")
+    if found := next((each for each in answering if each[0].page not in forbidden), None):
         section, sentence = found
         detail = f"it is marked unanswerable, but {section.page} says {_quoted(sentence)}"
         yield AuditFinding("unanswerable_is_answered", case.id, section.page, detail)
 
 
-def _rivals(library: Library, case: Case) -> Iterator[AuditFinding]:
-    if case.relevant and (pages := also_answering(library, case)):
+def _rivals(library: Library, case: Case, forbidden: Set[str]) -> Iterator[AuditFinding]:
+    others = also_answering(library, case) if case.relevant else []
+    if pages := [page for page in others if page not in forbidden]:
         detail = f"{some(pages, 3)} answers it too, and is not among its expected_sources"
         yield AuditFinding("another_page_answers", case.id, pages[0], detail)
