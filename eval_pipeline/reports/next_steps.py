@@ -131,6 +131,8 @@ class NextSteps:
                     some(labels, 8),
                 )
             yield NextStep(text, [self._command("run"), self._command("promote", cases=named)])
+        if all(row.needs_no_baseline for row in found.regressions):  # No promote excuses those.
+            return
         text = Phrase("If the new answers will do, accept them, and commit the baseline.")
         yield NextStep(text, self.to_accept(named))
         if report.is_exported and self._spelling.exist and self._is_promotable(named):
