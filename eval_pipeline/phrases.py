@@ -1,7 +1,7 @@
 """A sentence that keeps the facts it was made of, so that it can be said in another language."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from itertools import count
 
 _SLOT = re.compile(r"\{(\d*)\}")
@@ -44,9 +44,12 @@ def joined(separator: str, parts: Iterable[str | None]) -> Phrase:
     return Phrase(separator.join(["{}"] * len(kept)), *kept)
 
 
-def translated(text: str, templates: Mapping[str, str]) -> str:
-    """Plain text, such as a user's, stays as it is."""
+def translated(text: str, templates: Mapping[str, str], plain: Callable[[str], str] = str) -> str:
+    """`plain` translates what has no known template, unless that is quoted and so a user's."""
     if not isinstance(text, Phrase):
-        return text
-    facts = tuple(translated(fact, templates) for fact in text.facts)
+        return plain(text)
+    if text.template not in templates and re.search("[a-z]", text.template):
+        return plain(str(text))
+    inner = str if '"{}"' in text.template else plain
+    facts = tuple(translated(fact, templates, inner) for fact in text.facts)
     return _filled(templates.get(text.template, text.template), facts)

@@ -28,7 +28,7 @@ from eval_pipeline.explain.stale_labels import stale_labels
 from eval_pipeline.gate.comparison import Comparison, Movement
 from eval_pipeline.llm.ledger import Cost, Ledger, spend_by_role
 from eval_pipeline.llm.model import Meter
-from eval_pipeline.phrases import Phrase
+from eval_pipeline.phrases import Phrase, joined
 from eval_pipeline.progress import Progress, watcher, watching
 from eval_pipeline.store.record import Record
 from eval_pipeline.store.rows import Attribution, Change, CommitAttribution
@@ -256,7 +256,7 @@ class _Inquiry:
         games, notes = search.play(moves), len(self._found.notes)
         if mixes.by_checkout:  # A mix between the ends may fail, where files only work together.
             for end, error in search.failed_ends.items():
-                self._failed("newer" if end else "older", error)
+                self._failed(Phrase("newer") if end else Phrase("older"), error)
             if ledger.stopped:
                 self._unfinished(Phrase("budget_usd ran out before the replays were done."))
         elif replayer.errors:
@@ -277,7 +277,7 @@ class _Inquiry:
         if lines:
             watcher().tell(Phrase("{} {}", told, error))
         telling = [line for line in lines if "error" in line.lower()] or lines
-        self._unfinished(" ".join([told, first, *telling[-LINES_IN_A_NOTE:]]))
+        self._unfinished(joined(" ", [told, first, *telling[-LINES_IN_A_NOTE:]]))
 
     def _replay_of_commits(self, allowed: set[Movement], *, thorough: bool) -> Replay:
         is_cheap = thorough and not self._pair.after.record.lists_the_project

@@ -8,6 +8,7 @@ from statistics import median
 from typing import Literal, NamedTuple, get_args
 
 from eval_pipeline.errors import counted
+from eval_pipeline.phrases import Phrase, joined
 from eval_pipeline.runtime.calls import WithheldError
 
 LOCAL_MS = 50
@@ -161,7 +162,7 @@ def dollars(amount: float) -> str:
 
 
 def spend_lines(spends: Mapping[Role, Spend]) -> list[str]:
-    return [" · ".join([role, *_facts(spend)]) for role, spend in spends.items()]
+    return [joined(" · ", [Phrase(role), *_facts(spend)]) for role, spend in spends.items()]
 
 
 def _facts(spend: Spend) -> list[str]:

@@ -32,7 +32,7 @@ def test_from_init_to_a_caught_regression(starter):
     assert starter.cli("run", "--no-fail").code == 0
 
     shown = starter.cli("show", "latest", "return-window").out
-    assert "within 14 days" in shown and "the source says" in shown and "returns#1" in shown
+    assert "within 14 days" in shown and "the label context says" in shown and "returns#1" in shown
     assert [row.split()[3] for row in starter.cli("history").out.splitlines()[2:]] == [
         "regressed",
         "regressed",

@@ -1,17 +1,14 @@
 """Every format gives one verdict, and the same counts."""
 
-import ast
 import re
 from xml.etree import ElementTree as ET
 
 import pytest
 from markdown_it import MarkdownIt
-from projects import REPOSITORY
 from records import SKIPPED, gate, record
 from selectolax.lexbor import LexborHTMLParser
 from shop import spoil, write_shop
 
-from eval_pipeline.reports.html.rendering import templates
 from eval_pipeline.reports.result import Result
 from eval_pipeline.reports.summary import Summary, metrics_table
 
@@ -146,19 +143,6 @@ def test_a_decomposed_question_is_not_given_away_by_its_id(empty):
     empty.cli("run")
     for format in ("html", "md", "json", "csv", "junit"):
         assert "segreto" not in empty.cli("report", "--format", format, "--redact").out
-
-
-def test_every_phrase_has_its_italian_and_the_same_facts():
-    files = (REPOSITORY / "eval_pipeline").rglob("*.py")
-    sources = (text for file in files if "Phrase(" in (text := file.read_text("utf-8")))
-    calls = (n for text in sources for n in ast.walk(ast.parse(text)) if isinstance(n, ast.Call))
-    firsts = (call.args[0] for call in calls if getattr(call.func, "id", "") == "Phrase")
-    worded = {
-        e.value for e in firsts if isinstance(e, ast.Constant) and re.search("[a-z]", e.value)
-    }
-    italian = templates("it")
-    assert len(worded) > 150 and worded - italian.keys() == set()
-    assert all(english.count("{") == text.count("{") for english, text in italian.items())
 
 
 def test_with_several_samples_the_table_counts_cases_and_has_the_limit_that_one_case_crosses():

@@ -3,17 +3,16 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from difflib import SequenceMatcher
-from functools import partial
 from itertools import groupby
 from typing import Any, NamedTuple
 
 import regex
 
 from eval_pipeline.explain.explanation import Cause, Explained
-from eval_pipeline.phrases import translated
 from eval_pipeline.reports import wording
 from eval_pipeline.reports.html import charts
-from eval_pipeline.reports.html.rendering import rendered_page, templates, words
+from eval_pipeline.reports.html.rendering import rendered_page, words
+from eval_pipeline.reports.html.translation import translator
 from eval_pipeline.reports.next_steps import NextSteps
 from eval_pipeline.reports.report import Report
 from eval_pipeline.reports.sheets import STATES, Mark, Sample, Sheet
@@ -196,7 +195,7 @@ def html_report(report: Report) -> str:
     present |= {
         state for sheet in report.sheets for state in (_badge(sheet), *_other_states(sheet))
     }
-    say = partial(translated, templates=templates(report.locale))
+    say = translator(report.locale)
     summary, steps = Summary.of(result, MOST_CHANGES, say), NextSteps(report)
     remarks = [line.text for key in ("notes", "spend") for line in _lines(summary, key)]
     remarks += explanation.notes if explanation else []

@@ -2,13 +2,11 @@
 
 import base64
 import hashlib
-import tomllib
 from functools import cache
 from importlib.resources import files
 from typing import Any
 
 from eval_pipeline.errors import clipped
-from eval_pipeline.gate.findings import codes
 from eval_pipeline.reports import wording
 
 LOCALES = ("en", "it")
@@ -120,13 +118,6 @@ _WORDS = {
 
 def words(locale: str) -> dict[str, str]:
     return {key: each[LOCALES.index(locale)] for key, each in _WORDS.items()}
-
-
-def templates(locale: str) -> dict[str, str]:
-    """For the sentences of a run's findings, which are made in English."""
-    file = files(__package__) / "italian.toml"
-    others = tomllib.loads(file.read_text("utf-8")) if locale == "it" else {}
-    return others | {entry["en"]: entry[locale] for entry in codes().values()}
 
 
 def rendered_page(template: str, script: str | None, locale: str = "en", **values: Any) -> str:
