@@ -85,8 +85,9 @@ def test_no_reason_of_any_checks_example_keeps_an_english_word(empty):
     italian = " ".join([*clauses().values(), str(PAGES)])
     for example in (each for each in EXAMPLES if "json" not in str(each[0])):  # A library's words.
         entry, passing, _, failing, _ = example
+        blank = {"parts": passing.get("parts", ())}
         known = {*re.findall("[a-z]+", f"{italian} {example} {parse_check(entry)}".lower())}
-        for reason in filter(None, (score(entry, **e).reason for e in (passing, failing, {}))):
+        for reason in filter(None, (score(entry, **e).reason for e in (passing, failing, blank))):
             ours = re.sub(r'"[^"]*"', "", in_italian(reason))
             assert known.issuperset(re.findall("[a-z]+", ours.lower())), reason
 
