@@ -57,6 +57,6 @@ def _relabel(suite: Suite, dry: bool) -> None:
         for page, places in unclear.items():
             told = f'left "{page}", and may be on {some(places, 10)}'
             say(out, f"Left for you: the passage of {case.id} has {told}.", "yellow")
-        for page in sorted(case.relevant.keys() - ids - unclear.keys()):
+        for page in sorted({*case.relevant} - ids - unclear.keys()):
             told = f'"{page}" is gone, and the passage of {case.id} is on no other page'
             say(out, f"Left for you: {told}.", "yellow")

@@ -12,6 +12,7 @@ from typing import NamedTuple
 import regex
 
 from eval_pipeline.datasets.readers.markdown import as_seen
+from eval_pipeline.text import substrings
 from eval_pipeline.text.blocks import Placed, placed
 from eval_pipeline.text.sentences import split_sentences
 from eval_pipeline.text.words import FUNCTION_WORDS, UNSPACED
@@ -28,6 +29,7 @@ _SAID = regex.compile(
 )
 _WORD = regex.compile(rf"(?V1){UNSPACED}|[\w--{UNSPACED}--_]+|\p{{So}}")
 _PIECE = regex.compile(r"\d+|\p{Lu}+(?!\p{Ll})|.[^\p{Lu}\d]*")
+_VISIBLE = re.compile(r"\S")
 _FENCE = re.compile(r"^[ \t]*(```+|~~~+)(.*)\n?(.*)", re.MULTILINE)
 
 Span = tuple[int, int]
@@ -80,16 +82,16 @@ def _excerpt(passage: str, pages: Sequence[Page]) -> _Excerpt:
 @lru_cache(maxsize=2048)
 def _spans(passage: str, page: str, originals: tuple[str, ...]) -> list[Span] | None:
     """Return None unless some form of the page has the passage, with nothing changed."""
-    if passage and (at := page.find(passage)) >= 0:
+    if passage and (at := next(substrings.places(page, passage), -1)) >= 0:
         return [_completed(page, at, at + len(passage))]
     if not (own := _squeezed.__wrapped__(passage)[0]):
         return None
-    if (at := _squeezed(page)[0].find(own)) >= 0:
+    if (at := next(substrings.places(_squeezed(page)[0], own), -1)) >= 0:
         start, end = _unsqueezed(page, at), _unsqueezed(page, at + len(own) - 1) + 1
         if passage.endswith(".") and page[end : end + 1].isalnum():  # "£1." is no part of "£12".
             return None
         return [_completed(page, start, end)]
-    if not any(own in _squeezed(each)[0] for each in originals):
+    if not any(substrings.contains(_squeezed(each)[0], own) for each in originals):
         return None
     said = [part for word in _WORD.findall(passage) for part in _parted(word, _indexed(page)[2])]
     pieces = (said[at : at + 2 * ALIGNED] for at in range(0, max(len(said) - ALIGNED, 1), ALIGNED))
@@ -183,7 +185,7 @@ def _aligned(ours: list[str], page: str) -> Iterator[Span]:
 
 def _completed(page: str, start: int, end: int) -> Span:
     """Return the span with the rest of the sentence, or line of code, at each of its ends."""
-    if end - start >= len(page.strip()):
+    if end - start >= _outline(page)[0]:
         return start, end
     low, high = max(start - LONGEST_SENTENCE, 0), end + LONGEST_SENTENCE
     edges = [*accumulate(map(len, split_sentences(page[low:high])), initial=low)]
@@ -197,9 +199,15 @@ def _completed(page: str, start: int, end: int) -> Span:
     return first, first + len(page[first:last].rstrip())
 
 
+@lru_cache(maxsize=256)
+def _outline(page: str) -> tuple[int, list[Placed]]:
+    """Return its length and its blocks. A page with no table and no code is not parsed."""
+    has_either = any(sign in page for sign in ("|", "```", "~~~"))
+    return len(page.strip()), placed(page) if has_either else []
+
+
 def _block_at(page: str, at: int) -> Placed:
-    """Only tables and code matter, so a page that has neither is not parsed."""
-    blocks = placed(page) if any(sign in page for sign in ("|", "```", "~~~")) else []
+    blocks = _outline(page)[1]
     before = bisect_right(blocks, at, key=lambda each: each.start)
     is_in_one = before and at <= blocks[before - 1].end
     return blocks[before - 1] if is_in_one else Placed("paragraph", at, at)
@@ -221,7 +229,7 @@ def _shown(excerpt: _Excerpt) -> str:
         end = last.end if last.kind in ("header", "row") else end
         if text and end <= done:
             continue
-        if text and not page[done:start].strip():
+        if text and not _VISIBLE.search(page, done, start):
             text += page[done:end]
         elif text and first.lead[1] and first.lead[0] < done:
             text += f"\n{page[start:end]}"

@@ -5,15 +5,17 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from copy import copy
 from functools import cached_property
-from itertools import zip_longest
+from itertools import chain, zip_longest
 
 from eval_pipeline.datasets.cases import Case
 from eval_pipeline.datasets.documents import Document
 from eval_pipeline.datasets.history import latest
-from eval_pipeline.datasets.passages import WORDS_OF_A_QUOTE, terms_of
+from eval_pipeline.datasets.passages import WORDS_OF_A_QUOTE
 from eval_pipeline.datasets.sections import Section, sections_of
+from eval_pipeline.datasets.text_flow import terms_of
 from eval_pipeline.files.hashes import hash_text
 from eval_pipeline.text.sentences import sentences
+from eval_pipeline.text.text_index import TextIndex
 from eval_pipeline.text.words import holds, length_of, terms
 
 RAREST_TERMS, MOST_FOUND = 8, 12
@@ -33,6 +35,7 @@ class Library:
         self.pages = {each.id: each for each in documents}
         self.by_page = {each.id: [*sections_of(each)] for each in documents}
         self.sections = [section for own in self.by_page.values() for section in own]
+        self._indexes: dict[str, TextIndex] = {}
 
     @cached_property
     def having(self) -> dict[str, list[int]]:
@@ -54,7 +57,18 @@ class Library:
         other.having, other.subjects = self.having, self.subjects
         other.pages = self.pages | {page.id: page}
         other.by_page = self.by_page | {page.id: [*sections_of(page)]}
+        other._indexes = {}
         return other
+
+    def holding(self, pages: Iterable[str], quote: str) -> list[Section]:
+        """Return the sections of these pages that have the quote, in order."""
+        found: list[Section] = []
+        for page in pages:
+            own = self.by_page.get(page, [])
+            if page not in self._indexes:
+                self._indexes[page] = TextIndex([each.text for each in own])
+            found += (own[at] for at in self._indexes[page].holding(quote))
+        return found
 
     def rarity(self, term: str) -> float:
         return math.log(1 + len(self.sections) / (len(self.having.get(term, ())) or 1))
@@ -81,8 +95,9 @@ class Library:
         for term in known[:RAREST_TERMS]:
             if scores and len(self.having[term]) > TOO_COMMON:
                 break
-            rarity = self.rarity(term)
-            for at in self.having[term]:
+            rarity, having = self.rarity(term), self.having[term]
+            # Such a term is the only one that counts, so all its sections tie.
+            for at in having[:MOST_FOUND] if len(having) > TOO_COMMON else having:
                 scores[at] += rarity
         return [self.sections[at] for at, _ in Counter(scores).most_common(MOST_FOUND)]
 
@@ -126,7 +141,11 @@ class Coverage:
 
     def _sections(self, case: Case) -> Iterator[Section]:
         library, asked = self._library, f"{case.question} {latest(case.history)}"
-        own = [section for page in case.relevant for section in library.by_page.get(page, ())]
+
+        def holding(text: str) -> list[Section]:
+            if case.relevant:
+                return library.holding(case.relevant, text)
+            return [each for each in library.closest(text) if holds(each.text, text)]
 
         def fit(section: Section) -> float:
             return library.share(asked, f"{section.heading} {section.text}")
@@ -134,18 +153,24 @@ class Coverage:
         is_quoted = False
         for quote in (*case.expected_evidence, *case.context):
             for part in sentences(quote):
-                pool = own if case.relevant else library.closest(part)
-                if having := [section for section in pool if holds(section.text, part)]:
+                if having := holding(part):
                     is_quoted = True
                     yield max(having, key=fit) if having[1:] else having[0]
         answers = [*case.required_facts, *filter(None, [case.expected_answer])]
         if is_quoted or not answers:
             return
         said = " ".join(answers)
-        pool = own if case.relevant else library.closest(f"{asked} {said}")
-        giving = [each for each in pool if any(holds(each.text, answer) for answer in answers)]
-        giving = giving or [s for s in pool if library.share(said, s.text) >= MOST_OF_AN_ANSWER]
-        yield from sorted(giving, key=fit)[-1:]
+        if case.relevant:
+            order = {page: at for at, page in enumerate(case.relevant)}
+            found = [each for answer in answers for each in library.holding(order, answer)]
+            found.sort(key=lambda each: (order[each.page], each.start))
+            pool = chain.from_iterable(library.by_page.get(page, ()) for page in order)
+        else:
+            closest = library.closest(f"{asked} {said}")
+            found = [each for each in closest if any(holds(each.text, text) for text in answers)]
+            pool = chain(closest)
+        found = found or [s for s in pool if library.share(said, s.text) >= MOST_OF_AN_ANSWER]
+        yield from sorted(found, key=fit)[-1:]
 
 
 def also_answering(library: Library, case: Case) -> list[str]:

@@ -2,8 +2,9 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
+from itertools import chain
 from typing import NamedTuple
 
 from pydantic import BaseModel
@@ -11,9 +12,18 @@ from pydantic import BaseModel
 from eval_pipeline.datasets.cases import Case, SplitCase
 from eval_pipeline.datasets.documents import Document
 from eval_pipeline.datasets.history import latest
-from eval_pipeline.datasets.text_flow import Sentence, TextFlow, said, says, sentences_of
+from eval_pipeline.datasets.text_flow import (
+    Sentence,
+    Sentences,
+    TextFlow,
+    said,
+    says,
+    sentences_of,
+    terms_of,
+)
 from eval_pipeline.text.sentences import is_heading, sentences
-from eval_pipeline.text.words import holds, terms, words
+from eval_pipeline.text.text_index import in_order, members
+from eval_pipeline.text.words import holds, words
 
 TIED, CLOSE = 0.9, 0.6
 """Of the best sentence's fit: one that is as likely meant, and one that may stand in for it."""
@@ -21,6 +31,8 @@ ALIKE, NEARLY_THE_SAME = 0.6, 0.8
 """The share of their words, in order, that a sentence and its edited form have in common."""
 WORDS_OF_A_QUOTE = 4
 MOST_FOLLOWED = 20
+_ANY_OTHER = ""
+"""Stands for a term that no sentence of the page has."""
 
 
 class Passage(NamedTuple):
@@ -43,45 +55,61 @@ class Destination(NamedTuple):
     is_clear: bool = True
 
 
-@lru_cache(maxsize=20_000)
-def terms_of(text: str) -> frozenset[str]:
-    return frozenset(terms(text.replace("_", " ")))
-
-
 @lru_cache(maxsize=64)
-def _read(page: str, text: str) -> tuple[list[Sentence], Counter[str]]:
+def _read(page: str, text: str) -> tuple[Sentences, dict[str, float]]:
+    """Return the page's prose, and what each of its terms weighs. Rare ones weigh most."""
     every = [*sentences_of(page, text)]
     prose = [each for each in every if not is_heading(each.text)] or every
-    return prose, Counter(term for each in every for term in terms_of(each.text))
+    counts = Counter(term for each in every for term in terms_of(each.text))
+    total = counts.total()
+    weights = {term: math.log(1 + total / count) for term, count in counts.items()}
+    return Sentences(prose), weights | {_ANY_OTHER: math.log(1 + total)}
 
 
 def passage_of(
     case: Case, page: str, text: str, retrieved: Callable[[], Sequence[str]] = tuple
 ) -> Passage:
     """By its evidence, else by its facts or its answer, else by what it `retrieved` of the page."""
-    pool, counts = _read(page, text)
+    prose, weights = _read(page, text)
+    pool: set[int] = set()
     answer = [*case.required_facts, *filter(None, [case.expected_answer])]
     topic, quotes = terms_of(f"{case.question} {latest(case.history)}"), []
     for given in (case.expected_evidence, case.context, answer):
         if quotes := [quote for quote in given if holds(text, quote)]:
             parts = [part for quote in quotes for part in sentences(quote)]
-            pool = [s for s in pool if any(holds(s.text, part) for part in parts)] or pool
+            pool = {at for part in parts for at in prose.written.holding(part)}
             break
     given_terms = terms_of(" ".join([*answer, *case.expected_evidence]))
-    if not (quotes or given_terms & counts.keys()) and (read := retrieved()):
-        pool = [s for s in pool if any(holds(chunk, s.text) for chunk in read)] or pool
-
-    def fit(sentence: Sentence) -> float:
-        """Rare terms count most, and those of the sentence itself twice."""
-        own = terms_of(sentence.text)
-        around = own | terms_of(sentence.paragraph) | terms_of(sentence.heading)
-        found = (*(own & (topic | given_terms)), *(around & (topic | given_terms)))
-        return math.fsum(math.log(1 + counts.total() / (counts[term] or 1)) for term in found)
-
-    fits = sorted(((fit(each), each) for each in pool), key=lambda each: -each[0])
+    if not (quotes or any(term in weights for term in given_terms)):
+        pool = {at for chunk in retrieved() for at in prose.written.held_by(chunk)}
+    wanted = {term: weights.get(term, weights[_ANY_OTHER]) for term in topic | given_terms}
+    scores = {at: _fit(prose.every[at], wanted) for at in pool} or _closest(prose, wanted)
+    fits = [
+        (scores[at], prose.every[at]) for at in sorted(scores, key=lambda at: (-scores[at], at))
+    ]
     best = fits[0][0] if fits else 0
     close = [(score / best if best else 1, each) for score, each in fits if score >= CLOSE * best]
     return Passage(close[:MOST_FOLLOWED], quotes, topic)
+
+
+def _fit(sentence: Sentence, wanted: dict[str, float]) -> float:
+    """A term counts if it is in its paragraph or heading, and twice if in the sentence itself."""
+    own, paragraph, heading = map(terms_of, (sentence.text, sentence.paragraph, sentence.heading))
+    return math.fsum(
+        weight * (2 if term in own else term in paragraph or term in heading)
+        for term, weight in wanted.items()
+    )
+
+
+def _closest(prose: Sentences, wanted: dict[str, float]) -> dict[int, float]:
+    """Return by place the fit of every sentence that may be `CLOSE` to the best."""
+    known = sorted(filter(prose.paragraphs_by_term.having, wanted), key=wanted.__getitem__)
+    scores, seen, best = dict[int, float](), 0, 0.0
+    while known and 2 * math.fsum(wanted[term] for term in known) >= CLOSE * best:
+        having = prose.on([known.pop()])
+        scores |= {at: _fit(prose.every[at], wanted) for at in members(having & ~seen)}
+        seen, best = seen | having, max(scores.values())
+    return scores if best else dict.fromkeys(range(len(prose.every))[:MOST_FOLLOWED], 0.0)
 
 
 def destination(passage: Passage, flow: TextFlow) -> Destination:
@@ -101,43 +129,54 @@ def destination(passage: Passage, flow: TextFlow) -> Destination:
         return Destination()
     # Nothing says that the case rests on just these sentences, and the rest may have moved.
     best = passage.fits[0][1]
-    mates = {*map(said, sentences(best.paragraph))}
-    pages = sorted({each.page for each in flow.gained if each.words in mates} - {best.page})
+    pages = sorted(flow.pages_that_gained(_said_in(best.paragraph)) - {best.page})
     return Destination(pages, not pages)
 
 
-def _of_a_sentence(old: Sentence, passage: Passage, flow: TextFlow) -> Destination:
-    from rapidfuzz import process
-    from rapidfuzz.distance import Indel
+@lru_cache(maxsize=64)
+def _said_in(paragraph: str) -> set[tuple[str, ...]]:
+    return {*map(said, sentences(paragraph))}
 
-    here = flow.after.get(old.page, "")
-    if says(here, old.text):
+
+def _candidates(
+    old: Sentence, quotes: list[str], new: Sentences, among: int, least: float = ALIKE
+) -> Iterator[tuple[Sentence, float]]:
+    """Yield those that are so alike, with their likeness, and those that have a quote of it."""
+    for each in new.at(new.said.alike(old.words, least, among)):
+        if (score := in_order(old.words, each.words)) >= least:
+            yield each, score
+    for quote in quotes:
+        first = words(quote)[0]
+        for each in new.at(new.written.holding(quote, among)):
+            if first in each.words and in_order(old.words, each.words) < least:
+                yield each, 0.0
+
+
+def _of_a_sentence(old: Sentence, passage: Passage, flow: TextFlow) -> Destination:
+    """Another sentence that has only moved is no edit of this one, so only new text is searched."""
+    if says(flow.after.get(old.page, ""), old.text):
         return Destination([old.page])
     topic = passage.topic & (terms_of(old.text) | terms_of(old.heading))
     quotes = [quote for quote in passage.quotes if holds(old.text, quote)]
     long = [quote for quote in quotes if len(words(quote)) >= WORDS_OF_A_QUOTE]
-    similar = process.extract(
-        old.words,
-        [each.words for each in flow.gained],
-        scorer=Indel.normalized_similarity,
-        score_cutoff=ALIKE,
-        limit=None,
-    )
-    likeness = {flow.gained[at]: float(score) for _, score, at in similar}
-    for quote in quotes:
-        first = words(quote)[0]
-        having = (s for s in flow.gained if first in s.words and holds(s.text, quote))
-        likeness = dict.fromkeys(having, 0.0) | likeness
-
-    # Another sentence that has only moved is no edit of this one.
-    moved = flow.moved - {old.words}
-    likeness = {new: score for new, score in likeness.items() if new.words not in moved}
+    copies, by_page = flow.gained_by_words.get(old.words, []), flow.new.by_page
+    near = flow.new.on(topic) | by_page.having(old.page)
+    copied_to = {each.page for each in copies}
 
     firm: dict[str, tuple[float, float]] = {}
     doubtful = []
-    for new, score in likeness.items():
-        around = flow.after[new.page] if score == 1 else f"{new.heading} {new.paragraph}"
-        on_topic = topic <= terms_of(around)
+
+    def elsewhere() -> Iterator[tuple[Sentence, float]]:
+        """Off its topic and its page, a sentence is at most doubtful, and must have any quote."""
+        if not firm:
+            having = sum({1 << at for q in quotes for at in flow.new.written.holding(q, ~near)})
+            among, least = (having, ALIKE) if quotes else (~near, NEARLY_THE_SAME)
+            yield from _candidates(old, [], flow.new, among, least)
+
+    likeliest = chain(((each, 1.0) for each in copies), _candidates(old, quotes, flow.new, near))
+    for new, score in chain(likeliest, elsewhere()):
+        around = [flow.after[new.page]] if score == 1 else [new.heading, new.paragraph]
+        on_topic = all(any(term in terms_of(text) for text in around) for term in topic)
         same = score >= (ALIKE if topic else NEARLY_THE_SAME) or any(
             holds(new.text, q) for q in long
         )
@@ -148,7 +187,9 @@ def _of_a_sentence(old: Sentence, passage: Passage, flow: TextFlow) -> Destinati
         if same and on_topic and is_lone and len(terms_of(new.text)) > len(terms_of(old.text)):
             doubtful.append(new.page)
         elif (same and on_topic) or (new.page == old.page and (same or on_topic)):
-            setting = Indel.normalized_similarity(*(words(_setting(each)) for each in (old, new)))
+            if copied_to <= {new.page} and not near & ~by_page.having(new.page):
+                return Destination([new.page])  # No other page has a rival.
+            setting = _alike((old.heading, old.paragraph), (new.heading, new.paragraph))
             firm[new.page] = max(firm.get(new.page, (0, 0)), (score, setting))
         elif (score >= NEARLY_THE_SAME and not quotes) or (
             any(holds(new.text, q) for q in quotes) and (score or (topic and on_topic))
@@ -163,8 +204,10 @@ def _of_a_sentence(old: Sentence, passage: Passage, flow: TextFlow) -> Destinati
     )
 
 
-def _setting(sentence: Sentence) -> str:
-    return f"{sentence.heading} {sentence.paragraph}"
+@lru_cache(maxsize=64)
+def _alike(first: tuple[str, str], second: tuple[str, str]) -> float:
+    """Return how alike two paragraphs are, each with its heading."""
+    return in_order(words(" ".join(first)), words(" ".join(second)))
 
 
 class Followed(BaseModel, defer_build=True):

@@ -1,18 +1,28 @@
 """Whether a drafted case still fits the pages. Runs and baselines keep this."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from functools import cached_property, lru_cache
+from functools import cache, cached_property, lru_cache
+from itertools import islice
 from typing import Literal, NamedTuple
 
 from pydantic import BaseModel
 
 from eval_pipeline.datasets.cases import Case, OutdatedCase
-from eval_pipeline.datasets.passages import ALIKE, NEARLY_THE_SAME, terms_of
-from eval_pipeline.datasets.text_flow import Sentence, TextFlow, says, sentences_of
+from eval_pipeline.datasets.passages import ALIKE, NEARLY_THE_SAME
+from eval_pipeline.datasets.text_flow import (
+    Sentence,
+    Sentences,
+    TextFlow,
+    says,
+    sentences_of,
+    terms_of,
+)
 from eval_pipeline.text.blocks import unlinked
 from eval_pipeline.text.sentences import is_heading, sentences
 from eval_pipeline.text.staleness import goes_on
+from eval_pipeline.text.substrings import contains, count
+from eval_pipeline.text.text_index import TextIndex, in_order, members
 from eval_pipeline.text.words import as_shown, holds, without_comments, words
 
 WITH_ITS_FACT, IN_ITS_PLACE, ON_ITS_PAGE = 0.15, 1 / 3, 0.5
@@ -61,6 +71,9 @@ class Edits:
         self, pages: Mapping[str, str], flow: TextFlow, unread: set[str], cases: Sequence[Case] = ()
     ) -> None:
         self._pages, self._flow, self._unread, self._cases = pages, flow, unread, cases
+        self._olds = lru_cache(maxsize=64)(self._read_olds)
+        self._rivals = lru_cache(maxsize=64)(self._read_rivals)
+        self._in_sight = cache(lambda page: without_comments(pages.get(page, "")))
 
     def standing_of(self, case: Case, *, is_accepted: bool | None) -> Standing | None:
         """`is_accepted` is whether the baseline had lost it, and None if that lacks the case."""
@@ -83,7 +96,7 @@ class Edits:
         shown = as_shown(unlinked(quote))
         flat = f" {' '.join(shown.split())} "
         return any(
-            flat in _shown(text)
+            contains(_shown(text), flat)
             or (holds(_shown(text), shown) and not goes_on(unlinked(quote), unlinked(text)))
             for text in (self._pages.get(id, "") for id in pages)
         )
@@ -101,11 +114,7 @@ class Edits:
 
     def _heir(self, page: str, quote: str, facts: list[str]) -> Place | None:
         """Only new text counts, so that a like sentence which was always there hides no loss."""
-        olds = [each for each in sentences_of(page, self._then(page)) if not is_heading(each.text)]
-        was = max(olds, key=lambda each: _likeness(quote, each.text), default=None)
-        rivals = [each.text for each in self._lost[page] if not (was and each.words == was.words)]
-        if page in self._unread:
-            rivals += (each for each in self._quotes[page] if not holds(each, quote))
+        was = _likeliest(quote, self._olds(page))
         fitting = []
         for new in (*self._sharing_terms(quote), *filter(None, [was])):
             likeness, is_here = _likeness(quote, new.text), new.page == page
@@ -119,16 +128,41 @@ class Edits:
             else:
                 least = ON_ITS_PAGE if is_here else ALIKE
             is_there = new is not was or self._holds_today(was)
-            if is_there and likeness >= least and _is_its_edit(quote, new.text, facts, rivals):
+            if is_there and likeness >= least and not _is_cut(quote, new.text, facts):
                 fit = likeness + _keeps(new.text, facts) / 4, is_here, new is not was
                 fitting.append(((*fit, new.page, new.text), new))
         ranked = sorted(fitting, key=lambda each: each[0], reverse=True)
-        fresh = (new for _, new in ranked if new.page == page or not self._is_a_copy(new))
+        edits = (new for _, new in ranked if not self._is_a_rivals(page, quote, was, new.text))
+        fresh = (new for new in edits if new.page == page or not self._is_a_copy(new))
         return next((Place(new.page, new.text) for new in fresh), None)
+
+    def _read_olds(self, page: str) -> Sentences:
+        every = sentences_of(page, self._then(page))
+        return Sentences([each for each in every if not is_heading(each.text)])
+
+    def _read_rivals(self, page: str) -> tuple[Sentences, TextIndex]:
+        """Return the sentences that the page lost, and if that is not known, its cases' quotes."""
+        quotes = self._quotes[page] if page in self._unread else []
+        return Sentences(self._flow.lost_by_page.get(page, [])), TextIndex(quotes)
+
+    def _is_a_rivals(self, page: str, quote: str, was: Sentence | None, new: str) -> bool:
+        """Return whether the new sentence is rather an edit of another one than of the quote."""
+        if _likeness(quote, new) >= NEARLY_THE_SAME and _likeness(new, quote) < ALIKE:
+            return False  # The quote was merged into it.
+        said, (lost, quotes) = words(new), self._rivals(page)
+        own = in_order(words(quote), said)
+
+        def closer(index: TextIndex) -> Iterator[int]:
+            return (at for at in index.alike(said, own) if in_order(index.words[at], said) > own)
+
+        others = lost.at(closer(lost.written))
+        return any(not (was and each.words == was.words) for each in others) or any(
+            not holds(self._quotes[page][at], quote) for at in closer(quotes)
+        )
 
     def _holds_today(self, old: Sentence) -> bool:
         """Its words must be in sight, and not in a comment."""
-        return says(without_comments(self._pages.get(old.page, "")), old.text)
+        return says(self._in_sight(old.page), old.text)
 
     @cached_property
     def _quotes(self) -> dict[str, list[str]]:
@@ -139,28 +173,34 @@ class Edits:
         return found
 
     @cached_property
-    def _lost(self) -> dict[str, list[Sentence]]:
-        found = defaultdict(list)
-        for each in self._flow.lost:
-            found[each.page].append(each)
-        return found
-
-    @cached_property
-    def _gained(self) -> dict[str, list[Sentence]]:
-        found = defaultdict(list)
-        new = (each for each in self._flow.gained if each.words not in self._flow.moved)
-        for each in (each for each in new if not is_heading(each.text)):
-            for term in terms_of(each.text):
-                found[term].append(each)
-        return found
+    def _gained(self) -> Sentences:
+        new = dict.fromkeys(self._flow.new.every)
+        return Sentences([each for each in new if not is_heading(each.text)])
 
     def _sharing_terms(self, text: str) -> Iterator[Sentence]:
-        shared = Counter(new for term in sorted(terms_of(text)) for new in self._gained[term])
-        return (new for new, _ in shared.most_common(MOST_CANDIDATES) if self._holds_today(new))
+        best = islice(self._gained.by_term.sharing_most(sorted(terms_of(text))), MOST_CANDIDATES)
+        return filter(self._holds_today, self._gained.at(best))
+
+    @cached_property
+    def _all_then(self) -> str:
+        return "\n".join(map(self._then, self._pages))
 
     def _is_a_copy(self, new: Sentence) -> bool:
         """Whether another page had that very sentence all along."""
-        return any(new.text in self._then(id) for id in self._pages if id != new.page)
+        own = self._then(new.page) if new.page in self._pages else ""
+        times = count(own, new.text, len(own))
+        return count(self._all_then, new.text, times + 1) > times
+
+
+def _likeliest(quote: str, among: Sentences) -> Sentence | None:
+    """Return the first of those that have the highest `_likeness`."""
+    if not among.every:
+        return None
+    _, keeping_most = among.by_term.by_share(terms_of(quote))[0]
+    first = next(members(keeping_most))
+    least = max(ON_ITS_PAGE, _likeness(quote, among.every[first].text))
+    places = sorted({first, *among.written.most_alike(words(quote), least)})
+    return max(among.at(places), key=lambda each: _likeness(quote, each.text))
 
 
 @lru_cache(maxsize=64)
@@ -180,27 +220,18 @@ def _keeps(text: str, facts: list[str]) -> bool:
 def _is_on_its_subject(new: Sentence, quote: str, heading: str) -> bool:
     """Under "Denmark", the words that stood under "Norway" say something else."""
     subject = terms_of(heading) & terms_of(quote)
-    return not subject or not subject.isdisjoint(terms_of(f"{new.heading} {new.paragraph}"))
+    return not subject or any(subject & terms_of(each) for each in (new.heading, new.paragraph))
 
 
-def _is_its_edit(quote: str, new: str, facts: list[str], rivals: list[str]) -> bool:
-    """It is not if it only lacks the fact, with nothing in its place, or is a rival's edit."""
-    is_cut = {*words(as_shown(new))} - PLACEHOLDERS < {*words(as_shown(quote))}
+def _is_cut(quote: str, new: str, facts: list[str]) -> bool:
+    """Return whether the new sentence only lacks the quote's fact, with nothing in its place."""
+    is_shorter = {*words(as_shown(new))} - PLACEHOLDERS < {*words(as_shown(quote))}
     particular = (fact for fact in facts if not fact.islower() or _numbers(fact))
-    if is_cut and any(holds(quote, fact) and not _keeps(new, [fact]) for fact in particular):
-        return False
-    is_merged = _likeness(quote, new) >= NEARLY_THE_SAME and _likeness(new, quote) < ALIKE
-    return is_merged or all(_in_order(each, new) <= _in_order(quote, new) for each in rivals)
-
-
-def _in_order(first: str, second: str) -> float:
-    from rapidfuzz.distance import Indel
-
-    return float(Indel.normalized_similarity(words(first), words(second)))
+    return is_shorter and any(holds(quote, fact) and not _keeps(new, [fact]) for fact in particular)
 
 
 def _likeness(quote: str, sentence: str) -> float:
     """The share of the quote's terms that it keeps. Words in the same order count too."""
     kept = len(terms_of(quote) & terms_of(sentence)) / (len(terms_of(quote)) or 1)
-    in_order = _in_order(quote, sentence)
-    return max(kept, in_order if in_order >= ON_ITS_PAGE else 0)
+    ordered = in_order(words(quote), words(sentence))
+    return max(kept, ordered if ordered >= ON_ITS_PAGE else 0)

@@ -2,13 +2,15 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping
-from functools import cached_property
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from functools import cached_property, lru_cache
+from itertools import accumulate, groupby, pairwise
 from typing import NamedTuple
 
 from eval_pipeline.text.blocks import paragraph_spans, placed, unlinked
 from eval_pipeline.text.sentences import is_heading, sentences
-from eval_pipeline.text.words import holds, words
+from eval_pipeline.text.text_index import KeyIndex, TextIndex, members
+from eval_pipeline.text.words import holds, terms, words
 
 MOST_PAGES_OF_A_SENTENCE = 3
 """One that more pages lost or gained is a footer or the like, and shows no move."""
@@ -48,8 +50,11 @@ def as_read(text: str) -> str:
     return _EMPHASIS.sub("", unlinked(text)) if "_" in text else unlinked(text)
 
 
+_page_as_read = lru_cache(maxsize=64)(as_read)
+
+
 def says(page: str, quote: str) -> bool:
-    return holds(page, quote) or holds(as_read(page), as_read(quote))
+    return holds(page, quote) or holds(_page_as_read(page), as_read(quote))
 
 
 def sentences_of(page: str, text: str, but_those_of: str = "") -> Iterator[Sentence]:
@@ -65,6 +70,51 @@ def sentences_of(page: str, text: str, but_those_of: str = "") -> Iterator[Sente
         for sentence in () if paragraph in shared else sentences(paragraph):
             if (key := said(sentence)) not in known:
                 yield Sentence(page, sentence, key, paragraph, heading)
+
+
+@lru_cache(maxsize=20_000)
+def terms_of(text: str) -> frozenset[str]:
+    return frozenset(terms(text.replace("_", " ")))
+
+
+class Sentences:
+    """Sentences, with the indexes by which each of many cases finds the few that concern it."""
+
+    def __init__(self, every: list[Sentence]) -> None:
+        self.every = every
+        self.written = TextIndex([each.text for each in every])
+        self.said = TextIndex([each.text for each in every], [each.words for each in every])
+
+    def at(self, places: Iterable[int]) -> Iterator[Sentence]:
+        return map(self.every.__getitem__, places)
+
+    @cached_property
+    def by_term(self) -> KeyIndex:
+        return KeyIndex(terms_of(each.text) for each in self.every)
+
+    @cached_property
+    def by_page(self) -> KeyIndex:
+        return KeyIndex([each.page] for each in self.every)
+
+    @cached_property
+    def paragraphs(self) -> list[range]:
+        """The places of the sentences of each. A table is one paragraph."""
+        runs = groupby(self.every, lambda each: (each.page, each.heading, each.paragraph))
+        edges = accumulate((len([*run]) for _, run in runs), initial=0)
+        return [range(*pair) for pair in pairwise(edges)]
+
+    @cached_property
+    def paragraphs_by_term(self) -> KeyIndex:
+        """A paragraph has the terms of its heading too."""
+        first = self.at(each.start for each in self.paragraphs)
+        return KeyIndex(terms_of(each.heading) | terms_of(each.paragraph) for each in first)
+
+    def on(self, topic: Collection[str]) -> int:
+        """Return the sentences whose paragraph has all these terms, as a `KeyIndex` gives sets."""
+        if not topic:
+            return (1 << len(self.every)) - 1
+        spans = (self.paragraphs[at] for at in members(self.paragraphs_by_term.having_all(topic)))
+        return sum((1 << each.stop) - (1 << each.start) for each in spans)
 
 
 class TextFlow:
@@ -86,11 +136,29 @@ class TextFlow:
         """The words of each sentence that one page lost and another gained. It is no new text."""
         return {each.words for each in self.lost} & {each.words for each in self.gained}
 
+    @cached_property
+    def lost_by_page(self) -> dict[str, list[Sentence]]:
+        return {page: [*own] for page, own in groupby(self.lost, lambda each: each.page)}
+
+    @cached_property
+    def gained_by_words(self) -> dict[tuple[str, ...], list[Sentence]]:
+        found = defaultdict(list)
+        for each in self.gained:
+            found[each.words].append(each)
+        return dict(found)
+
+    @cached_property
+    def new(self) -> "Sentences":
+        """Those that were gained, and have not only moved."""
+        return Sentences([each for each in self.gained if each.words not in self.moved])
+
+    def pages_that_gained(self, sentences: Iterable[tuple[str, ...]]) -> set[str]:
+        return {each.page for key in sentences for each in self.gained_by_words.get(key, ())}
+
     def split_into(self, page: str) -> list[str]:
         """Return the pages that took over its text, if all that it lost is on one of them."""
-        lost = {each.words for each in self.lost if each.page == page and not is_heading(each.text)}
-        taken = {each.page for each in self.gained if each.words in lost}
-        return sorted(taken) if lost <= self.moved else []
+        lost = {each.words for each in self.lost_by_page.get(page, ()) if not is_heading(each.text)}
+        return sorted(self.pages_that_gained(lost)) if lost <= self.moved else []
 
     @cached_property
     def shared(self) -> Counter[tuple[str, str]]:

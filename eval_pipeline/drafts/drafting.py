@@ -18,7 +18,6 @@ from eval_pipeline.llm.ledger import Ledger, spend_by_role, spend_lines, spent
 from eval_pipeline.progress import watcher
 from eval_pipeline.runs.snapshot_reader import Labelled
 from eval_pipeline.suite.model import Suite
-from eval_pipeline.text.words import holds
 
 Write = Callable[[Iterable[Task]], Questions]
 """Has a model do the tasks."""
@@ -68,11 +67,8 @@ def new_drafts(library: Library, found: Labelled, write: Write | None, limit: in
     """The section of an outdated or a suspended case is not drafted for again."""
     cases, _, standings = found.today
     edited = [each.place for each in standings.values() if each.state == "outdated" and each.place]
-    sections = [
-        section
-        for section in Coverage(library, cases).unguarded
-        if not any(page == section.page and holds(section.text, text) for page, text in edited)
-    ]
+    taken_up = {each.key for page, text in edited for each in library.holding([page], text)}
+    sections = [each for each in Coverage(library, cases).unguarded if each.key not in taken_up]
     drafts, taken = Drafts(unguarded=len(sections)), {case.id for case in cases}
     if write:
         drafts.questions = write(new_tasks(library, (s for s in sections if any(statements(s)))))

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 from eval_pipeline.datasets.cases import Case
 from eval_pipeline.datasets.documents import Document
 from eval_pipeline.datasets.entries import id_words
-from eval_pipeline.datasets.passages import terms_of
 from eval_pipeline.datasets.proposals import AWAITS_REVIEW, SEEN, TRAFFIC, Seen, is_proposed
+from eval_pipeline.datasets.text_flow import terms_of
 from eval_pipeline.drafts.case_file import fields_of
 from eval_pipeline.drafts.drafting import MOST_LISTED
 from eval_pipeline.errors import clipped, counted, some

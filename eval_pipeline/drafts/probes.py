@@ -11,12 +11,13 @@ import regex
 
 from eval_pipeline.datasets.cases import Case
 from eval_pipeline.datasets.library import Library
-from eval_pipeline.datasets.passages import terms_of
 from eval_pipeline.datasets.sections import Section
 from eval_pipeline.datasets.standing import Place
+from eval_pipeline.datasets.text_flow import terms_of
 from eval_pipeline.drafts.statements import Fact, Statement, facts, plain, statements
 from eval_pipeline.files.hashes import hash_value
 from eval_pipeline.text.facts import states
+from eval_pipeline.text.substrings import count
 from eval_pipeline.text.words import UNSPACED, holds, length_of, words
 
 PROBE = "probe"
@@ -73,7 +74,7 @@ class Prober:
         """A sentence that stands in several places, such as a footer, shows the loss of none."""
         page = self._library.pages[section.page].text
         own = (each for each in self._statements(section) if self._times_said[each.said] <= 1)
-        ranked = sorted((each for each in own if page.count(each.quote) == 1), key=self._merit)
+        ranked = sorted((each for each in own if count(page, each.quote, 2) == 1), key=self._merit)
         close = (each for each in ranked if _flaws(each) <= _flaws(ranked[0]) + MOST_FLAWS)
         best = sorted(
             (
@@ -100,7 +101,7 @@ class Prober:
             return not (is_new and fact.is_particular), not is_kept, not is_new
 
         self._asked.discard(tuple(words(old.question)))
-        sections = [s for s in self._library.by_page[place.page] if holds(s.text, place.text)]
+        sections = self._library.holding([place.page], place.text)
         own = (e for s in sections for e in self._statements(s) if holds(place.text, e.written))
         choices = [(each, fact) for each in own for fact in facts(each, self._library)]
         alike = (self._first(each) for _, each in groupby(sorted(choices, key=order), order))

@@ -10,9 +10,10 @@ from typing import ClassVar, Literal, NamedTuple
 from eval_pipeline.datasets.cases import Case
 from eval_pipeline.datasets.history import Message, latest
 from eval_pipeline.datasets.library import Library, also_answering
-from eval_pipeline.datasets.passages import ALIKE, terms_of
+from eval_pipeline.datasets.passages import ALIKE
 from eval_pipeline.datasets.sections import Section
 from eval_pipeline.datasets.standing import Place
+from eval_pipeline.datasets.text_flow import terms_of
 from eval_pipeline.drafts.probes import drafted_id
 from eval_pipeline.drafts.statements import plain
 from eval_pipeline.errors import clipped

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import regex
 
 from eval_pipeline.datasets.library import Library
-from eval_pipeline.datasets.passages import terms_of
 from eval_pipeline.datasets.sections import Section
+from eval_pipeline.datasets.text_flow import terms_of
 from eval_pipeline.errors import clipped
 from eval_pipeline.judges.offline.vocabulary import LIGHT
 from eval_pipeline.text.facts import states

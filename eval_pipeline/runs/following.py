@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cache, cached_property, partial
-from itertools import islice, product
+from itertools import chain, islice, product
 from typing import NamedTuple
 
 from eval_pipeline.datasets.cases import Case
@@ -194,16 +194,22 @@ class _Follower:
 
     def _undone(self, case: Case) -> Iterator[Case]:
         """The case with each choice of pages from which its own may have got their text."""
-        sources = [
-            sorted(
-                {page, *self._losers}, key=lambda old: (old != page, -self.flow.shared[old, page])
-            )
-            if page in self._changed
-            else [page]
-            for page in case.pages
-        ]
+        sources = [self._sources(page) if page in self._changed else [page] for page in case.pages]
         for choice in islice(product(*sources), MOST_GUESSES):
             yield case.relabelled(dict(zip(case.pages, choice, strict=True)))
+
+    def _sources(self, page: str) -> list[str]:
+        """Return the page, then those that gave it most text, and then others that lost any."""
+        others = islice(self._losers, MOST_GUESSES)
+        return [*dict.fromkeys(chain([page], self._givers.get(page, ()), others))]
+
+    @cached_property
+    def _givers(self) -> dict[str, list[str]]:
+        found = defaultdict(list)
+        for (old, new), size in self.flow.shared.most_common():
+            if size:
+                found[new].append(old)
+        return found
 
     @cached_property
     def _hits(self) -> dict[tuple[str, int], list[Retrieval]]:
@@ -247,7 +253,7 @@ def _notice_moves(found: dict[str, Followed]) -> None:
 def _notice_lost(cases: list[Case], found: dict[str, Followed], follower: _Follower) -> None:
     expected_by: dict[str, list[str]] = defaultdict(list)
     for case in cases:
-        lost = case.relevant.keys() - follower.today.keys() - {*planted_ids(case)}
+        lost = {id for id in case.relevant if id not in follower.today} - {*planted_ids(case)}
         for id in () if case.suspended else lost:
             if case.id not in found or id not in found[case.id].unclear:
                 expected_by[id].append(case.id)

@@ -62,6 +62,8 @@ _IN_PROSE = _pattern(
     rf"""(?:(?P<comma>,\ ?)|(?<=[^.!?])\ )? \b(?: (?P<according>according\ to) | as\ \w+ed\ in )
     \ {_NAMED_PLACE} (?:\ and\ {_NAMED_PLACE}{_PAUSE})? (?P<close>[,:])?"""
 )
+_BRACKET, _OF_A_PATH, _DIGIT = map(re.compile, (r"[\[【(（]", r"\.\w|://", r"\d"))
+"""`_MARK`, `_IN_PROSE` and `_PAGE_REFERENCE` are slow, and match only in a text that has these."""
 _NO_SOURCE = _pattern(r"sic|x|0|hidden|redacted|\W*|!\w+")
 _POINTER = _pattern(rf"{SOURCES}|link|here|more|read\ more|learn\ more")
 _NEAR = 300
@@ -148,10 +150,10 @@ def cited(text: str, known: Container[str] = ()) -> tuple[str, list[Citation]]:
         if "\ue000" in text
         else text
     )
-    text = _MARK.sub(mark, text)
+    text = _MARK.sub(mark, text) if _BRACKET.search(text) else text
     found += (Citation((unquote(address),), is_link=True) for address in _URL.findall(text))
-    text = _IN_PROSE.sub(attribution, text)
-    return _PAGE_REFERENCE.sub("", text).strip(), found
+    text = _IN_PROSE.sub(attribution, text) if _OF_A_PATH.search(text) else text
+    return (_PAGE_REFERENCE.sub("", text) if _DIGIT.search(text) else text).strip(), found
 
 
 def _only_points(label: str, address: str, before: str, after: str) -> bool:

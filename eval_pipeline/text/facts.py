@@ -12,7 +12,9 @@ _FIRST_MARK = 0xF0000
 """Each quantity of a text is replaced by one character from here on, which no text has."""
 # "valid" is not in "invalid", but "Gebühr" is in "Servicegebühr". An ending may always follow.
 _CASED = r"[a-z\u00df-\u024f\u0370-\u052f]"
-_START = rf"(?<!\bnon-)(?:(?<!{_CASED})|(?<={_CASED}{{4}})(?={_CASED}{{5}}))"
+_START = re.compile(
+    rf"(?<!\bnon-)(?:(?<!{_CASED})|(?<={_CASED}{{4}})(?={_CASED}{{5}}))", re.IGNORECASE
+)
 _DENIED = re.compile(
     r"""(?: \b(?:not|never|no|cannot|neither|nor|nicht|kein\w{0,2}|pas|jamais|nunca|não|non|niet|не)
         | n't | \b(?:unable|not\ (?:able|allowed|permitted|possible))\ to )
@@ -45,11 +47,18 @@ def is_a_quantity(fact: str) -> bool:
     return not any(isinstance(piece, str) and piece for piece in _pieces(_tidy(fact)))
 
 
-def _asserted(pattern: str, text: str) -> Iterator[re.Match[str]]:
-    """Yield each match that no negation stands right before."""
-    for found in re.finditer(pattern, text, re.IGNORECASE):
-        if not _DENIED.search(text, max(found.start() - _REACH, 0), found.start()):
-            yield found
+def _asserted(pattern: str, text: str, is_cased: bool) -> Iterator[re.Match[str]]:
+    """Yield each match that no negation stands right before, and if it `is_cased`, at a `_START`.
+
+    That is no part of the pattern, since it is slow to compile for each fact.
+    """
+    search, at = re.compile(pattern, re.IGNORECASE).search, 0
+    while at <= len(text) and (found := search(text, at)):
+        at = found.start() + 1
+        if not is_cased or _START.match(text, found.start()):
+            at = max(at, found.end())
+            if not _DENIED.search(text, max(found.start() - _REACH, 0), found.start()):
+                yield found
 
 
 def states(text: str, fact: str) -> bool:
@@ -59,10 +68,10 @@ def states(text: str, fact: str) -> bool:
         identifiers(fact) == (fact,) and lacking_identifier(fact, text)
     ):
         return False
-    start = _START if re.match(_CASED, _folded(fact)) else ""
+    is_cased = bool(re.match(_CASED, _folded(fact)))
     wanted = quantities(fact)
     if not wanted:
-        return any(_asserted(start + re.escape(_folded(fact)), _folded(text)))
+        return any(_asserted(re.escape(_folded(fact)), _folded(text), is_cased))
     said, marks = quantities(text), map(chr, count(_FIRST_MARK))
     marked = "".join(_folded(p) if isinstance(p, str) else next(marks) for p in _pieces(text))
 
@@ -79,7 +88,7 @@ def states(text: str, fact: str) -> bool:
         )
         return f"(?:{'|'.join(chr(_FIRST_MARK + at) for at in fits) or '(?!)'})"
 
-    if any(_asserted(start + "".join(map(pattern, _pieces(fact))), marked)):
+    if any(_asserted("".join(map(pattern, _pieces(fact))), marked, is_cased)):
         return True
     # A fact may hold only a part of a quantity, as "18 or" does of "18 or older".
     return any(
@@ -89,7 +98,7 @@ def states(text: str, fact: str) -> bool:
             if each.start < found.end() and found.start() < each.end
         )
         and any(each.start < found.end() and found.start() < each.end for each in said)
-        for found in _asserted(start + re.escape(fact), text)
+        for found in _asserted(re.escape(fact), text, is_cased)
     )
 
 

@@ -8,6 +8,8 @@ from difflib import SequenceMatcher
 from functools import lru_cache
 
 from eval_pipeline.text.sentences import sentences
+from eval_pipeline.text.substrings import contains
+from eval_pipeline.text.text_index import TextIndex, members
 from eval_pipeline.text.words import as_shown, holds, spaced, words
 
 NEARLY_THE_SAME = 0.7
@@ -45,7 +47,7 @@ def _unwrapped(passage: str) -> str:
 
 
 def _stray_sentence(passage: str, page: str, old_page: str | None) -> str | None:
-    now, then = as_shown(page), as_shown(old_page or "")
+    now, then = _page_as_shown(page), _page_as_shown(old_page or "")
     shown = {sentence: as_shown(sentence) for sentence in sentences(passage)}
     strays = [sentence for sentence, own in shown.items() if words(own) and not holds(now, own)]
     if not strays:
@@ -53,26 +55,39 @@ def _stray_sentence(passage: str, page: str, old_page: str | None) -> str | None
     if once_true := [sentence for sentence in strays if holds(then, shown[sentence])]:
         return once_true[0]
     said, text = words(as_shown(passage)), spaced(now)
-    matching = [at for at in range(len(said) - 2) if f" {' '.join(said[at : at + 3])} " in text]
+    runs = (f" {' '.join(said[at : at + 3])} " for at in range(len(said) - 2))
+    matching = [at for at, run in enumerate(runs) if contains(text, run)]
+    known = _vocabulary(now)
     if not said or not matching:
-        return None if all(f" {word} " in text for word in said) else strays[0]
-    foreign = {word for word in said[matching[0] : -1] if f" {word} " not in text}
-    foreign |= {said[-1]} if f" {said[-1]}" not in text else set()
+        return None if known.issuperset(said) else strays[0]
+    foreign = {*said[matching[0] : -1]} - known
+    foreign |= {said[-1]} if said[-1] not in known and f" {said[-1]}" not in text else set()
     altered = (s for s in strays if foreign & {*words(shown[s])} or _is_altered(shown[s], page))
     return next(altered, None)
 
 
+_page_as_shown = lru_cache(maxsize=64)(as_shown)
+
+
 @lru_cache(maxsize=64)
-def _worded(page: str) -> dict[str, list[str]]:
-    return {each: words(as_shown(each)) for each in sentences(page)}
+def _vocabulary(page: str) -> frozenset[str]:
+    return frozenset(spaced(page).split())
+
+
+@lru_cache(maxsize=64)
+def _worded(page: str) -> tuple[list[str], TextIndex]:
+    """Return its sentences, and an index of them as they are shown."""
+    found = [*dict.fromkeys(sentences(page))]
+    return found, TextIndex([*map(as_shown, found)])
 
 
 def goes_on(sentence: str, page: str) -> bool:
     """Whether it ends with a full stop, where the page goes on, as with a condition."""
-    if not sentence.endswith((".", "。")) or sentence.endswith("..") or sentence in page:
+    if not sentence.endswith((".", "。")) or sentence.endswith("..") or contains(page, sentence):
         return False
-    own = spaced(as_shown(sentence))
-    having = ((each, f" {' '.join(said)} ") for each, said in _worded(page).items())
+    own, (every, index) = spaced(as_shown(sentence)), _worded(page)
+    likely = members(index.by_word.having_all(own.split()))
+    having = ((every[at], f" {' '.join(index.words[at])} ") for at in likely)
     ends = [text.endswith(own) or _MARKUP.search(each) for each, text in having if own in text]
     return bool(ends) and not any(ends)
 
@@ -82,13 +97,15 @@ def _is_altered(sentence: str, page: str) -> bool:
 
     Taking markup out replaces no word, and drops some only from a sentence that has markup.
     """
-    said, rivals = words(sentence), _worded(page)
-
-    def overlap(rival: str) -> float:
-        return len({*rivals[rival]} & {*said}) / len({*rivals[rival], *said})
-
-    nearest = max(rivals, key=overlap, default="")
-    matcher = SequenceMatcher(None, said, rivals.get(nearest, []), autojunk=False)
+    said, (rivals, index) = words(sentence), _worded(page)
+    best, nearest, theirs = (-1.0, 0), "", list[str]()
+    for shared, having in index.by_word.by_share({*said}):
+        if shared / len({*said}) < best[0]:
+            break
+        for at in members(having):
+            if (overlap := (shared / len({*index.words[at], *said}), -at)) > best:
+                best, nearest, theirs = overlap, rivals[at], [*index.words[at]]
+    matcher = SequenceMatcher(None, said, theirs, autojunk=False)
     edits = {edit[0] for edit in matcher.get_opcodes()[1:-1]} - {"equal"}
     is_altered = "replace" in edits or (bool(edits) and not _MARKUP.search(nearest))
     return is_altered and matcher.ratio() >= NEARLY_THE_SAME

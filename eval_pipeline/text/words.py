@@ -7,6 +7,8 @@ from functools import lru_cache
 import regex
 import Stemmer
 
+from eval_pipeline.text.substrings import contains
+
 # Korean has spaces, but joins particles to its words, so it matches better by pairs as well.
 UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}ー\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]"
 _RUN = regex.compile(rf"(?V1)([{UNSPACED}&&\w]+)|([\w--{UNSPACED}]+)")
@@ -51,7 +53,7 @@ def spaced(text: str) -> str:
 
 def holds(text: str, quote: str) -> bool:
     """Whatever its case, spacing, punctuation and markup."""
-    return bool(spaced(quote).strip()) and spaced(quote) in spaced(text)
+    return bool(spaced(quote).strip()) and contains(spaced(text), spaced(quote))
 
 
 def without_comments(text: str) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Set
 from eval_pipeline.datasets.cases import Case
 from eval_pipeline.datasets.history import latest, transcript
 from eval_pipeline.datasets.library import MOST_OF_AN_ANSWER, Library, also_answering
-from eval_pipeline.datasets.passages import terms_of
+from eval_pipeline.datasets.text_flow import terms_of
 from eval_pipeline.drafts.statements import names_in, plain
 from eval_pipeline.errors import clipped, some
 from eval_pipeline.files.hashes import hash_value

@@ -1,10 +1,11 @@
 """The context, indexed so that a claim finds the sentences closest to it."""
 
-from collections.abc import Iterator, Sequence
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from heapq import nsmallest
-from itertools import islice, pairwise
-from typing import NamedTuple
+from itertools import chain, islice, pairwise
 
 import regex
 
@@ -15,11 +16,17 @@ from eval_pipeline.text.answers import sentences_of
 from eval_pipeline.text.citations import cited
 from eval_pipeline.text.quantities import KnownQuantities, Quantity
 from eval_pipeline.text.scales import in_scale, scale_named
+from eval_pipeline.text.text_cache import TextCache
+from eval_pipeline.text.text_index import KeyIndex, members
 
 CLOSEST = 8
 """How many sentences a claim is compared with word by word."""
 LONGEST = 200
 """Text that runs on for more tokens is taken in pieces, which bounds the cost of a comparison."""
+MANY_SENTENCES = 100
+"""In a passage with more, such as a whole page, a claim is not compared with each."""
+TOKENS_KEPT = 1_500_000
+"""Many cases retrieve the same passages. Those that are kept may take about 300 MB."""
 
 _LABEL = regex.compile(r"\w{1,20}(?:[ &/-]+\w{1,20}){0,2}[:：]?")
 """A paragraph that only names what follows it, as the title of a tab does."""
@@ -30,20 +37,28 @@ _YES_OR_NO = regex.compile(
 )
 
 
-class Sentence(NamedTuple):
+@dataclass(eq=False, slots=True)
+class Sentence:
     text: str
     tokens: Sequence[Token]
-    keys: frozenset[str]
-    forms: frozenset[str]
     topic: frozenset[str] = frozenset()
     """The forms of its heading and label, and of the sentence before an opening pronoun."""
     table: Sequence["Sentence"] = ()
     """If it is a row, all the rows of its table."""
+    _keys: frozenset[str] | None = None
+    _forms: frozenset[str] | None = None
 
-    @classmethod
-    def of(cls, text: str, row: Sequence[Token]) -> "Sentence":
-        keys = frozenset(token.key for token in row)
-        return cls(text, row, keys, frozenset().union(*_forms(row)))
+    @property
+    def keys(self) -> frozenset[str]:
+        if self._keys is None:
+            self._keys = frozenset([token.key for token in self.tokens])
+        return self._keys
+
+    @property
+    def forms(self) -> frozenset[str]:
+        if self._forms is None:
+            self._forms = frozenset(map(sys.intern, chain.from_iterable(_forms(self.tokens))))
+        return self._forms
 
     @property
     def quantities(self) -> list[Quantity]:
@@ -56,6 +71,8 @@ def _forms(row: Sequence[Token]) -> list[list[str]]:
     A single character says little, so it needs one of its neighbours with it.
     """
     found = [[] if token.kind == "character" else [token.form] for token in row]
+    if all(found):
+        return found
     for at, (first, second) in enumerate(pairwise(row)):
         for place in (at, at + 1):
             if row[place].kind == "character":
@@ -66,19 +83,65 @@ def _forms(row: Sequence[Token]) -> list[list[str]]:
 @lru_cache(maxsize=8192)
 def sentence_of(text: str) -> Sentence:
     """The same sentences come again in answers, in overlapping chunks and in a sweep's runs."""
-    return Sentence.of(text, tokens(text))
+    return Sentence(text, tokens(text))
 
 
-class _Passage(NamedTuple):
-    sentences: list[Sentence]
-    places: dict[str, list[int]]
-    """The sentences that have each form."""
-    names: frozenset[str]
-    common: frozenset[str]
-    """Words written in lower case."""
-    quantities: list[Quantity]
-    scaled: list[tuple[Quantity, str]]
-    """The numbers of its tables whose scale a heading gives, with that scale."""
+class _Passage:
+    def __init__(self, text: str) -> None:
+        self.sentences = found = list(_sentences(text))
+        every = [token for sentence in found for token in sentence.tokens]
+        self.size = len(every) + len(text) // 10
+        self.known = dict.fromkeys(
+            chain((token.key for token in every), *(each.forms for each in found))
+        )
+        """Its keys and forms. A dict takes half the memory of a set."""
+        self.names = dict.fromkeys(token.key for token in every if token.kind == "name")
+        self.common = dict.fromkeys(token.key for token in every if token.kind == "word")
+        """Words written in lower case."""
+        self.scaled = [*_scaled(found)] if any(each.table for each in found) else []
+        """The numbers of its tables whose scale a heading gives, with that scale."""
+        self.quantities = [q for each in found for q in each.quantities]
+        self.quantities += (in_scale(*each) for each in self.scaled)
+
+    @cached_property
+    def _indexed(self) -> tuple[list[int], KeyIndex]:
+        """The places of its sentences, the shortest first, and their index in that order."""
+        order = sorted(range(len(self.sentences)), key=lambda at: len(self.sentences[at].tokens))
+        return order, KeyIndex(
+            [
+                *(("any", form) for form in each.forms | each.keys),
+                *(("own", form) for form in each.forms),
+                *(("near", form) for form in each.forms | each.topic),
+            ]
+            for each in map(self.sentences.__getitem__, order)
+        )
+
+    def candidates(self, forms: frozenset[str], words: frozenset[str]) -> Iterable[Sentence]:
+        """Return, in order, sentences with any of the forms. The closest are among them."""
+        if len(self.sentences) <= MANY_SENTENCES:
+            return [
+                each
+                for each in self.sentences
+                if not forms.isdisjoint(each.forms) or any(t.key in forms for t in each.tokens)
+            ]
+        order, index = self._indexed
+        near, numbers = [("near", word) for word in words], [("own", n) for n in forms - words]
+        groups = [sum(items for n, items in index.by_share(("any", f) for f in forms) if n)]
+        # These are the parts of the distance in `Evidence.closest`.
+        for keys in ([*near, *numbers], near, [("own", form) for form in forms]):
+            ranked = index.by_share(keys)
+            parts = (group & items for group in groups for _, items in ranked)
+            groups = [*islice(filter(None, parts), CLOSEST)]
+        best = islice(chain.from_iterable(map(members, groups)), CLOSEST)
+        return [self.sentences[at] for at in sorted(order[at] for at in best)]
+
+
+_passage = TextCache(_Passage, lambda passage: passage.size, TOKENS_KEPT)
+
+
+@lru_cache(maxsize=16)
+def _known(*passages: _Passage) -> KnownQuantities:
+    return KnownQuantities(each for passage in passages for each in passage.quantities)
 
 
 def _sentences(passage: str) -> Iterator[Sentence]:
@@ -91,33 +154,21 @@ def _sentences(passage: str) -> Iterator[Sentence]:
         for text in [block] if is_row else sentences_of(block):
             row = sentence_of(text).tokens
             referent = before if text.startswith(PRONOUNS) else frozenset()
-            topic = heading | label | columns | referent
+            parts = [each for each in (heading, label, columns, referent) if each] or [heading]
+            topic = parts[0].union(*parts[1:]) if parts[1:] else parts[0]
             for start in range(0, len(row), LONGEST):
-                sentence = Sentence.of(text, row[start : start + LONGEST])._replace(topic=topic)
+                sentence = Sentence(
+                    text, row[start : start + LONGEST], topic, table if is_row else ()
+                )
                 before = sentence.forms
                 if is_row:
-                    table.append(sentence := sentence._replace(table=table))
+                    table.append(sentence)
                 yield sentence
         if kind == "heading":
             heading, label = before, frozenset()
         elif kind == "paragraph" and _LABEL.fullmatch(block):
             label = before
         columns = before if kind == "header" else columns
-
-
-@lru_cache(maxsize=256)
-def _passage(text: str) -> _Passage:
-    found = list(_sentences(text))
-    places: dict[str, list[int]] = {}
-    for at, sentence in enumerate(found):
-        for form in sentence.keys | sentence.forms:
-            places.setdefault(form, []).append(at)
-    every = [token for sentence in found for token in sentence.tokens]
-    names = frozenset(token.key for token in every if token.kind == "name")
-    common = frozenset(token.key for token in every if token.kind == "word")
-    scaled = [*_scaled(found)]
-    known = [q for each in found for q in each.quantities] + [in_scale(*each) for each in scaled]
-    return _Passage(found, places, names, common, known, scaled)
 
 
 def _scaled(sentences: list[Sentence]) -> Iterator[tuple[Quantity, str]]:
@@ -153,14 +204,14 @@ class Evidence:
 
     @cached_property
     def known(self) -> KnownQuantities:
-        return KnownQuantities(self.quantities)
+        return _known(*self._passages)
 
     def claim(self, text: str) -> Sentence:
         """The sentence, with each quantity that the context has too in the context's spelling."""
         plain = sentence_of(text)
         if all(self._respelled(each) is each for each in plain.quantities):
             return plain
-        return Sentence.of(text, tokens(text, self._respelled))
+        return Sentence(text, tokens(text, self._respelled))
 
     def _respelled(self, quantity: Quantity) -> Quantity:
         same = [each for each in self.known.giving(quantity) if quantity.gives(each)]
@@ -182,7 +233,7 @@ class Evidence:
         return None
 
     def has(self, form: str) -> bool:
-        return any(form in passage.places for passage in self._passages)
+        return any(form in passage.known for passage in self._passages)
 
     def lacks(self, claim: Sentence) -> list[Token]:
         return [
@@ -205,18 +256,15 @@ class Evidence:
 
     def closest(self, claim: Sentence) -> list[Sentence]:
         """Those that share most with the claim. Of equals, one that shares words, not numbers."""
-        words = claim.forms - {token.key for token in claim.tokens if token.kind == "number"}
+        forms = claim.forms
+        words = forms - {token.key for token in claim.tokens if token.kind == "number"}
 
         def distance(sentence: Sentence) -> tuple[int, ...]:
-            own = claim.forms & sentence.forms
+            own = forms & sentence.forms
             shared = own | (words & sentence.topic)
             return -len(shared), -len(shared & words), -len(own), len(sentence.tokens)
 
-        candidates = (
-            passage.sentences[at]
-            for passage in self._passages
-            for at in sorted({at for form in claim.forms for at in passage.places.get(form, ())})
-        )
+        candidates = (each for p in self._passages for each in p.candidates(forms, words))
         return nsmallest(CLOSEST, candidates, key=distance)
 
     def excerpt(self, claim: Sentence, most: int) -> str:

@@ -167,7 +167,7 @@ class _Reading:
     def __init__(
         self, claim: Sentence, evidence: Evidence, known: Sentence, *, is_one_of_many: bool
     ) -> None:
-        claim = Sentence.of(claim.text, names.as_in(claim.tokens, evidence.tokens))
+        claim = Sentence(claim.text, names.as_in(claim.tokens, evidence.tokens))
         self._claim, self._evidence, self._known = claim, evidence, known
         self._is_one_of_many = is_one_of_many
         self._said, asked, every = evidence.tokens, evidence.asked, claim.tokens

@@ -81,6 +81,10 @@ class Token(NamedTuple):
         return self.key == other.key
 
 
+_shared_token = lru_cache(maxsize=100_000)(Token)
+"""One object stands for each use of a word, so that many passages fit in memory."""
+
+
 def spelled(row: Sequence[Token]) -> str:
     """A quantity is spelled once, though it may be several tokens."""
     once = (
@@ -130,7 +134,7 @@ def tokens(text: str, respell: Respell = lambda quantity: quantity) -> list[Toke
                 negating, bound = False, None
         elif lower in _BOUNDS:
             bound = _BOUNDS[lower]
-        elif _ALONE.match(match.string, match.start()) and not _has(found, clause):
+        elif not _has(found, clause) and _ALONE.match(text, match.start()):
             found.append(Token(lower, written, "word", clause))
         elif lower in NEGATIONS:
             negating = True
@@ -138,7 +142,7 @@ def tokens(text: str, respell: Respell = lambda quantity: quantity) -> list[Toke
             key, kind = _read(group, written, capitals_name and not opens)
             if kind == "maybe_name" and opens and _OBJECT.match(match.string, match.end()):
                 kind = "word"
-            found.append(Token(key, written, kind, clause, negating, bound))
+            found.append(_shared_token(key, written, kind, clause, negating, bound))
             negating, bound = False, None
         opens = opens and group == "number"
     if negating and found:
