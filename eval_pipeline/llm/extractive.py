@@ -7,11 +7,11 @@ and the question in the text round them.
 import math
 import re
 from collections import Counter
-from functools import lru_cache
 from itertools import pairwise
 from typing import NamedTuple
 
 from eval_pipeline.text.sentences import is_heading, sentences
+from eval_pipeline.text.text_cache import TextCache
 from eval_pipeline.text.words import are_overlapping_pairs, terms
 
 REFUSAL = "The documents do not cover that."
@@ -24,6 +24,8 @@ NEARBY_CREDIT = 0.35
 """What a term counts for when it is not in the sentence, but elsewhere in its passage."""
 TOPIC_CREDIT = 0.5
 """What matching the earlier questions counts for, beside matching this one."""
+TERMS_KEPT = 2_000_000
+"""Many cases retrieve the same passages. Those that are kept take some 100 MB in English."""
 
 _PASSAGE = re.compile(r'<source id="([^\n]*)">\n(.*?)\n</source>', re.DOTALL)
 _LABELLED_QUESTION = re.compile(
@@ -42,13 +44,20 @@ class _Sentence(NamedTuple):
     text: str
     terms: frozenset[str]
     nearby: frozenset[str]
+    """The terms of its passage. Both have only those that are asked about."""
+
+
+class _Passage(NamedTuple):
+    terms: list[str]
+    sentences: list[tuple[str, list[str]]]
+    """Each with its terms."""
 
 
 def complete(prompt: str, earlier: str = "") -> str:
     """`earlier` questions choose among the sentences that answer this one, and admit no other."""
-    candidates = _sentences(prompt)
-    topic = _weights(earlier, candidates) if earlier else {}
-    weights = _weights(_question(_PASSAGE.sub("\n\n", prompt)), candidates)
+    asked, before = terms(_question(_PASSAGE.sub("\n\n", prompt))), terms(earlier)
+    candidates = _sentences(prompt, frozenset([*asked, *before]))
+    weights, topic = _weights(asked, candidates), _weights(before, candidates) if before else {}
     chosen: list[_Sentence] = []
     while candidates and len(chosen) < MOST_SENTENCES:
         credit = 0.0 if chosen else NEARBY_CREDIT
@@ -75,30 +84,32 @@ def _question(text: str) -> str:
     return (asking or lines or [""])[-1]
 
 
-def _sentences(prompt: str) -> list[_Sentence]:
+def _sentences(prompt: str, asked: frozenset[str]) -> list[_Sentence]:
     found: dict[str, _Sentence] = {}
     for source_id, passage in _PASSAGE.findall(prompt):
-        for sentence in _sentences_in(source_id, passage):
-            found.setdefault(sentence.text, sentence)
+        read = _passage(passage)
+        nearby = asked.intersection(read.terms)
+        for text, own in read.sentences:
+            found.setdefault(text, _Sentence(source_id, text, asked.intersection(own), nearby))
     return list(found.values())
 
 
-@lru_cache(maxsize=1024)
-def _sentences_in(source_id: str, passage: str) -> tuple[_Sentence, ...]:
-    nearby = frozenset(terms(passage))
+def _read(passage: str) -> _Passage:
     parts = _ROW.split(_BETWEEN_NUMBERS.sub(" | ", passage))
-    return tuple(
-        _Sentence(source_id, text, frozenset(terms(text)), nearby)
+    texts = (
+        text
         for at, part in enumerate(parts)
         for text in ([" ".join(part.split())] if at % 2 else sentences(part))
-        if not is_heading(text)
     )
+    return _Passage(terms(passage), [(text, terms(text)) for text in texts if not is_heading(text)])
 
 
-def _weights(question: str, candidates: list[_Sentence]) -> dict[str, float]:
-    """The question's terms, the rare ones weighing most, adding up to 1."""
+_passage = TextCache(_read, lambda read: len(read.terms) + 10, TERMS_KEPT)
+
+
+def _weights(asked: list[str], candidates: list[_Sentence]) -> dict[str, float]:
+    """A question's terms, the rare ones weighing most, adding up to 1."""
     frequency = Counter(term for sentence in candidates for term in sentence.terms)
-    asked = terms(question)
     # In unspaced text, a pair of characters that overlaps a known pair, and is itself unknown,
     # mostly straddles two words. It would count as a rare word that the passages lack.
     straddling = {

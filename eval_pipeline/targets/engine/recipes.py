@@ -16,7 +16,7 @@ _WORDS, _SENTENCES = "text/words.py", "text/sentences.py"
 _HISTORY = "datasets/history.py"
 _VECTORS = _recipe("vectors", ("llama-index-core", "numpy"))
 _SEARCH = "indexing vectors retrieval nodes"
-_EXTRACTIVE = "llm/extractive.py", _HISTORY, _SENTENCES, _WORDS
+_EXTRACTIVE = "llm/extractive.py", "text/text_cache.py", _HISTORY, _SENTENCES, _WORDS
 RECIPES = {
     "chunks": _recipe("chunking", ("llama-index-core", "markdown-it-py", "regex"), _SENTENCES),
     "terms": _recipe("indexing", ("pystemmer", "regex"), _WORDS),
