@@ -1,6 +1,6 @@
 """Whether `audit` agrees with real runs, and what a suite that is drafted with no key is worth.
 
-    python benchmarks/drafts.py DATA agreement|faults|harmless|history|scale [--seed 0]
+    python benchmarks/drafts.py DATA agreement|faults|harmless|history|growth|scale [--seed 0]
 
 `DATA` has the folders xquad_en and httpx_docs. Each command is a whole process.
 """
@@ -303,6 +303,58 @@ def history(data: Path, seed: int) -> None:
                 project.promote()
 
 
+def _plans(sections: int, seed: int) -> Iterator[str]:
+    """Yield sections that are worded alike, each with a price."""
+    rng = random.Random(seed)
+    for number in range(sections):
+        name, *parts = (
+            "".join(rng.choice("bcdfghklmnprst") + rng.choice("aeiou") for _ in range(3))
+            for _ in range(4)
+        )
+        yield (
+            f"## {name.title()} plan\n\nThe Acme {name} plan for {parts[0]} and {parts[1]} costs "
+            f"{number + 11} pounds with {parts[2]} included.\n\n"
+        )
+
+
+@contextmanager
+def _accepted(pages: list[str]) -> Iterator[Path]:
+    """Yield a project with drafted cases and their baseline. Its app answers at once."""
+    with tempfile.TemporaryDirectory() as work:
+        root = Path(work)
+        (root / "docs").mkdir()
+        for number, text in enumerate(pages):
+            (root / f"docs/{number}.md").write_text(text)
+        (root / "app.py").write_text("def answer(question): return 'Ask the staff.'\n")
+        (root / "cases.jsonl").write_text('{"question": "Hello?"}\n')
+        suite = {"name": "s", "corpus": "docs", "cases": "cases.jsonl"}
+        suite |= {"target": {"call": "app.py:answer"}, "checks": ["required_facts"]}
+        (root / "suite.yaml").write_text(json.dumps(suite))
+        for command in (["draft"], ["run"], ["promote", "--no-repeat"]):
+            process([*OURS, *command], root)
+        yield root
+
+
+def growth(data: Path, seed: int) -> None:
+    """Each size is four times the last, so its cost, less start-up, should be too."""
+    for size in (200, 800, 3200):
+        sections, took = [*_plans(size, seed)], {}
+        with _accepted(["".join(sections[at : at + 4]) for at in range(0, size, 4)]) as root:
+            (root / "docs/guide").mkdir()
+            for page in [*root.glob("docs/*.md")]:
+                (root / "docs/guide" / page.name).write_text(f"{page.read_text()}Ask for more.\n")
+                page.unlink()
+            took["run"] = process([*OURS, "run"], root)
+            took["relabel"] = process([*OURS, "relabel"], root)
+            assert f"Rewrote {size:,} labels" in took["relabel"].out
+        with _accepted(["".join(sections)]) as root:
+            (root / "docs/0.md").write_text("".join(sections).replace(" pounds", ".50 pounds"))
+            took["draft --refresh"] = process([*OURS, "draft", "--refresh"], root)
+            assert f"Redid {size:,} drafted cases" in took["draft --refresh"].out
+        figures = ", ".join(f"{name} {each.cpu:.1f}" for name, each in took.items())
+        print(f"  {size:,} sections, in CPU s: {figures}", flush=True)
+
+
 def scale(data: Path, seed: int) -> None:
     """Each page has two paragraphs of 60 words."""
     with tempfile.TemporaryDirectory() as work:
@@ -314,12 +366,12 @@ def scale(data: Path, seed: int) -> None:
         cases = len((root / "assets/drafted.jsonl").read_text().splitlines())
         run = process([*OURS, "run"], root)
         for name, took in (("drafting", drafting), ("cold run", run)):
-            print(f"  {name}: {took.seconds:.0f} s, {took.megabytes:,.0f} MB")
-        print(f"  {cases:,} cases, in {drafting.seconds / run.seconds:.2f} times a cold run")
+            print(f"  {name}: {took.seconds:.0f} s, {took.cpu:.0f} CPU s, {took.megabytes:,.0f} MB")
+        print(f"  {cases:,} cases, in {drafting.cpu / run.cpu:.2f} times a cold run")
 
 
 def main() -> None:
-    parts = {each.__name__: each for each in (agreement, faults, harmless, history, scale)}
+    parts = {each.__name__: each for each in (agreement, faults, harmless, history, growth, scale)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("part", choices=parts)

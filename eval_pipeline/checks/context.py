@@ -17,6 +17,7 @@ from eval_pipeline.errors import clipped, counted
 from eval_pipeline.options import Integer, Number
 from eval_pipeline.targets.rows import Retrieval
 from eval_pipeline.text.staleness import outdated
+from eval_pipeline.text.substrings import contains
 from eval_pipeline.text.words import words
 
 
@@ -125,7 +126,7 @@ class ContextFreshness(OfContext, PassOrFail):
     def _outdated(self, text: str, pages: list[str], originals: Iterable[str]) -> str | None:
         """An app may index a page's file, with the markup that our text leaves out."""
         forms = [*pages, *originals]
-        if any(text in form for form in forms):
+        if any(contains(form, text) for form in forms):
             return None
         said = outdated(text, forms[0], None)
         return said if said and all(outdated(text, form, None) for form in forms[1:]) else None

@@ -1,12 +1,14 @@
 """Where passages and quotes lie in the pages, counted in words, whatever the chunking."""
 
 import re
+from bisect import bisect
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 from eval_pipeline.targets.rows import LayoutRow
+from eval_pipeline.text import substrings
 from eval_pipeline.text.words import spaced, words
 
 Position = tuple[str, int]
@@ -28,10 +30,14 @@ class WordSpan(NamedTuple):
 
 def _spans(page: str, part: str) -> Iterator[WordSpan]:
     """Each place where `part` stands. It has a space at either end where a word must end."""
-    length, at, counted, start = len(part.split()), -1, 0, -1
-    while length and (at := page.find(part, at + 1)) >= 0:
-        start, counted = start + page.count(" ", counted, at + 1), at + 1
-        yield WordSpan(page, start, length)
+    length = len(part.split())
+    for at in substrings.places(page, part) if length else ():
+        yield WordSpan(page, bisect(_gaps(page), at) - 1, length)
+
+
+@lru_cache(maxsize=64)
+def _gaps(page: str) -> list[int]:
+    return [gap.start() for gap in re.finditer(" ", page)]
 
 
 def _places(page: str, passage: str) -> list[WordSpan]:
@@ -150,5 +156,5 @@ class Layout:
 
     def in_one_chunk(self, quote: str) -> bool:
         if quote not in self._whole:
-            self._whole[quote] = spaced(quote) in self._chunk_texts
+            self._whole[quote] = substrings.contains(self._chunk_texts, spaced(quote))
         return self._whole[quote]

@@ -56,7 +56,7 @@ class Standing(BaseModel, defer_build=True):
         So is an outdated one that `is_watched` by a check for a stale index.
         """
         if self.state == "outdated" and is_watched:
-            return OutdatedCase.model_construct(**case.filled(Case.model_fields.keys()))
+            return OutdatedCase.model_construct(**{k: getattr(case, k) for k in Case.model_fields})
         return case.model_copy(update={"suspended": NOT_ASKED.get(self.state)})
 
 
@@ -107,7 +107,7 @@ class Edits:
 
     def _if_answered(self, case: Case) -> Standing | None:
         asked = terms_of(case.question)
-        for new in self._sharing_terms(case.question):
+        for new in filter(self._holds_today, self._sharing_terms(case.question)):
             if len(asked & terms_of(f"{new.heading} {new.text}")) >= NEARLY_THE_SAME * len(asked):
                 return Standing(state="outdated", place=Place(new.page, new.text))
         return None
@@ -127,12 +127,12 @@ class Edits:
                 continue
             else:
                 least = ON_ITS_PAGE if is_here else ALIKE
-            is_there = new is not was or self._holds_today(was)
-            if is_there and likeness >= least and not _is_cut(quote, new.text, facts):
+            if likeness >= least and not _is_cut(quote, new.text, facts):
                 fit = likeness + _keeps(new.text, facts) / 4, is_here, new is not was
                 fitting.append(((*fit, new.page, new.text), new))
         ranked = sorted(fitting, key=lambda each: each[0], reverse=True)
-        edits = (new for _, new in ranked if not self._is_a_rivals(page, quote, was, new.text))
+        there = (new for _, new in ranked if self._holds_today(new))
+        edits = (new for new in there if not self._is_a_rivals(page, quote, was, new.text))
         fresh = (new for new in edits if new.page == page or not self._is_a_copy(new))
         return next((Place(new.page, new.text) for new in fresh), None)
 
@@ -179,7 +179,7 @@ class Edits:
 
     def _sharing_terms(self, text: str) -> Iterator[Sentence]:
         best = islice(self._gained.by_term.sharing_most(sorted(terms_of(text))), MOST_CANDIDATES)
-        return filter(self._holds_today, self._gained.at(best))
+        return self._gained.at(best)
 
     @cached_property
     def _all_then(self) -> str:

@@ -13,6 +13,7 @@ from eval_pipeline.judges.offline.vocabulary import LIGHT
 from eval_pipeline.text.facts import states
 from eval_pipeline.text.quantities import normal, quantities
 from eval_pipeline.text.sentences import split_sentences
+from eval_pipeline.text.substrings import places
 from eval_pipeline.text.words import UNSPACED, holds, length_of, terms
 
 WORD, TERM, NAME, IDENTIFIER, QUANTITY, DEFAULT = range(6)
@@ -66,6 +67,8 @@ _A_FLOURISH = regex.compile(
     r"(?:ly|less|ful|ous|ive|able|ible|ed)$"
     r"|^(?:bunch|couple|lots?|kind|sort|more|most|n?either|further|other|several|above|below)$"
 )
+_AFTER_A_NAME = regex.compile(r"(?<=[\p{Ll}\p{Lu}\d_/.#-])")
+_IN_A_NAME = regex.compile(r"[\p{Ll}\p{Lu}\d_/]")
 _A_DEFAULT = regex.compile(r"(?i)\bdefault(?:s|ing)?\b")
 _AN_ARTICLE = regex.compile(r"(?<=\b(?:an?|the|your|its|their) )")
 _A_LONG_WORD = regex.compile(r"\B| [a-z]{5}")
@@ -202,17 +205,17 @@ def _candidates(statement: Statement, library: Library, particular: bool) -> Ite
 
 def _is_a_noun(word: str, said: str) -> bool:
     """It is likely to be one if it ends a clause, or follows an article and leads no long word."""
-    places = ((at, at + len(word)) for at in range(len(said)) if said.startswith(word, at))
+    spans = ((at, at + len(word)) for at in places(said, word))
     return any(
         _A_CLAUSE_ENDS.match(said, end)
         or (_AN_ARTICLE.match(said, start) and not _A_LONG_WORD.match(said, end))
-        for start, end in places
+        for start, end in spans
     )
 
 
 def _stands_alone(amount: str, said: str) -> bool:
     """The 2 of HTTP/2 or of COVID-2 is part of a name."""
-    found = regex.escape(amount)
-    return bool(
-        regex.search(rf"(?<![\p{{Ll}}\p{{Lu}}\d_/.#-]){found}(?![\p{{Ll}}\p{{Lu}}\d_/])", said)
+    return any(
+        not (_AFTER_A_NAME.match(said, at) or _IN_A_NAME.match(said, at + len(amount)))
+        for at in places(said, amount)
     )

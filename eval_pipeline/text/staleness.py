@@ -3,6 +3,8 @@
 import html
 import json
 import re
+from bisect import bisect_left
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from difflib import SequenceMatcher
 from functools import lru_cache
@@ -54,14 +56,13 @@ def _stray_sentence(passage: str, page: str, old_page: str | None) -> str | None
         return next((sentence for sentence in shown if goes_on(sentence, page)), None)
     if once_true := [sentence for sentence in strays if holds(then, shown[sentence])]:
         return once_true[0]
-    said, text = words(as_shown(passage)), spaced(now)
-    runs = (f" {' '.join(said[at : at + 3])} " for at in range(len(said) - 2))
-    matching = [at for at, run in enumerate(runs) if contains(text, run)]
-    known = _vocabulary(now)
+    said, (known, in_order, runs) = words(as_shown(passage)), _vocabulary(now)
+    matching = [at for at, run in enumerate(_runs_of(said)) if run in runs]
     if not said or not matching:
         return None if known.issuperset(said) else strays[0]
     foreign = {*said[matching[0] : -1]} - known
-    foreign |= {said[-1]} if said[-1] not in known and f" {said[-1]}" not in text else set()
+    at = bisect_left(in_order, last := said[-1])  # It may be cut short.
+    foreign |= set() if "".join(in_order[at : at + 1]).startswith(last) else {last}
     altered = (s for s in strays if foreign & {*words(shown[s])} or _is_altered(shown[s], page))
     return next(altered, None)
 
@@ -70,8 +71,14 @@ _page_as_shown = lru_cache(maxsize=64)(as_shown)
 
 
 @lru_cache(maxsize=64)
-def _vocabulary(page: str) -> frozenset[str]:
-    return frozenset(spaced(page).split())
+def _vocabulary(page: str) -> tuple[set[str], list[str], set[tuple[str, ...]]]:
+    """Return its words, as a set and in alphabetical order, and its runs of three."""
+    said = spaced(page).split()
+    return {*said}, sorted({*said}), {*_runs_of(said)}
+
+
+def _runs_of(said: list[str]) -> Iterator[tuple[str, ...]]:
+    return zip(said, said[1:], said[2:], strict=False)
 
 
 @lru_cache(maxsize=64)
@@ -98,13 +105,17 @@ def _is_altered(sentence: str, page: str) -> bool:
     Taking markup out replaces no word, and drops some only from a sentence that has markup.
     """
     said, (rivals, index) = words(sentence), _worded(page)
-    best, nearest, theirs = (-1.0, 0), "", list[str]()
+    size, best, nearest = len({*said}), (-1.0, 0), ""
+    theirs: Sequence[str] = ()
     for shared, having in index.by_word.by_share({*said}):
-        if shared / len({*said}) < best[0]:
+        if shared / size < best[0]:
             break
         for at in members(having):
-            if (overlap := (shared / len({*index.words[at], *said}), -at)) > best:
-                best, nearest, theirs = overlap, rivals[at], [*index.words[at]]
+            if (overlap := (shared / (size + index.sizes[at] - shared), -at)) > best:
+                best, nearest, theirs = overlap, rivals[at], index.words[at]
+    # A file with no full stops is one sentence, which would take long to align.
+    if 2 * len(said) / (len(said) + len(theirs)) < NEARLY_THE_SAME:
+        return False
     matcher = SequenceMatcher(None, said, theirs, autojunk=False)
     edits = {edit[0] for edit in matcher.get_opcodes()[1:-1]} - {"equal"}
     is_altered = "replace" in edits or (bool(edits) and not _MARKUP.search(nearest))

@@ -9,7 +9,7 @@ LONG = 50_000
 """A text with fewer characters is read through about as quickly as an index is asked."""
 READINGS = 100
 """To read a text through this often costs about as much as to index it."""
-STEP, WIDTH = 4, 8
+STEP, WIDTH = 4, 16
 """The index has the `WIDTH` characters that begin at every `STEP`th place."""
 
 

@@ -104,8 +104,13 @@ class TextIndex:
         return {length: index.having(length) for length in {*map(len, self.words)}}
 
     @cached_property
+    def sizes(self) -> list[int]:
+        """How many different words each has."""
+        return [len({*each}) for each in self.words]
+
+    @cached_property
     def _by_size(self) -> KeyIndex:
-        return KeyIndex([len({*each})] for each in self.words)
+        return KeyIndex([size] for size in self.sizes)
 
     def holding(self, quote: str, among: int = -1) -> Iterator[int]:
         likely = (1 << len(self._texts)) - 1
