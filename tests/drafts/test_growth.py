@@ -30,7 +30,10 @@ def site(sections, per_page, seed=""):
     rng, pages, cases = random.Random(f"{sections}{seed}"), {}, []
     for number in range(sections):
         name, part = ("".join(rng.choices("bcdfgklmnprt", k=6)) for _ in range(2))
-        page, said = f"p{number // per_page}", f"The {name} plan for {part} costs {number} pounds."
+        page, said = (
+            f"p{number // per_page}",
+            f"The {name} plan for {part} costs {number} pounds a year.",
+        )
         pages[page] = f"{pages.get(page, '')}## {name}\n\n{said}\n\n"
         labels = {"expected_sources": [page], "expected_evidence": [said]}
         cases.append(Case(id=name, question=f"Is the {name} plan for {part}?", **labels))
@@ -106,7 +109,7 @@ def test_work_grows_no_faster_than_the_sections(work, per_page, monkeypatch):
     work(site(9, per_page))  # What is done only once is left out.
     seed = f"{work.__name__}{per_page}"  # So no text is in a cache yet.
     few, many = (calls(work, site(size, per_page, seed)) for size in (25, 100))
-    assert many < 5 * few
+    assert many < 4.3 * few
 
 
 def test_a_long_passage_gives_the_same_closest_sentences_as_a_short_one(monkeypatch):
