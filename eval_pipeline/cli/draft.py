@@ -28,6 +28,7 @@ from eval_pipeline.judges.model import JudgeOptions, ModelJudge
 from eval_pipeline.llm.ledger import Ledger
 from eval_pipeline.llm.model import Meter, Model
 from eval_pipeline.options import explain
+from eval_pipeline.reports.commands import Commands
 from eval_pipeline.reports.terminal import console, say
 from eval_pipeline.runs.snapshot_reader import read_labelled
 from eval_pipeline.store.lookup import baseline_of
@@ -102,7 +103,10 @@ def _propose(place: DraftFile, limit: int, *, dry: bool) -> int:
         case_file.require_readable(suite, found, files, cases)
         if not dry:
             rewrite(files)
-            lines += [*place.enlist([*cases.values()]), ABOUT_PROPOSALS]
+            lines += [
+                *place.enlist([*cases.values()]),
+                Commands(suite.address).within(ABOUT_PROPOSALS),
+            ]
     for at, line in enumerate(lines):
         say(console(), line, "" if at else "bold")
     return EXIT_CODES["pass"]

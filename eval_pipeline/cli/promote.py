@@ -13,6 +13,7 @@ from eval_pipeline.errors import InputError, counted, some
 from eval_pipeline.files.text import shown
 from eval_pipeline.gate.comparison import Comparison
 from eval_pipeline.reports import wording
+from eval_pipeline.reports.commands import Commands
 from eval_pipeline.reports.findings import print_findings, print_sections
 from eval_pipeline.reports.terminal import console, say
 from eval_pipeline.runs.promotion import Promotion, promote
@@ -59,7 +60,7 @@ def command(
         _print_run(out, done)
     say(out, f"Review and commit {shown(suite.baseline_path)}.")
     for line in done.warnings:
-        say(out, line, "yellow")
+        say(out, Commands(suite.address).within(line), "yellow")
 
 
 def _print_merge(out: Console, done: Merge, path: str) -> None:

@@ -1,6 +1,5 @@
 """The command `review`."""
 
-import shlex
 from pathlib import Path
 from typing import Annotated
 
@@ -13,6 +12,7 @@ from eval_pipeline.drafts.decisions import Plan, newest_run, read_decisions
 from eval_pipeline.drafts.review_items import Review
 from eval_pipeline.errors import InputError, clipped, counted, some
 from eval_pipeline.files.text import shown
+from eval_pipeline.reports.commands import Commands
 from eval_pipeline.reports.terminal import console, say
 from eval_pipeline.suite.loading import locked_suite
 
@@ -52,8 +52,8 @@ def command(
         say(out, f"Applied before: {counted(plan.repeated, 'decision')}.")
     for label in ("correct", "faithful"):
         if plan.steps and len(review.marks.values(label)) > 1:
-            marks = shlex.quote(shown(review.marks.path))
-            say(out, f"To measure the judge: eval-pipeline calibrate {marks} --label {label}")
+            words = "calibrate", shown(review.marks.path), "--label", label
+            say(out, f"To measure the judge: {Commands(suite.address).command(*words)}")
     for line in warnings:
         say(out, line, "yellow")
     if plan.refused:

@@ -89,7 +89,8 @@ def explain(
         return found
     own = [d for d in found.diagnoses if any(choice.has(name, d.case_id) for name in d.checks)]
     checks = _checks(parts, comparison, choice) if against else {}
-    return replace(found, checks=checks, diagnoses=own)
+    stale = [each for each in found.stale_labels if each.case_id in {d.case_id for d in own}]
+    return replace(found, checks=checks, diagnoses=own, stale_labels=stale)
 
 
 class _Rows(NamedTuple):

@@ -36,6 +36,7 @@ def explanation_as_json(found: Explanation, changes: list[Change], *, commits: b
             for name, check in found.checks.items()
         },
         "diagnoses": [diagnosis._asdict() for diagnosis in found.diagnoses],
+        "stale_labels": [label._asdict() for label in found.stale_labels],
         "changes": [change._asdict() for change in changes],
         "harmless": found.harmless,
         "uncovered": found.uncovered,
@@ -73,6 +74,7 @@ def print_explanation(
         Section("Other changes", [*listed("", idle, Line).lines, *_idle_documents(found)]),
         listed("Changes to cases and checks", measuring, Line),
         _stages(found.diagnoses),
+        listed("Stale labels", found.stale_labels, wording.stale_line),
         listed("Not compared", found.unjudged, Line),
         listed("Spent on replays", [*starts, *spend_lines(found.spend)], Line),
         listed("Notes", found.notes, Line),

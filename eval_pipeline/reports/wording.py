@@ -30,6 +30,8 @@ class Line(NamedTuple):
 class Section(NamedTuple):
     title: str
     lines: list[Line]
+    left_out: int = 0
+    """How many items it has no room for. If there are any, its last line says so."""
 
 
 def unmentioned(text: str) -> str:
@@ -242,7 +244,7 @@ def listed(
     lines = [word(item) for item in items[:most]]
     if len(items) > most:
         lines.append(Line(Phrase("… and {} more; --json lists them all", f"{len(items) - most:,}")))
-    return Section(heading, lines)
+    return Section(heading, lines, max(len(items) - most, 0))
 
 
 def number(value: float | None) -> str:

@@ -155,7 +155,11 @@ def test_ten_thousand_cases_draw_only_a_page_of_them(empty):
     empty.cli("run")
     with opened(empty) as page:
         expect(page.get_by_role("status")).to_have_text("10,000 of 10,000")
-        assert (page.locator(".case").count(), page.locator("#regressions a").count()) == (25, 50)
+        assert (page.locator(".case").count(), page.locator("#regressions li a").count()) == (
+            25,
+            50,
+        )
+        assert page.locator("#regressions p a").text_content() == "… 9,950 more"
         assert page.locator("*").count() - page.locator("#regressions *").count() < 500
         page.get_by_label("Search").fill("q9999?")
         expect(page.get_by_role("status")).to_have_text("1 of 10,000")

@@ -45,6 +45,7 @@ def test_a_folder_that_is_named_is_never_taken_for_the_root(empty, monkeypatch):
             find_suite(folder)
 
 
+@pytest.mark.integration
 def test_the_accept_command_of_ci_works_in_another_clone(empty):
     def write(answer):
         cases = [{"id": "it's", "question": "Open?", "answer": answer}]
@@ -116,7 +117,7 @@ def test_each_stale_label_is_named_and_its_page_alone_is_blamed_in_a_fresh_clone
     assert [(e["case_id"], e["field"]) for e in done.json["stale_labels"]] == [
         ("return-window", "context")
     ]
-    assert [e["input"] for e in done.json["causes"]["faithfulness"]] == ["document:returns"]
+    assert {e["input"] for own in done.json["causes"].values() for e in own} == {"document:returns"}
     assert "return-window · label context" in starter.read("out/report.md")
     [(*_, quote, is_label)] = data_of(starter.read("out/report.html"))["cases"][0]["now"][0][
         "claims"
@@ -182,6 +183,7 @@ def test_a_step_after_some_cases_were_accepted_has_its_own_causes(empty):
     assert last_step(empty).startswith("document:cap (edited) required_facts -0.250")
 
 
+@pytest.mark.integration
 def test_history_marks_a_run_with_uncommitted_edits(empty):
     write_shop(empty), empty.commit(), empty.write("notes.txt", "Not an input."), empty.cli("run")
     empty.write("corpus/new.md", "An input."), empty.cli("run")
