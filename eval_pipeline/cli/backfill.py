@@ -13,6 +13,7 @@ from eval_pipeline.reports.backfill import Backfilled, backfill_as_json, print_b
 from eval_pipeline.reports.estimate import estimate_as_json, print_estimate
 from eval_pipeline.reports.terminal import console, print_as, say
 from eval_pipeline.suite.loading import load_suite
+from eval_pipeline.suite.locating import suite_option
 
 
 def command(
@@ -43,5 +44,6 @@ def command(
     except KeyboardInterrupt:
         say(console(stderr=True), "Interrupted. The same command goes on from here.")
         raise
-    print_as(json, Backfilled(suite.name, steps, backfill.notes), backfill_as_json, print_backfill)
+    found = Backfilled(suite.name, steps, backfill.notes, suite_option(suite.address))
+    print_as(json, found, backfill_as_json, print_backfill)
     return EXIT_CODES["pass" if any(step.result for step in steps) else "unjudged"]

@@ -14,6 +14,7 @@ from eval_pipeline.reports.json import result_fields
 from eval_pipeline.reports.result import Result
 from eval_pipeline.reports.terminal import say
 from eval_pipeline.reports.wording import Line, Section
+from eval_pipeline.suite.locating import with_suite
 
 LONGEST_SUBJECT = 60
 _OF_A_STEP = ("verdict", "regressions", "moved", "changes", "causes", "unjudged")
@@ -55,6 +56,8 @@ class Backfilled(NamedTuple):
     suite: str
     steps: list[Step]
     notes: list[str]
+    suite_file: str | None = None
+    """What `--suite` takes for it, unless it is the default."""
 
     @property
     def headline(self) -> str:
@@ -106,7 +109,8 @@ def print_backfill(out: Console, found: Backfilled) -> None:
     say(out)
     say(out, found.headline, "bold")
     if runs := [step.result.run.run_id[:8] for step in found.steps if step.result]:
-        say(out, f"For the trends: eval-pipeline report {runs[-1]} --out history.html")
+        advice = f"For the trends: eval-pipeline report {runs[-1]} --out history.html"
+        say(out, with_suite(advice, found.suite_file))
 
 
 def backfill_as_markdown(found: Backfilled) -> str:
