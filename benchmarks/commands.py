@@ -72,6 +72,7 @@ def options(op: str, **config: object) -> dict:
 
 
 def without_a_suite(folder: Path) -> None:
+    process([*OURS, "relabel"], folder)
     (folder / "suite.yaml").unlink()
 
 

@@ -8,10 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import UTC, date, datetime, timedelta
 from pathlib import Path
-from typing import Any, Literal, NoReturn, TypedDict, Unpack, overload
-
-import pandas as pd
-from markdown_it import MarkdownIt
+from typing import TYPE_CHECKING, Any, Literal, NoReturn, TypedDict, Unpack, overload
 
 from eval_pipeline.dag.launch import launched
 from eval_pipeline.errors import InputError, choices
@@ -48,6 +45,9 @@ from eval_pipeline.suite.model import Suite
 from eval_pipeline.suite.python_keys import StrPath
 from eval_pipeline.suite.python_suites import address_of
 from eval_pipeline.suite.settings import as_overrides
+
+if TYPE_CHECKING:
+    import pandas as pd
 from eval_pipeline.targets.adapters.importer import Importer
 from eval_pipeline.traffic.overview import overview
 
@@ -80,6 +80,8 @@ class RunResult:
 
     def _repr_html_(self) -> str:
         """What a notebook shows."""
+        from markdown_it import MarkdownIt
+
         reader = MarkdownIt("commonmark", {"html": False}).enable("table")
         return str(reader.render(shown_text(markdown.summary(self._result))))
 
@@ -87,40 +89,40 @@ class RunResult:
         """Return what `run --json` prints."""
         return _parsed(as_json(self._result))
 
-    def _frame(self, table: tables.Table[Any], rows: Sequence[Any] | None = None) -> pd.DataFrame:
+    def _frame(self, table: tables.Table[Any], rows: Sequence[Any] | None = None) -> "pd.DataFrame":
         own = self._record[table] if rows is None else rows
         frame: pd.DataFrame = table.arrow(own, run_id=self.run_id, suite=self.suite).to_pandas()
         return frame
 
     @property
-    def metrics(self) -> pd.DataFrame:
+    def metrics(self) -> "pd.DataFrame":
         return self._frame(tables.METRICS)
 
     @property
-    def scores(self) -> pd.DataFrame:
+    def scores(self) -> "pd.DataFrame":
         return self._frame(tables.SCORES)
 
     @property
-    def answers(self) -> pd.DataFrame:
+    def answers(self) -> "pd.DataFrame":
         return self._frame(tables.ANSWERS)
 
     @property
-    def retrievals(self) -> pd.DataFrame:
+    def retrievals(self) -> "pd.DataFrame":
         return self._frame(tables.RETRIEVALS)
 
     @property
-    def regressions(self) -> pd.DataFrame:
+    def regressions(self) -> "pd.DataFrame":
         return self._frame(tables.REGRESSIONS, self._result.comparison.regressions)
 
     @property
-    def attributions(self) -> pd.DataFrame:
+    def attributions(self) -> "pd.DataFrame":
         """It is empty until this pair of runs has been explained, as `run` and `explain` do."""
         result, table = self._result, tables.ATTRIBUTIONS
         rows = self._store.of_pair(result.run, result.comparison.baseline_run_id, table) or []
         return self._frame(table, [r for r in rows if self._choice.has(r.check_name, r.case_id)])
 
     @property
-    def calls(self) -> pd.DataFrame:
+    def calls(self) -> "pd.DataFrame":
         return self._frame(tables.CALLS)
 
 
@@ -373,7 +375,7 @@ def promote(
     return RunResult(Store(loaded.store_path), done.candidate, done.result)
 
 
-def query(sql: str, parameters: Sequence[object] = (), *, suite: AnySuite = ".") -> pd.DataFrame:
+def query(sql: str, parameters: Sequence[object] = (), *, suite: AnySuite = ".") -> "pd.DataFrame":
     """Run SQL over the views of a suite's store. `parameters` fill its `?` marks."""
     store = Store(find_store(address_of(suite)))
     frame: pd.DataFrame = views.query(store, sql, list(parameters)).to_pandas()

@@ -41,6 +41,7 @@ class Scratch:
         self.others = {*other_files(original, self.project, [store])} if whole else set()
         """Ignored files, links, submodules and installed packages. They are always as today."""
         self._laid: dict[Path, tuple[Content, _Stamp]] = {}
+        self._copies: dict[Path, Path] = {}
         self._require_small()
         root.mkdir()
 
@@ -123,7 +124,10 @@ class Scratch:
         return git.edited_since(self.original, "HEAD")
 
     def _copy_of(self, path: Path) -> Path:
-        return self.root / path.relative_to(self.original)
+        """Each start of the app asks for every file's, and paths are slow to make and to hash."""
+        if path not in self._copies:
+            self._copies[path] = self.root / path.relative_to(self.original)
+        return self._copies[path]
 
     def _may_write(self, path: Path) -> bool:
         """A path comes from a record, and what lies behind a link belongs to the user."""
@@ -134,11 +138,13 @@ class Scratch:
 
     def _clear(self, wanted: Mapping[Path, Content]) -> None:
         """Remove all that is not wanted, or was changed."""
-        kept = {}
-        folders = {parent for path in wanted for parent in path.parents}
+        kept, known = {}, {os.path.split(path): path for path in wanted}
+        holding = map(Path, {folder for folder, _ in known})
+        folders = {each for folder in holding for each in (folder, *folder.parents)}
         for parent, inner, files in os.walk(self.root):
-            for path in (Path(parent, name) for name in (*inner, *files)):
-                if path.is_dir() and not path.is_symlink():
+            for at, name in enumerate((*inner, *files)):
+                path = known.get((parent, name)) or Path(parent, name)
+                if at < len(inner) and not path.is_symlink():
                     if path.name == "node_modules" and path in self._laid:
                         kept[path] = self._laid[path]
                     elif path not in folders and path != self.root / ".git":
