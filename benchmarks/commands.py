@@ -1,6 +1,6 @@
 """Every command through the CLI, Python and Dagster, on a small project and on one ten times that.
 
-    python benchmarks/commands.py [--pages 100] [--rounds 1] [--only run explain]
+    python benchmarks/commands.py [--pages 50] [--rounds 1] [--only run explain]
 
 Each figure is of a new process on a new copy of the project of `depots.py`. Through Dagster, that
 process loads the definitions and executes the job, as the worker of a run from the UI does.
@@ -179,7 +179,7 @@ def on_a_copy(project: Path, row: Row, way: Callable[[Path], Took]) -> Took:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--pages", type=int, default=100)
+    parser.add_argument("--pages", type=int, default=50)
     parser.add_argument("--rounds", type=int, default=1)
     parser.add_argument("--only", nargs="+", choices=[*COMMANDS], metavar="COMMAND")
     given = parser.parse_args()

@@ -1,6 +1,6 @@
 """A project of any size for `commands.py`: an app with its own index, pages, cases and traffic.
 
-Its baseline is committed. Later commits edit one page in twenty, move as many, and lower TOP_K.
+Its baseline is committed. Later commits edit one page in fifty, move as many, and lower TOP_K.
 """
 
 import json
@@ -66,7 +66,7 @@ def edit(file: Path, old: str, new: str) -> None:
 
 
 def some_pages(folder: Path, first: int) -> list[Path]:
-    return sorted((folder / "docs").iterdir())[first::20]
+    return sorted((folder / "docs").iterdir())[first::50]
 
 
 def _write_lines(file: Path, rows: list[dict]) -> None:
