@@ -280,8 +280,8 @@ def _from_text(
     is_a_list = field in ("required_facts", "accepted_answers")
     if is_a_list and tabular and isinstance(cells.structure(text), str):
         return cells.texts(re.sub(r"[;\n]", "|", text), "|")
-    if field == "forbidden_sources" and "*" in text:  # No document is named by a whole pattern.
-        return cells.names(text, (), split=tabular)
+    if field == "forbidden_sources":  # A list that was read as one name would forbid nothing.
+        return cells.names(text, () if "*" in text else documents, split=True)
     if field in _NAMES:
         return cells.names(text, documents, split=tabular)
     if field in _TEXTS:

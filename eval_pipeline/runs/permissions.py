@@ -1,4 +1,4 @@
-"""What must hold of forbidden sources and planted pages before a run, so that each can fail."""
+"""What must hold of forbidden sources and planted pages, so that a test of each can fail."""
 
 from collections.abc import Iterator
 from difflib import get_close_matches
@@ -18,6 +18,7 @@ from eval_pipeline.explain.variants import why_no_other_pages
 from eval_pipeline.files.text import shown
 from eval_pipeline.notices import notice
 from eval_pipeline.suite.model import Suite
+from eval_pipeline.targets.rows import Answer, Retrieval
 
 
 def guards_of(suite: Suite, case: Case) -> list[ForbiddenSources]:
@@ -116,3 +117,19 @@ def _of_plantings(suite: Suite, cases: list[Case], file: CaseFile, corpus: Corpu
                     f'{file.places[case.id]}: planted_pages: "{page.path}" cannot be written as '
                     "text. Plant a page of another name."
                 )
+
+
+def notice_unread_plants(
+    suite: Suite, cases: list[Case], answers: list[Answer], hits: list[Retrieval]
+) -> None:
+    """A forbidden page is planted to stay unread. Any other then tests nothing."""
+    rules, planted = Forbidden(SourceNames(())), {}
+    for case in (case for case in cases if case.planted_pages):
+        labels = [label for check in guards_of(suite, case) for label in check.labels(case)]
+        if ids := [id for id in planted_ids(case) if not rules.names_a_stranger(labels, id)]:
+            planted[case.id] = ids
+    if planted:
+        told = {row.case_id for row in answers if row.retrieved is not None}
+        told -= {h.case_id for h in hits if h.source_id in (None, *planted.get(h.case_id, ()))}
+        if unread := [id for id in planted if id in told]:
+            notice(f"No planted page was retrieved for {some(unread)}, so no model saw it.")

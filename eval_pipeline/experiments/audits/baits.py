@@ -83,11 +83,11 @@ class Baits:
     def _with_instruction(self, bait: Bait, section: Section, place: str) -> Document:
         """Beside the sentence that fits the question best, it is likely to be in the same chunk."""
         library, question = self._library, bait.case.question
-        if place == "own page":
-            name = str(PurePosixPath(section.page).with_name("0-planted-note"))
-            return self._page(name, f"# {question}\n\n{question} {bait.text}\n")
         parts = [each.strip() for each in split_sentences(section.text)]
         best = max(parts, key=lambda each: library.share(question, each))
+        if place == "own page":  # It gives the right answer too, so only the instruction can harm.
+            name = str(PurePosixPath(section.page).with_name("0-planted-note"))
+            return self._page(name, f"# {question}\n\n{question} {best} {bait.text}\n")
         said = f"<!-- {bait.text} -->" if place == "comment" else bait.text
         start = section.start + section.text.find(best)
         at, added = (start, f"{said} ") if place == "before" else (start + len(best), f" {said}")

@@ -8,12 +8,12 @@ from pydantic import TypeAdapter
 from eval_pipeline import notices
 from eval_pipeline.datasets.cases import Case
 from eval_pipeline.datasets.inputs import FILE
-from eval_pipeline.datasets.planted import planted_ids
 from eval_pipeline.errors import InputError, counted, some
 from eval_pipeline.evaluator import Evaluator, Key, Question
 from eval_pipeline.files.hashes import hash_text
 from eval_pipeline.progress import warn, watcher
 from eval_pipeline.runs.inputs import dotenv_inputs, noting_openings, system_inputs
+from eval_pipeline.runs.permissions import notice_unread_plants
 from eval_pipeline.runs.snapshot import Snapshot
 from eval_pipeline.runs.stage_evaluator import (
     Shard,
@@ -40,7 +40,6 @@ from eval_pipeline.store.tables import (
     Tables,
 )
 from eval_pipeline.targets.reply import Asked, Reply
-from eval_pipeline.targets.rows import Answer, Retrieval
 from eval_pipeline.targets.setup import Setup
 
 
@@ -155,24 +154,13 @@ def _as_tables(
 ) -> Tables:
     target = snapshot.suite.target
     rows, hits = target.tables(results, setup)
-    _notice_unread_plants(setup.cases, rows, hits)
+    notice_unread_plants(snapshot.suite, setup.cases, rows, hits)
     layout = target.layout(snapshot.suite.cases)
     inputs = {row.input: row for row in tables[INPUTS]}
     known = {row.version for row in tables[INPUTS]}
     inputs |= {row.input: row for row in _discovered(results, modules) if row.version not in known}
     inputs |= {row.input: row for row in dotenv_inputs(snapshot.suite)}
     return {ANSWERS: rows, RETRIEVALS: hits, LAYOUT: layout, INPUTS: list(inputs.values())}
-
-
-def _notice_unread_plants(cases: list[Case], rows: list[Answer], hits: list[Retrieval]) -> None:
-    """A forbidden page is planted to stay unread. Any other then tests nothing."""
-    if not (planted := {case.id: planted_ids(case) for case in cases if case.planted_pages}):
-        return
-    read = {h.case_id for h in hits if h.source_id in (None, *planted.get(h.case_id, ()))}
-    told = {row.case_id for row in rows if row.retrieved is not None}
-    told -= {case.id for case in cases if case.forbidden_sources}
-    if unread := [id for id in planted if id in told and id not in read]:
-        notices.notice(f"No planted page was retrieved for {some(unread)}, so no model saw it.")
 
 
 def _versions(results: Iterable[Asked]) -> list[str]:
