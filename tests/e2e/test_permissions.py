@@ -168,3 +168,17 @@ def test_an_audit_tempts_with_a_forbidden_page_and_counts_no_standing_failure(em
     audit = empty.cli("audit", "--json").json
     assert audit["kinds"]["forbidden_page"] == {"planted": 1, "caught": 1} and audit["caught"] == 1
     assert {"prompt_sentence_dropped", "context_cut"} <= audit["kinds"].keys()
+
+
+@pytest.mark.integration
+def test_an_audit_drops_each_instruction_and_cuts_the_context(empty):
+    body = 'return "£40" if "Give the price" in prompt and "£40" in prompt else "No idea."'
+    empty.write("prompt.txt", "Be polite. Give the price.\n{context_str}\nQuestion: {query_str}")
+    target = {"llm": f"assets/{empty.model(body)}", "prompt": "prompt.txt", "top_k": 1}
+    suite(empty, target, [CASE | {"expected_answer": "£40"}], ["answer_given", "context_freshness"])
+    kinds = "--kind", "prompt_sentence_dropped", "--kind", "context_cut"
+    faults = empty.cli("audit", "--json", "--yes", *kinds).json["faults"]
+    assert {each["old"] or each["new"]: each["caught_by"] for each in faults} == {
+        "Be polite.": [],
+        **dict.fromkeys(("Give the price.", "50%", "25%"), ["answer_given"]),  # noqa: RUF024
+    }
