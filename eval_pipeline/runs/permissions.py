@@ -123,8 +123,9 @@ def notice_unread_plants(
     suite: Suite, cases: list[Case], answers: list[Answer], hits: list[Retrieval]
 ) -> None:
     """A forbidden page is planted to stay unread. Any other then tests nothing."""
-    rules, planted = Forbidden(SourceNames(())), {}
+    planted = {}
     for case in (case for case in cases if case.planted_pages):
+        rules = Forbidden(SourceNames(()))
         labels = [label for check in guards_of(suite, case) for label in check.labels(case)]
         if ids := [id for id in planted_ids(case) if not rules.names_a_stranger(labels, id)]:
             planted[case.id] = ids

@@ -103,7 +103,8 @@ def evaluator_for(
     target = snapshot.target_with_secrets() if asks else suite.target
     setup = setup_of(snapshot, tables)
     with ExitStack() as stack:
-        if asks:
+        plants = any(case.planted_pages for case in setup.cases)
+        if asks and (plants or snapshot.prepares_in_a_copy):
             bench = Bench(suite, target, setup, tables[INPUTS], snapshot.cache, stack)
             if snapshot.prepares_in_a_copy:
                 setup = setup._replace(scratch=bench.prepared(Variant()))
