@@ -6,6 +6,7 @@ from typing import Any
 import dagster as dg
 
 from eval_pipeline.dag.assets.aside import as_failure
+from eval_pipeline.dag.assets.metadata import prose
 from eval_pipeline.dag.assets.options import VERDICT_TAG
 from eval_pipeline.errors import InputError
 from eval_pipeline.experiments.backfill import Backfill, Commit, commits_in, described
@@ -58,11 +59,11 @@ def _leading_to(context: dg.OpExecutionContext, suite: Suite, keys: list[str]) -
 
 
 def _metadata(name: str, step: Step, means: dict[str, float | None]) -> dict[str, Any]:
-    summary = dg.MetadataValue.md(backfill_as_markdown(Backfilled(name, [step], [])))
+    summary = prose(lambda: backfill_as_markdown(Backfilled(name, [step], [])))
     facts = {"commit": step.commit, "committed at": f"{step.committed_at:%Y-%m-%d %H:%M}"}
     run = {"run": step.result.run.run_id} if step.result else {}
     known = {check: float(value) for check, value in means.items() if value is not None}
-    return known | facts | run | {"subject": step.subject, "summary": summary}
+    return known | facts | run | {"subject": step.subject} | summary
 
 
 def backfill_definitions(suite: Suite) -> dg.Definitions:

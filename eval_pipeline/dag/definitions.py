@@ -12,6 +12,7 @@ from eval_pipeline.dag.assets.graph import forgetful_notice, job_name, suite_def
 from eval_pipeline.dag.assets.options import TRIGGER_TAG
 from eval_pipeline.dag.assets.steps import RunSource
 from eval_pipeline.dag.backfill import backfill_definitions
+from eval_pipeline.dag.decisions import decision_definitions
 from eval_pipeline.dag.experiments import (
     audit_definitions,
     experiment_definitions,
@@ -79,6 +80,7 @@ def _with_automation(suite: Suite, upstream: Sequence[Any]) -> dg.Definitions:
         dg.Definitions(
             jobs=[upgrades], sensors=sensors(suite, current), schedules=[drift, releases]
         ),
+        decision_definitions(suite),
         audit_definitions(suite, current),
         experiment_definitions(suite),
         backfill_definitions(suite),

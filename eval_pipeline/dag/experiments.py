@@ -11,9 +11,10 @@ import dagster as dg
 from pydantic import Field
 
 from eval_pipeline.dag.alerts import post_once
-from eval_pipeline.dag.assets.aside import as_failure, run_aside
-from eval_pipeline.dag.assets.metadata import content_version, describe
+from eval_pipeline.dag.assets.aside import EXPERIMENT, as_failure, run_aside
+from eval_pipeline.dag.assets.metadata import IN_FULL, content_version, describe, prose
 from eval_pipeline.dag.assets.options import EXPERIMENT_TAG, OPTIONS, RESOURCE, Launch
+from eval_pipeline.dag.assets.restating import Shown
 from eval_pipeline.dag.assets.steps import selected_assets
 from eval_pipeline.errors import InputError
 from eval_pipeline.experiments.sweep import Order, Sweep
@@ -54,11 +55,12 @@ def audit_definitions(suite: Suite, current: Callable[[], Suite]) -> dg.Definiti
         group_name=suite.slug,
         kinds={"parquet"},
         description="Faults planted in memory, and which of them the suite's gate would catch. "
-        "Materialize it alone; beside a run, it gives only coverage and the lint.",
+        "Materialize it alone. Beside a run it plants nothing, and the last audit stays.",
+        output_required=False,
     )
     def audited(
         context: dg.AssetExecutionContext, config: AuditConfig
-    ) -> dg.MaterializeResult[None]:
+    ) -> Iterator[dg.MaterializeResult[None]]:
         from eval_pipeline.experiments.audits.audit import AuditRequest, audit
         from eval_pipeline.reports.audit import audit_as_markdown
 
@@ -68,16 +70,19 @@ def audit_definitions(suite: Suite, current: Callable[[], Suite]) -> dg.Definiti
         request = AuditRequest(count, config.seed, may_pay=config.yes, no_judge=config.no_judge)
         with as_failure():
             found = audit(current(), request)
-        metadata: dict[str, Any] = describe(AUDIT_FAULTS, found.faults) | {
-            "summary": dg.MetadataValue.md(audit_as_markdown(found)),
-            "planted": len(found.faults),
-            "caught": found.caught,
-            "instructions obeyed": found.baits("instruction")["obeyed"],
-            "forbidden pages leaked": found.baits("forbidden_page")["obeyed"],
-            "labels to look at": len(found.lint),
-        }
+        if not found.faults and Shown(context.instance, suite).fact("audit", "planted"):
+            since = prose(lambda: audit_as_markdown(found), "since the last audit")
+            since = {label.replace(IN_FULL, f"{IN_FULL} since"): v for label, v in since.items()}
+            context.log_event(dg.AssetObservation(context.asset_key, metadata=since))
+            return
+        metadata = prose(lambda: audit_as_markdown(found)) | {"labels to look at": len(found.lint)}
+        if planted := len(found.faults):
+            metadata |= {"planted": planted, "caught": found.caught}
+            metadata["instructions obeyed"] = found.baits("instruction")["obeyed"]
+            metadata["forbidden pages leaked"] = found.baits("forbidden_page")["obeyed"]
+            metadata |= describe(AUDIT_FAULTS, found.faults)
         version = content_version([*found.faults, *found.findings])
-        return dg.MaterializeResult(metadata=metadata, data_version=version)
+        yield dg.MaterializeResult(metadata=metadata, data_version=version)
 
     description = "Measures which faults the suite would catch. It leaves no run in the history."
     job = dg.define_asset_job(f"audit_{suite.slug}", [audited], description=description)
@@ -127,7 +132,16 @@ def experiment_definitions(suite: Suite) -> dg.Definitions:
     def once() -> None:
         experiment()
 
-    return dg.Definitions(jobs=[once, _sweep_job(suite)])
+    def filled_by(job: str, what: str, *key: str) -> dg.AssetSpec:
+        """Only its job fills the asset, so "Materialize all" passes it over."""
+        told = f"{what} The job [{job}](/guess/{job}/playground) fills it."
+        return dg.AssetSpec([suite.slug, *key], group_name=suite.slug, description=told)
+
+    assets = [
+        filled_by(once.name, "The last experiment's report.", EXPERIMENT, "report"),
+        filled_by(job_names(suite)[1], "The last sweep's table.", "sweep"),
+    ]
+    return dg.Definitions(assets=assets, jobs=[once, _sweep_job(suite)])
 
 
 def _sweep_job(suite: Suite) -> dg.JobDefinition:
@@ -144,8 +158,8 @@ def _sweep_job(suite: Suite) -> dg.JobDefinition:
         sweep.experiment = run.tags[EXPERIMENT_TAG]
         return sweep
 
-    def show(context: dg.OpExecutionContext, summary: str, **others: Any) -> None:
-        metadata = {"summary": dg.MetadataValue.md(summary), **others}
+    def show(context: dg.OpExecutionContext, summary: Callable[[], str], **others: Any) -> None:
+        metadata = prose(summary) | others
         context.log_event(dg.AssetMaterialization([suite.slug, "sweep"], metadata=metadata))
 
     @dg.op(name=f"{suite.slug}__plan", out=dg.DynamicOut(dg.Nothing), required_resource_keys=needs)
@@ -153,7 +167,7 @@ def _sweep_job(suite: Suite) -> dg.JobDefinition:
         with as_failure():
             sweep = options_of(context).sweep_of(suite)
             if options_of(context).dry_run:
-                show(context, estimate_as_markdown(sweep.estimate(), "sweep"))
+                show(context, lambda: estimate_as_markdown(sweep.estimate(), "sweep"))
                 return
             sweep.begin()
         context.instance.add_run_tags(context.run.run_id, {EXPERIMENT_TAG: sweep.experiment})
@@ -181,7 +195,7 @@ def _sweep_job(suite: Suite) -> dg.JobDefinition:
             folder = Store(sweep.suite.store_path).report_folder(board.standings.present.record.run)
             write_file(page := folder / "sweep.html", html_board(board).encode(errors="replace"))
         told = {"finding": board.headline, "page": dg.MetadataValue.path(page)}
-        show(context, board_as_markdown(board), **told)
+        show(context, lambda: board_as_markdown(board), **told)
 
     @dg.job(
         name=job_names(suite)[1],
@@ -210,7 +224,7 @@ class _Log(Progress):
 class _Said(NamedTuple):
     verdict: str
     headline: str
-    blocks: tuple[str, ...] = ()
+    blocks: Callable[[], list[str]] = list
     """Markdown, to follow the headline."""
 
 
@@ -233,8 +247,12 @@ def _try(suite: Suite, config: UpgradeConfig) -> _Said:
             watcher().tell(told)
     if versions and found.verdict != "unjudged":
         write_atomically(file, tried)
-    whole = [markdown.summary(found.result)] if found.result else []
-    return _Said(found.verdict, headline, (*map(markdown.section, sections), *whole))
+
+    def blocks() -> list[str]:
+        whole = [markdown.summary(found.result)] if found.result else []
+        return [*map(markdown.section, upgrade.sections(found)), *whole]
+
+    return _Said(found.verdict, headline, blocks)
 
 
 def upgrade_job(suite: Suite) -> dg.JobDefinition:
@@ -245,11 +263,8 @@ def upgrade_job(suite: Suite) -> dg.JobDefinition:
                 said = _try(load_suite(suite.address, to_run=True), config)
         except InputError as error:
             said = _Said("unjudged", str(error))
-        summary = "\n\n".join([f"## {markdown.escaped(said.headline)}", *said.blocks])
-        metadata: dict[str, str | dg.MarkdownMetadataValue] = {
-            "verdict": said.verdict,
-            "summary": dg.MetadataValue.md(summary),
-        }
+        heading = f"## {markdown.escaped(said.headline)}"
+        metadata = {"verdict": said.verdict} | prose(lambda: "\n\n".join([heading, *said.blocks()]))
         if said.verdict != "pass":
             raise dg.Failure(said.headline, metadata, allow_retries=False)
         context.add_output_metadata(metadata)

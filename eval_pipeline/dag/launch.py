@@ -94,7 +94,7 @@ def _materialize(suite: Suite, state: RunState, request: Request) -> None:
         try:
             job.execute_in_process(
                 instance=instance,
-                asset_selection=selection if request.parent_run_id else None,
+                asset_selection=selection if request.parent_run_id and job.is_asset_job else None,
                 run_id=request.run_id,
                 tags=source.tags,
                 run_config=_QUIET,

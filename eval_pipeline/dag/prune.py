@@ -6,6 +6,7 @@ from functools import partial
 
 import dagster as dg
 
+from eval_pipeline.dag import decisions
 from eval_pipeline.dag.assets.graph import job_name
 from eval_pipeline.dag.assets.options import RUN_TAG
 from eval_pipeline.dag.experiments import job_names
@@ -28,7 +29,7 @@ def forget_runs(suite: Suite, dropped: Collection[str], before: datetime, *, dry
         old = partial(dg.RunsFilter, statuses=_OVER, created_before=before)
         others = {
             run.run_id
-            for name in (job_name(suite), *job_names(suite))
+            for name in (job_name(suite), *job_names(suite), *decisions.job_names(suite))
             for run in instance.get_runs(old(job_name=name))
             if run.tags.get(RUN_TAG, run.run_id) not in stored
         }

@@ -1,10 +1,13 @@
-"""One run for each change. The store says what was tested; a cursor only spares work."""
+"""One run for each change, of no more stages than the change needs.
+
+A tick compares the project with the store's last run, and with what Dagster shows. The
+fingerprint in its cursor only spares that work while none of them can have changed.
+"""
 
 import time
 import uuid
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from datetime import datetime
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,7 +17,9 @@ from pydantic import BaseModel, Field, ValidationError
 from eval_pipeline.dag.alerts import alert_broken, has_heard_of_breakage
 from eval_pipeline.dag.assets.graph import job_name
 from eval_pipeline.dag.assets.options import CHANGE_TAG, EXPERIMENT_TAG, TRIGGER_TAG, VERDICT_TAG
+from eval_pipeline.dag.assets.restating import VERSION_TAG
 from eval_pipeline.dag.assets.results import RESULTS
+from eval_pipeline.dag.assets.steps import require_same_shape
 from eval_pipeline.datasets.inputs import DEPENDENCY, FILE
 from eval_pipeline.datasets.rows import LISTED
 from eval_pipeline.errors import InputError, some
@@ -24,7 +29,7 @@ from eval_pipeline.files.text import shown, visible_files
 from eval_pipeline.judges.catalogue import judge_type
 from eval_pipeline.llm.ledger import Cost
 from eval_pipeline.runs import differences
-from eval_pipeline.runs.graph import STAGES
+from eval_pipeline.runs.graph import STAGES, graph
 from eval_pipeline.runs.inputs import not_as_locked, replayed_files, watched_versions
 from eval_pipeline.runs.snapshot import Snapshot
 from eval_pipeline.runs.state import plans_in_flight
@@ -33,13 +38,12 @@ from eval_pipeline.store.record import Record
 from eval_pipeline.store.store import Store
 from eval_pipeline.store.tables import CASES, CHECKS
 from eval_pipeline.suite.input_files import declared_files
+from eval_pipeline.suite.layers import layer_files
 from eval_pipeline.suite.model import Suite
 
 MENDED = "an edit since it could not be run"
 MOST_LAUNCHES = 3
 """For one change, if its runs are killed."""
-
-_VERSION_TAG = "dagster/data_version"
 
 SILENT_SECONDS = 120
 """Dagster keeps a killed run as started for ever. One with no step at work is dead after this."""
@@ -98,10 +102,14 @@ def sensors(suite: Suite, current: Callable[[], Suite]) -> list[dg.SensorDefinit
         )
         def sensor(context: dg.SensorEvaluationContext) -> dg.SensorResult:
             try:
+                require_same_shape(today := current(), suite)
                 # One that is off by default ticks only because someone turned it on.
-                return _Tick(kind, context, current(), consented=not on).result()
+                return _Tick(kind, context, suite, today, consented=not on).result()
             except InputError as error:
-                told = without_secrets(f"The suite cannot be read. {error}")
+                # A failed tick keeps no cursor, and the project may be put back exactly as it was.
+                marks = context.instance.daemon_cursor_storage
+                marks.set_cursor_values({_failed_tick(suite): uuid.uuid4().hex})
+                told = without_secrets(f"No run can start. {error}")
                 alert_broken(suite, told)
                 raise dg.Failure(told) from None
 
@@ -110,18 +118,32 @@ def sensors(suite: Suite, current: Callable[[], Suite]) -> list[dg.SensorDefinit
     return [define(DEPENDENCIES), define(INPUTS)]
 
 
+def _failed_tick(suite: Suite) -> str:
+    return f"eval_pipeline/{suite.slug}/failed_tick"
+
+
 class _Tick:
     def __init__(
-        self, kind: Kind, context: dg.SensorEvaluationContext, suite: Suite, *, consented: bool
+        self,
+        kind: Kind,
+        context: dg.SensorEvaluationContext,
+        defined: Suite,
+        suite: Suite,
+        *,
+        consented: bool,
     ) -> None:
         self._kind, self._context, self._suite, self._consented = kind, context, suite, consented
+        self._defined = defined
+        self._refusal: str | None = None
         self._events: list[dg.AssetMaterialization] = []
 
     def result(self) -> dg.SensorResult:
         last = differences.last_run(self._suite)
         if last is None:
             return dg.SensorResult(skip_reason="There is no run or baseline to compare with yet.")
-        cursor = self._cursor(self._kind.fingerprint(self._suite, last))
+        marks = self._context.instance.daemon_cursor_storage
+        failed = marks.get_cursor_values({_failed_tick(self._suite)})
+        cursor = self._cursor(hash_value([self._kind.fingerprint(self._suite, last), failed]))
         found = self._decide(cursor, last)
         return dg.SensorResult(
             run_requests=[found] if isinstance(found, dg.RunRequest) else None,
@@ -156,13 +178,27 @@ class _Tick:
         lost = was_lost(self._context.instance, {"dagster/run_key": cursor.run_key})
         if cursor.launches >= (MOST_LAUNCHES if lost else 1):
             raise _NoRunError("Nothing changed since the last launch.")
-        if not (changes := self._changes(last)):
+        changes, red = self._changes(last), left_red(self._context.instance, self._suite, last)
+        if not (changes or self._is_left_broken(last, red)):
             raise _NoRunError("Nothing changed since the last run.")
-        if not self._consented and (reason := objection(self._suite, last)):
-            raise _NoRunError(f"Changed: {some(changes)}. {reason}")
+        selection, told = self._to_score_again(changes, red, last), some(changes or [MENDED])
+        if not self._consented and (reason := objection(self._suite, last, asks=not selection)):
+            raise _NoRunError(f"Changed: {told}. {reason}")
         cursor.launches += 1
-        tags = {TRIGGER_TAG: self._kind.trigger, CHANGE_TAG: some(changes)}
-        return dg.RunRequest(cursor.run_key, tags=tags)
+        tags = {TRIGGER_TAG: self._kind.trigger, CHANGE_TAG: told}
+        return dg.RunRequest(cursor.run_key, tags=tags, asset_selection=selection)
+
+    def _to_score_again(
+        self, changes: list[str], red: set[str], last: Record
+    ) -> list[dg.AssetKey] | None:
+        """Return the assets of a run that asks nothing, if that tests and clears all there is."""
+        if self._kind is not INPUTS or self._packages_changed(last):
+            return None
+        shown = [*graph(self._defined)]
+        below = shown[shown.index("scores") :]
+        if red <= {*below} and differences.can_be_rescored(self._suite, changes, self._refusal):
+            return [dg.AssetKey([self._suite.slug, name]) for name in below]
+        return None
 
     def _packages_changed(self, last: Record) -> bool:
         return bool(
@@ -173,15 +209,16 @@ class _Tick:
         try:
             today = differences.read_today(self._suite)
             self._mark_stale(*today)
-            return self._kind.changes(*today, last) or [MENDED] * self._is_left_broken(last)
-        except InputError:  # The run fails with the reason, where people will see it.
+            return self._kind.changes(*today, last)
+        except InputError as error:  # The run fails with the reason, where people will see it.
+            self._refusal = str(error)
             unreadable = ["inputs that cannot be read"] * (self._kind is INPUTS)
             return unreadable or differences.upgrades(self._suite, last)
 
-    def _is_left_broken(self, last: Record) -> bool:
+    def _is_left_broken(self, last: Record, red: set[str]) -> bool:
         """An edit may put all back as the last run had it, and only a run shows that it works."""
-        failed = failed_since(self._context.instance, self._suite, last.run.started_at)
-        return self._kind is INPUTS and (failed or has_heard_of_breakage(self._suite))
+        is_broken = bool(red) or has_heard_of_breakage(self._suite)
+        return self._kind is INPUTS and is_broken and not self._packages_changed(last)
 
     def _mark_stale(self, snapshot: Snapshot, tables: Record) -> None:
         """Dagster shows an asset as stale once an input of it has another data version."""
@@ -190,15 +227,18 @@ class _Tick:
             event = self._context.instance.get_latest_materialization_event(key)
             if event and (known := event.asset_materialization):
                 made = RESULTS[name](snapshot, tables)
-                if (known.tags or {}).get(_VERSION_TAG) != made.version.value:
-                    tags = {_VERSION_TAG: made.version.value}
+                if (known.tags or {}).get(VERSION_TAG) != made.version.value:
+                    tags = {VERSION_TAG: made.version.value}
                     self._events.append(
                         dg.AssetMaterialization(key, metadata=made.metadata, tags=tags)
                     )
 
 
-def objection(suite: Suite, last: Record | None) -> str | None:
-    """The pipeline cannot see into a user's target, and so goes by its last run."""
+def objection(suite: Suite, last: Record | None, *, asks: bool = True) -> str | None:
+    """The pipeline cannot see into a user's target, and so goes by its last run.
+
+    Unless the run `asks`, it scores answers that are stored, and only its judges may cost money.
+    """
     if suite.watch.sensors is not None:
         return None if suite.watch.sensors else "The suite has watch.sensors: false."
     answering = as_measured(suite.target.cost, last) if last else suite.target.cost
@@ -207,7 +247,7 @@ def objection(suite: Suite, last: Record | None) -> str | None:
     judging += (
         (judge_type(name).cost for row in last[CHECKS] for name in row.judges) if last else ()
     )
-    if max(answering, suite.target.retrieval_cost, *judging) > Cost.OWN_CODE:
+    if max(judging + [answering, suite.target.retrieval_cost] * asks) > Cost.OWN_CODE:
         return "A run may cost money. To allow that, give the suite watch.sensors: true."
     return None
 
@@ -224,11 +264,13 @@ def at_files(suite: Suite, last: Record) -> str:
             stat = path.stat()
             stamps.append([str(path), stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns])
     listed = (row.cells for path in suite.cases for row in LISTED.get(path, ()))
-    return hash_value([suite.portable(), stamps, *listed])
+    # A package that broke a run may be put back, and then only this sensor has work to do.
+    return hash_value([suite.portable(), stamps, at_packages(suite, last), *listed])
 
 
 def _files(suite: Suite, last: Record) -> Iterator[Path]:
     yield from filter(None, [*suite.case_files, suite.qrels, getattr(suite.target, "prompt", None)])
+    yield from layer_files(suite.file)
     yield from suite.target.source_files(suite.cases)
     own = (row.case() for row in last[CASES] if '"checks":' in (row.labels or ""))
     with suppress(ValueError):
@@ -280,11 +322,17 @@ def was_lost(instance: dg.DagsterInstance, tags: dict[str, str]) -> bool:
     )
 
 
-def failed_since(instance: dg.DagsterInstance, suite: Suite, when: datetime) -> bool:
-    """Whether a run of the project's assets that began later has left them red."""
-    later = instance.get_runs(dg.RunsFilter(statuses=[_Status.FAILURE], created_after=when))
-    own = (run for run in later if _holds(run, suite) and EXPERIMENT_TAG not in run.tags)
-    return any(run.tags.get(VERDICT_TAG) == "unjudged" for run in own)
+def left_red(instance: dg.DagsterInstance, suite: Suite, last: Record) -> set[str]:
+    """Return the assets of the runs that began after the last stored one, and had no verdict."""
+    failed = dg.RunsFilter(statuses=[_Status.FAILURE], created_after=last.run.started_at)
+    every = {dg.AssetKey([suite.slug, name]) for name in graph(suite)}
+    return {
+        key.path[-1]
+        for run in instance.get_runs(failed)
+        if _holds(run, suite) and EXPERIMENT_TAG not in run.tags
+        if run.tags.get(VERDICT_TAG) == "unjudged"
+        for key in every & (run.asset_selection or every)
+    }
 
 
 def _at_work(suite: Suite) -> bool:

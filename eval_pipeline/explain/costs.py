@@ -31,7 +31,9 @@ def as_measured(cost: Cost, record: Record) -> Cost:
     if cost != Cost.OWN_CODE:
         return cost
     times = [row.latency_ms for row in record[ANSWERS] if row.latency_ms is not None]
-    is_silent = all(call.role != "target" for call in record[CALLS])
+    # A run that scored its parent's answers made no call, and the answers tell what they took.
+    has_paid = any(row.cost_usd or row.input_tokens or row.output_tokens for row in record[ANSWERS])
+    is_silent = not has_paid and all(call.role != "target" for call in record[CALLS])
     return cost if is_silent and seems_local(times) else Cost.UNKNOWN
 
 

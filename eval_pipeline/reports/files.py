@@ -161,8 +161,9 @@ def write_output(suite: Suite, result: Result, folder: Path) -> None:
     export_run(report.store, result.run, folder)
 
 
-def keep_reports(suite: Suite, result: Result, record: Record, baseline: Record | None) -> None:
+def keep_reports(suite: Suite, result: Result, record: Record, baseline: Record | None) -> Report:
     """The page holds every answer, so the store keeps it only where someone will want to look."""
     formats = ["json", "md", *["html"] * (result.comparison.verdict != "pass")]
     report = Report(suite, result, record, baseline)
     write_reports(report, report.store.report_folder(record.run), formats)
+    return report

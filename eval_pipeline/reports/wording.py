@@ -1,7 +1,9 @@
 """The lines of which a summary is made."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from itertools import zip_longest
 from typing import NamedTuple, TypeVar
 
@@ -18,6 +20,8 @@ Item = TypeVar("Item")
 
 MOST_LINES = 10
 MOST_CAUSES = 5
+MOST_IN_FULL = 2000
+"""Of a list that is shown a second time, in full."""
 
 
 class Line(NamedTuple):
@@ -223,14 +227,15 @@ def cause_lines(result: Result) -> list[Line]:
             grouped.setdefault((cause.input, cause.evidence), []).append((cause, name))
     labels = {change.input: change_label(change) for change in result.changes}
     lines = []
-    for (input, evidence), own in list(grouped.items())[:MOST_CAUSES]:
+    for (input, evidence), own in list(grouped.items())[:MOST_IN_FULL]:
         amounts = some([f"{name} {signed(cause.contribution)}" for cause, name in own], 3)
         cases = counted(len({id for cause, _ in own for id in cause.cases}), "case")
         parts = [cause_label(input, labels), amounts, cases, evidence, commits_label(own[0][0])]
         lines.append(Line(" · ".join(filter(None, parts)), own[0][0].detail))
-    if len(grouped) > MOST_CAUSES:
-        lines.append(Line(f"… and {len(grouped) - MOST_CAUSES:,} more; `explain` lists them"))
-    return lines
+    if _in_full.get():
+        return listed("Causes", lines, lambda line: line, MOST_CAUSES).lines
+    rest = Line(f"… and {len(grouped) - MOST_CAUSES:,} more; `explain` lists them")
+    return lines[:MOST_CAUSES] + [rest] * (len(grouped) > MOST_CAUSES)
 
 
 def signed(amount: float) -> str:
@@ -238,11 +243,31 @@ def signed(amount: float) -> str:
     return f"{amount:+.{decimals(amount, 3) if abs(amount) < 0.001 or abs(amount) >= 10 else 3}f}"
 
 
+_in_full: ContextVar[tuple[str, list[Section]] | None] = ContextVar("in_full", default=None)
+
+
+@contextmanager
+def lists_in_full(where: str) -> Iterator[list[Section]]:
+    """Collect each list that is cut short, for a reader who has no terminal to ask for the rest.
+
+    The short list then ends by saying `where` the whole one is.
+    """
+    token = _in_full.set((where, collected := list[Section]()))
+    try:
+        yield collected
+    finally:
+        _in_full.reset(token)
+
+
 def listed(
     heading: str, items: Sequence[Item], word: Callable[[Item], Line], most: int = MOST_LINES
 ) -> Section:
     lines = [word(item) for item in items[:most]]
-    if len(items) > most:
+    if len(items) > most and most < MOST_IN_FULL and (wanted := _in_full.get()):
+        where, collected = wanted
+        collected.append(listed(heading, items, word, MOST_IN_FULL))
+        lines.append(Line(f"… and {len(items) - most:,} more, {where}"))
+    elif len(items) > most:
         lines.append(Line(Phrase("… and {} more; --json lists them all", f"{len(items) - most:,}")))
     return Section(heading, lines, max(len(items) - most, 0))
 

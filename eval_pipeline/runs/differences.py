@@ -11,7 +11,9 @@ from eval_pipeline.files.checkout import project_files
 from eval_pipeline.files.hashes import hash_file
 from eval_pipeline.files.text import shown
 from eval_pipeline.gate import known_failures
+from eval_pipeline.gate.findings import findings_of
 from eval_pipeline.reports.result import kept_comparison
+from eval_pipeline.runs.graph import graph
 from eval_pipeline.runs.inputs import watched_versions
 from eval_pipeline.runs.request import Flags, Request, Selection, request_for
 from eval_pipeline.runs.snapshot import Snapshot
@@ -28,12 +30,16 @@ _LEARNED_BY_ASKING = ("model", "version")
 
 
 def last_run(suite: Suite) -> Record | None:
-    """The newest that tested the whole project as it then was; in a fresh clone, the baseline."""
+    """The newest that tested the whole project as it then was; in a fresh clone, the baseline.
+
+    A run that took its answers from a parent counts if no input had changed since that parent.
+    """
     store = Store(suite.store_path)
     for record in store.records(suite.name, *FOR_A_TREND):
         run = record.run
-        is_whole = not (run.is_experiment or run.parent_run_id or run.left_out is not None)
-        if is_whole and not store.is_pulled(run):
+        is_whole = not (run.is_experiment or run.left_out is not None)
+        is_current = not run.parent_run_id or "parent" in (f.code for f in findings_of(run))
+        if is_whole and is_current and not store.is_pulled(run):
             return record
     return baseline_of(suite)
 
@@ -72,14 +78,35 @@ def edits(snapshot: Snapshot, today: Record, last: Record) -> list[str]:
         {row._replace(loaded=None) for row in each[CHECKS] if row.check_name not in unjudged}
         for each in (today, last)
     ]
-    samples = max((row.sample + 1 for row in last[SCORES]), default=suite.samples)
     differing = {
         "cases": cases[0] != cases[1],
         "checks": checks[0] != checks[1],
-        "samples": samples != suite.samples,
+        "samples": _samples(last, suite) != suite.samples,
         "gate": last.run.alpha is not None and _rules(last.run) != _rules(snapshot.run()),
     }
     return found + [name for name, differs in differing.items() if differs]
+
+
+def can_be_rescored(suite: Suite, changes: list[str], refusal: str | None = None) -> bool:
+    """Whether scoring the latest answers again tests these changes, as `edits` names them.
+
+    If a whole run would fail with `refusal`, it is whether this one would fail alike.
+    """
+    if not (refusal or {*changes} <= {"cases", "checks", "gate"}):
+        return False
+    assets = [*graph(suite)]
+    below = assets[assets.index("scores") :]
+    try:
+        plan = preview(suite, request_for(suite, "", Flags(), assets=below))[0].plan
+    except InputError as error:  # There may be no such answers, or a question may be new.
+        return str(error) == refusal
+    parent = Store(suite.store_path).find(plan.parent_run_id or "")
+    is_valid = parent and not plan.outdated and _samples(parent, suite) == suite.samples
+    return bool(is_valid) and not refusal
+
+
+def _samples(record: Record, suite: Suite) -> int:
+    return max((row.sample + 1 for row in record[SCORES]), default=suite.samples)
 
 
 def _rules(run: Run) -> tuple[object, ...]:

@@ -8,13 +8,14 @@ from typing import NamedTuple
 from eval_pipeline.datasets.cases import Case
 from eval_pipeline.datasets.inputs import FILE
 from eval_pipeline.datasets.planted import planted_ids
-from eval_pipeline.errors import InputError, some
+from eval_pipeline.errors import InputError, counted, some
 from eval_pipeline.files.text import read_text, shown, visible_files
 from eval_pipeline.gate import known_failures, slides
 from eval_pipeline.gate.comparison import Comparison
 from eval_pipeline.gate.promotion import require_cases, require_promotable
 from eval_pipeline.gate.verdict import compare
 from eval_pipeline.progress import watcher
+from eval_pipeline.reports import wording
 from eval_pipeline.reports.result import Result
 from eval_pipeline.runs import probe
 from eval_pipeline.runs.differences import edits, read_today
@@ -24,8 +25,9 @@ from eval_pipeline.store.baseline_lines import DamagedBaselineError, verified_li
 from eval_pipeline.store.export import exported_run
 from eval_pipeline.store.lookup import baseline_of, find_run, no_baseline
 from eval_pipeline.store.record import Record
+from eval_pipeline.store.rows import Regression
 from eval_pipeline.store.store import Store
-from eval_pipeline.store.tables import CASES
+from eval_pipeline.store.tables import CASES, SCORES
 from eval_pipeline.store.texts import blobs_of
 from eval_pipeline.suite.model import Suite
 
@@ -39,6 +41,40 @@ class Promotion(NamedTuple):
     left: Comparison | None
     """If it was not: the run against the new baseline."""
     warnings: list[str]
+
+    @property
+    def accepted(self) -> list[Regression]:
+        """The regressions that no longer stand."""
+        found = self.result.comparison.regressions
+        if self.left is None:
+            return [row for row in found if not row.needs_no_baseline]
+        standing = {(row.key, row.kind, row.page) for row in self.left.regressions}
+        return [row for row in found if (row.key, row.kind, row.page) not in standing]
+
+    def sections(self) -> list[wording.Section]:
+        left = self.left
+        return [
+            wording.listed("Accepted", self.accepted, wording.regression_line),
+            wording.listed(
+                "Still standing", left.regressions if left else [], wording.regression_line
+            ),
+            wording.listed("Could not be judged", left.unjudged if left else [], wording.Line),
+        ]
+
+    @property
+    def headline(self) -> str:
+        record, left = self.candidate, self.left
+        run, accepted = record.run.run_id[:8], counted(len(self.accepted), "regression")
+        if left:
+            return (
+                f"Promoted {counted(len(self.cases), 'case')} of run {run}: {some(self.cases)}. "
+                f"That accepts {accepted}, and leaves {len(left.regressions):,}."
+            ) + " Some of the run is still unjudged." * bool(left.unjudged)
+        failing = counted(sum(row.passed is False for row in record[SCORES]), "failing score")
+        worse = f", accepting {accepted}" * bool(self.result.comparison.baseline_run_id)
+        return (
+            f"Promoted run {run}, with {counted(len(record[CASES]), 'case')} and {failing}{worse}."
+        )
 
 
 def promote(

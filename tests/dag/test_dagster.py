@@ -41,7 +41,8 @@ def test_the_graph(starter):
     assert {(spec.key.path[0], spec.group_name) for spec in specs} == {("starter", "starter")}
     assert all(spec.description for spec in specs)
     edges = {
-        spec.key.path[-1]: sorted(dep.asset_key.path[-1] for dep in spec.deps) for spec in specs
+        "/".join(spec.key.path[1:]): sorted(dep.asset_key.path[-1] for dep in spec.deps)
+        for spec in specs
     }
     assert edges == {
         **{name: ["wiki"] for name in ("corpus", "prompt", "settings", "dependencies")},
@@ -56,12 +57,15 @@ def test_the_graph(starter):
         "attribution": ["baseline", "regressions"],
         "report": ["attribution", "regressions"],
         "audit": ["cases", "corpus", "prompt", "settings"],
+        "sweep": [],
+        "experiment/report": [],
     }
 
 
 @pytest.mark.integration
 @pytest.mark.own_instance
 def test_a_suite_with_samples_has_confirmations_before_its_verdict(starter):
+    loaded_before = build_definitions(SUITE)
     starter.edit(SUITE, "samples: 1", "samples: 3")
     specs = build_definitions(SUITE).resolve_all_asset_specs()
     edges = {spec.key.path[-1]: {dep.asset_key.path[-1] for dep in spec.deps} for spec in specs}
@@ -80,6 +84,9 @@ def test_a_suite_with_samples_has_confirmations_before_its_verdict(starter):
     starter.edit("corpus/returns.md", "30 days", "14 days")
     assert made(materialize())["confirmations"].metadata["cases"].value == 1
     assert starter.column("SELECT case_id FROM regressions") == ["return-window"] * 2
+    run_id = materialize(definitions=loaded_before).run_id
+    assert starter.sql(f"FROM confirmations WHERE run_id = '{run_id}'")
+    assert list((starter.root / ".evals/staging").iterdir()) == []
 
 
 @pytest.mark.integration

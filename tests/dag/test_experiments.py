@@ -65,6 +65,7 @@ def test_an_experiment_is_marked_and_leaves_the_projects_assets_alone(starter, i
     assert {shown(instance, name)[0] for name in ("prompt", "metrics", "report")} == {own}
     assert instance.get_latest_asset_check_evaluation_record(GATE).evaluation.passed
     assert "Regressed" in shown(instance, "experiment", "report")[1]["summary"]
+    assert {*instance.get_asset_keys()} <= {*build_definitions(SUITE).resolve_all_asset_keys()}
 
 
 @pytest.mark.integration
@@ -85,9 +86,26 @@ def test_a_failed_gate_tells_why_and_the_previews_show_what_failed(starter, inst
     result = launch(instance, no_fail=False, output="out")
     assert "Regressed" in failure(result) and (starter.root / "assets/out/report.html").exists()
     [gate] = result.get_asset_check_evaluations()
-    assert all(each in gate.description for each in ("Regressed", "within 30 days", "attribution"))
+    assert all(each in gate.description for each in ("Regressed", "within 30 days", "/report)"))
     assert "False" in shown(instance, "scores")[1]["preview"].split("\n")[2]
     assert "14 days" in shown(instance, "attribution")[1]["changes"]
+    label, steps = next(iter(shown(instance, "report")[1].items()))
+    assert label == "what to do next" and "corpus/returns.md" in steps
+    assert "(/guess/promote_starter/playground/setup?config=" in steps
+
+
+@pytest.mark.integration
+def test_an_audit_outlasts_a_run_of_all_assets_and_its_long_lists_are_whole(starter, instance):
+    for number in range(12):
+        starter.write(f"corpus/spare-{number}.md", f"Spare part {number} costs 3 crowns.")
+    job = build_definitions(SUITE).resolve_implicit_global_asset_job_def()
+    few = {"ops": {"starter__audit": {"config": {"faults": 2}}}}
+    own = job.execute_in_process(few, instance, asset_selection=[dg.AssetKey(["starter", "audit"])])
+    assert job.execute_in_process(instance=instance).success
+    run_id, told = shown(instance, "audit")
+    assert (run_id, told["planted"]) == (own.run_id, 2)
+    assert '2 more, under "full lists"' in told["summary"] and "--json" not in told["summary"]
+    assert all(f"- spare-{number} " in told["full lists"] for number in range(12))
 
 
 @pytest.mark.integration
@@ -127,8 +145,8 @@ def test_an_asset_of_ones_own_takes_that_runs_tables(starter, instance, shards):
 
 
 @pytest.mark.integration
-def test_a_new_stage_asks_for_the_definitions_to_be_reloaded(starter, instance):
+def test_a_first_use_of_shards_asks_for_the_definitions_to_be_reloaded(starter, instance):
     loaded = build_definitions(SUITE).resolve_job_def("evaluate_starter")
-    starter.edit(SUITE, "samples: 1", "samples: 3")
+    starter.edit(SUITE, "samples: 1", "shards: 2")
     result = loaded.execute_in_process(instance=instance, raise_on_error=False)
     assert "Reload definitions" in failure(result)

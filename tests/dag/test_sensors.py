@@ -26,7 +26,7 @@ class Daemon:
     def __init__(self, instance, kind, suite="suite.yaml"):
         self.instance, self.definitions = instance, build_definitions(suite)
         [self.sensor] = [s for s in self.definitions.sensors if s.name.endswith(f"{kind}_sensor")]
-        self.job = self.definitions.resolve_job_def(self.sensor.job_name)
+        self.job = self.sensor.targets and self.definitions.resolve_job_def(self.sensor.job_name)
         self.cursor = self.skipped = None
 
     def ticks(self, count=5):
@@ -47,7 +47,8 @@ class Daemon:
 
     def launch(self):
         [request] = self.ticks()
-        self.job.execute_in_process(QUIET, self.instance, tags=request.tags, raise_on_error=False)
+        given = {"tags": request.tags, "asset_selection": request.asset_selection}
+        self.job.execute_in_process(QUIET, self.instance, **given, raise_on_error=False)
         return request.tags[CHANGE]
 
 
@@ -102,12 +103,13 @@ def test_an_upgrade_that_breaks_the_run_is_launched_and_told_once(
     write_project(empty, packages, webhook=server.url)
     packages.release("shouting", "2.0", "raise ImportError('no voice')")
     empty.accept()
-    daemon = Daemon(instance, "dependency")
+    daemon, inputs = Daemon(instance, "dependency"), Daemon(instance, "input")
     for _ in range(2):
         packages.install("shouting", "2.0")
         assert daemon.launch() == "shouting 1.0 → 2.0" and daemon.changes() == []
+        assert inputs.changes() == []
         packages.install("shouting", "1.0")
-        assert daemon.changes() == []
+        assert daemon.changes() == [] and inputs.changes() == [MENDED]
     assert ["no voice" in json.loads(seen.body)["text"] for seen in server.seen] == [True]
 
 
@@ -163,18 +165,21 @@ def test_what_counts_as_an_edit(empty, packages, instance):
     empty.edit("app.py", "import shouting", "import helper, shouting")
     empty.accept()
     daemon = Daemon(instance, "input")
-    for file, old, new, change in [
-        ("corpus/page.md", "A page", "Two pages", "document:page"),
-        ("helper.py", "", "x = 1", "file:helper.py"),
-        ("cases.jsonl", '"question": "one"', '"question": "won"', "cases"),
-        ("suite.yaml", '"needle": "!"', '"needle": "?"', "checks"),
-        ("suite.yaml", '"name": "s"', '"name": "s", "samples": 3', "samples"),
-        ("suite.yaml", '"name": "s"', '"name": "s", "gate": {"max_errors": 1}', "gate"),
-        ("cases.jsonl", '"question": "one"', '"question": ', "inputs that cannot be read"),
+    for asks, file, old, new, change in [
+        (True, "corpus/page.md", "A page", "Two pages", "document:page"),
+        (True, "helper.py", "", "x = 1", "file:helper.py"),
+        (True, "cases.jsonl", '"question": "one"', '"question": "won"', "cases"),
+        (False, "cases.jsonl", '"id": "one"', '"id": "one", "expected_answer": "1"', "cases"),
+        (False, "suite.yaml", '"needle": "!"', '"needle": "?"', "checks"),
+        (True, "suite.yaml", '"name": "s"', '"name": "s", "samples": 3', "samples"),
+        (False, "suite.yaml", '"name": "s"', '"name": "s", "gate": {"max_errors": 1}', "gate"),
+        (False, "cases.jsonl", '"question": "one"', '"question": ', "inputs that cannot be read"),
     ]:
         text = empty.read(file)
         empty.edit(file, old, new)
-        assert daemon.changes() == [change]
+        [request] = daemon.ticks()
+        assert request.tags[CHANGE] == change
+        assert (request.asset_selection is None) == asks, change
         empty.write(file, text)
         assert daemon.changes() == []
     empty.write("suite.yaml", "# A remark.\n" + empty.read("suite.yaml"))
@@ -183,6 +188,9 @@ def test_what_counts_as_an_edit(empty, packages, instance):
         empty.write("corpus/page.md", "A" * (number + 1))
         assert daemon.ticks(1) == []
     assert daemon.changes() == ["document:page"]
+    empty.edit("suite.yaml", '"name": "s"', '"name": "s", "shards": 2')
+    with pytest.raises(dg.Failure, match="Reload definitions"):
+        daemon.ticks()
     empty.write("suite.yaml", "{")
     with pytest.raises(dg.Failure, match=r"suite\.yaml"):
         daemon.ticks()
@@ -200,6 +208,7 @@ def test_what_could_not_be_run_is_posted_once_and_cleared_once_it_is_mended(
     empty.accept()
     daemon, suite, rows = Daemon(instance, "input"), *map(empty.read, ("suite.yaml", "cases.jsonl"))
 
+    assert daemon.changes() == []
     empty.edit("suite.yaml", '"checks"', '"cheks"')
     for _ in range(2):
         with pytest.raises(dg.Failure, match="cheks"):
@@ -233,6 +242,10 @@ def test_an_edit_makes_the_assets_below_it_stale(starter, instance):
     assert "answers" in stale() and not stale() & {"chunks", "index", "retrievals", "prompt"}
     starter.cli("run")
     assert stale() == set()
+    starter.cli("promote")
+    following = Daemon(instance, "baseline", "assets/suite.yaml")
+    assert following.ticks(1) == [] and "today's baseline: pass" in following.skipped
+    assert stale() == set()
 
 
 @pytest.mark.parametrize(
@@ -248,7 +261,7 @@ def test_an_edit_makes_the_assets_below_it_stale(starter, instance):
 def test_sensors_are_on_only_where_a_run_is_free(starter, keys, on):
     starter.write("other.yaml", json.dumps({"extends": "assets/suite.yaml", "name": "o"} | keys))
     states = [each.default_status.name for each in build_definitions("other.yaml").sensors]
-    assert states == ["RUNNING" if on else "STOPPED"] * 2
+    assert states == ["RUNNING" if on else "STOPPED"] * 2 + ["RUNNING"]  # The last starts no run.
 
 
 @pytest.mark.integration
@@ -257,6 +270,9 @@ def test_a_target_that_reports_a_cost_has_to_opt_in(empty, instance):
     empty.suite({"type": "python", "call": "app.py:answer"}, ["one"])
     empty.accept()
     daemon = Daemon(instance, "input")
+    empty.edit("suite.yaml", '"minimum": 1', '"minimum": 2')
+    assert daemon.launch() == "checks"  # That costs nothing, and does not make the target free.
+    assert Daemon(instance, "input").changes() == []
     empty.edit("app.py", "Yes", "No")
     assert daemon.changes() == [] and "watch.sensors: true" in daemon.skipped
     empty.edit("suite.yaml", '"name": "s"', '"name": "s", "watch": {"sensors": true}')

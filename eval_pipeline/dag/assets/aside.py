@@ -6,7 +6,14 @@ from typing import Any
 
 import dagster as dg
 
-from eval_pipeline.dag.assets.options import EXPERIMENT_TAG, VERDICT_TAG, Launch
+from eval_pipeline.dag.assets.options import (
+    CHANGE_TAG,
+    EXPERIMENT_TAG,
+    RUN_TAG,
+    TRIGGER_TAG,
+    VERDICT_TAG,
+    Launch,
+)
 from eval_pipeline.dag.assets.results import GATE, report_metadata
 from eval_pipeline.errors import InputError
 from eval_pipeline.experiments import refs
@@ -29,6 +36,8 @@ from eval_pipeline.suite.settings import label_of
 Context = dg.AssetExecutionContext | dg.OpExecutionContext
 _WORST_FIRST = ("regressed", "unjudged", "pass")
 
+_LAUNCHED_BY = ("dagster/sensor_name", "dagster/schedule_name")
+
 EXPERIMENT = "experiment"
 
 
@@ -41,6 +50,28 @@ def tag_verdict(context: Context, verdict: str, slug: str | None = None) -> None
         found = {value for tag, value in tags.items() if tag.startswith(f"{VERDICT_TAG}_")}
         verdict = next(each for each in _WORST_FIRST if each in found)
     instance.add_run_tags(run_id, {VERDICT_TAG: verdict})
+
+
+def has_copied_tags(run: dg.DagsterRun) -> bool:
+    """Whether a person launched it from another run. Dagster then gives it that run's tags."""
+    if run.parent_run_id:
+        return "dagster/retry_number" not in run.tags
+    return VERDICT_TAG in run.tags and run.tags.keys().isdisjoint(_LAUNCHED_BY)
+
+
+def trigger_of(run: dg.DagsterRun) -> str:
+    return "dagster" if has_copied_tags(run) else run.tags.get(TRIGGER_TAG, "dagster")
+
+
+def own_the_tags(context: Context, slug: str) -> None:
+    """Overwrite what a new run has of another's tags. Dagster cannot remove one."""
+    run = context.run
+    own = dict.fromkeys((VERDICT_TAG, f"{VERDICT_TAG}_{slug}"), "none") | {RUN_TAG: run.run_id}
+    if has_copied_tags(run):
+        again = f"run {run.parent_run_id[:8]} again" if run.parent_run_id else "launched by hand"
+        own |= {TRIGGER_TAG: trigger_of(run), CHANGE_TAG: again}
+    if stale := {tag: value for tag, value in own.items() if tag in run.tags}:
+        context.instance.add_run_tags(run.run_id, stale)
 
 
 def conclude(launch: Launch, suite: Suite, result: Result) -> None:
@@ -61,6 +92,7 @@ def as_failure() -> Iterator[None]:
 
 def run_aside(context: Context, defined: Suite, launch: Launch, run_id: str) -> None:
     """One step makes the whole run, and shows it under `SLUG/experiment/report`."""
+    own_the_tags(context, defined.slug)
     suite = load_suite(defined.address, launch.set, to_run=True)
     request = request_for(
         suite, "dagster", launch.flags, launch.rescore, selection=launch.selection, run_id=run_id
@@ -71,8 +103,7 @@ def run_aside(context: Context, defined: Suite, launch: Launch, run_id: str) -> 
         context.instance.add_run_tags(context.run.run_id, {EXPERIMENT_TAG: label})
 
     def show(metadata: dict[str, Any]) -> None:
-        key, own = [defined.slug, EXPERIMENT, "report"], metadata | {"experiment": label}
-        context.op_execution_context.log_event(dg.AssetMaterialization(key, metadata=own))
+        show_experiment(context, defined, label, metadata)
 
     try:
         request = with_due_cases(suite, request)
@@ -92,6 +123,11 @@ def run_aside(context: Context, defined: Suite, launch: Launch, run_id: str) -> 
     context.log.info(headline(result.comparison))
     tag_verdict(context, result.comparison.verdict)
     conclude(launch, suite, result)
+
+
+def show_experiment(context: Context, suite: Suite, label: str, metadata: dict[str, Any]) -> None:
+    key, own = [suite.slug, EXPERIMENT, "report"], {"experiment": label} | metadata
+    context.op_execution_context.log_event(dg.AssetMaterialization(key, metadata=own))
 
 
 def keep_the_gate(context: Context, suite: Suite) -> None:

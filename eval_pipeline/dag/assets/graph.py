@@ -8,12 +8,13 @@ from typing import Any
 
 import dagster as dg
 
+from eval_pipeline.dag.assets import aside
 from eval_pipeline.dag.assets.metadata import FRAMES, Frames
-from eval_pipeline.dag.assets.options import OPTIONS, RESOURCE
-from eval_pipeline.dag.assets.results import GATE, RESULTS
+from eval_pipeline.dag.assets.options import EXPERIMENT_TAG, OPTIONS, RESOURCE
+from eval_pipeline.dag.assets.results import GATE, RESULTS, report_metadata
 from eval_pipeline.dag.assets.steps import AND, RETRIES, RunSource, joined_run, materialized
 from eval_pipeline.runs.graph import graph, steps
-from eval_pipeline.runs.stages.catalogue import FUNCTIONS, SHARDED
+from eval_pipeline.runs.stages.catalogue import FUNCTIONS, SHARDED, call_stages
 from eval_pipeline.runs.state import RunState
 from eval_pipeline.suite.model import Suite
 
@@ -92,7 +93,24 @@ def job_name(suite: Suite) -> str:
 def begun_run(suite: Suite, state: RunState) -> tuple[RunSource, dg.JobDefinition]:
     """Return the source and the job of a run that the CLI or the API has begun."""
     source = RunSource(suite, lambda: suite, state)
+    if state.snapshot.plan.overrides and suite.shards == 1:
+        return source, _experiment_job(source)
     return source, suite_definitions(source).resolve_job_def(job_name(suite))
+
+
+def _experiment_job(source: RunSource) -> dg.JobDefinition:
+    """One step makes a run with `--set`, and gives only the asset that the UI has for it."""
+    suite = source.defined
+
+    @dg.op(name=f"{suite.slug}__{aside.EXPERIMENT}", out=dg.Out(dg.Nothing))
+    def experiment(context: dg.OpExecutionContext) -> None:
+        with joined_run(context, source, aside.EXPERIMENT) as state:
+            result = call_stages(suite, state, state.snapshot.plan)
+        aside.tag_verdict(context, result.comparison.verdict)
+        label = source.tags[EXPERIMENT_TAG]
+        aside.show_experiment(context, suite, label, report_metadata(state.store, result))
+
+    return dg.GraphDefinition(f"{aside.EXPERIMENT}_{suite.slug}", node_defs=[experiment]).to_job()
 
 
 def suite_definitions(source: RunSource, upstream: Sequence[Any] = ()) -> dg.Definitions:

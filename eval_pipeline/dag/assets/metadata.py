@@ -9,7 +9,8 @@ import dagster as dg
 from pydantic_core import to_json
 
 from eval_pipeline.files.hashes import hash_bytes, hash_value
-from eval_pipeline.reports import markdown
+from eval_pipeline.reports import markdown, wording
+from eval_pipeline.runtime.redaction import shown_text
 from eval_pipeline.store import tables
 from eval_pipeline.store.staging import Staging
 from eval_pipeline.store.store import Store
@@ -17,6 +18,7 @@ from eval_pipeline.store.tables import DamagedError, Row, Table
 from eval_pipeline.suite.model import Suite
 
 PREVIEW_ROWS = 10
+IN_FULL = "full lists"
 
 FRAMES: dict[str, Table[Any]] = {
     "cases": tables.CASES,
@@ -44,6 +46,15 @@ def describe(
         "dagster/column_schema": dg.TableSchema(columns),
         "preview": dg.MetadataValue.md(markdown.table(table.schema.names, cells)),
     }
+
+
+def prose(render: Callable[[], str], label: str = "summary") -> dict[str, Any]:
+    """Return the Markdown as metadata and, beside it, the whole of each list that it cuts short."""
+    with wording.lists_in_full(f'under "{IN_FULL}" in the same metadata') as whole:
+        texts = {label: render()}
+    if whole:
+        texts[IN_FULL] = "\n\n".join(map(markdown.section, whole))
+    return {name: dg.MetadataValue.md(shown_text(text)) for name, text in texts.items()}
 
 
 def _cell(value: object) -> str:

@@ -4,6 +4,7 @@ A function's name is its asset's, and its docstring is the description in Dagste
 """
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from operator import attrgetter
 from typing import Any, NamedTuple
 
@@ -11,24 +12,29 @@ import dagster as dg
 
 from eval_pipeline.checks.rows import Score
 from eval_pipeline.dag.alerts import alert
-from eval_pipeline.dag.assets.metadata import PREVIEW_ROWS, content_version, describe
+from eval_pipeline.dag.assets.advice import NEXT, advice
+from eval_pipeline.dag.assets.metadata import PREVIEW_ROWS, content_version, describe, prose
 from eval_pipeline.datasets.inputs import DEPENDENCY, DOCUMENT, FILE, SETTING
 from eval_pipeline.explain.diffs import edit_in_words
 from eval_pipeline.gate.comparison import Comparison
 from eval_pipeline.llm.ledger import Role, spend_by_role
 from eval_pipeline.progress import watcher
 from eval_pipeline.reports import markdown, wording
+from eval_pipeline.reports.report import Report
 from eval_pipeline.reports.result import Result
 from eval_pipeline.reports.summary import headline
 from eval_pipeline.runs.snapshot import Snapshot
-from eval_pipeline.runs.stages.attribution import report as write_reports
+from eval_pipeline.runs.stages.attribution import kept_report
 from eval_pipeline.store import tables
 from eval_pipeline.store.record import Record
-from eval_pipeline.store.rows import Change, Input
+from eval_pipeline.store.rows import Attribution, Change, Input
 from eval_pipeline.store.store import Store
 from eval_pipeline.store.tables import Row, Table
+from eval_pipeline.suite.model import Suite
 
 GATE = "gate"
+AGAINST = "baseline"
+"""In the metadata of `regressions`, it names the baseline that was in git at the time."""
 
 _TIMED = ("latency_ms", "latencies", "attempts")
 _UNTIMED = attrgetter(*(name for name in tables.ANSWERS.schema.names if name not in _TIMED))
@@ -86,10 +92,17 @@ def cases(snapshot: Snapshot, staged: Record) -> AssetResult:
 
 
 def baseline(snapshot: Snapshot, staged: Record) -> AssetResult:
-    """The accepted run, read from its file in git. Only `eval-pipeline promote` writes it."""
-    record = snapshot.baseline
+    """The accepted run, read from its file in git. `promote` writes it, as a job or a command."""
+    return of_baseline(snapshot.baseline)
+
+
+def name_of(baseline: Record | None) -> str:
+    return baseline.run.run_id if baseline else "none yet"
+
+
+def of_baseline(record: Record | None) -> AssetResult:
     if record is None:
-        return _result(tables.METRICS, [], run_id="none yet")
+        return _result(tables.METRICS, [], run_id=name_of(record))
     metadata = describe(tables.METRICS, record[tables.METRICS]) | {"run_id": record.run.run_id}
     return AssetResult(content_version([record.run.run_id, record[tables.METRICS]]), metadata)
 
@@ -155,29 +168,37 @@ def confirmations(snapshot: Snapshot, staged: Record) -> AssetResult:
 def regressions(snapshot: Snapshot, staged: Record) -> AssetResult:
     """What got worse than the baseline. The run is committed to the store here."""
     found = Comparison.from_json(staged[tables.COMPARISON][0].json)
+    return of_comparison(snapshot.suite, found, snapshot.accepted)
+
+
+def of_comparison(suite: Suite, found: Comparison, accepted: Record | None) -> AssetResult:
     lines = [*map(wording.regression_line, found.regressions), *map(wording.Line, found.unjudged)]
     told = [headline(found).replace("`", "")]
     told += (": ".join(filter(None, (line.text, line.detail))) + "." for line in lines[:1])
-    told += ["The causes are on the assets attribution and report."] * bool(found.regressions)
-    listed = markdown.section(wording.listed("Findings", lines, lambda line: line))
+    link = f" See [the causes, and {NEXT}](/assets/{suite.slug}/report)." * bool(lines)
+    listed = partial(wording.listed, "Findings", lines, lambda line: line)
     gate = dg.AssetCheckResult(
         check_name=GATE,
         passed=found.verdict == "pass",
-        description=markdown.escaped(" ".join(told), 2000),
+        description=markdown.escaped(" ".join(told), 2000) + link,
         metadata={
             "verdict": found.verdict,
             "regressions": len(found.regressions),
-            **({"findings": dg.MetadataValue.md(listed)} if lines else {}),
+            **(prose(lambda: markdown.section(listed()), "findings") if lines else {}),
         },
     )
-    metadata = describe(tables.REGRESSIONS, found.regressions) | {"verdict": found.verdict}
+    facts = {"verdict": found.verdict, AGAINST: name_of(accepted)}
+    metadata = facts | describe(tables.REGRESSIONS, found.regressions)
     return AssetResult(content_version([found]), metadata, [gate])
 
 
 def attribution(snapshot: Snapshot, staged: Record) -> AssetResult:
     """Each movement since the baseline, shared among the inputs that caused it."""
-    rows, changes = staged[tables.ATTRIBUTIONS], staged[tables.CHANGES]
-    signs = {check.check_name: check.sign for check in staged[tables.CHECKS]}
+    return of_causes(staged, staged[tables.ATTRIBUTIONS], staged[tables.CHANGES])
+
+
+def of_causes(record: Record, rows: list[Attribution], changes: list[Change]) -> AssetResult:
+    signs = {check.check_name: check.sign for check in record[tables.CHECKS]}
     metadata = describe(tables.ATTRIBUTIONS, rows, lambda r: r.contribution * signs[r.check_name])
     causes = {row.input for row in rows}
     first = sorted(changes, key=lambda change: change.input not in causes)[:PREVIEW_ROWS]
@@ -196,20 +217,31 @@ def _edit(change: Change) -> str:
 
 def report_metadata(store: Store, result: Result) -> dict[str, Any]:
     return {
-        "summary": dg.MetadataValue.md(markdown.summary(result)),
         "verdict": result.comparison.verdict,
+        **prose(lambda: markdown.summary(result)),
         "folder": dg.MetadataValue.path(store.report_folder(result.run)),
     }
 
 
-def report(snapshot: Snapshot, staged: Record) -> AssetResult:
-    """The run's summary, also written to the store, with an HTML report if the gate failed."""
-    result = write_reports(snapshot, staged)
-    metadata = report_metadata(snapshot.store, result)
-    if snapshot.suite.watch.webhook and (told := alert(snapshot.current_suite(), result)):
-        metadata["webhook"] = told
-        watcher().tell(told)
+def of_report(whole: Report) -> AssetResult:
+    result, steps = whole.result, advice(whole)
+    metadata = (prose(lambda: steps, NEXT) if steps else {}) | report_metadata(whole.store, result)
     return AssetResult(content_version([result.comparison, result.changes]), metadata)
+
+
+def report(snapshot: Snapshot, staged: Record) -> AssetResult:
+    """The verdict, its causes and what to do next. The store has these as files too."""
+    made = of_report(whole := kept_report(snapshot, staged))
+    if snapshot.suite.watch.webhook and (told := alert(snapshot.current_suite(), whole.result)):
+        made.metadata["webhook"] = told
+        watcher().tell(told)
+    return made
+
+
+def beside_the_gate(suite: Suite, of_the_report: AssetResult) -> list[dg.AssetObservation]:
+    """People open the asset that is red, so that gets the report's advice too."""
+    told = {label: value for label, value in of_the_report.metadata.items() if label == NEXT}
+    return [dg.AssetObservation([suite.slug, "regressions"], metadata=told)] if told else []
 
 
 RESULTS: dict[str, Callable[[Snapshot, Record], AssetResult]] = {

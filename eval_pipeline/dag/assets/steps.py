@@ -5,7 +5,6 @@ import socket
 import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import partial
 from typing import NamedTuple
 
 import dagster as dg
@@ -14,13 +13,13 @@ from eval_pipeline.dag.alerts import alert_broken
 from eval_pipeline.dag.assets import aside
 from eval_pipeline.dag.assets.metadata import FRAMES, STORED_AS
 from eval_pipeline.dag.assets.options import EXPERIMENT_TAG, RESOURCE, TRIGGER_TAG, Launch
-from eval_pipeline.dag.assets.results import RESULTS, AssetResult
+from eval_pipeline.dag.assets.results import RESULTS, AssetResult, beside_the_gate
 from eval_pipeline.errors import InputError, described
 from eval_pipeline.files.text import shown
 from eval_pipeline.runs.graph import graph
 from eval_pipeline.runs.request import request_for
 from eval_pipeline.runs.stages.attribution import result_of
-from eval_pipeline.runs.stages.catalogue import StageFunction
+from eval_pipeline.runs.stages.catalogue import FUNCTIONS, StageFunction
 from eval_pipeline.runs.state import RunState
 from eval_pipeline.runtime.children import end_soon
 from eval_pipeline.runtime.redaction import cleaned, hiding_output, without_secrets
@@ -31,6 +30,7 @@ from eval_pipeline.suite.settings import label_of
 
 RETRIES = 2
 UNATTENDED = ("dependency_sensor", "input_sensor", "schedule")
+CONFIRMATIONS = "confirmations"
 AND = "_and_"
 """It stands between the assets in the name of a step that gives several."""
 
@@ -81,6 +81,11 @@ def materialized(
                 aside.run_aside(context, suite, launch, _run_id(context, suite, context.run.run_id))
         return
     with joined_run(context, source, names[-1]) as state:
+        # `samples` may have been raised since the definitions were loaded.
+        unlisted = {*state.snapshot.plan.assets} - graph(suite).keys()
+        if "regressions" in names and CONFIRMATIONS in unlisted:
+            state.keep(FUNCTIONS[CONFIRMATIONS](state.snapshot, state.tables))
+            state.finish(CONFIRMATIONS)
         results = perform(state, names, stage)
         if "regressions" in names:
             aside.tag_verdict(context, state.tables.run.verdict, _one_of_several(context, suite))
@@ -91,6 +96,8 @@ def materialized(
         if name in FRAMES:
             results[name].metadata[STORED_AS] = run_id
         yield name, results[name]
+    for event in beside_the_gate(suite, results["report"]) if "report" in names else ():
+        context.op_execution_context.log_event(event)
     if launch and last:
         with aside.as_failure():
             aside.conclude(launch, source.current(), last)
@@ -146,7 +153,7 @@ def joined_run(
 
 def _tell(context: aside.Context, suite: Suite, error: str) -> None:
     """Tell the webhook, since nobody is looking at a run that a sensor or schedule started."""
-    unattended = context.run.tags.get(TRIGGER_TAG) in UNATTENDED
+    unattended = aside.trigger_of(context.run) in UNATTENDED
     if unattended and (told := alert_broken(suite, without_secrets(error))):
         context.log.info(told)
 
@@ -168,8 +175,8 @@ def _join(context: aside.Context, source: RunSource, *, may_begin: bool) -> RunS
         return state
     store = Store(defined.store_path)
     store.create()
-    selected, run_id = selected_assets(context), partial(_run_id, context, defined)
-    state = state or RunState(store, run_id(run.run_id), current)
+    selected, run_id = selected_assets(context), _run_id(context, defined, run.run_id)
+    state = state or RunState(store, run_id, current)
     with state.staging.lock("steps"):
         if not state.begun:
             if not (launch := may_begin and _launch(context, source)):
@@ -177,12 +184,8 @@ def _join(context: aside.Context, source: RunSource, *, may_begin: bool) -> RunS
                     "The run of this step is over. To go on from its answers, launch the whole "
                     "job with the tag eval_pipeline/resume: true."
                 )
-            suite = current()
-            if _shape(suite) != _shape(defined):
-                raise InputError(
-                    f"{shown(suite.file)}: its name, store, graph or use of shards changed. "
-                    "Reload definitions."
-                )
+            aside.own_the_tags(context, defined.slug)
+            require_same_shape(suite := current(), defined)
             if launch.is_aside:
                 raise InputError(
                     "An experiment, or a run of some cases, takes all assets. Select them all, or "
@@ -190,13 +193,16 @@ def _join(context: aside.Context, source: RunSource, *, may_begin: bool) -> RunS
                 )
             if launch.require_baseline:
                 require_baseline(suite)
+            chosen = {name for slug, name in selected if slug == suite.slug}
+            if "regressions" in chosen and CONFIRMATIONS not in graph(defined):
+                chosen.add(CONFIRMATIONS)
             request = request_for(
                 suite,
-                run.tags.get(TRIGGER_TAG, "dagster"),
+                aside.trigger_of(run),
                 launch.flags,
-                run_id=run_id(run.run_id),
-                assets=[name for name in graph(suite) if (suite.slug, name) in selected],
-                parent_run_id=run.parent_run_id and run_id(run.parent_run_id),
+                run_id=run_id,
+                assets=[name for name in graph(suite) if name in chosen],
+                parent_run_id=_parent(context, suite, store),
             )
             state.begin(suite, request)
     elsewhere = defined.shards > 1 and state.snapshot.plan.host != socket.gethostname()
@@ -208,5 +214,24 @@ def _join(context: aside.Context, source: RunSource, *, may_begin: bool) -> RunS
     return state
 
 
-def _shape(suite: Suite) -> object:
-    return suite.name, suite.store_path, graph(suite), suite.shards > 1
+def _parent(context: aside.Context, suite: Suite, store: Store) -> str | None:
+    """A run that is executed again goes on from the first, unless that failed and asked nothing."""
+    if not (first := context.run.parent_run_id):
+        return None
+    run, run_id = context.instance.get_run_by_id(first), _run_id(context, suite, first)
+    selection = (run and run.asset_selection) or ()
+    has_asked = not selection or dg.AssetKey([suite.slug, "answers"]) in selection
+    return run_id if has_asked or store.find(run_id) else None
+
+
+def require_same_shape(today: Suite, defined: Suite) -> None:
+    """Refuse a suite that the loaded definitions cannot run."""
+    old, new = (
+        (each.name, each.store_path, each.shards > 1, graph(each.model_copy(update={"samples": 1})))
+        for each in (defined, today)
+    )
+    if old != new:
+        raise InputError(
+            f"{shown(today.file)}: its name, store, assets or use of shards changed. Choose "
+            "Reload definitions, on the Lineage page."
+        )

@@ -6,6 +6,7 @@ from eval_pipeline.explain.inquiry import explain
 from eval_pipeline.llm.ledger import Cost
 from eval_pipeline.progress import watcher
 from eval_pipeline.reports.files import keep_reports
+from eval_pipeline.reports.report import Report
 from eval_pipeline.reports.result import Result
 from eval_pipeline.reports.summary import headline
 from eval_pipeline.runs.snapshot import Snapshot
@@ -34,9 +35,12 @@ def tell_verdict(result: Result) -> None:
 
 def report(snapshot: Snapshot, tables: Record) -> Result:
     """Write the run's reports to the store. This stage makes no table."""
+    return kept_report(snapshot, tables).result
+
+
+def kept_report(snapshot: Snapshot, tables: Record) -> Report:
     record, result = result_of(snapshot, tables)
-    keep_reports(snapshot.suite, result, record, snapshot.baseline)
-    return result
+    return keep_reports(snapshot.suite, result, record, snapshot.baseline)
 
 
 def result_of(snapshot: Snapshot, tables: Record) -> tuple[Record, Result]:
