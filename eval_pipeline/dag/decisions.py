@@ -9,13 +9,14 @@ from pydantic import Field
 from eval_pipeline.dag.assets.aside import as_failure
 from eval_pipeline.dag.assets.metadata import prose
 from eval_pipeline.dag.assets.restating import Shown, explained_at, restate
+from eval_pipeline.dag.assets.results import of_report
 from eval_pipeline.dag.sensors import is_active
 from eval_pipeline.errors import InputError
 from eval_pipeline.explain.choice import Choice
 from eval_pipeline.files.text import shown
 from eval_pipeline.reports import markdown, wording
 from eval_pipeline.runs.promotion import Promotion, promote
-from eval_pipeline.runs.readings import explained
+from eval_pipeline.runs.readings import explained, reported
 from eval_pipeline.runtime.redaction import without_secrets
 from eval_pipeline.suite.loading import load_suite
 from eval_pipeline.suite.model import Suite
@@ -59,12 +60,10 @@ def decision_definitions(suite: Suite) -> dg.Definitions:
         flags: dict[str, Any] = {"replay": config.replay, "commits": config.commits}
         with as_failure():
             today = load_suite(suite.address)
-            _, result, found, _ = explained(
-                today, config.run, None, choice=Choice(config.cases), **flags
-            )
+            explained(today, config.run, None, choice=Choice(config.cases), **flags)
+            report = reported(today, config.run, None, redact=False, locale="en")
             restate(context.instance, today)
-        told = prose(lambda: markdown.summary(result._replace(explanation=found)))
-        context.add_output_metadata(told)
+        context.add_output_metadata(of_report(report).metadata)
 
     def job(name: str, description: str, op: dg.OpDefinition) -> dg.JobDefinition:
         config = {"ops": {op.name: {"config": {"run": "latest", "cases": []}}}}

@@ -66,6 +66,7 @@ def test_each_change_is_one_run_of_no_more_than_it_needs_and_is_accepted_in_the_
     empty.write("app.py", PAID_APP)
     packages.release("shouting", "2.0", SHOUTS)
     empty.accept()
+    asked_before = len(empty.read("calls.txt"))
 
     def posts():
         return [json.loads(each.body)["text"] for each in server.seen]
@@ -76,10 +77,12 @@ def test_each_change_is_one_run_of_no_more_than_it_needs_and_is_accepted_in_the_
         chromium() as browser,
     ):
         watched = Watched(instance)
+        wait_for(instance.all_instigator_state)  # The definitions are loaded.
         packages.install("shouting", "2.0")
+        empty.edit("suite.yaml", '"name": "s"', '"name": "s", "samples": 3')
         assert watched.next_run() == ("dependency_sensor", "shouting 1.0 → 2.0", "pass")
+        assert len(calls := empty.read("calls.txt")) == asked_before + 2 * 3
 
-        calls = empty.read("calls.txt")
         empty.edit("suite.yaml", '"checks": [', '"checks": [{"type": "length", "minimum": 1}, ')
         assert watched.next_run() == ("input_sensor", "checks", "pass")
         wait_for(watched.is_idle)
@@ -91,15 +94,12 @@ def test_each_change_is_one_run_of_no_more_than_it_needs_and_is_accepted_in_the_
         assert watched.next_run() == ("input_sensor", MENDED, "pass")
         assert posts()[-1].startswith("Pass") and empty.read("calls.txt") == calls
 
-        empty.edit("suite.yaml", '"name": "s"', '"name": "s", "samples": 3')
+        empty.edit("suite.yaml", ', "samples": 3', "")
         empty.write("corpus/page.md", "1 page.")
         assert watched.next_run() == ("input_sensor", "document:page, samples", "regressed")
         assert "document:page" in posts()[-1] and "shouting" not in posts()[-1]
-        broken, before, calls = (
-            watched.runs()[-1].run_id,
-            watched.regressions(),
-            empty.read("calls.txt"),
-        )
+        broken, before = watched.runs()[-1].run_id, watched.regressions()
+        calls = empty.read("calls.txt")
 
         assert empty.cli("promote", "--case", "one").code == 0
         wait_for(lambda: watched.regressions() < before)
