@@ -19,7 +19,6 @@ from eval_pipeline.dag.assets.graph import job_name
 from eval_pipeline.dag.assets.options import CHANGE_TAG, EXPERIMENT_TAG, TRIGGER_TAG, VERDICT_TAG
 from eval_pipeline.dag.assets.restating import VERSION_TAG
 from eval_pipeline.dag.assets.results import RESULTS
-from eval_pipeline.dag.assets.steps import require_same_shape
 from eval_pipeline.datasets.inputs import DEPENDENCY, FILE
 from eval_pipeline.datasets.rows import LISTED
 from eval_pipeline.errors import InputError, some
@@ -102,7 +101,9 @@ def sensors(suite: Suite, current: Callable[[], Suite]) -> list[dg.SensorDefinit
         )
         def sensor(context: dg.SensorEvaluationContext) -> dg.SensorResult:
             try:
-                require_same_shape(today := current(), suite)
+                today = current()
+                if (today.name, today.store_path) != (suite.name, suite.store_path):
+                    raise InputError("The suite's name or store changed. Reload definitions.")
                 # One that is off by default ticks only because someone turned it on.
                 return _Tick(kind, context, suite, today, consented=not on).result()
             except InputError as error:
@@ -143,7 +144,9 @@ class _Tick:
             return dg.SensorResult(skip_reason="There is no run or baseline to compare with yet.")
         marks = self._context.instance.daemon_cursor_storage
         failed = marks.get_cursor_values({_failed_tick(self._suite)})
-        cursor = self._cursor(hash_value([self._kind.fingerprint(self._suite, last), failed]))
+        loaded = [*graph(self._defined)], self._defined.shards > 1
+        own = self._kind.fingerprint(self._suite, last)
+        cursor = self._cursor(hash_value([own, failed, loaded]))
         found = self._decide(cursor, last)
         return dg.SensorResult(
             run_requests=[found] if isinstance(found, dg.RunRequest) else None,
@@ -194,10 +197,11 @@ class _Tick:
         """Return the assets of a run that asks nothing, if that tests and clears all there is."""
         if self._kind is not INPUTS or self._packages_changed(last):
             return None
-        shown = [*graph(self._defined)]
-        below = shown[shown.index("scores") :]
+        assets = [*graph(self._suite)]
+        below = assets[assets.index("scores") :]
         if red <= {*below} and differences.can_be_rescored(self._suite, changes, self._refusal):
-            return [dg.AssetKey([self._suite.slug, name]) for name in below]
+            loaded = (name for name in below if name in graph(self._defined))
+            return [dg.AssetKey([self._suite.slug, name]) for name in loaded]
         return None
 
     def _packages_changed(self, last: Record) -> bool:

@@ -63,7 +63,7 @@ class Inheritance(NamedTuple):
         if gap := [stage for stage in between if stage not in request.assets]:
             raise InputError(
                 f"The selection skips {', '.join(gap)}, between stages that it runs, and would mix "
-                "two runs. Select every stage in between."
+                "two runs. Select every stage in between. If the UI lacks one, reload definitions."
             )
         if STAGES[selected[0]] == next(stage for stage in STAGES if stage in graph(suite)):
             return None

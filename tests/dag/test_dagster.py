@@ -65,7 +65,6 @@ def test_the_graph(starter):
 @pytest.mark.integration
 @pytest.mark.own_instance
 def test_a_suite_with_samples_has_confirmations_before_its_verdict(starter):
-    loaded_before = build_definitions(SUITE)
     starter.edit(SUITE, "samples: 1", "samples: 3")
     specs = build_definitions(SUITE).resolve_all_asset_specs()
     edges = {spec.key.path[-1]: {dep.asset_key.path[-1] for dep in spec.deps} for spec in specs}
@@ -84,7 +83,8 @@ def test_a_suite_with_samples_has_confirmations_before_its_verdict(starter):
     starter.edit("corpus/returns.md", "30 days", "14 days")
     assert made(materialize())["confirmations"].metadata["cases"].value == 1
     assert starter.column("SELECT case_id FROM regressions") == ["return-window"] * 2
-    run_id = materialize(definitions=loaded_before).run_id
+    # As from a UI that was loaded before, in a process that has today's definitions.
+    run_id = materialize([*{*edges} - {"confirmations", "audit", "sweep"}]).run_id
     assert starter.sql(f"FROM confirmations WHERE run_id = '{run_id}'")
     assert list((starter.root / ".evals/staging").iterdir()) == []
 

@@ -188,7 +188,7 @@ def test_what_counts_as_an_edit(empty, packages, instance):
         empty.write("corpus/page.md", "A" * (number + 1))
         assert daemon.ticks(1) == []
     assert daemon.changes() == ["document:page"]
-    empty.edit("suite.yaml", '"name": "s"', '"name": "s", "shards": 2')
+    empty.edit("suite.yaml", '"name": "s"', '"name": "t"')
     with pytest.raises(dg.Failure, match="Reload definitions"):
         daemon.ticks()
     empty.write("suite.yaml", "{")

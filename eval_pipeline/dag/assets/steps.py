@@ -73,7 +73,7 @@ def materialized(
 ) -> Iterator[tuple[str, AssetResult]]:
     suite, launch = source.defined, _launch(context, source)
     selected = [name for name in graph(suite) if (suite.slug, name) in selected_assets(context)]
-    if launch and launch.is_aside and selected == [*graph(suite)]:
+    if launch and launch.is_aside and graph(suite).keys() <= {*selected, CONFIRMATIONS}:
         # The inputs give nothing, so Dagster skips every stage below them.
         if selected[0] in names:
             aside.keep_the_gate(context, suite)
@@ -81,9 +81,8 @@ def materialized(
                 aside.run_aside(context, suite, launch, _run_id(context, suite, context.run.run_id))
         return
     with joined_run(context, source, names[-1]) as state:
-        # `samples` may have been raised since the definitions were loaded.
-        unlisted = {*state.snapshot.plan.assets} - graph(suite).keys()
-        if "regressions" in names and CONFIRMATIONS in unlisted:
+        # A UI that was loaded before the suite had `samples` does not select this stage.
+        if "regressions" in names and CONFIRMATIONS in {*state.snapshot.plan.assets} - {*selected}:
             state.keep(FUNCTIONS[CONFIRMATIONS](state.snapshot, state.tables))
             state.finish(CONFIRMATIONS)
         results = perform(state, names, stage)
@@ -185,7 +184,11 @@ def _join(context: aside.Context, source: RunSource, *, may_begin: bool) -> RunS
                     "job with the tag eval_pipeline/resume: true."
                 )
             aside.own_the_tags(context, defined.slug)
-            require_same_shape(suite := current(), defined)
+            if _shape(suite := current()) != _shape(defined):
+                raise InputError(
+                    f"{shown(suite.file)}: its name, store, graph or use of shards changed. "
+                    "Reload definitions."
+                )
             if launch.is_aside:
                 raise InputError(
                     "An experiment, or a run of some cases, takes all assets. Select them all, or "
@@ -194,7 +197,7 @@ def _join(context: aside.Context, source: RunSource, *, may_begin: bool) -> RunS
             if launch.require_baseline:
                 require_baseline(suite)
             chosen = {name for slug, name in selected if slug == suite.slug}
-            if "regressions" in chosen and CONFIRMATIONS not in graph(defined):
+            if {"metrics", "regressions"} <= chosen:
                 chosen.add(CONFIRMATIONS)
             request = request_for(
                 suite,
@@ -224,14 +227,6 @@ def _parent(context: aside.Context, suite: Suite, store: Store) -> str | None:
     return run_id if has_asked or store.find(run_id) else None
 
 
-def require_same_shape(today: Suite, defined: Suite) -> None:
-    """Refuse a suite that the loaded definitions cannot run."""
-    old, new = (
-        (each.name, each.store_path, each.shards > 1, graph(each.model_copy(update={"samples": 1})))
-        for each in (defined, today)
-    )
-    if old != new:
-        raise InputError(
-            f"{shown(today.file)}: its name, store, assets or use of shards changed. Choose "
-            "Reload definitions, on the Lineage page."
-        )
+def _shape(suite: Suite) -> object:
+    assets = graph(suite.model_copy(update={"samples": 1}))
+    return suite.name, suite.store_path, assets, suite.shards > 1
