@@ -89,9 +89,10 @@ def test_a_failed_gate_tells_why_and_the_previews_show_what_failed(starter, inst
     assert all(each in gate.description for each in ("Regressed", "within 30 days", "/report)"))
     assert "False" in shown(instance, "scores")[1]["preview"].split("\n")[2]
     assert "14 days" in shown(instance, "attribution")[1]["changes"]
-    label, steps = next(iter(shown(instance, "report")[1].items()))
-    assert label == "what to do next" and "corpus/returns.md" in steps
-    assert "(/guess/promote_starter/playground/setup?config=" in steps
+    told = shown(instance, "report")[1]
+    assert next(iter(told)) == "next step 1" and "returns" in told["next step 1"]
+    assert "document:returns" in told["top causes"]
+    assert "(/guess/promote_starter/playground/setup?config=" in str(told)
 
 
 @pytest.mark.integration

@@ -107,6 +107,7 @@ def test_each_change_is_one_run_of_no_more_than_it_needs_and_is_accepted_in_the_
 
         page = browser.new_page(viewport={"width": 1600, "height": 1000})
         page.goto(f"{address}/assets/s/regressions")
+        page.get_by_role("link", name="what to do next").click(timeout=90_000)
         expect(page.get_by_text("If the change was a mistake, fix corpus/page.md")).to_be_visible()
         page.screenshot(path=tmp_path / "advice.png")
         page.get_by_role("link", name="Accept").last.click()

@@ -10,41 +10,6 @@ from eval_pipeline.dag.assets.options import RESOURCE
 from eval_pipeline.reports import markdown
 from eval_pipeline.reports.next_steps import NextSteps
 from eval_pipeline.reports.report import Report
-from eval_pipeline.reports.summary import headline
-
-NEXT = "what to do next"
-
-
-def advice(report: Report) -> str | None:
-    """Return the verdict and the next steps as Markdown, or None if there is nothing to do."""
-    items = [
-        " ".join([f"{number}.", markdown.escaped(step.text, 2000), *links])
-        for number, step in enumerate(NextSteps(report), 1)
-        for links in [(_in_the_ui(each, report.suite.slug) for each in step.commands)]
-    ]
-    verdict = markdown.escaped(headline(report.result.comparison).replace("`", ""), 2000)
-    return "\n".join([f"**{verdict}**", "", *items]) if items else None
-
-
-def _in_the_ui(command: str, slug: str) -> str:
-    """A command that no job stands for is shown as it is."""
-    words, named = iter(shlex.split(command)), dict[str, Any]()
-    program, verb = next(words), next(words, "")
-    for word in words:
-        if word == "--case":
-            named.setdefault("cases", []).append(next(words, ""))
-        elif word == "--suite":
-            next(words, "")
-        else:
-            named |= {word[2:]: True} if word.startswith("--") else {"run": word}
-    if program == "eval-pipeline" and verb in _KEYS and named.keys() <= _KEYS[verb]:
-        if verb != "run":
-            return _link(verb, slug, {"ops": {f"{slug}__{verb}": {"config": named}}})
-        config = {"resources": {RESOURCE: {"config": named}}} if named else {}
-        return _link("experiment" if named else "evaluate", slug, config)
-    fence = "`" * (1 + max(map(len, re.findall("`+", command)), default=0))
-    return f"{fence} {' '.join(command.splitlines())} {fence}"
-
 
 _KEYS = {
     "run": {"cases", "failed"},
@@ -53,6 +18,47 @@ _KEYS = {
 }
 """By command, the flags that its job takes under the same name."""
 _LABELS = {"evaluate": "Run", "experiment": "Check", "promote": "Accept", "explain": "Explain"}
+_LONGEST_IN_PLACE = 999
+"""Dagster hides longer Markdown behind a link."""
+
+
+def advice(report: Report) -> dict[str, str]:
+    """Return the Markdown of each next step by its label, in parts that Dagster shows in place."""
+    found = {}
+    for number, step in enumerate(NextSteps(report), 1):
+        label, text = f"next step {number}", markdown.escaped(step.text, 2000)
+        how = " ".join(_in_the_ui(each, report.suite.slug) for each in step.commands)
+        if len(whole := f"{text}\n\n{how}".strip()) <= _LONGEST_IN_PLACE or not how:
+            found[label] = whole
+        else:
+            found |= {label: text, f"how to take step {number}": how}
+    return found
+
+
+def _in_the_ui(command: str, slug: str) -> str:
+    """A command that no job stands for, such as one that applies a patch, is shown as it is."""
+    verb, named = _parsed(command) if command.startswith("eval-pipeline ") else ("", {})
+    if verb not in _KEYS or named.keys() - _KEYS[verb]:
+        fence = "`" * max(3, 1 + max(map(len, re.findall("`+", command)), default=0))
+        return f"\n\n{fence}\n{command}\n{fence}\n\n"
+    if verb != "run":
+        return _link(verb, slug, {"ops": {f"{slug}__{verb}": {"config": named}}})
+    config = {"resources": {RESOURCE: {"config": named}}} if named else {}
+    return _link("experiment" if named else "evaluate", slug, config)
+
+
+def _parsed(command: str) -> tuple[str, dict[str, Any]]:
+    """Return the name of one of our commands, and its arguments as a job's config has them."""
+    words, named = iter(shlex.split(command)[1:]), dict[str, Any]()
+    verb = next(words)
+    for word in words:
+        if word == "--case":
+            named.setdefault("cases", []).append(next(words))
+        elif word == "--suite":
+            next(words)
+        else:
+            named |= {word[2:]: True} if word.startswith("--") else {"run": word}
+    return verb, named
 
 
 def _link(job: str, slug: str, config: dict[str, Any]) -> str:

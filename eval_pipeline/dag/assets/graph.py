@@ -11,7 +11,7 @@ import dagster as dg
 from eval_pipeline.dag.assets import aside
 from eval_pipeline.dag.assets.metadata import FRAMES, Frames
 from eval_pipeline.dag.assets.options import EXPERIMENT_TAG, OPTIONS, RESOURCE
-from eval_pipeline.dag.assets.results import GATE, RESULTS, report_metadata
+from eval_pipeline.dag.assets.results import GATE, RESULTS, report_metadata, to_the_report
 from eval_pipeline.dag.assets.steps import AND, RETRIES, RunSource, joined_run, materialized
 from eval_pipeline.runs.graph import graph, steps
 from eval_pipeline.runs.stages.catalogue import FUNCTIONS, SHARDED, call_stages
@@ -138,6 +138,8 @@ def suite_assets(source: RunSource, upstream: Sequence[Any] = ()) -> list[dg.Ass
         )
         for name, others in reads.items()
     }
+    told = f"{to_the_report(suite)} {specs['regressions'].description}"
+    specs["regressions"] = specs["regressions"].replace_attributes(description=told)
     frames = f"{suite.slug}_frames"
     specs |= {name: specs[name].with_io_manager_key(frames) for name in specs.keys() & FRAMES}
     # The assets carry these themselves, so that they work in any definitions.

@@ -48,13 +48,17 @@ def describe(
     }
 
 
+def as_markdown(text: str) -> dg.MarkdownMetadataValue:
+    return dg.MetadataValue.md(shown_text(text))
+
+
 def prose(render: Callable[[], str], label: str = "summary") -> dict[str, Any]:
     """Return the Markdown as metadata and, beside it, the whole of each list that it cuts short."""
     with wording.lists_in_full(f'under "{IN_FULL}" in the same metadata') as whole:
         texts = {label: render()}
     if whole:
         texts[IN_FULL] = "\n\n".join(map(markdown.section, whole))
-    return {name: dg.MetadataValue.md(shown_text(text)) for name, text in texts.items()}
+    return {name: as_markdown(text) for name, text in texts.items()}
 
 
 def _cell(value: object) -> str:

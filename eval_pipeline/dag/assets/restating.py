@@ -67,12 +67,13 @@ class Shown:
 
 
 def explained_at(suite: Suite, shown: Shown) -> float:
-    """Return when the store's explanation of the run that is shown was last written, or 0."""
+    """Return when the store's causes or fixes of the run that is shown were last written."""
     store = Store(suite.store_path)
     if (record := _shown_run(store, shown)) is None:
         return 0
     folder = store.pair_folder(record.run, shown.fact("regressions", AGAINST) or "")
-    return max((file.stat().st_mtime for file in folder.glob("*.json")), default=0)
+    files = *folder.glob("*.json"), *store.report_folder(record.run).glob("*.json")
+    return max((file.stat().st_mtime for file in files), default=0)
 
 
 def restate(instance: dg.DagsterInstance, suite: Suite) -> str:
@@ -109,9 +110,7 @@ def restate(instance: dg.DagsterInstance, suite: Suite) -> str:
         changes = store.of_pair(run, against, CHANGES) or []
         told("attribution", results.of_causes(record, rows, changes))
         result = result._replace(is_baseline=against == run.run_id)
-        told("report", made := results.of_report(Report(suite, result, record, baseline)))
-        for each in results.beside_the_gate(suite, made):
-            instance.report_runless_asset_event(each)
+        told("report", results.of_report(Report(suite, result, record, baseline)))
     return f"Run {run.run_id[:8]}, against today's baseline: {result.comparison.verdict}."
 
 

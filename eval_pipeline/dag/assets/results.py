@@ -12,8 +12,14 @@ import dagster as dg
 
 from eval_pipeline.checks.rows import Score
 from eval_pipeline.dag.alerts import alert
-from eval_pipeline.dag.assets.advice import NEXT, advice
-from eval_pipeline.dag.assets.metadata import PREVIEW_ROWS, content_version, describe, prose
+from eval_pipeline.dag.assets.advice import advice
+from eval_pipeline.dag.assets.metadata import (
+    PREVIEW_ROWS,
+    as_markdown,
+    content_version,
+    describe,
+    prose,
+)
 from eval_pipeline.datasets.inputs import DEPENDENCY, DOCUMENT, FILE, SETTING
 from eval_pipeline.explain.diffs import edit_in_words
 from eval_pipeline.gate.comparison import Comparison
@@ -171,11 +177,15 @@ def regressions(snapshot: Snapshot, staged: Record) -> AssetResult:
     return of_comparison(snapshot.suite, found, snapshot.accepted)
 
 
+def to_the_report(suite: Suite) -> str:
+    return f"See [the causes, and what to do next](/assets/{suite.slug}/report)."
+
+
 def of_comparison(suite: Suite, found: Comparison, accepted: Record | None) -> AssetResult:
     lines = [*map(wording.regression_line, found.regressions), *map(wording.Line, found.unjudged)]
     told = [headline(found).replace("`", "")]
     told += (": ".join(filter(None, (line.text, line.detail))) + "." for line in lines[:1])
-    link = f" See [the causes, and {NEXT}](/assets/{suite.slug}/report)." * bool(lines)
+    link = f" {to_the_report(suite)}" * bool(lines)
     listed = partial(wording.listed, "Findings", lines, lambda line: line)
     gate = dg.AssetCheckResult(
         check_name=GATE,
@@ -224,24 +234,21 @@ def report_metadata(store: Store, result: Result) -> dict[str, Any]:
 
 
 def of_report(whole: Report) -> AssetResult:
-    result, steps = whole.result, advice(whole)
-    metadata = (prose(lambda: steps, NEXT) if steps else {}) | report_metadata(whole.store, result)
+    result, first = whole.result, advice(whole)
+    if causes := wording.cause_lines(result)[: wording.MOST_CAUSES]:
+        first["top causes"] = "\n".join(f"- {markdown.escaped(line.text)}" for line in causes)
+    metadata = {label: as_markdown(text) for label, text in first.items()}
+    metadata |= report_metadata(whole.store, result)
     return AssetResult(content_version([result.comparison, result.changes]), metadata)
 
 
 def report(snapshot: Snapshot, staged: Record) -> AssetResult:
-    """The verdict, its causes and what to do next. The store has these as files too."""
+    """What to do next, and the verdict with its causes. The store has these as files too."""
     made = of_report(whole := kept_report(snapshot, staged))
     if snapshot.suite.watch.webhook and (told := alert(snapshot.current_suite(), whole.result)):
         made.metadata["webhook"] = told
         watcher().tell(told)
     return made
-
-
-def beside_the_gate(suite: Suite, of_the_report: AssetResult) -> list[dg.AssetObservation]:
-    """People open the asset that is red, so that gets the report's advice too."""
-    told = {label: value for label, value in of_the_report.metadata.items() if label == NEXT}
-    return [dg.AssetObservation([suite.slug, "regressions"], metadata=told)] if told else []
 
 
 RESULTS: dict[str, Callable[[Snapshot, Record], AssetResult]] = {

@@ -13,7 +13,7 @@ from eval_pipeline.dag.alerts import alert_broken
 from eval_pipeline.dag.assets import aside
 from eval_pipeline.dag.assets.metadata import FRAMES, STORED_AS
 from eval_pipeline.dag.assets.options import EXPERIMENT_TAG, RESOURCE, TRIGGER_TAG, Launch
-from eval_pipeline.dag.assets.results import RESULTS, AssetResult, beside_the_gate
+from eval_pipeline.dag.assets.results import RESULTS, AssetResult
 from eval_pipeline.errors import InputError, described
 from eval_pipeline.files.text import shown
 from eval_pipeline.runs.graph import graph
@@ -95,8 +95,6 @@ def materialized(
         if name in FRAMES:
             results[name].metadata[STORED_AS] = run_id
         yield name, results[name]
-    for event in beside_the_gate(suite, results["report"]) if "report" in names else ():
-        context.op_execution_context.log_event(event)
     if launch and last:
         with aside.as_failure():
             aside.conclude(launch, source.current(), last)
