@@ -27,7 +27,7 @@ def advice(report: Report) -> dict[str, str]:
     found = {}
     for number, step in enumerate(NextSteps(report), 1):
         label, text = f"next step {number}", markdown.escaped(step.text, 2000)
-        how = " ".join(_in_the_ui(each, report.suite.slug) for each in step.commands)
+        how = "\n\n".join(_in_the_ui(each, report.suite.slug) for each in step.commands)
         if len(whole := f"{text}\n\n{how}".strip()) <= _LONGEST_IN_PLACE or not how:
             found[label] = whole
         else:
@@ -40,7 +40,7 @@ def _in_the_ui(command: str, slug: str) -> str:
     verb, named = _parsed(command) if command.startswith("eval-pipeline ") else ("", {})
     if verb not in _KEYS or named.keys() - _KEYS[verb]:
         fence = "`" * max(3, 1 + max(map(len, re.findall("`+", command)), default=0))
-        return f"\n\n{fence}\n{command}\n{fence}\n\n"
+        return f"{fence}\n{command}\n{fence}"
     if verb != "run":
         return _link(verb, slug, {"ops": {f"{slug}__{verb}": {"config": named}}})
     config = {"resources": {RESOURCE: {"config": named}}} if named else {}
