@@ -106,7 +106,8 @@ def fact_altered(project: Project, page: str, rng: random.Random) -> str:
 
 
 def distracting_page(project: Project, page: str, rng: random.Random) -> str:
-    asked = [case["question"] for case in rng.sample(project.cases_of(page), 8)]
+    cases = project.cases_of(page)
+    asked = [case["question"] for case in rng.sample(cases, min(len(cases), 8))]
     project.write("corpus/forum.md", "# Forum\n\n" + "\n\n".join(f"{q} No idea." for q in asked))
     return "document:forum"
 

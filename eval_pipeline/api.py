@@ -15,8 +15,10 @@ from eval_pipeline.errors import InputError, choices
 from eval_pipeline.experiments import refs
 from eval_pipeline.experiments.audits import audit as audits
 from eval_pipeline.experiments.audits.faults import KINDS
+from eval_pipeline.experiments.fixes.finding import fixes_for
 from eval_pipeline.experiments.sweep import Order, Sweep
 from eval_pipeline.explain.choice import NO_CHOICE, Choice
+from eval_pipeline.explain.fixes import Fix, Fixes
 from eval_pipeline.gate.comparison import EXIT_CODES
 from eval_pipeline.gate.findings import Finding
 from eval_pipeline.reports import markdown
@@ -69,6 +71,9 @@ class RunResult:
         self.partial: bool = result.comparison.partial
         self.unjudged: list[str] = [*map(str, result.comparison.unjudged)]
         self.notes: list[str] = [*map(str, result.comparison.notes)]
+        self.fixes: list[Fix] = []
+        self.fix_answers = 0
+        """What `explain(fix=True)` found, best first, and how many answers that took."""
 
     def __repr__(self) -> str:
         verdict = self.verdict + ", partial" * self.partial
@@ -344,6 +349,7 @@ def explain(
     against: str | date | None = None,
     replay: bool = False,
     commits: bool = False,
+    fix: bool = False,
     cases: Iterable[str] = (),
     checks: Iterable[str] = (),
     suite: AnySuite = ".",
@@ -352,11 +358,13 @@ def explain(
     choice, other = Choice(_names(cases), _names(checks)), str(against) if against else None
     with _running_code():
         loaded = load_suite(address_of(suite))
-        record, result, found, _ = readings.explained(
-            loaded, run, other, replay=replay, commits=commits, choice=choice
-        )
-    result.comparison.findings += (Finding.of("notice", (), each) for each in found.notes)
-    return RunResult(Store(loaded.store_path), record, result, choice)
+        read = readings.explained(loaded, run, other, replay=replay, commits=commits, choice=choice)
+        fixes = fixes_for(loaded, read, choice, replay=replay) if fix else Fixes(None)
+    notes = *read.found.notes, *fixes.notes
+    read.result.comparison.findings += (Finding.of("notice", (), each) for each in notes)
+    explained = RunResult(Store(loaded.store_path), read.record, read.result, choice)
+    explained.fixes, explained.fix_answers = fixes.fixes, fixes.answers
+    return explained
 
 
 def promote(

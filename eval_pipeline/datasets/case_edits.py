@@ -9,7 +9,7 @@ from itertools import accumulate, product
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from eval_pipeline.datasets.cases import Case
+from eval_pipeline.datasets.cases import LABELS, Case
 from eval_pipeline.datasets.columns import Mapper, dialect_of
 from eval_pipeline.datasets.entries import Source
 from eval_pipeline.datasets.proposals import SEEN
@@ -79,8 +79,9 @@ class CaseEditor:
             return self._tried([self._relined(id, fields)], {id: fields})
         before = self._cases, self._splices
         if fields and all(
-            any(self._tried([each], {id: {key: new}}) for each in self._swaps(id, key, new))
-            for key, new in fields.items()
+            any(self._tried([each], {id: {key: value}}) for each in self._swaps(id, old, new))
+            for key, wanted in fields.items()
+            for old, new, value in _texts_to_swap(self._cases[id], key, wanted)
         ):
             return True
         self._cases, self._splices = before
@@ -131,14 +132,10 @@ class CaseEditor:
         old = self._file(span.path).texts[0][span.start : span.end]
         return span._replace(new=json.dumps(row, ensure_ascii=False) + old[len(old.rstrip()) :])
 
-    def _swaps(self, id: str, field: str, value: Any) -> Iterator[_Splice]:
-        """Yield the likeliest ways to put a new answer, or a new source, in place of the old."""
+    def _swaps(self, id: str, old: str | None, new: str | None) -> Iterator[_Splice]:
+        """Yield the likeliest ways to put a new text in place of an old one."""
         case = self._cases[id]
-        if field == "expected_answer" and case.expected_answer and value:
-            old, new = case.expected_answer, value
-        elif field == "expected_sources" and len(case.relevant) == len(value or ()) == 1:
-            [old], [new] = case.relevant, value
-        else:
+        if not (old and new):
             return
         own = (p for p in self._source.paths if self._places[id].startswith(f"{shown(p)},"))
         if (path := next(own, None)) is None:  # A Python suite lists the case.
@@ -157,3 +154,16 @@ class CaseEditor:
         spellings = dict.fromkeys([*(form(new) for form in FORMS), *quoted])
         for spelling, (_, at, start, end) in product(spellings, nearest):
             yield _Splice(path, at, start, end, spelling)
+
+
+def _texts_to_swap(case: Case, field: str, value: Any) -> list[tuple[str | None, str | None, Any]]:
+    """Return each old text with its new one, and the field's value once that is in place."""
+    old = getattr(case, field)
+    if field == "expected_answer":
+        return [(old, value, value)]
+    if field == "expected_sources" and len(case.relevant) == len(value or ()) == 1:
+        return [(next(iter(case.relevant)), next(iter(value)), value)]
+    if field in LABELS and isinstance(old, list) and len(old) == len(value or ()) and old != value:
+        places = (at for at in range(len(old)) if old[at] != value[at])
+        return [(old[at], value[at], [*value[: at + 1], *old[at + 1 :]]) for at in places]
+    return [(None, None, value)]

@@ -1,20 +1,23 @@
-"""A whole run of a variant, which another process makes and the project's store keeps."""
+"""A run of a variant, in a scratch copy or a new environment. The project's store may keep it."""
 
 import os
 import sys
+from collections.abc import Callable
 from contextlib import AbstractContextManager, ExitStack
 from pathlib import Path
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 from eval_pipeline.errors import InputError, some
 from eval_pipeline.experiments.environment import environment
 from eval_pipeline.explain.variants import Variant
 from eval_pipeline.files import git
+from eval_pipeline.gate.comparison import Comparison
 from eval_pipeline.runs.request import Flags, Reference, Request, Selection, request_for
-from eval_pipeline.runs.stages.catalogue import run_in_order
+from eval_pipeline.runs.stages.catalogue import gated, run_in_order
 from eval_pipeline.runtime.children import run_worker
 from eval_pipeline.runtime.interpreter import Interpreter
 from eval_pipeline.runtime.scratch import Scratch, is_project_code, scratch_copy
+from eval_pipeline.store import tables
 from eval_pipeline.store.record import Record
 from eval_pipeline.store.store import Store
 from eval_pipeline.suite.loading import load_suite
@@ -23,6 +26,13 @@ from eval_pipeline.suite.model import Suite
 from eval_pipeline.targets.app import App
 from eval_pipeline.targets.engine.options import EngineOptions
 from eval_pipeline.targets.python.apart import strays
+
+Made = TypeVar("Made")
+
+_SCORED: tuple[tables.Table[Any], ...] = (
+    *(tables.RUNS, tables.CASES, tables.CHECKS, tables.ANSWERS, tables.RETRIEVALS),
+    *(tables.SCORES, tables.CONFIRMATIONS, tables.CALLS, tables.COMPARISON),
+)
 
 
 class Steering(Protocol):
@@ -73,9 +83,27 @@ def run(suite: Suite, variant: Variant, job: Job, copy: Scratch | None = None) -
     Its settings, prompt and pages are those in its files. Raise InputError if it makes no run.
     Runs that share a `copy` also share this process, if their system has none of the user's code.
     """
-    own, store = suite.target.interpreter, Store(suite.store_path)
+    record = Store(suite.store_path).find(_in_place(_run, suite, variant, job, copy))
+    assert record is not None
+    return record
+
+
+def score(
+    suite: Suite, variant: Variant, job: Job, copy: Scratch | None = None
+) -> tuple[Record, Comparison]:
+    """Return the tables and the verdict that `run` would give, and store nothing."""
+    rows = _in_place(_score, suite, variant, job, copy)
+    record = Record.of(dict(zip(_SCORED, rows, strict=True)))
+    return record, Comparison.from_json(record[tables.COMPARISON][0].json)
+
+
+def _in_place(
+    work: Callable[[_Order], Made], suite: Suite, variant: Variant, job: Job, copy: Scratch | None
+) -> Made:
+    own = suite.target.interpreter
     file, folder, python, variables = suite.address, None, own.python, dict(os.environ)
     root = git.top_level(suite.folder) if variant.commit or variant.files else None
+    root = copy.original if copy else root
     with ExitStack() as stack:
         if root:
             scratch = copy or stack.enter_context(copy_for(suite, root))
@@ -86,21 +114,17 @@ def run(suite: Suite, variant: Variant, job: Job, copy: Scratch | None = None) -
             python, variables = stack.enter_context(environment(own, variant.packages, variables))
         # If the app has an environment of its own, only the app runs there.
         ours, apps = (python, None) if own.is_ours else (Path(sys.executable), python)
-        order = _Order(job, file, store.root, apps, root)
+        order = _Order(job, file, suite.store_path, apps, root)
         if copy and variant.packages is None and _is_only_our_code(file):
-            run_id = _run(order)
-        else:
-            newer = git.changed_since(root, variant.commit) if root and variant.commit else ()
-            run_id = run_worker(
-                _run,
-                order._replace(newer=frozenset(newer)),
-                python=ours,
-                folder=folder,
-                environment=variables | {"PYTHONDONTWRITEBYTECODE": "1"},
-            )
-    record = store.find(run_id)
-    assert record is not None
-    return record
+            return work(order)
+        newer = git.changed_since(root, variant.commit) if root and variant.commit else ()
+        return run_worker(
+            work,
+            order._replace(newer=frozenset(newer)),
+            python=ours,
+            folder=folder,
+            environment=variables | {"PYTHONDONTWRITEBYTECODE": "1"},
+        )
 
 
 def _is_only_our_code(suite_file: Path) -> bool:
@@ -111,8 +135,7 @@ def _is_only_our_code(suite_file: Path) -> bool:
     return isinstance(target, EngineOptions) and not any(cost.is_unseen for cost in costs)
 
 
-def _run(order: _Order) -> str:
-    """Return the run's id."""
+def _ordered(order: _Order) -> tuple[Suite, Request | None]:
     job, steering = order.job, order.job.steering
     suite = load_suite(order.suite_file, to_run=not steering)
     suite = steering.suite(suite) if steering else suite
@@ -126,15 +149,27 @@ def _run(order: _Order) -> str:
     usual = request_for(
         suite, job.trigger, job.flags, reference=job.reference, selection=job.selection
     )
-    if (request := steering.request(suite, usual) if steering else usual) is None:
+    return suite, steering.request(suite, usual) if steering else usual
+
+
+def _score(order: _Order) -> list[list[Any]]:
+    suite, request = _ordered(order)
+    assert request is not None
+    return gated(suite, request, _SCORED)
+
+
+def _run(order: _Order) -> str:
+    """Return the run's id."""
+    (suite, request), job, steering = _ordered(order), order.job, order.job.steering
+    if request is None:
         assert job.reference is not None
         return job.reference.run_id
 
-    def require(tables: Record) -> None:
+    def require(made: Record) -> None:
         if order.checkout and order.newer:
             _require_own_imports(order.checkout, order.newer)
         if steering:
-            steering.require(tables)
+            steering.require(made)
 
     return run_in_order(suite, request, require).run.run_id
 

@@ -137,7 +137,16 @@ class _CaseInquiry:
             ("answer", self._answered),
         )
         stage, detail = next((stage, found) for stage, step in steps if (found := step()))
-        return Diagnosis(self.case.id, self._names, stage, detail)
+        place = self._place(look) if stage == "retrieval" else ()
+        return Diagnosis(self.case.id, self._names, stage, detail, *place)
+
+    def _place(self, look: Look | None) -> tuple[int | None, list[str]]:
+        """Return the rank of what the case needs, and the other pages above that."""
+        hits = (look and look.rankings.get(self.case.id)) or self._hits
+        needed = self.missed or [_Evidence(None, [*self.case.relevant])]
+        rank = needed[0].rank(hits)
+        above = (hit.source_id for hit in (hits[: rank - 1] if rank else self._hits))
+        return rank, [*dict.fromkeys(id for id in above if id and id not in self.case.relevant)]
 
     def _only_reading(self, reading: Reading) -> str | None:
         """What an answer took, and what the index holds, do not hang on what was retrieved."""

@@ -57,6 +57,10 @@ class Diagnosis(NamedTuple):
     checks: list[str]
     stage: Stage
     detail: Sentence
+    rank: int | None = None
+    """That of the passage or page that the case needs, if it is known."""
+    ahead: Sequence[str] = ()
+    """The other pages that rank above it."""
 
 
 class StaleLabel(NamedTuple):

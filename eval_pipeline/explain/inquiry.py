@@ -57,7 +57,7 @@ def explain(
     are told apart by the replays that cost nothing and, with `commits`, by all that are `allowed`.
     """
     store, run = Store(suite.store_path), record.run
-    pairs = _pairs(suite, record, baseline)
+    pairs = pairs_of(suite, record, baseline)
     against = None if pairs[0].alone else comparison.baseline_run_id
     kept = Explanation.kept(store, run, against)
     if kept and kept.final and (kept.has_commits or not commits) and not choice:
@@ -112,7 +112,7 @@ def _checks(parts: list[_Rows], comparison: Comparison, choice: Choice) -> dict[
     return {name: check for name, check in checks.items() if name in (choice.checks or checks)}
 
 
-def _pairs(suite: Suite, record: Record, baseline: Record | None) -> list[Pair]:
+def pairs_of(suite: Suite, record: Record, baseline: Record | None) -> list[Pair]:
     """Each case is held against the run that the baseline has it from, with that run's inputs."""
     parts = (part for part in baseline.parts_for(record) if part.case_ids) if baseline else ()
     others = [part for part in parts if part.run.run_id != record.run.run_id]
@@ -134,7 +134,9 @@ def changes_between(suite: Suite, record: Record, baseline: Record | None) -> li
     if baseline is None or baseline.run.run_id == record.run.run_id:
         return []
     kept = Store(suite.store_path).of_pair(record.run, baseline.run.run_id, CHANGES)
-    return _all_changes(_pairs(suite, record, baseline), record, baseline) if kept is None else kept
+    return (
+        _all_changes(pairs_of(suite, record, baseline), record, baseline) if kept is None else kept
+    )
 
 
 class _Inquiry:

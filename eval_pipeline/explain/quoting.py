@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable, Sequence
 from copy import copy
+from pathlib import Path
 from typing import Self
 
 from eval_pipeline.datasets.inputs import DOCUMENT, FILE
@@ -19,6 +20,11 @@ from eval_pipeline.text.words import holds, terms
 
 MOST_CASES_READ = 50
 _KEYS = (".pem", ".key", ".p12", ".netrc", ".npmrc")
+
+
+def holds_keys(path: Path) -> bool:
+    """Whether the file is of a kind that holds secrets, and so is never quoted."""
+    return bool(DOTENV.fullmatch(path.name)) or path.name.endswith(_KEYS)
 
 
 class Quoting:
@@ -109,7 +115,7 @@ class Quoting:
             edits, key=lambda e: (not (e.removed and e.added), len(e.removed + (e.added or [])))
         )
         whole = (old[hunk.path] or b"") + b"\n" + (new[hunk.path] or b"")
-        if b"\0" in whole or DOTENV.fullmatch(hunk.path.name) or hunk.path.name.endswith(_KEYS):
+        if b"\0" in whole or holds_keys(hunk.path):
             return None
         secrets: list[str] = []
         without_credentials(whole.decode(errors="replace"), secrets)

@@ -10,6 +10,7 @@ from rich.console import Console
 from eval_pipeline.datasets.inputs import DOCUMENT
 from eval_pipeline.errors import clipped, counted, some
 from eval_pipeline.explain.explanation import Cause, Diagnosis, Explained, Explanation
+from eval_pipeline.explain.fixes import Fixes
 from eval_pipeline.llm.ledger import spend_fields, spend_lines
 from eval_pipeline.reports import wording
 from eval_pipeline.reports.findings import print_sections
@@ -22,8 +23,10 @@ MOST_CAUSES, MOST_COMMITS = 8, 4
 _EVIDENCE_STYLES = {"verified": "green", "traced": "yellow", "unexplained": "red"}
 
 
-def explanation_as_json(found: Explanation, changes: list[Change], *, commits: bool) -> str:
-    fields = {
+def explanation_as_json(
+    found: Explanation, changes: list[Change], fixes: Fixes | None = None, *, commits: bool
+) -> str:
+    fields: dict[str, object] = {
         "run_id": found.run_id,
         "suite": found.suite,
         "baseline_run_id": found.baseline_run_id,
@@ -43,8 +46,11 @@ def explanation_as_json(found: Explanation, changes: list[Change], *, commits: b
         "spend": spend_fields(found.spend),
         "starts": found.starts,
         "unjudged": found.unjudged,
-        "notes": found.notes,
+        "notes": [*found.notes, *(fixes.notes if fixes else ())],
     }
+    if fixes:
+        fields["fixes"] = [fix._asdict() for fix in fixes.fixes]
+        fields["fix_search"] = {"answers": fixes.answers, "spend": spend_fields(fixes.spend)}
     return json.dumps(fields, indent=2) + "\n"
 
 
@@ -143,7 +149,7 @@ def _stages(diagnoses: list[Diagnosis]) -> Section:
 
 
 def diagnosis_line(diagnosis: Diagnosis) -> Line:
-    id, checks, stage, detail = diagnosis
+    id, checks, stage, detail, *_ = diagnosis
     return Line(f"{id} · {stage} · {some(checks)}", detail)
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from functools import partial
+from typing import NamedTuple
 
 from eval_pipeline.errors import InputError
 from eval_pipeline.explain.changes import system_changes
@@ -45,9 +46,19 @@ def compared(suite: Suite, run: str, against: str) -> tuple[Record, Result]:
     return candidate, result
 
 
+class Reading(NamedTuple):
+    """A stored run, explained against `baseline`."""
+
+    record: Record
+    baseline: Record | None
+    result: Result
+    found: Explanation
+    changes: list[Change]
+
+
 def explained(
     suite: Suite, run: str, against: str | None, *, replay: bool, commits: bool, choice: Choice
-) -> tuple[Record, Result, Explanation, list[Change]]:
+) -> Reading:
     from eval_pipeline.explain.inquiry import changes_between, explain
 
     store, run_id = Store(suite.store_path), find_run(suite, run).run.run_id
@@ -67,7 +78,7 @@ def explained(
     found = explain(
         suite, record, baseline, result.comparison, allowed, commits=commits, choice=choice
     )
-    return record, result, found, changes_between(suite, record, baseline)
+    return Reading(record, baseline, result, found, changes_between(suite, record, baseline))
 
 
 def reported(suite: Suite, run: str, against: str | None, *, redact: bool, locale: str) -> Report:

@@ -20,7 +20,7 @@ from eval_pipeline.runtime import secrets
 from eval_pipeline.runtime.redaction import HIDDEN, filled_in, recorded
 from eval_pipeline.store.journal import Journal
 from eval_pipeline.store.record import Record
-from eval_pipeline.store.rows import REFERENCE_TRIGGERS, Run
+from eval_pipeline.store.rows import FIX, REFERENCE_TRIGGERS, Run
 from eval_pipeline.store.staging import Staging
 from eval_pipeline.store.store import Store
 from eval_pipeline.store.tables import CASES
@@ -97,7 +97,8 @@ class Snapshot:
                     f"The run of {reference.name} is gone from the store. Run again."
                 )
             return record
-        return None if self.plan.trigger in REFERENCE_TRIGGERS else self.accepted
+        is_gated = self.plan.trigger == FIX or self.plan.trigger not in REFERENCE_TRIGGERS
+        return self.accepted if is_gated else None
 
     @property
     def cache(self) -> Cache:

@@ -3,7 +3,7 @@
 import os
 import re
 import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
@@ -26,18 +26,22 @@ _Stamp = tuple[int, int, int, int]
 
 
 @contextmanager
-def scratch_copy(root: Path, store: Path, *, whole: bool = True) -> Iterator["Scratch"]:
-    """Unless it is `whole`, it has none of the files that are no part of the project."""
+def scratch_copy(
+    root: Path, store: Path, *, whole: bool = True, also: Collection[Path] = ()
+) -> Iterator["Scratch"]:
+    """Unless it is `whole`, it has only the project's files, and those in `also`."""
     with temporary_folder() as holder, Keeper(holder):
-        yield Scratch(root, holder / root.name, store.resolve(), whole)
+        yield Scratch(root, holder / (root.name or "root"), store.resolve(), whole, also)
 
 
 class Scratch:
     """Its methods take the paths that files have in the checkout."""
 
-    def __init__(self, original: Path, root: Path, store: Path, whole: bool) -> None:
+    def __init__(
+        self, original: Path, root: Path, store: Path, whole: bool, also: Collection[Path] = ()
+    ) -> None:
         self.original, self.root = original, root
-        self.project = {*project_files(original, [store])}
+        self.project = {*project_files(original, [store]), *(() if whole else also)}
         self.others = {*other_files(original, self.project, [store])} if whole else set()
         """Ignored files, links, submodules and installed packages. They are always as today."""
         self._laid: dict[Path, tuple[Content, _Stamp]] = {}
@@ -114,6 +118,8 @@ class Scratch:
                     f"{self.moved_back(str(path))} could not be copied: {error.strerror}."
                 ) from error
             self._laid[path] = each, _stamp(path)
+        if git.checkout_of(self.original) is None:
+            return
         git.share_history(self.original, self.root, commit or git.commit_of(self.original))
         if commit is None:  # An app may ask git which files there are.
             paths = {*changed, *filter(self._may_write, self._uncommitted)}

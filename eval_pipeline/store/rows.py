@@ -25,8 +25,10 @@ _AS_JSON = Case.model_fields.keys() - {"id", "question", "suspended", "tags", "h
 SWEEP, SWEEP_CONTROL = "sweep", "sweep_control"
 """The second is the trigger of a sweep's run of the present suite."""
 REF, TRIAL, BACKFILL = "ref", "upgrade_trial", "backfill"
-REFERENCE_TRIGGERS = (REF, TRIAL, BACKFILL)
-"""The triggers of runs that test another commit, or other packages, than the project has."""
+FIX = "fix"
+"""That of a trial of `explain --fix`, which is gated against the baseline, and is never stored."""
+REFERENCE_TRIGGERS = (REF, TRIAL, BACKFILL, FIX)
+"""The triggers of runs that test other files, or other packages, than the project has."""
 
 
 def _stored(text: str) -> object:

@@ -1,8 +1,10 @@
 """Each stage, which is the function of its asset's name, and a run that calls them in order."""
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import redirect_stdout
+from itertools import takewhile
+from typing import Any
 
 from eval_pipeline.reports.result import Result
 from eval_pipeline.runs.graph import steps
@@ -19,7 +21,7 @@ from eval_pipeline.runs.stages import (
 from eval_pipeline.runs.stages.attribution import report
 from eval_pipeline.runs.state import RunState, started
 from eval_pipeline.store.record import Record
-from eval_pipeline.store.tables import Tables
+from eval_pipeline.store.tables import Table, Tables
 from eval_pipeline.suite.model import Suite
 
 StageFunction = Callable[[Snapshot, Record], Tables]
@@ -63,3 +65,17 @@ def call_stages(
     if "report" in request.assets:
         return report(state.snapshot, state.tables)
     return Result.stored(state.store, state.tables.run)
+
+
+def gated(suite: Suite, request: Request, wanted: Sequence[Table[Any]]) -> list[list[Any]]:
+    """Call the stages up to the gate, and return the rows of these tables. Nothing is stored.
+
+    A partial run is only a first look, so its suspects are not asked again.
+    """
+    suite = suite.model_copy(update={"shards": 1})
+    with redirect_stdout(sys.stderr), started(suite, request) as state:
+        for name in takewhile("regressions".__ne__, (name for *_, name in steps(suite))):
+            if name in FUNCTIONS and not (request.selection.flags and name == "confirmations"):
+                state.keep(FUNCTIONS[name](state.snapshot, state.tables))
+        tables = state.tables.updated(regressions.regressions(state.snapshot, state.tables))
+        return [tables[table] for table in wanted]

@@ -1,0 +1,178 @@
+"""The search for fixes: cures are screened on a few cases, and the best are put to the gate."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import NamedTuple, get_args
+
+from eval_pipeline.experiments.fixes import remedies
+from eval_pipeline.experiments.fixes.culprits import Culprit, culprits
+from eval_pipeline.experiments.fixes.cures import Cure, Step, as_fix
+from eval_pipeline.experiments.fixes.goals import Gated, Goals
+from eval_pipeline.experiments.fixes.labels import new_labels
+from eval_pipeline.experiments.fixes.reverts import Reverts, fewest
+from eval_pipeline.experiments.fixes.trials import Trials
+from eval_pipeline.explain.explanation import Diagnosis, Explanation
+from eval_pipeline.explain.fixes import Fix, Proof
+from eval_pipeline.explain.pair import Pair
+
+MOST_FIXES = 5
+
+
+class _Tried(NamedTuple):
+    cure: Cure
+    trial: Gated | None = None
+    """The widest that was made."""
+
+
+def _worth(fix: Fix) -> tuple[int, bool, int]:
+    """Among verified fixes that break nothing, the order in which they were sought stands."""
+    gain = 0 if fix.evidence == "verified" else len(fix.mends) - len(fix.breaks)
+    return get_args(Proof).index(fix.evidence), bool(fix.breaks), -gain
+
+
+class Search:
+    """`pair` has the run and the baseline. With `may_try` false, no trial is made."""
+
+    def __init__(
+        self,
+        pair: Pair,
+        run: Gated,
+        found: Explanation,
+        broken: Sequence[Diagnosis],
+        goals: Goals,
+        trials: Trials,
+        *,
+        may_try: bool,
+    ) -> None:
+        self._pair, self._run, self._found, self._broken = pair, run, found, broken
+        self._goals, self._trials, self._may_try = goals, trials, may_try
+        self._reverts = Reverts(pair, trials.root)
+
+    def fixes(self) -> list[Fix]:
+        """Return those that mend a case, or that could not be tried. The best is first."""
+        tried = [*self._of_stale_index(), *self._of_reverts()]
+        decision = [*self._of_labels()]
+        tried += self._of_ladders()
+        found: dict[object, Fix] = {}
+        for fix in (fix for each in tried for fix in self._as_fix(each)):
+            found.setdefault(fix.patch or fix.description, fix)
+        return [*sorted(found.values(), key=_worth)[:MOST_FIXES], *decision]
+
+    def _can_try(self, cure: Cure) -> bool:
+        return self._may_try and self._trials.can_try(cure)
+
+    def _as_fix(self, tried: _Tried) -> Iterator[Fix]:
+        (cure, trial), place = tried, (self._pair.suite, self._trials.root)
+        if trial is None:
+            yield as_fix(*place, cure, "traced", [], [])
+        elif mends := self._goals.mended(trial):
+            cure = [remedies.with_its_price(step, self._run.record, trial.record) for step in cure]
+            passes = trial.comparison.verdict == "pass" and not trial.comparison.partial
+            proof: Proof = "verified" if passes else "partial"
+            yield as_fix(*place, cure, proof, sorted(mends), self._goals.broken(trial))
+
+    def _mended(self, cure: Cure, ids: Sequence[str]) -> list[str]:
+        trial = self._trials.screen(cure, ids)
+        return self._goals.mended(trial, ids) if trial else []
+
+    def _mends_all(self, cure: Cure, ids: list[str], more: Cure) -> bool:
+        return self._mended([*cure, *more], ids) == ids
+
+    def _screened(self, cure: Cure, ids: Sequence[str]) -> _Tried:
+        """Put the cure to the whole suite if answers are left. Else its screening must do."""
+        return _Tried(cure, self._trials.whole(cure) or self._trials.screen(cure, ids))
+
+    def _of_stale_index(self) -> Iterator[_Tried]:
+        if step := remedies.new_index(self._pair, self._trials.root, self._broken):
+            ids = [each.case_id for each in self._broken if each.stage == "stale_index"]
+            ids = ids[: self._trials.width]
+            is_screened = step.built and self._can_try([step])
+            trial = self._trials.screen([step], ids) if is_screened else None
+            if trial and not trial.comparison.errored:
+                yield _Tried([step], self._trials.whole([step]) or trial)
+            else:
+                yield _Tried([remedies.BY_HAND])
+
+    def _culprits(self, gated: Gated, ids: Sequence[str]) -> list[Culprit]:
+        return culprits(self._pair, self._found, self._goals, gated, ids)
+
+    def _of_reverts(self) -> Iterator[_Tried]:
+        """Yield the cure of all culprits if it passes the gate, and else also that of each.
+
+        A second round adds what the whole suite showed to be lacking.
+        """
+        cure: list[Step] = []
+        ids, gated = [*filter(self._goals.is_new, self._goals.keys)], self._run
+        tried: list[_Tried] = []
+        for is_last in (False, True):
+            found = (self._undoing(cure, each, is_last) for each in self._culprits(gated, ids))
+            if not (parts := [part for part in found if part]):
+                break
+            steps = (step for part in parts for step in part.cure)
+            for step in steps:
+                cure = cure if step in cure else [*cure, step]
+            trial = self._trials.whole(cure) if self._can_try(cure) else None
+            if trial and trial.comparison.verdict == "pass":
+                yield _Tried(cure, trial)
+                return
+            tried += [_Tried(cure, trial)] * bool(trial) + parts * (not is_last)
+            if not (trial and self._trials.has_room_for_a_run):
+                break
+            mended = self._goals.mended(trial)
+            ids, gated = [id for id in ids if id not in mended], trial
+        yield from tried
+
+    def _undoing(self, cure: Cure, culprit: Culprit, is_last: bool) -> _Tried | None:
+        """Return the fewest steps that mend the culprit's cases, when they are added to the cure.
+
+        They are sought among its own, then among those of the cases' pages, then of all changes.
+        """
+        pair, trials, (inputs, ids) = self._pair, self._trials, culprit
+        near = [*dict.fromkeys(name for id in ids for name in pair.near(id))]
+        for names in (inputs, near, sorted(pair.changes, key=lambda name: name not in near)):
+            steps = [s for name in names for s in self._reverts.of(name) if s not in cure]
+            if not steps:
+                continue
+            if not (self._can_try([*cure, *steps]) and trials.has_room_to_screen):
+                return _Tried(self._reverts.near(steps, ids)) if names is inputs else None
+            likely, cases = self._reverts.likeliest_first(steps, ids)
+            sample = cases[: trials.width]
+            if not (mended := self._mended([*cure, *steps], sample)):
+                continue
+            # After the last round, nothing could add what the cases outside the sample need.
+            if not (is_last and cases[len(sample) :]):
+                steps = fewest(likely, partial(self._mends_all, cure, mended))
+            screened = (trials.screened([*cure, *steps], each) for each in (sample, mended))
+            return _Tried(steps, next(filter(None, screened), None))
+        return None
+
+    def _of_labels(self) -> Iterator[Fix]:
+        if found := new_labels(self._pair, [*self._goals.keys]):
+            step, ids = found
+            self._trials.reserve_what_fits()
+            is_tried = step.files and self._can_try([step])
+            trial = self._trials.screen([step], ids) if is_tried else None
+            mends = self._goals.passing(trial) if trial else []
+            yield as_fix(self._pair.suite, self._trials.root, [step], "decision", mends, [])
+
+    def _of_ladders(self) -> Iterator[_Tried]:
+        """All are screened first, so that the answers that are left go to the most promising."""
+        pair, trials = self._pair, self._trials
+        worst = self._culprits(self._run, [*self._goals.keys])
+        blamed = [name for each in worst for name in each.inputs]
+        ladders = [*remedies.settings(pair, self._broken, blamed)]
+        ladders.append(remedies.crowding_pages(pair, trials.root, self._broken))
+        trials.reserve_what_fits()
+        hopeful = sorted(self._broken, key=lambda each: each.stage not in ("retrieval", "chunking"))
+        sample = [each.case_id for each in hopeful][: trials.width]
+        promising: list[tuple[int, Step]] = []
+        for ladder in (each for each in ladders if each and self._can_try(each)):
+            counts = []
+            for step in ladder:
+                counts.append(len(self._mended([step], sample)))
+                if counts[-1] == len(sample):
+                    break
+            if most := max(counts):
+                promising.append((most, ladder[counts.index(most)]))
+        for _, step in sorted(promising, key=lambda each: -each[0]):
+            yield self._screened([step], sample)
