@@ -72,11 +72,11 @@ jobs:
         id: gate
         run: |
           case "$GITHUB_EVENT_NAME" in
-            pull_request) how=--against-ref=HEAD^1 ;; # The base that this merge commit was made on.
-            push) how=--no-fail ;; # It only fills the cache.
-            *) how=--fresh ;;
+            pull_request) how=(--against-ref=HEAD^1 --fix) ;; # The base that this merge commit was made on.
+            push) how=(--no-fail) ;; # It only fills the cache.
+            *) how=(--fresh) ;;
           esac
-          eval-pipeline run --suite "$SUITE" --require-baseline "$how" --output "$RUNNER_TEMP/report"
+          eval-pipeline run --suite "$SUITE" --require-baseline "${how[@]}" --output "$RUNNER_TEMP/report"
 
       - name: Summarize
         if: always()
@@ -141,5 +141,5 @@ jobs:
           ids=$(gh api --paginate "$api/issues/$NUMBER/comments" --jq "$ours") || skip "the comments could not be read."
           id=$(echo "$ids" | sed -n 1p)
           if [ -n "$id" ]; then how=PATCH place="comments/$id"; else how=POST place="$NUMBER/comments"; fi
-          gh api --silent --method "$how" "$api/issues/$place" --field "body=@$body" ||
+          gh api --silent --method "${how[@]}" "$api/issues/$place" --field "body=@$body" ||
             skip "this token may not write one, as for a fork. The report is in the run's summary."

@@ -9,13 +9,16 @@ import typer
 from eval_pipeline.cli import arguments
 from eval_pipeline.cli.display import progress_display
 from eval_pipeline.dag.launch import launched
+from eval_pipeline.errors import InputError
 from eval_pipeline.experiments import refs
 from eval_pipeline.gate.comparison import EXIT_CODES
 from eval_pipeline.reports.estimate import estimate_as_json, print_estimate
 from eval_pipeline.reports.files import FORMATS, file_name, write_output
 from eval_pipeline.reports.findings import print_result
+from eval_pipeline.reports.fixes import print_fixes
 from eval_pipeline.reports.json import as_json, no_run_as_json
 from eval_pipeline.reports.outputs import output_folder
+from eval_pipeline.reports.result import Result
 from eval_pipeline.reports.terminal import console, print_as, say, stdout
 from eval_pipeline.runs.differences import NothingToRunError, with_due_cases
 from eval_pipeline.runs.request import Flags, Request, Selection, request_for
@@ -23,6 +26,7 @@ from eval_pipeline.runs.snapshot_reader import preview
 from eval_pipeline.runs.stages.dry_run import estimate
 from eval_pipeline.store import lookup
 from eval_pipeline.store.rows import Verdict
+from eval_pipeline.store.store import Store
 from eval_pipeline.suite.loading import load_suite
 from eval_pipeline.suite.model import Suite
 
@@ -66,6 +70,9 @@ def command(
         bool, typer.Option("--require-baseline", help="Exit 64 if there is no baseline.")
     ] = False,
     no_fail: arguments.NoFail = False,
+    fix: Annotated[
+        bool, typer.Option("--fix", help="If it does not pass, go on to `explain --fix`.")
+    ] = False,
 ) -> int:
     suite = load_suite(path, overrides or [], to_run=True)
     flags = Flags(fresh=fresh, resume=resume, no_judge=no_judge, batch=batch)
@@ -80,7 +87,7 @@ def command(
         if dry:
             _estimate(suite, request, against_ref, json)
             return 0
-        verdict = _run(suite, request, against_ref, json, output)
+        verdict = _run(suite, request, against_ref, json, output, fix)
     except NothingToRunError as nothing:
         if json:
             stdout().write(no_run_as_json(suite.name, str(nothing)))
@@ -91,7 +98,12 @@ def command(
 
 
 def _run(
-    suite: Suite, request: Request, against_ref: str | None, json: bool, output: Path | None
+    suite: Suite,
+    request: Request,
+    against_ref: str | None,
+    json: bool,
+    output: Path | None,
+    fix: bool,
 ) -> Verdict:
     with ExitStack() as held:
         try:
@@ -105,12 +117,29 @@ def _run(
                 "Interrupted. `run --resume` keeps any answers that had come in.",
             )
             raise
+        if fix and result.run.verdict != "pass":
+            result = _with_fixes(suite, result)
         print_as(json, result, as_json, print_result)
+        if result.fixes and not json:
+            print_fixes(console(), result.fixes, Store(suite.store_path), result.run)
         if result.run.overrides:
             say(console(stderr=True), lookup.how_to_name(result.run))
         if output:
             write_output(suite, result, output)
     return result.run.verdict
+
+
+def _with_fixes(suite: Suite, result: Result) -> Result:
+    """The verdict stands, whatever becomes of the search."""
+    from eval_pipeline.experiments.fixes.finding import explained_with_fixes
+
+    try:
+        with progress_display():
+            read, fixes = explained_with_fixes(suite, result.run.run_id)
+    except InputError as error:
+        say(console(stderr=True), f"No fix was sought. {error}", "yellow")
+        return result
+    return result._replace(explanation=read.found, fixes=fixes)
 
 
 def _estimate(suite: Suite, request: Request, ref: str | None, json: bool) -> None:

@@ -13,6 +13,7 @@ from eval_pipeline.reports import wording
 from eval_pipeline.reports.html.page import html_report
 from eval_pipeline.reports.json import as_json
 from eval_pipeline.reports.markdown import LONGEST_ANSWER, summary
+from eval_pipeline.reports.next_steps import NextSteps
 from eval_pipeline.reports.report import Report
 from eval_pipeline.reports.result import Result
 from eval_pipeline.reports.rows import as_csv
@@ -122,7 +123,7 @@ def _describe(test: ET.Element, mark: Mark, *, gates: bool) -> None:
 
 FORMATS: dict[str, Callable[[Report], str]] = {
     "json": lambda report: as_json(report.result),
-    "md": lambda report: summary(report.result, report.worst),
+    "md": lambda report: summary(report.result, report.worst, [*NextSteps(report)]),
     "html": html_report,
     "csv": csv_report,
     "junit": junit_report,

@@ -1,5 +1,6 @@
 """A fix in words, with the commands that apply it."""
 
+import re
 import shlex
 from collections.abc import Iterator
 from pathlib import Path
@@ -17,26 +18,34 @@ from eval_pipeline.store.store import Store
 
 MOST_LINES = 30
 """The terminal shows this many changed lines of the best patch."""
+LONGEST_PASTED = 8000
+_NOT_KEPT = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029]")
 _STYLES = {"+": "green", "-": "red", "verified": "green", "partial": "yellow", "traced": "yellow"}
 
 
-def outcome(fix: Fix, *, names_cases: bool = True) -> str:
+def outcome(fix: Fix) -> str:
     """Say what a trial of the fix showed."""
-
-    def cases(ids: list[str]) -> str:
-        return some(ids) if names_cases else counted(len(ids), "case")
-
     proofs = {
         "verified": Phrase("The whole suite passed the gate with it."),
         "partial": Phrase("The whole suite was not seen to pass the gate with it."),
         "traced": Phrase("It has not been tried."),
         "decision": Phrase("That changes what is expected, and is your decision."),
     }
-    mends = Phrase("It fixes {}.", cases([*fix.mends])) if fix.mends else None
-    breaks = Phrase("It breaks {}.", cases([*fix.breaks])) if fix.breaks else None
+    mends = Phrase("It fixes {}.", some(fix.mends)) if fix.mends else None
+    breaks = Phrase("It breaks {}.", some(fix.breaks)) if fix.breaks else None
     if fix.mends and fix.evidence == "decision":
-        mends = Phrase("With them, {} would pass.", cases([*fix.mends]))
+        mends = Phrase("With them, {} would pass.", some(fix.mends))
     return joined(" ", [mends, breaks, proofs[fix.evidence]])
+
+
+def pasted(fix: Fix) -> str | None:
+    """Return a command that holds the patch, and applies it in any folder of any clone.
+
+    None if the patch is long, or has characters that a page or a terminal would not keep.
+    """
+    if not fix.patch or len(fix.patch) > LONGEST_PASTED or _NOT_KEPT.search(fix.patch):
+        return None
+    return f"git -C \"$(git rev-parse --show-cdup)\" apply <<'PATCH'\n{fix.patch}PATCH"
 
 
 def print_fixes(out: Console, found: Fixes, store: Store, run: Run) -> None:

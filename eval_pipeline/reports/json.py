@@ -63,6 +63,7 @@ def result_fields(result: Result) -> dict[str, Any]:
             if check.causes
         },
         "stale_labels": [label._asdict() for label in result.stale_labels],
+        "fixes": [fix._asdict() for fix in result.fixes.fixes] if result.fixes else [],
         "accepted": [*result.accepted],
         "spend": spend_fields(result.spend),
         "notes": comparison.notes,

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from eval_pipeline.errors import LONGEST_DETAIL, clipped
 from eval_pipeline.reports import wording
+from eval_pipeline.reports.next_steps import NextStep
 from eval_pipeline.reports.result import Result
 from eval_pipeline.reports.sheets import Sheet
 from eval_pipeline.reports.summary import Summary
@@ -47,7 +48,21 @@ def answers(sheets: Sequence[Sheet]) -> str:
     return "\n".join(lines)
 
 
-def summary(result: Result, worst: Sequence[Sheet] = ()) -> str:
+def code(text: str, indent: str = "") -> str:
+    """Return a block that shows the text as it is. A command that holds a patch is coloured."""
+    fence = "`" * max(3, 1 + max(map(len, re.findall("`+", text)), default=0))
+    lines = [fence + ("diff" if "\ndiff --git " in text else "sh"), *text.split("\n"), fence]
+    return "\n".join(indent + line for line in lines)
+
+
+def next_steps(steps: Sequence[NextStep]) -> str:
+    blocks = ["### What to do next"]
+    for text, commands in steps:
+        blocks += [escaped(text, 2000), *[code("\n".join(commands))] * bool(commands)]
+    return "\n\n".join(blocks)
+
+
+def summary(result: Result, worst: Sequence[Sheet] = (), steps: Sequence[NextStep] = ()) -> str:
     """The `worst` cases are shown with their question and both answers."""
     found = Summary.of(result)
     header, *rows = found.table
@@ -61,7 +76,8 @@ def summary(result: Result, worst: Sequence[Sheet] = ()) -> str:
     blocks += map(escaped, found.legend)
     parts = [*map(section, found.sections.values())]
     at = len(found.sections.keys() & {"regressions", "causes", "stale"})
-    blocks += [*parts[:at], *[answers(worst)] * bool(worst), *parts[at:]]
+    advice = [next_steps(steps)] * bool(steps) + [answers(worst)] * bool(worst)
+    blocks += [*parts[:at], *advice, *parts[at:]]
     whole = "\n\n".join(blocks).encode(errors="replace")
     if len(whole) > MOST_BYTES:
         whole = whole[:MOST_BYTES].rpartition(b"\n")[0] + "\n\n… cut short.".encode()

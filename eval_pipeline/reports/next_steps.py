@@ -8,8 +8,10 @@ from eval_pipeline.datasets.inputs import DOCUMENT, FILE
 from eval_pipeline.errors import some
 from eval_pipeline.explain.changes import document_sides
 from eval_pipeline.explain.explanation import UNEXPLAINED
+from eval_pipeline.explain.fixes import Fix
 from eval_pipeline.phrases import Phrase, joined
 from eval_pipeline.reports.commands import Commands
+from eval_pipeline.reports.fixes import outcome, pasted
 from eval_pipeline.reports.report import Report
 
 MOST_CASES = 5
@@ -59,6 +61,8 @@ class NextSteps:
     def _steps(self) -> Iterator[NextStep]:
         found = self._found
         is_settled = self._report.result.accepted and not self._report.result.left
+        if fix := self._best_fix(is_a_decision=False):
+            yield self._of_fix(fix)
         if any(row.kind != "floor" for row in found.regressions) and not is_settled:
             yield from self._of_regressions()
         if floors := [row.check_name for row in found.regressions if row.kind == "floor"]:
@@ -92,6 +96,24 @@ class NextSteps:
             text = Phrase("If these answers are as they should be, make them the baseline.")
             yield NextStep(text, self.to_accept(()))
 
+    def _best_fix(self, *, is_a_decision: bool) -> Fix | None:
+        """Once some cases are accepted, a fix that was found before would undo that."""
+        result = self._report.result
+        fixes = result.fixes.fixes if result.fixes and not result.accepted else ()
+        return next((fix for fix in fixes if (fix.evidence == "decision") == is_a_decision), None)
+
+    @property
+    def _to_seek_fixes(self) -> list[str]:
+        if self._reader_has_run:
+            return [self._command("explain", self._run.run_id[:8], "--fix")]
+        return [self._command("run", "--fix")]
+
+    def _of_fix(self, fix: Fix) -> NextStep:
+        text = joined(" ", [fix.description, outcome(fix)])
+        if fix.patch and not pasted(fix):
+            return NextStep(text + Phrase(" This gives its patch."), self._to_seek_fixes)
+        return NextStep(text, [*filter(None, [pasted(fix)]), *fix.commands, self._command("run")])
+
     def _named(self, ids: Sequence[str]) -> Sequence[str]:
         """Return the cases if a command can list them, and else none, which stands for all."""
         return ids if len(ids) <= MOST_CASES and not self._report.renames_any(ids) else []
@@ -115,7 +137,12 @@ class NextSteps:
             text = Phrase("If the change was a mistake, {}, and check it.", joined(", ", work))
         else:
             text = Phrase("If the new answers are wrong, fix the system, and check it.")
-        yield NextStep(text, [again])
+        if report.result.fixes is None:
+            yield NextStep(text, [again])
+            text = Phrase("To have cures tried, and get one that works as a patch, ask for a fix.")
+            yield NextStep(text, self._to_seek_fixes)
+        elif not ((fix := self._best_fix(is_a_decision=False)) and fix.evidence == "verified"):
+            yield NextStep(text, [again])
         if not {each.case_id for each in report.sheets if not each.drafted_by}.isdisjoint(ids):
             files = some([*map(self._path, self._suite.case_files)])
             text = Phrase(
@@ -130,7 +157,9 @@ class NextSteps:
                     files,
                     some(labels, 8),
                 )
-            yield NextStep(text, [self._command("run"), self._command("promote", cases=named)])
+            then = [self._command("run"), self._command("promote", cases=named)]
+            decision = self._best_fix(is_a_decision=True)
+            yield NextStep(text, [*filter(None, [decision and pasted(decision)]), *then])
         if all(row.needs_no_baseline for row in found.regressions):  # No promote excuses those.
             return
         text = Phrase("If the new answers will do, accept them, and commit the baseline.")

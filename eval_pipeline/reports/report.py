@@ -89,7 +89,7 @@ class Redaction:
         )
         explanation = whole.explanation and self._explanation(whole.explanation)
         changes = self.changes(whole.changes)
-        whole = whole._replace(accepted=[*map(self._id, whole.accepted)])
+        whole = whole._replace(accepted=[*map(self._id, whole.accepted)], fixes=None)
         return whole._replace(comparison=comparison, changes=changes, explanation=explanation)
 
     def _findings(self, found: Comparison) -> list[Finding]:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from eval_pipeline.explain.changes import system_changes
 from eval_pipeline.explain.explanation import Explanation, StaleLabel
+from eval_pipeline.explain.fixes import Fixes
 from eval_pipeline.gate.comparison import Comparison
 from eval_pipeline.gate.verdict import compare
 from eval_pipeline.llm.ledger import Role, Spend, spend_by_role
@@ -26,6 +27,8 @@ class Result(NamedTuple):
     """The cases that `promote --case` has taken from it since."""
     left: int = 0
     """If there are any: how many regressions the run has against today's baseline."""
+    fixes: Fixes | None = None
+    """None until `explain --fix` has sought some."""
 
     @property
     def stale_labels(self) -> list[StaleLabel]:
@@ -48,7 +51,11 @@ class Result(NamedTuple):
         comparison = kept_comparison(store, run) if is_kept else compare(candidate, baseline)
         comparison.against = name or comparison.against
         explanation = Explanation.kept(store, run, comparison.baseline_run_id)
-        return cls(run, comparison, changed, spend_by_role(candidate[CALLS]), explanation)
+        spend, fixes = (
+            spend_by_role(candidate[CALLS]),
+            Fixes.kept(store, run, comparison.baseline_run_id),
+        )
+        return cls(run, comparison, changed, spend, explanation, fixes=fixes)
 
     @classmethod
     def stored(cls, store: Store, run: Run) -> "Result":
@@ -56,8 +63,8 @@ class Result(NamedTuple):
         against = run.baseline_run_id
         changed = _kept_changes(store, run, against)
         spend = spend_by_role(CALLS.read(store.folder_of(run)))
-        explanation = Explanation.kept(store, run, against)
-        return cls(run, kept_comparison(store, run), changed, spend, explanation)
+        explanation, fixes = Explanation.kept(store, run, against), Fixes.kept(store, run, against)
+        return cls(run, kept_comparison(store, run), changed, spend, explanation, fixes=fixes)
 
 
 def kept_comparison(store: Store, run: Run) -> Comparison:

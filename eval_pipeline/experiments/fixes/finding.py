@@ -7,7 +7,7 @@ from eval_pipeline.errors import counted, some
 from eval_pipeline.experiments.fixes.goals import Gated, Goals
 from eval_pipeline.experiments.fixes.search import Search
 from eval_pipeline.experiments.fixes.trials import RUNS_WORTH, Trials
-from eval_pipeline.explain.choice import Choice
+from eval_pipeline.explain.choice import NO_CHOICE, Choice
 from eval_pipeline.explain.costs import as_measured
 from eval_pipeline.explain.explanation import Diagnosis, Explanation
 from eval_pipeline.explain.fixes import Fixes
@@ -20,7 +20,7 @@ from eval_pipeline.progress import watcher
 from eval_pipeline.reports.files import keep_reports
 from eval_pipeline.reports.result import Result
 from eval_pipeline.runs.differences import edits, upgrades
-from eval_pipeline.runs.readings import Reading
+from eval_pipeline.runs.readings import Reading, explained
 from eval_pipeline.runs.request import Flags, Reference, request_for
 from eval_pipeline.runs.snapshot_reader import preview
 from eval_pipeline.store.lookup import baseline_of
@@ -28,6 +28,12 @@ from eval_pipeline.store.record import Record
 from eval_pipeline.store.store import Store
 from eval_pipeline.store.tables import ANSWERS, CALLS
 from eval_pipeline.suite.model import Suite
+
+
+def explained_with_fixes(suite: Suite, run: str) -> tuple[Reading, Fixes]:
+    """Do what a plain `explain --fix` does, which makes no call that may be paid."""
+    reading = explained(suite, run, None, replay=False, commits=False, choice=NO_CHOICE)
+    return reading, fixes_for(suite, reading, NO_CHOICE, replay=False)
 
 
 def fixes_for(suite: Suite, reading: Reading, choice: Choice, *, replay: bool) -> Fixes:
