@@ -24,6 +24,8 @@ import eval_pipeline
 
 KEPT = "# Checked in June."
 """The harmless edit of the harmed file."""
+MOST_DRAWS = {"engine": 1, "app": 10}
+"""A harm may touch none of the app's questions, so it is drawn again until the gate fails."""
 Harm = Callable[[Project, str, random.Random], str]
 
 OF_THE_APP: dict[str, Harm] = {
@@ -77,11 +79,14 @@ def plant(project: Project, system: str, harm: Harm, rng: random.Random) -> str:
 
 
 def trial(project: Project, system: str, suite: str, harm: Harm, rng: random.Random) -> Trial:
-    project.git("reset", "--hard")
-    project.git("clean", "-fd")
-    project.pages = sorted(path.stem for path in project.root.glob("corpus/*.md"))
-    harmed = plant(project, system, harm, rng)
-    before, run = contents(project), eval_pipeline.run(suite)
+    for _ in range(MOST_DRAWS[system]):
+        project.git("reset", "--hard")
+        project.git("clean", "-fd")
+        project.pages = sorted(path.stem for path in project.root.glob("corpus/*.md"))
+        harmed = plant(project, system, harm, rng)
+        if (run := eval_pipeline.run(suite)).verdict != "pass":
+            break
+    before = contents(project)
     found = eval_pipeline.explain(suite=suite, fix=True)
     assert contents(project) == before
     outcomes = []

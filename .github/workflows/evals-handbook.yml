@@ -141,5 +141,5 @@ jobs:
           ids=$(gh api --paginate "$api/issues/$NUMBER/comments" --jq "$ours") || skip "the comments could not be read."
           id=$(echo "$ids" | sed -n 1p)
           if [ -n "$id" ]; then how=PATCH place="comments/$id"; else how=POST place="$NUMBER/comments"; fi
-          gh api --silent --method "${how[@]}" "$api/issues/$place" --field "body=@$body" ||
+          gh api --silent --method "$how" "$api/issues/$place" --field "body=@$body" ||
             skip "this token may not write one, as for a fork. The report is in the run's summary."

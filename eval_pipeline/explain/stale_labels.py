@@ -11,7 +11,7 @@ from eval_pipeline.explain.explanation import StaleLabel
 from eval_pipeline.explain.pair import Pair
 from eval_pipeline.text.words import as_shown, holds, terms
 
-_QUOTES = ("context", "expected_evidence")
+QUOTES = ("context", "expected_evidence")
 
 
 def stale_labels(pair: Pair, case_id: str) -> Iterator[tuple[str, StaleLabel]]:
@@ -36,10 +36,10 @@ def outdated_by(case: Case, old: str | None, today: list[str]) -> Iterator[tuple
     The rest of `today` are the case's pages. Without `old`, only a quotation can be told stale.
     """
     labels = {"expected_answer": [case.expected_answer or ""]}
-    labels |= {key: getattr(case, key) for key in ("accepted_answers", "required_facts", *_QUOTES)}
+    labels |= {key: getattr(case, key) for key in ("accepted_answers", "required_facts", *QUOTES)}
     for field, texts in labels.items():
         for text in (text for text in texts if text and not _is_in(today, text)):
-            if field in _QUOTES if old is None else _was_edited(text, old, today[0]):
+            if field in QUOTES if old is None else _was_edited(text, old, today[0]):
                 yield field, text
 
 

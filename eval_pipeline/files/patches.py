@@ -1,6 +1,7 @@
 """New contents for some files, as a patch that `git apply` takes."""
 
 import os
+import re
 import shutil
 from collections.abc import Mapping
 from pathlib import Path
@@ -40,8 +41,10 @@ def patch_of(root: Path, files: Files, context: int = 3) -> str:
 
 
 def _diff(folder: Path, name: str, context: int) -> str:
-    command = "diff", "--binary", f"--unified={context}", "--", name
+    command = "-c", "core.quotePath=false", "diff", "--binary", f"--unified={context}", "--", name
     try:
-        return _git(folder, "-c", "core.quotePath=false", *command).decode()
-    except UnicodeDecodeError:  # Git takes a file past this size for binary.
-        return _git(folder, "-c", "core.bigFileThreshold=1", *command).decode()
+        # The head of a hunk would quote a line from further up.
+        return re.sub(r"(?m)^(@@ [^@]* @@).*", r"\1", _git(folder, *command).decode())
+    except UnicodeDecodeError:
+        (as_binary := folder / ".git/as-binary").write_text("* -diff")
+        return _git(folder, "-c", f"core.attributesFile={as_binary}", *command).decode()

@@ -1,48 +1,54 @@
 """The labels that a case would have if the edits of its pages were made on purpose."""
 
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Sequence
 from difflib import SequenceMatcher
+from functools import reduce
 from typing import Any
 
 import regex
 
 from eval_pipeline.datasets.case_edits import CaseEditor
-from eval_pipeline.datasets.cases import Case
 from eval_pipeline.errors import some
 from eval_pipeline.experiments.fixes.cures import Step
+from eval_pipeline.explain.explanation import StaleLabel
 from eval_pipeline.explain.pair import Pair
+from eval_pipeline.explain.stale_labels import QUOTES, stale_labels
 from eval_pipeline.phrases import Phrase, joined
 from eval_pipeline.runs.snapshot_reader import read_labelled
 from eval_pipeline.text.edits import Edit, edits_between
 from eval_pipeline.text.words import holds
 
-_QUOTES = ("expected_evidence", "context")
-_TEXTS = ("expected_answer", "accepted_answers", "required_facts", *_QUOTES)
-_TOKEN = regex.compile(r"(?V1)\d+(?:[.,:]\d+)*|[\p{L}\p{M}--\p{Han}\p{Hiragana}\p{Katakana}]+|\S")
+_TOKEN = regex.compile(
+    r"(?V1)\d+(?:[.,:]\d+)*|[〇零一二两三四五六七八九十百千万亿]+"
+    r"|[\p{L}\p{M}--\p{Han}\p{Hiragana}\p{Katakana}]+|\S"
+)
 
 
 def new_labels(pair: Pair, ids: Sequence[str]) -> tuple[Step, list[str]] | None:
     """Return the step that updates the stale labels of these cases, and the cases that have any."""
-    changes = {name: pair.changes[name] for id in ids for name in pair.near(id)}
+    stale: dict[str, list[tuple[str, StaleLabel]]] = {
+        id: own for id in ids if (own := [*stale_labels(pair, id)])
+    }
     edits = {
         name: [e for e in edits_between(*texts, is_prose=True) if e.old.strip() and e.new.strip()]
-        for name, change in changes.items()
-        if (texts := pair.texts(change))
+        for name in {name for own in stale.values() for name, _ in own}
+        if (texts := pair.texts(pair.changes[name]))
     }
-    if not any(edits.values()):
-        return None
-    suite = pair.suite
-    read = read_labelled(suite, None if pair.alone else pair.before.record)
-    updates, unclear = {}, list[str]()
-    for case in (case for case in read.written if case.id in ids and not case.drafted_by):
-        names = pair.changed_among(case.relevant) or pair.near(case.id)
-        own = [edit for name in names for edit in edits.get(name, ())]
-        pages = (pair.documents.get(id) for id in case.relevant or pair.retrieved(case.id))
-        today = "\n".join(page.text for page in pages if page)
-        if fields := dict(_restated(case, own, today, unclear)):
-            updates[case.id] = fields
+    updates: dict[str, dict[str, Any]] = defaultdict(dict)
+    unclear = []
+    for name, label in (each for own in stale.values() for each in own):
+        id, field, old = label
+        if (new := _restated(label, edits.get(name, ()))) is None:
+            unclear.append(f"{field} ({id})")
+        elif isinstance(value := updates[id].get(field, getattr(pair.cases[id], field)), list):
+            updates[id][field] = [new if each == old else each for each in value]
+        else:
+            updates[id][field] = new
     if not updates:
         return None
+    suite = pair.suite
+    read = read_labelled(suite, pair.before.record)
     editor = CaseEditor(suite.case_source, suite.qrels, read.corpus, read.written, read.places)
     unclear += (f"{key} ({id})" for id in editor.edit(updates) for key in updates[id])
     named = [f"{id} ({', '.join(fields)})" for id, fields in updates.items()]
@@ -52,30 +58,15 @@ def new_labels(pair: Pair, ids: Sequence[str]) -> tuple[Step, list[str]] | None:
     return Step("labels", joined(" ", [said, rest]), files=files), [*updates]
 
 
-def _restated(
-    case: Case, edits: Sequence[Edit], pages: str, unclear: list[str]
-) -> Iterator[tuple[str, Any]]:
-    """Yield each field that changes. One that is stale, and cannot be reworded, is `unclear`."""
-
-    def restated(key: str, label: str) -> str:
-        new = label
-        for edit in edits:
-            # Another sentence may still say it, unless the label is the start of a longer value.
-            if not holds(pages, label) or key not in _QUOTES:
-                new = with_edit(new, edit)
-        quoting = [edit for edit in edits if holds(edit.old, label)]
-        if holds(pages, new) or not quoting:
-            return new
-        if key in _QUOTES:
-            return " ".join(quoting[0].new.split())
-        unclear.append(f"{key} ({case.id})")
-        return label
-
-    for key in _TEXTS:
-        if old := getattr(case, key):
-            new = restated(key, old) if isinstance(old, str) else [restated(key, e) for e in old]
-            if new != old:
-                yield key, new
+def _restated(label: StaleLabel, edits: Sequence[Edit]) -> str | None:
+    """Return the label as the page now has it, or None if that takes a person's words."""
+    if label.field == "expected_sources":
+        return None
+    quoting = [edit for edit in edits if holds(edit.old, label.text)]
+    new = reduce(with_edit, quoting[:1] or edits, label.text)
+    if quoting and label.field in QUOTES and not holds(quoting[0].new, new):
+        return " ".join(quoting[0].new.split())
+    return None if new == label.text else new
 
 
 def with_edit(label: str, edit: Edit) -> str:
