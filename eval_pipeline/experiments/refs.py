@@ -1,13 +1,13 @@
 """`run --against-ref`: evaluating another commit, to gate on the difference alone."""
 
 import math
-import re
 from pathlib import Path
 
 from eval_pipeline.errors import InputError, counted, some
 from eval_pipeline.experiments import variants
 from eval_pipeline.explain.variants import Variant
 from eval_pipeline.files import git
+from eval_pipeline.files.requirements import has_a_usual_name
 from eval_pipeline.files.text import shown
 from eval_pipeline.gate.comparison import Comparison
 from eval_pipeline.gate.suspects import OUTRIGHT
@@ -22,10 +22,6 @@ from eval_pipeline.store.rows import REF
 from eval_pipeline.store.store import Store
 from eval_pipeline.store.tables import ANSWERS, CASES, CHECKS, METRICS
 from eval_pipeline.suite.model import Suite
-
-_NAMES_PACKAGES = re.compile(
-    r"(.*requirements.*|constraints.*)\.txt|(uv|poetry|pdm|Pipfile)\.lock|py(project|lock.*)\.toml"
-)
 
 
 class _UnfitError(Exception):
@@ -74,7 +70,7 @@ def _require_comparable(suite: Suite, root: Path, commit: str) -> None:
     if locks := [
         shown(path)
         for path in sorted(changed)
-        if path in watched or (path.parent in places and _NAMES_PACKAGES.fullmatch(path.name))
+        if path in watched or (path.parent in places and has_a_usual_name(path))
     ]:
         raise _UnfitError(f"{some(locks)} changed, and both would run on today's packages.")
 

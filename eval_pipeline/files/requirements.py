@@ -18,6 +18,15 @@ MAX_LOCK_BYTES = 64 * MEGABYTE
 
 _LOCK = re.compile(r"(uv|poetry|pdm).*\.lock|pylock.*\.toml")
 _LINES = re.compile(r".*\.(txt|in)|requirements.*\.lock", re.IGNORECASE)
+_USUAL = re.compile(
+    r"(.*requirements.*|constraints.*)\.(txt|in)"
+    r"|(uv|poetry|pdm|Pipfile)\.lock|py(project|lock.*)\.toml"
+)
+
+
+def has_a_usual_name(path: Path) -> bool:
+    """Whether its name alone shows that the file lists packages."""
+    return bool(_USUAL.fullmatch(path.name))
 
 
 def names_packages(path: Path) -> bool:

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from difflib import SequenceMatcher
 from itertools import accumulate, pairwise
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from eval_pipeline.text.sentences import split_sentences
 
@@ -21,6 +21,7 @@ _FENCE_OR_HEADING = re.compile(
     re.MULTILINE,
 )
 
+Kind = Literal["page", "prompt", "code"]
 Span = tuple[int, int]
 Splitter = Callable[[str], list[str]]
 """It gives parts that join back into the text."""
@@ -38,10 +39,14 @@ class Edit(NamedTuple):
         return frozenset({frozenset(old - new), frozenset(new - old)})
 
 
-def edits_between(old: str, new: str, *, is_prose: bool) -> list[Edit]:
-    """Return the edits in order: of sections and sentences in prose, and else of lines."""
-    splitters = [_sections, split_sentences] if is_prose else [_lines]
-    return [*_edits(_PAD + old, _PAD + new, 0, splitters)]
+def edits_between(old: str, new: str, kind: Kind) -> list[Edit]:
+    """Return the edits in order. A page's lines may be wrapped anywhere, so they are no parts."""
+    parts: dict[Kind, list[Splitter]] = {
+        "page": [_sections, split_sentences],
+        "prompt": [_lines, split_sentences],
+        "code": [_lines],
+    }
+    return [*_edits(_PAD + old, _PAD + new, 0, parts[kind])]
 
 
 def undone(new: str, edits: Iterable[Edit]) -> str:
@@ -85,7 +90,7 @@ def _edits(old: str, new: str, offset: int, splitters: Sequence[Splitter]) -> It
     olds, news = [*olds, (len(old), len(old))], [*news, (len(new), len(new))]
     old_at = new_at = 0
     for (i_last, j_last), (i, j) in pairwise([(-1, -1), *pairs, (len(olds) - 1, len(news) - 1)]):
-        # Sections come and go one by one, and a run of sentences or lines as a whole.
+        # Larger parts come and go one by one, and a run of the smallest as a whole.
         for _, end in olds[i_last + 1 : i] if finer else ():
             yield Edit(offset + new_at, old[old_at:end], "")
             old_at = end

@@ -38,9 +38,9 @@ def test_just_the_needed_steps_are_found_in_few_tries(needed):
         ("", {"top_k": 5}, 'target: {"top_k": 5}\n'),
         ("target: {}\n", {"top_k": 5}, 'target: {"top_k": 5}\n'),
         (
-            "target:\r\n    retriever: bm25 # Words.\r\n\r\n# Next.\r\nsamples: 1\r\n",
+            "target:\r\n    retriever: bm25 # Words.\r\n\r\n# Next.\r\n",
             {"top_k": 5},
-            "target:\r\n    retriever: bm25 # Words.\r\n    top_k: 5\r\n\r\n# Next.\r\nsamples: 1\r\n",
+            "target:\r\n    retriever: bm25 # Words.\r\n    top_k: 5\r\n\r\n# Next.\r\n",
         ),
         (
             "target:\n  call: a.py:f\n  env: {K: 1, NEW: x, Z: 2}\n",
@@ -122,12 +122,22 @@ def test_a_patch_never_shows_a_secret(empty, gap, is_given):
 @pytest.mark.parametrize(
     ("name", "text", "line", "command"),
     [
-        ("requirements.txt", "Rank_BM25[x] >=2, <3 # Why\nrank-bm25-two\n", "Rank_BM25[x]==1.0 # Why", "pip install"),
+        (
+            "requirements.txt",
+            "Rank_BM25[x] >=2, <3 # Why\nrank-bm25-two\n",
+            "Rank_BM25[x]==1.0 # Why",
+            "pip install",
+        ),
         ("requirements.txt", "other\n", "rank-bm25==1.0", "pip install"),
-        ("pyproject.toml", '[project]\ndependencies = ["rank-bm25>=2"]\n', 'dependencies = ["rank-bm25==1.0"]', "pip install"),
+        (
+            "pyproject.toml",
+            '[project]\ndependencies = ["rank-bm25>=2"]\n',
+            'dependencies = ["rank-bm25==1.0"]',
+            "pip install",
+        ),
         ("uv.lock", "", None, "uv add"),
     ],
-)  # fmt: skip
+)
 def test_a_package_is_pinned_as_the_project_does_it(empty, name, text, line, command):
     empty.write(name, text)
     fix = fix_of(empty, Step("pin", "Pin it.", package=("rank-bm25", "1.0")))

@@ -100,7 +100,7 @@ def test_only_the_harmful_edit_is_undone_and_new_labels_are_a_decision(starter):
 
 def test_a_case_that_always_failed_gets_a_setting_or_loses_a_crowding_page(empty):
     write_rooms(empty, 8, {"top_k": 1}, ["recall@5"])
-    empty.write("corpus/forum.md", "How many people does the amber room seat? No idea.")
+    empty.write("corpus/forum.md", "How many people seat the amber room? Amber room, amber room.")
     assert empty.cli("run").code == 0
     found = {fix["kind"]: fix for fix in fixes(empty)}
     assert {kind: outline(fix)[1:] for kind, fix in found.items()} == {
@@ -155,18 +155,21 @@ def test_no_paid_call_is_made_unasked_or_twice(empty, monkeypatch, tmp_path_fact
     assert fixes(empty, "--replay")[0]["evidence"] == "verified" and log.read_text() == asked
 
 
-def test_a_stricter_check_is_never_undone(empty):
+def test_a_prompt_file_is_undone_and_a_stricter_check_never(empty):
     for file in [*(REPOSITORY / "examples/own_index").glob("*.py")]:
         shutil.copy(file, empty.root)
-    empty.write("prompt.txt", "{context}")
+    empty.write("prompt.txt", "{context}\n")
     empty.write(".gitignore", "index.json\n")
-    empty.write("rule.py", "def is_short(attempt):\n    return len(attempt.answer) < 100\n")
+    empty.write("rule.py", "def is_short(answer):\n    return len(answer) < 100\n")
     target = {"call": "app.py:answer", "prepare": "python ingest.py corpus", "replay": True}
     check = {"type": "python", "call": "rule.py:is_short", "gate": "always"}
-    write_rooms(empty, 2, target, [check])
+    write_rooms(empty, 2, target, [check, {"type": "contains", "needle": "seats"}])
     empty.commit()
     empty.accept()
     empty.commit()
+    empty.write("prompt.txt", "{contexts}\nThanks.\n")
+    assert empty.cli("run").code == 1 and apply(empty, fixes(empty)[0]) == 0
+    assert empty.read("prompt.txt") == "{context}\nThanks.\n"
     empty.edit("rule.py", "< 100", "< 5")
     assert empty.cli("run").code == 1 and not fixes(empty)
 

@@ -20,9 +20,9 @@ PIECES = [
 TEXTS = st.lists(st.sampled_from(PIECES), max_size=10).map("".join)
 
 
-@given(TEXTS, TEXTS, st.booleans())
-def test_undoing_all_gives_the_old_text_and_none_the_new(old, new, is_prose):
-    assert undone(new, edits_between(old, new, is_prose=is_prose)) == old
+@given(TEXTS, TEXTS, st.sampled_from(["page", "prompt", "code"]))
+def test_undoing_all_gives_the_old_text_and_none_the_new(old, new, kind):
+    assert undone(new, edits_between(old, new, kind)) == old
     assert undone(new, []) == new
 
 
@@ -36,7 +36,12 @@ def test_undoing_all_gives_the_old_text_and_none_the_new(old, new, is_prose):
             "It is 30 days. Ask Bob.\n",
         ),
         ("A is one.\n\nB is two.\n", "A is one.\n", "two", "A is one.\n\nB is two.\n"),
-        ("Hello.\n\nA is one. B is two.", "Hello!\n\nB is two.", "one", "Hello!\n\nA is one. B is two."),
+        (
+            "Hello.\n\nA is one. B is two.",
+            "Hello!\n\nB is two.",
+            "one",
+            "Hello!\n\nA is one. B is two.",
+        ),
         ("# A\n\na\n\n# B\n\nb\n\n# C\n\nc\n", "# C\n\nc\n", "# A", "# A\n\na\n\n# C\n\nc\n"),
         (
             "# A\n\n```\n# a comment\n```\n\n# B\n\nb\n\n# C\n\nc\n",
@@ -47,11 +52,11 @@ def test_undoing_all_gives_the_old_text_and_none_the_new(old, new, is_prose):
     ],
 )
 def test_one_edit_is_undone_and_its_neighbours_stay(old, new, word, wanted):
-    [edit] = [each for each in edits_between(old, new, is_prose=True) if word in each.old]
+    [edit] = [each for each in edits_between(old, new, "page") if word in each.old]
     assert undone(new, [edit]) == wanted
 
 
 def test_adjacent_lines_of_code_are_separate_edits():
     new = "LIMIT = 1\nNAME = 'shop'  # Renamed.\nNEW = 2\n"
-    first, *_ = edits_between("LIMIT = 3\nNAME = 'shop'\n", new, is_prose=False)
+    first, *_ = edits_between("LIMIT = 3\nNAME = 'shop'\n", new, "code")
     assert undone(new, [first]) == new.replace("LIMIT = 1", "LIMIT = 3")

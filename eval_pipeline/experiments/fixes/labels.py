@@ -31,7 +31,7 @@ def new_labels(pair: Pair, ids: Sequence[str]) -> tuple[Step, list[str]] | None:
         id: own for id in ids if (own := [*stale_labels(pair, id)])
     }
     edits = {
-        name: [e for e in edits_between(*texts, is_prose=True) if e.old.strip() and e.new.strip()]
+        name: [e for e in edits_between(*texts, "page") if e.old.strip() and e.new.strip()]
         for name in {name for own in stale.values() for name, _ in own}
         if (texts := pair.texts(pair.changes[name]))
     }

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from eval_pipeline.files.editable import editable
-from eval_pipeline.files.requirements import locked
+from eval_pipeline.files.requirements import has_a_usual_name, locked
 from eval_pipeline.suite.model import Suite
 
 _TOOLS = {
@@ -33,7 +33,8 @@ def pinned(
     lists = [
         path
         for path in files
-        if re.fullmatch(r"(.*requirements.*|constraints.*)\.(txt|in)|pyproject\.toml", path.name)
+        if has_a_usual_name(path)
+        and not path.name.startswith("pylock")
         and path.is_relative_to(root)
         and b"--hash" not in path.read_bytes()
     ]

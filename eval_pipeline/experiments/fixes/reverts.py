@@ -19,7 +19,7 @@ from eval_pipeline.explain.pair import Pair
 from eval_pipeline.explain.quoting import holds_keys
 from eval_pipeline.files import git
 from eval_pipeline.files.editable import editable
-from eval_pipeline.files.requirements import names_packages
+from eval_pipeline.files.requirements import has_a_usual_name
 from eval_pipeline.files.text import encoding_of
 from eval_pipeline.options import portable_path
 from eval_pipeline.phrases import Phrase
@@ -29,7 +29,7 @@ from eval_pipeline.runtime.redaction import HIDDEN, Redactor, without_credential
 from eval_pipeline.store.rows import Change
 from eval_pipeline.suite.editing import with_settings
 from eval_pipeline.suite.settings import shown_value
-from eval_pipeline.text.edits import Edit, edits_between
+from eval_pipeline.text.edits import Edit, Kind, edits_between
 from eval_pipeline.text.sentences import is_heading
 
 
@@ -63,7 +63,7 @@ class Reverts:
         if name == "prompt" and (path := getattr(suite.target, "prompt", None)) and change.before:
             yield path.resolve(), change.before.encode()
         path = (suite.folder / name.removeprefix(FILE)).resolve()
-        if name.startswith(FILE) and not names_packages(path):
+        if name.startswith(FILE) and not (name in pair.locks or has_a_usual_name(path)):
             if name not in pair.project.rows[0]:
                 yield from [(path, None)] * pair.after.record.lists_the_project
             elif (data := pair.project.data(name, new=False)) is not None:
@@ -100,9 +100,10 @@ class Reverts:
         for path, old in versions.items():
             texts = _texts(path, old, is_split=change.change == "moved")
             is_prose = change.input == "prompt" or _is_prose(path)
+            kind: Kind = "code" if not is_prose else "page" if is_page else "prompt"
             if texts is None:
                 whole[path] = old
-            for at, edit in enumerate(edits_between(*texts, is_prose=is_prose) if texts else ()):
+            for at, edit in enumerate(edits_between(*texts, kind) if texts else ()):
                 alike[edit.words if is_prose else (path, at)].append((path, at, edit))
         for edits in alike.values():
             path, _, edit = max(edits, key=lambda each: len(each[2].old.strip()))
