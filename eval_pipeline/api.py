@@ -358,7 +358,9 @@ def explain(
     choice, other = Choice(_names(cases), _names(checks)), str(against) if against else None
     with _running_code():
         loaded = load_suite(address_of(suite))
-        read = readings.explained(loaded, run, other, replay=replay, commits=commits, choice=choice)
+        read = readings.explained(
+            loaded, run, other, replay=replay, commits=commits, choice=choice, to_fix=fix
+        )
         fixes = fixes_for(loaded, read, choice, replay=replay) if fix else Fixes(None)
     notes = *read.found.notes, *fixes.notes
     read.result.comparison.findings += (Finding.of("notice", (), each) for each in notes)

@@ -33,14 +33,16 @@ def command(
         bool, typer.Option("--commits", help="Also replay to find each cause's commit and edit.")
     ] = False,
     fix: Annotated[
-        bool, typer.Option("--fix", help="Also try cures, and give those that work as patches.")
+        bool, typer.Option("--fix", help="Also try fixes, and give those that work as patches.")
     ] = False,
     path: SuiteFile = None,
     json: AsJson = False,
 ) -> None:
     suite, choice = load_suite(path), Choice(cases or (), checks or ())
     with progress_display():
-        read = explained(suite, run, against, replay=replay, commits=commits, choice=choice)
+        read = explained(
+            suite, run, against, replay=replay, commits=commits, choice=choice, to_fix=fix
+        )
         fixes = None
         if fix:
             from eval_pipeline.experiments.fixes.finding import fixes_for

@@ -139,7 +139,7 @@ class NextSteps:
             text = Phrase("If the new answers are wrong, fix the system, and check it.")
         if report.result.fixes is None:
             yield NextStep(text, [again])
-            text = Phrase("To have cures tried, and get one that works as a patch, ask for a fix.")
+            text = Phrase("To get a patch that has been tried, ask for a fix.")
             yield NextStep(text, self._to_seek_fixes)
         elif not ((fix := self._best_fix(is_a_decision=False)) and fix.evidence == "verified"):
             yield NextStep(text, [again])

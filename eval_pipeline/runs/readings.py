@@ -57,8 +57,16 @@ class Reading(NamedTuple):
 
 
 def explained(
-    suite: Suite, run: str, against: str | None, *, replay: bool, commits: bool, choice: Choice
+    suite: Suite,
+    run: str,
+    against: str | None,
+    *,
+    replay: bool,
+    commits: bool,
+    choice: Choice,
+    to_fix: bool = False,
 ) -> Reading:
+    """With `to_fix`, only the free replays are made, since trying fixes finds a cause for less."""
     from eval_pipeline.explain.inquiry import changes_between, explain
 
     store, run_id = Store(suite.store_path), find_run(suite, run).run.run_id
@@ -74,7 +82,7 @@ def explained(
         find_against(suite, against) if against else (reference_of(suite, record), None)
     )
     result = Result.against(store, record, baseline, name)
-    allowed = Cost.PAID if replay else Cost.OWN_CODE
+    allowed = Cost.FREE if to_fix and not commits else Cost.PAID if replay else Cost.OWN_CODE
     found = explain(
         suite, record, baseline, result.comparison, allowed, commits=commits, choice=choice
     )

@@ -106,7 +106,13 @@ def test_no_command_changes_a_foreign_file(fares, seed, request, monkeypatch, tm
     within = [chance.choice(sorted(root.glob(f"data/{pattern}"))) for pattern in made]
     planted |= plant(within, chance, 2)
     lines = [
-        *("explain", "compare --no-fail", "report --out report.html", "history", "show latest a"),
+        *(
+            "explain --fix",
+            "compare --no-fail",
+            "report --out report.html",
+            "history",
+            "show latest a",
+        ),
         *("sql 'FROM runs, audits, changes'", "audit --faults 1", "checks"),
         *("sweep --vary target.timeout=5 --out sweep.html", "ask Hours? --save", "draft"),
         *("relabel", "promote --from out --case a", "push", "pull", "calibrate labels.csv"),

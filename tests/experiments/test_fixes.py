@@ -120,7 +120,7 @@ def test_an_app_that_varies_has_two_causes_undone_within_three_runs(
     empty.edit("app.py", '"Sure. "', '"Of course. "')
     empty.edit("app.py", 'hit["text"] for', 'hit["text"].replace("12", "77") for')
     empty.write("app.py", "# The app.\n" + empty.read("app.py"))
-    assert empty.cli("run").code == 1 and empty.cli("explain").code == 0
+    assert empty.cli("run").code == 1
     asked, before = len(log.read_text()), files_of(empty)
     first, *_ = fixes(empty)
     assert len(log.read_text()) - asked <= 3 * 8 * 3 and files_of(empty) == before
@@ -153,6 +153,17 @@ def test_no_paid_call_is_made_unasked_or_twice(empty, monkeypatch, tmp_path_fact
     assert fixes(empty, "--replay")[0]["evidence"] == "verified"
     asked = log.read_text()
     assert fixes(empty, "--replay")[0]["evidence"] == "verified" and log.read_text() == asked
+
+
+def test_an_app_that_only_pays_once_it_is_fixed_is_asked_once(empty, monkeypatch, tmp_path_factory):
+    log, paying = tmp_path_factory.mktemp("log") / "asked", 'return {"cost_usd": TOP_K or None, "'
+    monkeypatch.setattr(f"{__name__}.APP", APP.replace('return {"', paying))
+    write_app(empty, monkeypatch, log)
+    shutil.rmtree(empty.root / ".evals")
+    empty.edit("app.py", "TOP_K = 1", "TOP_K = 0")
+    assert empty.cli("run").code == 1
+    asked, found = log.read_text(), empty.cli("explain", "--fix", "--json").json
+    assert log.read_text() == asked + "x" and "waits for" in found["notes"][-1]
 
 
 def test_a_prompt_file_is_undone_and_a_stricter_check_never(empty):

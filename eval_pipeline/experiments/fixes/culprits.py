@@ -11,7 +11,7 @@ from eval_pipeline.explain.pair import Pair
 
 class Culprit(NamedTuple):
     inputs: Sequence[str]
-    """It is empty for the cases that no change is blamed for."""
+    """Those of a verified cause, or else all that are traced, the likeliest first."""
     cases: list[str]
 
 
@@ -23,17 +23,24 @@ def culprits(
     wanted = {key for id in ids for key in goals.keys[id]}
     harmed: dict[tuple[str, ...], set[str]] = defaultdict(set)
     losses: dict[tuple[str, ...], dict[str, float]] = defaultdict(dict)
+    leads: dict[str, None] = {}
     for name, check in found.checks.items():
         for cause in check.causes:
             own = {id for id in cause.cases if (name, id) in wanted}
-            if own and check.gain(cause) < 0 and {*cause.inputs} <= pair.changes.keys():
+            if not (own and check.gain(cause) < 0 and {*cause.inputs} <= pair.changes.keys()):
+                continue
+            if cause.evidence != "verified":
+                leads |= dict.fromkeys(cause.inputs)
+            else:
                 harmed[tuple(cause.inputs)] |= own
                 losses[tuple(cause.inputs)][name] = cause.contribution
 
     rows, checks = gated.comparison.regressions, gated.checks
     means = {row.check_name: row for row in rows if row.kind == "mean"}
     pages = {row.page for row in rows if row.page}
-    named = {id for _, id in gated.at_fault} | {id for id in ids if pages & {*pair.cases[id].pages}}
+    named = {*goals.named, *(id for _, id in gated.at_fault)} & {*ids} | {
+        id for id in ids if pages & {*pair.cases[id].pages}
+    }
     undone: dict[str, float] = defaultdict(float)
 
     def gain(inputs: tuple[str, ...]) -> float:
@@ -50,5 +57,7 @@ def culprits(
             named -= harmed[inputs]
             for name, amount in losses[inputs].items():
                 undone[name] += amount
-    left = [id for id in ids if id in named or not chosen]
-    return chosen + [Culprit((), left)] * bool(left)
+    is_short = not chosen or (bool(leads) and any(map(is_still_down, means)))
+    blamed = {id for each in chosen for id in each.cases}
+    left = [id for id in ids if id in named or (is_short and id not in blamed)]
+    return chosen + [Culprit([*leads], left)] * bool(left)

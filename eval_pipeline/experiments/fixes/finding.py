@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import ExitStack
 
+from eval_pipeline.datasets.inputs import SETTING
 from eval_pipeline.errors import counted, some
 from eval_pipeline.experiments.fixes.goals import Gated, Goals
 from eval_pipeline.experiments.fixes.search import Search
@@ -32,7 +33,9 @@ from eval_pipeline.suite.model import Suite
 
 def explained_with_fixes(suite: Suite, run: str) -> tuple[Reading, Fixes]:
     """Do what a plain `explain --fix` does, which makes no call that may be paid."""
-    reading = explained(suite, run, None, replay=False, commits=False, choice=NO_CHOICE)
+    reading = explained(
+        suite, run, None, replay=False, commits=False, choice=NO_CHOICE, to_fix=True
+    )
     return reading, fixes_for(suite, reading, NO_CHOICE, replay=False)
 
 
@@ -81,30 +84,35 @@ def _searched(
     pair: Pair, run: Gated, explanation: Explanation, goals: Goals, trials: Trials, *, replay: bool
 ) -> Fixes:
     target, allowed = pair.suite.target, Cost.PAID if replay else Cost.OWN_CODE
-    cost = _cost(pair, explanation)
+    cost = _cost(pair)
+    if target.cost.is_unseen and not (replay or _is_timed(pair.whole_before)):
+        trials.be_wary()
     if cost > Cost.OWN_CODE and replay and target.replayable:
         watcher().tell(_estimate(pair.after.record, trials))
     broken = _diagnoses(pair, explanation, goals, allowed)
     search = Search(pair, run, explanation, broken, goals, trials, may_try=cost <= allowed)
     found = Fixes(run.comparison.baseline_run_id, search.fixes(), [], trials.answers)
     found.spend, found.root = spend_by_role(trials.calls), trials.root
-    found.notes = [*_notes(pair, found, trials, waits=cost > allowed)]
-    if cost <= allowed and not (trials.errors or trials.is_out_of_budget):
+    waits = cost > allowed or trials.seems_paid
+    found.notes = [*_notes(pair, found, trials, waits=waits)]
+    if not (waits or trials.errors or trials.is_out_of_budget):
         found.sought = sorted(goals.keys)
     return found
 
 
-def _cost(pair: Pair, explanation: Explanation) -> Cost:
-    """A broken app may be quick only because it no longer gets as far as its model."""
+def _cost(pair: Pair) -> Cost:
+    """Return what a trial may cost, as far as the two runs show that."""
     target, records = pair.suite.target, (pair.after.record, pair.whole_before)
-    timed = [r for r in records if any(row.latency_ms is not None for row in r[ANSWERS])]
+    timed = [each for each in records if _is_timed(each)]
     costs = [as_measured(target.cost, each) for each in timed or records]
     costs += (target.measured_retrieval_cost(pair.after.record[ANSWERS]),)
     costs += (pair.judging_cost(name) for name in pair.judges)
-    models = pair.inputs_from("answers") & pair.changes.keys() if "index" in target.stages else ()
-    has_unmeasured_model = any(name.endswith(".llm") for name in models)
-    has_unsounded_app = explanation.starts and not explanation.verified
-    return max(*costs, Cost.UNKNOWN if has_unmeasured_model or has_unsounded_app else Cost.FREE)
+    return max(*costs, Cost.UNKNOWN if f"{SETTING}llm" in pair.changes else Cost.FREE)
+
+
+def _is_timed(record: Record) -> bool:
+    """A baseline file is not, and nor is a run in which every case errored."""
+    return any(row.latency_ms is not None for row in record[ANSWERS])
 
 
 def _diagnoses(
@@ -141,6 +149,6 @@ def _notes(pair: Pair, found: Fixes, trials: Trials, *, waits: bool) -> Iterator
     elif trials.is_out_of_budget:
         yield Phrase("budget_usd ran out before the fixes were tried.")
     elif not proofs - {"decision"}:
-        yield Phrase("No cure was found that mends a case.")
+        yield Phrase("No fix was found that helps a case.")
     if trials.errors:
-        yield Phrase("A cure could not be tried: {}", some([*trials.errors], 2))
+        yield Phrase("A fix could not be tried: {}", some([*trials.errors], 2))

@@ -62,6 +62,7 @@ class Goals:
         self._at_fault, self._failing = run.at_fault, run.failing()
         of_the_gate = {move.key for move in failed(found, found.moved, is_noise)}
         of_the_gate |= self._at_fault | {*self._under_floors()}
+        of_the_gate |= {each.key for each in found.suspects if each.outcome != "flaky"}
         fallen = {key for key, move in self._falls.items() if not is_noise(move)}
         if choice:
             keys = {key for key in of_the_gate | fallen if choice.has(*key)}
@@ -75,6 +76,9 @@ class Goals:
         for key in sorted(keys, key=lambda key: (self._loss(key), key[1])):
             self.keys[key[1]].append(key)
         self.keys = dict(self.keys)
+        named = {id for _, id in self._at_fault} | {each.case_id for each in found.suspects}
+        self.named = [id for id in self.keys if id in named]
+        """The cases that fail the gate by themselves, or are suspected of that."""
 
     def _under_floors(self) -> Iterator[Key]:
         rows = self._run.comparison.regressions

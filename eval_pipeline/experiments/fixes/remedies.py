@@ -87,11 +87,14 @@ def crowding_pages(pair: Pair, root: Path, broken: Sequence[Diagnosis]) -> Ladde
     counts = Counter(page for each in broken for page in each.ahead if page not in expected)
     pages = (pair.documents.get(id) for id, _ in counts.most_common(MOST_RUNGS))
     files = (pair.suite.file_of(page) for page in pages if page)
-    said = "Take out {}, which crowds out the right page."
+    names = {f: portable_path(f, root) for f in files if f and f.is_relative_to(root)}
     return [
-        Step("remove_page", Phrase(said, portable_path(file, root)), files={file: None})
-        for file in files
-        if file and file.is_relative_to(root)
+        Step(
+            "remove_page",
+            Phrase("Take out {}, which crowds out the right page.", name),
+            files={file: None},
+        )
+        for file, name in names.items()
     ]
 
 

@@ -15,7 +15,7 @@ from eval_pipeline.explain.explanation import Diagnosis, Explanation
 from eval_pipeline.explain.fixes import Fix, Proof
 from eval_pipeline.explain.pair import Pair
 
-MOST_FIXES = 5
+MOST_FIXES, MOST_ROUNDS = 5, 5
 
 
 class _Tried(NamedTuple):
@@ -46,7 +46,7 @@ class Search:
     ) -> None:
         self._pair, self._run, self._found, self._broken = pair, run, found, broken
         self._goals, self._trials, self._may_try = goals, trials, may_try
-        self._reverts = Reverts(pair, trials.root)
+        self._reverts, self._seen = Reverts(pair, trials.root), set[str]()
 
     def fixes(self) -> list[Fix]:
         """Return those that mend a case, or that could not be tried. The best is first."""
@@ -99,30 +99,44 @@ class Search:
     def _of_reverts(self) -> Iterator[_Tried]:
         """Yield the cure of all culprits if it passes the gate, and else also that of each.
 
-        A second round adds what the whole suite showed to be lacking.
+        Each further round adds what some cases, or the whole suite, showed to be lacking.
         """
         cure: list[Step] = []
         ids, gated = [*filter(self._goals.is_new, self._goals.keys)], self._run
-        tried: list[_Tried] = []
-        for is_last in (False, True):
-            found = (self._undoing(cure, each, is_last) for each in self._culprits(gated, ids))
-            if not (parts := [part for part in found if part]):
-                break
-            steps = (step for part in parts for step in part.cure)
-            for step in steps:
+        trials, tried = self._trials, list[_Tried]()
+        for rounds_left in reversed(range(MOST_ROUNDS)):
+            found = (self._undoing(cure, each) for each in self._culprits(gated, ids))
+            parts, was = [part for part in found if part], cure
+            for step in (step for part in parts for step in part.cure):
                 cure = cure if step in cure else [*cure, step]
-            trial = self._trials.whole(cure) if self._can_try(cure) else None
-            if trial and trial.comparison.verdict == "pass":
+            tried += parts * (not was)
+            if not (cure and self._can_try(cure)):
+                break
+            if parts and rounds_left and (left := self._still_named(cure, parts)):
+                ids = left
+                continue
+            if (trial := trials.whole(cure)) is None:
+                break
+            if trial.comparison.verdict == "pass":
                 yield _Tried(cure, trial)
                 return
-            tried += [_Tried(cure, trial)] * bool(trial) + parts * (not is_last)
-            if not (trial and self._trials.has_room_for_a_run):
+            tried.insert(0, _Tried(cure, trial))
+            if not (parts and trials.has_room_for(1)):
                 break
             mended = self._goals.mended(trial)
-            ids, gated = [id for id in ids if id not in mended], trial
+            ids, gated = [id for id in self._goals.keys if id not in mended], trial
+            ids = [*filter(self._goals.is_new, ids)]
         yield from tried
 
-    def _undoing(self, cure: Cure, culprit: Culprit, is_last: bool) -> _Tried | None:
+    def _still_named(self, cure: Cure, parts: Sequence[_Tried]) -> list[str]:
+        """Return cases that the gate names and the cure does not mend. It spares a whole run."""
+        self._seen.update(id for p in parts if p.trial for id in self._goals.mended(p.trial))
+        ids = [id for id in self._goals.named if id not in self._seen][: 2 * self._trials.width]
+        self._seen.update(ids)
+        trial = self._trials.screen(cure, ids) if ids else None
+        return sorted({*ids} - {*self._goals.mended(trial)}) if trial else []
+
+    def _undoing(self, cure: Cure, culprit: Culprit) -> _Tried | None:
         """Return the fewest steps that mend the culprit's cases, when they are added to the cure.
 
         They are sought among its own, then among those of the cases' pages, then of all changes.
@@ -139,8 +153,8 @@ class Search:
             sample = cases[: trials.width]
             if not (mended := self._mended([*cure, *steps], sample)):
                 continue
-            # After the last round, nothing could add what the cases outside the sample need.
-            if not (is_last and cases[len(sample) :]):
+            # With one whole run left, nothing could add what the cases outside the sample need.
+            if trials.has_room_for(2) or not (cure and cases[len(sample) :]):
                 steps = fewest(likely, partial(self._mends_all, cure, mended))
             screened = (trials.screened([*cure, *steps], each) for each in (sample, mended))
             return _Tried(steps, next(filter(None, screened), None))

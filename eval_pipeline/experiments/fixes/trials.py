@@ -14,10 +14,11 @@ from eval_pipeline.experiments import variants
 from eval_pipeline.experiments.fixes.cures import Cure, variant_of
 from eval_pipeline.experiments.fixes.goals import Gated
 from eval_pipeline.explain.changes import evaluation_changes
+from eval_pipeline.explain.costs import SOUNDINGS
 from eval_pipeline.explain.pair import Pair
 from eval_pipeline.explain.variants import Variant
 from eval_pipeline.files import git
-from eval_pipeline.llm.ledger import Call, spent
+from eval_pipeline.llm.ledger import LOCAL_MS, Call, spent
 from eval_pipeline.phrases import Phrase
 from eval_pipeline.progress import Progress, watcher, watching
 from eval_pipeline.runs.request import Flags, Reference, Request, Selection
@@ -55,6 +56,13 @@ def _key(variant: Variant, ids: Collection[str]) -> object:
     return frozenset(variant.files.items()), str(variant.packages), frozenset(ids)
 
 
+def _seems_paid(trial: Record) -> bool:
+    """The quickest answer counts, since the first ones may include loading."""
+    times = [row.latency_ms for row in trial[ANSWERS] if row.latency_ms is not None]
+    is_told = any(row.cost_usd or row.input_tokens or row.output_tokens for row in trial[ANSWERS])
+    return is_told or min(times, default=0) >= LOCAL_MS
+
+
 class Trials:
     """A trial is gated as a run would be, and is not stored. `stack` closes the scratch copy."""
 
@@ -73,7 +81,7 @@ class Trials:
         """How many whole runs the screenings must leave room for."""
         self.calls: list[Call] = []
         self.errors: dict[str, None] = {}
-        self.is_out_of_budget = False
+        self.is_out_of_budget = self.seems_paid = self._is_wary = False
         self._done: dict[object, Gated | None] = {}
 
     @cached_property
@@ -99,6 +107,13 @@ class Trials:
         made = scratch_copy(self.root, suite.store_path, whole=whole, also=inside)
         return self._stack.enter_context(made)
 
+    def be_wary(self) -> None:
+        """Ask few cases at a time, and stop once they seem to cost money.
+
+        A broken app may be quick only because it no longer gets as far as its model.
+        """
+        self._is_wary, self.width = True, min(self.width, SOUNDINGS)
+
     def can_try(self, cure: Cure) -> bool:
         """Only a system that can be replayed is run in a copy. Other packages may need none."""
         target = self._suite.target
@@ -114,9 +129,8 @@ class Trials:
     def whole(self, cure: Cure) -> Gated | None:
         return self._tried(cure, [], self.of_a_run)
 
-    @property
-    def has_room_for_a_run(self) -> bool:
-        return self._has_room(self.of_a_run)
+    def has_room_for(self, runs: int) -> bool:
+        return self._has_room(runs * self.of_a_run)
 
     @property
     def has_room_to_screen(self) -> bool:
@@ -127,7 +141,8 @@ class Trials:
         self._reserved = int(self._has_room(self.width * self._suite.samples + self.of_a_run))
 
     def _has_room(self, answers: int) -> bool:
-        return self.answers + answers <= RUNS_WORTH * self.of_a_run and not self.is_out_of_budget
+        has_stopped = self.is_out_of_budget or self.seems_paid
+        return self.answers + answers <= RUNS_WORTH * self.of_a_run and not has_stopped
 
     def screened(self, cure: Cure, ids: Collection[str]) -> Gated | None:
         """Return that screening if it has been made."""
@@ -158,6 +173,7 @@ class Trials:
         self.answers += len(record[ANSWERS]) + len({row[:2] for row in record[CONFIRMATIONS]})
         self.calls += record[CALLS]
         self.is_out_of_budget = trial.comparison.out_of_budget
+        self.seems_paid = self._is_wary and _seems_paid(record)
         if cure[0].kind != "labels" and (name := self._loosened(record, variant)):
             self.errors[Phrase("it would change {}, by which the system is judged.", name)] = None
             return None
