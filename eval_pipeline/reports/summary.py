@@ -183,7 +183,7 @@ def _finding(found: Comparison, is_baseline: bool) -> str:
     if found.partial or is_baseline:
         return Phrase("Pass, but there was no baseline to compare with.")
     return Phrase(
-        "Pass, but with no baseline only floors applied. `eval-pipeline promote` sets one."
+        "Pass, but with no baseline to compare with. `eval-pipeline promote` sets one."
     )
 
 

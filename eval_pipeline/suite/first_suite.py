@@ -164,6 +164,9 @@ def suite_for(
     if linked:
         line = "  python: .venv"
         text = text.replace(line, f"{line}  # Not in git: make it, or link it to the app's.", 1)
+    if call:
+        line = "# replay: true  # Runs copies of your app, to prove causes and to try fixes."
+        text = text.replace("\ntarget:\n", f"\ntarget:\n  {line}\n", 1)
     if call and (command := prepare_command(project, app, folder)):
         line = yaml.safe_dump({"prepare": command}, allow_unicode=True, width=1000).strip()
         text = text.replace("\ntarget:\n", f"\ntarget:\n  # {line}\n", 1)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from eval_pipeline.datasets.formats import FORMATS
 from eval_pipeline.datasets.inputs import DEPENDENCY, DOCUMENT, FILE, SETTING
-from eval_pipeline.datasets.passages import terms_of
+from eval_pipeline.datasets.text_flow import terms_of
 from eval_pipeline.errors import some
 from eval_pipeline.experiments.fixes.cures import Cure, Step
 from eval_pipeline.explain.changes import document_ids
