@@ -172,12 +172,17 @@ class Search:
     def _of_ladders(self) -> Iterator[_Tried]:
         """All are screened first, so that the answers that are left go to the most promising."""
         pair, trials = self._pair, self._trials
+        # To hide a forbidden page, or to retrieve less, is no cure for a leak.
+        forbidding = {name for name, check in self._run.checks.items() if check.forbids}
+        broken = [each for each in self._broken if forbidding.isdisjoint(each.checks)]
+        if not broken:
+            return
         worst = self._culprits(self._run, [*self._goals.keys])
         blamed = [name for each in worst for name in each.inputs]
-        ladders = [*remedies.settings(pair, self._broken, blamed)]
-        ladders.append(remedies.crowding_pages(pair, trials.root, self._broken))
+        ladders = [*remedies.settings(pair, broken, blamed)]
+        ladders.append(remedies.crowding_pages(pair, trials.root, broken))
         trials.reserve_what_fits()
-        hopeful = sorted(self._broken, key=lambda each: each.stage not in ("retrieval", "chunking"))
+        hopeful = sorted(broken, key=lambda each: each.stage not in ("retrieval", "chunking"))
         sample = [each.case_id for each in hopeful][: trials.width]
         promising: list[tuple[int, Step]] = []
         for ladder in (each for each in ladders if each and self._can_try(each)):
