@@ -36,6 +36,7 @@ from eval_pipeline.runs.differences import NothingToRunError, with_due_cases
 from eval_pipeline.runs.request import Flags, Selection, request_for
 from eval_pipeline.runs.snapshot_reader import preview
 from eval_pipeline.runs.stages.dry_run import estimate
+from eval_pipeline.runtime.garbage import seldom_collecting
 from eval_pipeline.runtime.redaction import shown_text
 from eval_pipeline.store import lookup, tables, views
 from eval_pipeline.store.location import find_store
@@ -172,7 +173,7 @@ def _event_loop_set_aside() -> Iterator[None]:
 @contextmanager
 def _running_code() -> Iterator[None]:
     _require_no_import()
-    with _event_loop_set_aside(), _no_exit_of_its_own():
+    with _event_loop_set_aside(), _no_exit_of_its_own(), seldom_collecting():
         yield
 
 

@@ -25,6 +25,7 @@ import typer
 from eval_pipeline.cli.json_output import with_json
 from eval_pipeline.errors import InputError, UnfinishedError, is_full_disk
 from eval_pipeline.runtime import secrets
+from eval_pipeline.runtime.garbage import SELDOM
 from eval_pipeline.runtime.redaction import hiding_output, without_secrets
 
 TASKS = {
@@ -86,9 +87,6 @@ FULL_DISK = (
     "`run --resume` then keeps the answers that had come in."
 )
 
-ALLOCATIONS_PER_COLLECTION = 200_000
-"""At Python's default, walking the objects of Dagster and LlamaIndex takes seconds of each run."""
-
 RUN_USERS_CODE = ("run", "sweep", "explain", "promote", "audit", "ask", "traffic", "backfill")
 
 
@@ -132,7 +130,7 @@ def _options(
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Without `arguments`, the process is ours."""
-    gc.set_threshold(ALLOCATIONS_PER_COLLECTION, 100)
+    gc.set_threshold(*SELDOM)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")

@@ -4,6 +4,23 @@ import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+SELDOM = 200_000, 100
+"""The collector's thresholds. At Python's own, walking Dagster's objects takes seconds of a run."""
+
+
+@contextmanager
+def seldom_collecting() -> Iterator[None]:
+    """For our work in a process that is not ours, which gets its own thresholds back."""
+    own = gc.get_threshold()
+    if not 0 < own[0] < SELDOM[0]:
+        yield
+        return
+    gc.set_threshold(*SELDOM)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*own)
+
 
 @contextmanager
 def no_collection() -> Iterator[None]:

@@ -26,6 +26,7 @@ from eval_pipeline.runs.request import request_for
 from eval_pipeline.runs.snapshot_reader import preview
 from eval_pipeline.runs.stages.catalogue import run_in_order
 from eval_pipeline.runs.stages.dry_run import estimate
+from eval_pipeline.runtime.garbage import seldom_collecting
 from eval_pipeline.runtime.redaction import hiding_output, without_secrets
 from eval_pipeline.store.lookup import require_baseline
 from eval_pipeline.store.store import Store
@@ -84,7 +85,7 @@ def conclude(launch: Launch, suite: Suite, result: Result) -> None:
 @contextmanager
 def as_failure() -> Iterator[None]:
     try:
-        with hiding_output():
+        with hiding_output(), seldom_collecting():
             yield
     except InputError as error:
         raise dg.Failure(without_secrets(str(error)), allow_retries=False) from None

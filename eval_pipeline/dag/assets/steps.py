@@ -22,6 +22,7 @@ from eval_pipeline.runs.stages.attribution import result_of
 from eval_pipeline.runs.stages.catalogue import FUNCTIONS, StageFunction
 from eval_pipeline.runs.state import RunState
 from eval_pipeline.runtime.children import end_soon
+from eval_pipeline.runtime.garbage import seldom_collecting
 from eval_pipeline.runtime.redaction import cleaned, hiding_output, without_secrets
 from eval_pipeline.store.lookup import require_baseline
 from eval_pipeline.store.store import CACHE_VARIABLE, Store, has_local_caches
@@ -132,7 +133,7 @@ def joined_run(
         multiprocessing.util.Finalize(None, end_soon, exitpriority=100)
     try:
         state = _join(context, source, may_begin=not retried)
-        with state.staging.lock(f"step-{lock}"), hiding_output():
+        with state.staging.lock(f"step-{lock}"), hiding_output(), seldom_collecting():
             yield state
     except Exception as raised:
         error = cleaned(raised)
