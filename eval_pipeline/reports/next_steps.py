@@ -116,7 +116,8 @@ class NextSteps:
 
     def _named(self, ids: Sequence[str]) -> Sequence[str]:
         """Return the cases if a command can list them, and else none, which stands for all."""
-        return ids if len(ids) <= MOST_CASES and not self._report.renames_any(ids) else []
+        can_be_typed = len(ids) <= MOST_CASES and all(map(str.isprintable, ids))
+        return ids if can_be_typed and not self._report.renames_any(ids) else []
 
     def _of_regressions(self) -> Iterator[NextStep]:
         found, report = self._found, self._report

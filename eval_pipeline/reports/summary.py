@@ -182,9 +182,7 @@ def _finding(found: Comparison, is_baseline: bool) -> str:
         return Phrase("Pass: no regression against {}.", found.against or Phrase("the baseline"))
     if found.partial or is_baseline:
         return Phrase("Pass, but there was no baseline to compare with.")
-    return Phrase(
-        "Pass, but with no baseline to compare with. `eval-pipeline promote` sets one."
-    )
+    return Phrase("Pass, but with no baseline to compare with. `eval-pipeline promote` sets one.")
 
 
 def _promotions(result: Result) -> Iterator[str]:

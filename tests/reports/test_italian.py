@@ -58,6 +58,9 @@ NOT_ON_A_PAGE = """
     target: the environment variable {} is not set, or is empty
     {}: forbidden source {} is not in the corpus.{} If it is right, list it under outside_corpus \
 in the check forbidden_sources
+    GIT binary patch | {} "$(mktemp -d)" | pdm add | pip install {} | pipenv install | poetry add
+    uv add | (cd {} && {}) | Trying a fix ({}) on {} | the whole suite | The search asked for {}
+    … and {} more, {}
 """
 """Refusals of input, what a model is asked, what only a terminal shows, and what needs none."""
 

@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import re
 from xml.etree import ElementTree as ET
 
 import pytest
@@ -36,7 +37,7 @@ def test_every_format_tells_of_a_regression(starter):
     done = starter.cli("run", "--json", "--output", "out")
     assert done.code == 1
     for format, suffix in zip(FORMATS, ("html", "md", "json", "csv", "xml"), strict=True):
-        if format != "html":  # Its commands are for a reader who lacks the run.
+        if format not in ("html", "md"):  # Their commands are for a reader who lacks the run.
             assert report(starter, format) == starter.read(f"out/report.{suffix}")
         assert starter.cli("report", "--out", f"new/r.{suffix}").code == 0
         assert starter.read(f"new/r.{suffix}") == report(starter, format)
@@ -136,6 +137,7 @@ def test_users_text_stays_text(empty):
     assert "\x1b" not in empty.cli("run").out
 
     page = MarkdownIt("gfm-like", {"linkify": False}).render(report(empty, "md"))
+    page = re.sub(r"(?s)<pre>.*?</pre>", "", page)  # A command has the id as it is, and inert.
     assert "&lt;b&gt;x&lt;/b&gt;" in page
     assert not any(each in page for each in ("<b>", "<a ", "<code", "@octocat", "\x1b"))
     for row in rows(report(empty, "csv")):

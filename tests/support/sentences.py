@@ -6,10 +6,12 @@ import re
 from projects import REPOSITORY
 
 PACKAGE = REPOSITORY / "eval_pipeline"
-ON_THE_PAGE = tuple(f"reports/{name}.py" for name in ("summary", "wording", "next_steps", "report"))
-KEEP_PHRASES = ("gate/", "explain/", *ON_THE_PAGE)
+ON_THE_PAGE = tuple(
+    f"reports/{name}.py" for name in ("summary", "wording", "next_steps", "report", "fixes")
+)
+KEEP_PHRASES = ("gate/", "explain/", "experiments/fixes/", *ON_THE_PAGE)
 """What the others say is stored as plain text, even if it was a `Phrase`."""
-WHOLE = (*("checks/", "judges/", "gate/", "explain/", *ON_THE_PAGE),)
+WHOLE = ("checks/", "judges/", *KEEP_PHRASES)
 """Any sentence in these may be a reason or a note. Elsewhere it takes a function that posts one."""
 ELSEWHERE = (
     *(
@@ -100,5 +102,5 @@ def sentences():
                 for part in ([tree] if is_whole else _posting(tree))
                 for t in _texts(part, keeps_phrases)
             ):
-                if " " in text and re.search("[a-z]{2}", text) and "\\" not in text:
+                if " " in text and re.search("[a-z]{2}", text) and not re.search(r"\\|<<'", text):
                     yield name, text
