@@ -3,7 +3,7 @@
 import math
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cache, cached_property
 from itertools import chain, groupby, islice
 
@@ -57,12 +57,13 @@ def _flaws(statement: Statement) -> int:
 
 
 class Prober:
-    """It repeats none of the questions of `cases`, nor one of its own."""
+    """Drafts probes, which repeat no question or id of `cases` or of each other."""
 
-    def __init__(self, library: Library, cases: Iterable[Case]) -> None:
+    def __init__(self, library: Library, cases: Sequence[Case]) -> None:
         self._library = library
         self._statements = cache(lambda section: [*statements(section)])
         self._asked = {tuple(words(case.question)) for case in cases}
+        self._ids = {case.id for case in cases}
 
     @cached_property
     def _times_said(self) -> Counter[str]:
@@ -134,8 +135,12 @@ class Prober:
             return None
         question, statement, fact = best
         self._asked.add(tuple(words(question)))
+        id = drafted_id(statement.section.page, question)
+        while id in self._ids:  # Among thousands on one page, two short hashes are often equal.
+            id = drafted_id(statement.section.page, question, id)
+        self._ids.add(id)
         return Case(
-            id=drafted_id(statement.section.page, question),
+            id=id,
             question=question,
             expected_answer=fact.text,
             expected_sources={statement.section.page: 1},

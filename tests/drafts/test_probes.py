@@ -188,3 +188,9 @@ def test_a_probe_keeps_the_words_that_set_its_section_apart():
     pages = {f"p{n}": f"{same} when route{n} says so." for n in range(6)}
     [case] = [c for c in probed(own=f"{same} overnight.", **pages) if c.pages == ["own"]]
     assert "overnight" in case.question
+
+
+def test_probes_of_one_page_whose_hashes_begin_alike_get_ids_of_their_own(monkeypatch):
+    monkeypatch.setattr("eval_pipeline.drafts.probes.hash_value", lambda parts: f"{len(parts):06}")
+    text = "# Ferry\n\nA ferry ticket costs 12 pounds.\n\n# Dogs\n\nA dog needs a lead of 2 metres."
+    assert [case.id for case in probed(a=text)] == ["drafted-a-000002", "drafted-a-000003"]
