@@ -101,6 +101,7 @@ ROWS = [
     Row("promote --no-repeat", "promote()"),
     Row("report --out report.html"),
     Row("explain", "explain()"),
+    Row("explain --fix", "explain(fix=True)"),
     Row("show latest case-9"),
     Row("ask 'Where can I park?'"),
     Row("history"),
