@@ -334,7 +334,8 @@ def left_red(instance: dg.DagsterInstance, suite: Suite, last: Record) -> set[st
         key.path[-1]
         for run in instance.get_runs(failed)
         if _holds(run, suite) and EXPERIMENT_TAG not in run.tags
-        if run.tags.get(VERDICT_TAG) == "unjudged"
+        # A run whose definitions could not be loaded has no tag at all.
+        if run.tags.get(VERDICT_TAG) not in ("pass", "regressed")
         for key in every & (run.asset_selection or every)
     }
 
@@ -346,7 +347,8 @@ def _at_work(suite: Suite) -> bool:
 
 def _holds(run: dg.DagsterRun, suite: Suite) -> bool:
     selected = {key.path[0] for key in run.asset_selection or ()}
-    return run.job_name == job_name(suite) or suite.slug in selected
+    is_of_all = run.job_name == "__ASSET_JOB" and not selected
+    return run.job_name == job_name(suite) or is_of_all or suite.slug in selected
 
 
 def _alive(instance: dg.DagsterInstance, run: dg.DagsterRun) -> bool:

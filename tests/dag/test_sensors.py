@@ -219,6 +219,11 @@ def test_what_could_not_be_run_is_posted_once_and_cleared_once_it_is_mended(
     assert daemon.launch() == "inputs that cannot be read"
     empty.write("cases.jsonl", rows)
     assert daemon.launch() == MENDED and daemon.changes() == []
+    # A run from the UI meets a broken suite between two ticks, and cannot load its definitions.
+    empty.write("suite.yaml", "{")
+    instance.create_run_for_job(daemon.job, status=dg.DagsterRunStatus.FAILURE)
+    empty.write("suite.yaml", suite)
+    assert daemon.launch() == MENDED and not instance.get_runs(limit=1)[0].asset_selection
     posts = [json.loads(each.body)["text"].split()[0] for each in server.seen]
     assert posts == ["s", "Pass:"] * 2 and instance.get_runs(limit=1)[0].is_success
 
