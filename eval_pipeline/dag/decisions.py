@@ -1,7 +1,6 @@
 """The jobs `promote` and `explain`, and the sensor by which the gate follows the baseline."""
 
 from contextlib import suppress
-from typing import Any
 
 import dagster as dg
 from pydantic import Field
@@ -36,6 +35,7 @@ class PromoteConfig(_OfARun):
 class ExplainConfig(_OfARun):
     replay: bool = Field(default=False, description="Also make the replays that may cost money.")
     commits: bool = Field(default=False, description="Also find each cause's commit and edit.")
+    fix: bool = Field(default=False, description="Also try fixes, and show the best as a patch.")
 
 
 def job_names(suite: Suite) -> tuple[str, str]:
@@ -57,12 +57,18 @@ def decision_definitions(suite: Suite) -> dg.Definitions:
 
     @dg.op(name=f"{suite.slug}__explain", out=dg.Out(dg.Nothing))
     def explain(context: dg.OpExecutionContext, config: ExplainConfig) -> None:
-        flags: dict[str, Any] = {"replay": config.replay, "commits": config.commits}
+        from eval_pipeline.experiments.fixes.finding import fixes_for
+
+        flags = {"replay": config.replay, "commits": config.commits, "to_fix": config.fix}
+        choice = Choice(config.cases)
         with as_failure():
             today = load_suite(suite.address)
-            explained(today, config.run, None, choice=Choice(config.cases), **flags)
+            read = explained(today, config.run, None, choice=choice, **flags)
+            fixes = fixes_for(today, read, choice, replay=config.replay) if config.fix else None
             report = reported(today, config.run, None, redact=False, locale="en")
             restate(context.instance, today)
+        for note in fixes.notes if fixes else ():
+            context.log.warning(without_secrets(note))
         context.add_output_metadata(of_report(report).metadata)
 
     def job(name: str, description: str, op: dg.OpDefinition) -> dg.JobDefinition:
@@ -76,7 +82,7 @@ def decision_definitions(suite: Suite) -> dg.Definitions:
 
 _DESCRIPTIONS = (
     "Accepts a run, or some of its cases, as the baseline. Commit the file that it writes.",
-    "Replays your code to verify a run's causes, and updates the assets that show them.",
+    "Replays your code to verify a run's causes or find a fix, and updates the asset report.",
 )
 
 

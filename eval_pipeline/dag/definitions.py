@@ -75,13 +75,14 @@ def _with_automation(suite: Suite, upstream: Sequence[Any]) -> dg.Definitions:
         description="Tries each new release of the watched packages.",
         run_config={"ops": {upgrades.nodes[0].name: {"config": {"only_new": True}}}},
     )
+    watched = dg.Definitions.merge(
+        suite_definitions(RunSource(suite, current), upstream), audit_definitions(suite, current)
+    )
+    watching = sensors(suite, current, list(watched.jobs or ()))
     return dg.Definitions.merge(
-        suite_definitions(RunSource(suite, current), upstream),
-        dg.Definitions(
-            jobs=[upgrades], sensors=sensors(suite, current), schedules=[drift, releases]
-        ),
+        watched,
+        dg.Definitions(jobs=[upgrades], sensors=watching, schedules=[drift, releases]),
         decision_definitions(suite),
-        audit_definitions(suite, current),
         experiment_definitions(suite),
         backfill_definitions(suite),
         traffic_definitions(suite, partial(load_suite, suite.address)),

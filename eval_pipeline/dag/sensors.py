@@ -9,7 +9,7 @@ import uuid
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import dagster as dg
 from pydantic import BaseModel, Field, ValidationError
@@ -88,13 +88,16 @@ def _package_changes(snapshot: Snapshot, today: Record, last: Record) -> list[st
     return [shown(path) for path in locks]
 
 
-def sensors(suite: Suite, current: Callable[[], Suite]) -> list[dg.SensorDefinition]:
+def sensors(
+    suite: Suite, current: Callable[[], Suite], jobs: list[Any]
+) -> list[dg.SensorDefinition]:
+    """`jobs` are the suite's own, and that of its audit."""
     on = objection(suite, None) is None
 
     def define(kind: Kind) -> dg.SensorDefinition:
         @dg.sensor(
             name=f"{suite.slug}_{kind.trigger}",
-            job_name=job_name(suite),
+            jobs=jobs,
             description=kind.description,
             minimum_interval_seconds=suite.watch.interval,
             default_status=dg.DefaultSensorStatus.RUNNING if on else dg.DefaultSensorStatus.STOPPED,
@@ -149,7 +152,7 @@ class _Tick:
         cursor = self._cursor(hash_value([own, failed, loaded]))
         found = self._decide(cursor, last)
         return dg.SensorResult(
-            run_requests=[found] if isinstance(found, dg.RunRequest) else None,
+            run_requests=None if isinstance(found, str) else found,
             skip_reason=found if isinstance(found, str) else None,
             cursor=cursor.model_dump_json(),
             asset_events=self._events,
@@ -163,7 +166,7 @@ class _Tick:
         earlier.ticks += 1
         return earlier if earlier.fingerprint == fingerprint else Cursor(fingerprint=fingerprint)
 
-    def _decide(self, cursor: Cursor, last: Record) -> dg.RunRequest | str:
+    def _decide(self, cursor: Cursor, last: Record) -> list[dg.RunRequest] | str:
         if cursor.verdict:
             return cursor.verdict
         # The other sensor goes first, so that a pull which changes both makes one run.
@@ -177,7 +180,7 @@ class _Tick:
             cursor.verdict = str(reason)
             return cursor.verdict
 
-    def _request(self, cursor: Cursor, last: Record) -> dg.RunRequest:
+    def _request(self, cursor: Cursor, last: Record) -> list[dg.RunRequest]:
         lost = was_lost(self._context.instance, {"dagster/run_key": cursor.run_key})
         if cursor.launches >= (MOST_LAUNCHES if lost else 1):
             raise _NoRunError("Nothing changed since the last launch.")
@@ -189,7 +192,15 @@ class _Tick:
             raise _NoRunError(f"Changed: {told}. {reason}")
         cursor.launches += 1
         tags = {TRIGGER_TAG: self._kind.trigger, CHANGE_TAG: told}
-        return dg.RunRequest(cursor.run_key, tags=tags, asset_selection=selection)
+        job = job_name(self._suite)
+        own = dg.RunRequest(cursor.run_key, tags=tags, job_name=job, asset_selection=selection)
+        return [own, *[self._empty_audit()] * ("audit" in red and not self._refusal)]
+
+    def _empty_audit(self) -> dg.RunRequest:
+        """An audit that plants nothing clears its asset, which failed along with all the others."""
+        slug = self._suite.slug
+        config = {"ops": {f"{slug}__audit": {"config": {"faults": 0}}}}
+        return dg.RunRequest(run_config=config, job_name=f"audit_{slug}")
 
     def _to_score_again(
         self, changes: list[str], red: set[str], last: Record
@@ -199,7 +210,9 @@ class _Tick:
             return None
         assets = [*graph(self._suite)]
         below = assets[assets.index("scores") :]
-        if red <= {*below} and differences.can_be_rescored(self._suite, changes, self._refusal):
+        if red <= {*below, "audit"} and differences.can_be_rescored(
+            self._suite, changes, self._refusal
+        ):
             loaded = (name for name in below if name in graph(self._defined))
             return [dg.AssetKey([self._suite.slug, name]) for name in loaded]
         return None
@@ -329,15 +342,15 @@ def was_lost(instance: dg.DagsterInstance, tags: dict[str, str]) -> bool:
 def left_red(instance: dg.DagsterInstance, suite: Suite, last: Record) -> set[str]:
     """Return the assets of the runs that began after the last stored one, and had no verdict."""
     failed = dg.RunsFilter(statuses=[_Status.FAILURE], created_after=last.run.started_at)
-    every = {dg.AssetKey([suite.slug, name]) for name in graph(suite)}
-    return {
-        key.path[-1]
-        for run in instance.get_runs(failed)
-        if _holds(run, suite) and EXPERIMENT_TAG not in run.tags
+    own, red = {*graph(suite)}, set[str]()
+    for run in instance.get_runs(failed):
         # A run whose definitions could not be loaded has no tag at all.
-        if run.tags.get(VERDICT_TAG) not in ("pass", "regressed")
-        for key in every & (run.asset_selection or every)
-    }
+        has_verdict = run.tags.get(VERDICT_TAG) in ("pass", "regressed")
+        if _holds(run, suite) and EXPERIMENT_TAG not in run.tags and not has_verdict:
+            keys = (key.path for key in run.asset_selection or ())
+            names = {path[-1] for path in keys if path[0] == suite.slug} or own
+            red |= names & {*own, "audit"} if names & own else set()
+    return red
 
 
 def _at_work(suite: Suite) -> bool:

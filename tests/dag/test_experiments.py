@@ -94,6 +94,13 @@ def test_a_failed_gate_tells_why_and_the_previews_show_what_failed(starter, inst
     assert "document:returns" in told["top causes"]
     assert "(/guess/promote_starter/playground/setup?config=" in str(told)
 
+    job = build_definitions(SUITE).resolve_job_def("explain_starter")
+    job.execute_in_process({"ops": {"starter__explain": {"config": {"fix": True}}}}, instance)
+    best = "".join(
+        text for label, text in shown(instance, "report")[1].items() if "step 1" in label
+    )
+    assert "It fixes return-window" in best and "```\ngit " in best
+
 
 @pytest.mark.integration
 def test_an_audit_outlasts_a_run_of_all_assets_and_its_long_lists_are_whole(starter, instance):

@@ -26,7 +26,7 @@ class Daemon:
     def __init__(self, instance, kind, suite="suite.yaml"):
         self.instance, self.definitions = instance, build_definitions(suite)
         [self.sensor] = [s for s in self.definitions.sensors if s.name.endswith(f"{kind}_sensor")]
-        self.job = self.sensor.targets and self.definitions.resolve_job_def(self.sensor.job_name)
+        self.job = self.definitions.resolve_job_def("evaluate_" + self.sensor.name.split("_")[0])
         self.cursor = self.skipped = None
 
     def ticks(self, count=5):
@@ -221,9 +221,14 @@ def test_what_could_not_be_run_is_posted_once_and_cleared_once_it_is_mended(
     assert daemon.launch() == MENDED and daemon.changes() == []
     # A run from the UI meets a broken suite between two ticks, and cannot load its definitions.
     empty.write("suite.yaml", "{")
-    instance.create_run_for_job(daemon.job, status=dg.DagsterRunStatus.FAILURE)
+    job = daemon.definitions.resolve_implicit_global_asset_job_def()
+    every = job.asset_layer.executable_asset_keys
+    instance.create_run_for_job(job, status=dg.DagsterRunStatus.FAILURE, asset_selection=every)
     empty.write("suite.yaml", suite)
-    assert daemon.launch() == MENDED and not instance.get_runs(limit=1)[0].asset_selection
+    run, audit = daemon.ticks()
+    assert (run.tags[CHANGE], run.asset_selection) == (MENDED, None)
+    audits = daemon.definitions.resolve_job_def(audit.job_name)
+    assert audits.execute_in_process(QUIET | audit.run_config, instance).success
     posts = [json.loads(each.body)["text"].split()[0] for each in server.seen]
     assert posts == ["s", "Pass:"] * 2 and instance.get_runs(limit=1)[0].is_success
 

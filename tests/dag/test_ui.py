@@ -38,17 +38,6 @@ def test_materialize_all_under_dagster_dev(sample, page):
     assert "`eval-pipeline ui` opens a UI that remembers" in sample.read("server.log")
 
 
-def test_the_ui_command_shows_the_runs_of_the_cli(sample, page):
-    run_id = sample.cli("run", "--json").json["run_id"]
-    with serving(sample, "eval_pipeline", "ui") as address:
-        page.goto(f"{address}/runs")
-        expect(page.get_by_role("link", name=run_id[:8]).first).to_be_visible()
-        page.goto(f"{address}/assets/handbook/metrics")
-        page.get_by_role("button", name="Plots").click(timeout=90_000)
-        expect(page.get_by_text("mean recall@3").first).to_be_visible()
-        page.locator("canvas").first.scroll_into_view_if_needed()
-
-
 def launch(page, address, job, config):
     """Type the config into the Launchpad, and open the Markdown that the run gives."""
     page.goto(f"{address}/locations/eval_pipeline.dag.location/jobs/{job}/playground")
@@ -62,9 +51,11 @@ def launch(page, address, job, config):
     page.get_by_text("Show Markdown").last.click()
 
 
-def test_an_experiment_and_a_sweep_from_the_launchpad_leave_the_gate_alone(sample, page, tmp_path):
+def test_experiments_from_the_launchpad_leave_the_gate_of_the_clis_run_alone(
+    sample, page, tmp_path
+):
     sample.edit("assets/suite.yaml", "watch:", "watch:\n  sensors: false")
-    sample.cli("run")
+    run_id = sample.cli("run", "--json").json["run_id"]
     with serving(sample, "eval_pipeline", "ui") as address:
         second = sample.spawn("ui", "--port", address.rpartition(":")[2])
         assert "cannot be served" in second.communicate()[1] and second.returncode == 64
@@ -82,7 +73,14 @@ def test_an_experiment_and_a_sweep_from_the_launchpad_leave_the_gate_alone(sampl
 
         page.goto(f"{address}/runs")
         expect(page.get_by_text("regressed").first).to_be_visible()
+        expect(page.get_by_role("link", name=run_id[:8]).first).to_be_visible()
         page.screenshot(path=tmp_path / "runs.png")
+        page.goto(f"{address}/assets/handbook/sweep")
+        expect(page.get_by_text("The last sweep's table.")).to_be_visible()
+        expect(page.get_by_text("No winner").first).to_be_visible()
+        page.goto(f"{address}/assets/handbook/metrics")
+        page.get_by_role("button", name="Plots").click(timeout=90_000)
+        expect(page.get_by_text("mean recall@3").first).to_be_visible()
         page.goto(f"{address}/assets/handbook/regressions?view=checks")
         expect(page.get_by_text("Pass: no regression against the baseline.").first).to_be_visible()
         expect(page.get_by_text("Regressed")).to_have_count(0)

@@ -17,7 +17,7 @@ _KEYS = {
     "explain": {"run", "cases", "replay", "commits", "fix"},
 }
 """By command, the flags that its job takes under the same name."""
-_LABELS = {"evaluate": "Run", "experiment": "Check", "promote": "Accept", "explain": "Explain"}
+_LABELS = {"evaluate": "Run", "experiment": "Check", "promote": "Accept", "explain": "Find a fix"}
 _LONGEST_IN_PLACE = 999
 """Dagster hides longer Markdown behind a link."""
 
