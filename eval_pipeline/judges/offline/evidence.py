@@ -90,7 +90,7 @@ class _Passage:
     def __init__(self, text: str) -> None:
         self.sentences = found = list(_sentences(text))
         every = [token for sentence in found for token in sentence.tokens]
-        self.size = len(every) + len(text) // 10
+        self.size = max(len(every), len(text) // 10)
         self.known = dict.fromkeys(
             chain((token.key for token in every), *(each.forms for each in found))
         )
