@@ -174,12 +174,12 @@ def test_the_asset_plants_faults_unless_it_is_beside_a_run(empty):
 
     def planted(result):
         [event] = result.asset_materializations_for_node("s__audit")
-        return event.metadata["planted"].value
+        return event.metadata["planted"].value if "planted" in event.metadata else None
 
     config = {"ops": {"s__audit": {"config": {"faults": 4}}}}
     assert planted(definitions.resolve_job_def("audit_s").execute_in_process(config)) == 4
     assert empty.column("SELECT count(*) FROM runs") == [0]
-    assert planted(dg.materialize(definitions.assets)) == 0
+    assert planted(dg.materialize(definitions.assets)) is None
     assert empty.column("SELECT count(*) FROM audits") == [1]
 
 
