@@ -28,7 +28,14 @@ def test_just_the_needed_steps_are_found_in_few_tries(needed):
         return needed <= set(steps)
 
     assert fewest(range(40), works) == sorted(needed)
-    assert len(tries) <= 12 * len(needed) + 1
+    assert len(tries) <= 13 * len(needed) + 1
+
+
+def test_steps_that_only_run_together_are_not_kept_for_that():
+    def works(steps):
+        return "harm" in steps and ("caller" in steps) == ("callee" in steps)
+
+    assert fewest(["caller", "harm", "other", "callee"], works) == ["harm"]
 
 
 @pytest.mark.parametrize(

@@ -179,8 +179,11 @@ def test_a_prompt_file_is_undone_and_a_stricter_check_never(empty):
     empty.accept()
     empty.commit()
     empty.write("prompt.txt", "{contexts}\nThanks.\n")
+    empty.edit("search.py", "def search(", "def find(")
+    empty.edit("app.py", "import search", "import find")
+    empty.edit("app.py", "= search(", "= find(")
     assert empty.cli("run").code == 1 and apply(empty, fixes(empty)[0]) == 0
-    assert empty.read("prompt.txt") == "{context}\nThanks.\n"
+    assert empty.read("prompt.txt") == "{context}\nThanks.\n" and "find(" in empty.read("app.py")
     empty.edit("rule.py", "< 100", "< 5")
     assert empty.cli("run").code == 1 and not fixes(empty)
 

@@ -5,6 +5,7 @@ from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache, cached_property
+from keyword import iskeyword
 from pathlib import Path
 
 from eval_pipeline.datasets.formats import FORMATS
@@ -14,7 +15,7 @@ from eval_pipeline.errors import some
 from eval_pipeline.experiments.fixes.cures import Cure, Step
 from eval_pipeline.explain.changes import document_ids
 from eval_pipeline.explain.diffs import phrase, quoted
-from eval_pipeline.explain.hunks import PROSE
+from eval_pipeline.explain.hunks import PROSE, is_same_code
 from eval_pipeline.explain.pair import Pair
 from eval_pipeline.explain.quoting import holds_keys
 from eval_pipeline.files import git
@@ -29,7 +30,7 @@ from eval_pipeline.runtime.redaction import HIDDEN, Redactor, without_credential
 from eval_pipeline.store.rows import Change
 from eval_pipeline.suite.editing import with_settings
 from eval_pipeline.suite.settings import shown_value
-from eval_pipeline.text.edits import Edit, Kind, edits_between
+from eval_pipeline.text.edits import Edit, Kind, edits_between, undone
 from eval_pipeline.text.sentences import is_heading
 
 
@@ -38,7 +39,19 @@ class Reverts:
 
     def __init__(self, pair: Pair, root: Path) -> None:
         self._pair, self._suite, self._root = pair, pair.suite, root
-        self.of = cache(self._steps)
+        self._own = cache(self._steps)
+
+    def of(self, names: Sequence[str]) -> list[Step]:
+        """Return the steps of these changes. A name in code changes back in all files at once."""
+        steps = [step for name in names for step in self._own(name)]
+        renames = [*dict.fromkeys(filter(None, map(_renaming, steps)))]
+        if not renames:
+            return steps
+        files = (name for name in self._pair.changes if name.startswith(FILE))
+        every = [step for name in files for step in self._own(name)]
+        alike = ([step for step in every if _renaming(step) == each] for each in renames)
+        merged = (own[0]._replace(edits=[e for step in own for e in step.edits]) for own in alike)
+        return [*(step for step in steps if not _renaming(step)), *merged]
 
     def _steps(self, name: str) -> list[Step]:
         change = self._pair.changes[name]
@@ -104,7 +117,8 @@ class Reverts:
             if texts is None:
                 whole[path] = old
             for at, edit in enumerate(edits_between(*texts, kind) if texts else ()):
-                alike[edit.words if is_prose else (path, at)].append((path, at, edit))
+                if texts and not _is_cosmetic(path, texts[1], edit):
+                    alike[edit.words if is_prose else (path, at)].append((path, at, edit))
         for edits in alike.values():
             path, _, edit = max(edits, key=lambda each: len(each[2].old.strip()))
             yield Step("revert", self._said(path, edit), edits)
@@ -150,10 +164,29 @@ class Reverts:
         votes: dict[int, list[str]] = defaultdict(list)
         for id in ids:
             shared = [len(terms & self._topics(id)) for terms in changed]
-            votes[shared.index(max(shared))].append(id)
-        places = sorted(range(len(cure)), key=lambda at: -len(votes.get(at, ())))
+            votes[shared.index(max(shared)) if any(shared) else -1].append(id)
+
+        def doubt(at: int) -> tuple[int, bool]:
+            only_adds = cure[at].edits and not any(e.old.strip() for _, _, e in cure[at].edits)
+            return -len(votes.get(at, ())), bool(only_adds)
+
+        places = sorted(range(len(cure)), key=doubt)
         turns = {id: turn for own in votes.values() for turn, id in enumerate(own)}
         return [cure[at] for at in places], sorted(ids, key=turns.__getitem__)
+
+
+def _is_cosmetic(path: Path, text: str, edit: Edit) -> bool:
+    return path.suffix == ".py" and is_same_code(path, text.encode(), undone(text, [edit]).encode())
+
+
+def _renaming(step: Step) -> frozenset[frozenset[str]] | None:
+    """Return the two names, if all that the step does is to put one for the other in code."""
+    if len(step.edits) != 1 or _is_prose(step.edits[0][0]):
+        return None
+    sides = step.edits[0][2].words
+    names = [name for side in sides for name in side]
+    is_a_name = (name.isidentifier() and not iskeyword(name.title()) for name in names)
+    return sides if len(sides) == len(names) == 2 and all(sides) and all(is_a_name) else None
 
 
 def _changed_terms(step: Step) -> frozenset[str]:
@@ -207,4 +240,7 @@ def fewest(steps: Cure, works: Callable[[Cure], bool]) -> list[Step]:
         count = bisect_left(range(most), True, most // 2 + 1, key=is_enough)
         kept.append(left[count - 1])
         left = left[: count - 1]
+    # Edits of code may need each other, so that some of them fail where fewer would work.
+    alone = ([step] for step in kept if kept[1:] and works([step]))
+    kept = next(alone, kept)
     return [step for step in steps if step in kept]

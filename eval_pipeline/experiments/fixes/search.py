@@ -144,7 +144,7 @@ class Search:
         pair, trials, (inputs, ids) = self._pair, self._trials, culprit
         near = [*dict.fromkeys(name for id in ids for name in pair.near(id))]
         for names in (inputs, near, sorted(pair.changes, key=lambda name: name not in near)):
-            steps = [s for name in names for s in self._reverts.of(name) if s not in cure]
+            steps = [step for step in self._reverts.of(names) if step not in cure]
             if not steps:
                 continue
             if not (self._can_try([*cure, *steps]) and trials.has_room_to_screen):
