@@ -1,9 +1,11 @@
 """The files of a git checkout, sorted into those that make up the project and the rest."""
 
+import json
+import mmap
 import os
 import re
 from collections import deque
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
@@ -14,6 +16,8 @@ _MOST_FOLDERS_SEARCHED = 300
 _MOST_ENTRIES_READ = 2000
 
 DOTENV = re.compile(r"\.env(\..+)?|.+\.env")
+PLAIN = re.compile(r"[^\W_](?:[^\W_]| ){11,39}")
+"""A run of words that an index is likely to store as it stands."""
 _LITTER = re.compile(
     r"__pycache__|\.DS_Store|\.idea|\.vscode|\.hypothesis|\.coverage|\.tox|\.nox|\.evals|\.git"
     r"|\.(mypy|pytest|ruff|import_linter)_cache|\.tmp_dagster_home_.*|nohup\.out|.*\.(log|pyc|swp)"
@@ -65,6 +69,29 @@ def other_files(root: Path, known: Collection[Path], but: Collection[Path] = ())
         inner = [p for p in wanted if p.is_dir() and not (p.is_symlink() or is_installed(p))]
         folders[:] = [path.name for path in inner]
         yield from (p for p in {*wanted} - {*inner} if p.is_symlink() or p.is_dir() or p.is_file())
+
+
+def holds_any(path: Path, texts: Iterable[str]) -> bool:
+    """Whether the file has one of the texts, as it is or as JSON writes it."""
+    if path.is_symlink() or not path.is_file() or not path.stat().st_size:
+        return False
+    signs = {form.encode() for text in texts for form in (text, json.dumps(text)[1:-1])}
+    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+        return any(data.find(sign) >= 0 for sign in signs)
+
+
+def built_from(
+    root: Path, texts: Collection[str], pages: Collection[Path], own: Collection[Path]
+) -> list[Path]:
+    """Return an app's index: the ignored files that hold one of the texts, or their folders.
+
+    The files of the `pages` and the suite's `own` are no part of it.
+    """
+    others = {*other_files(root, {*project_files(root)}, own)} - {*pages}
+    holders = [p for p in others if not DOTENV.fullmatch(p.name) and holds_any(p, texts)]
+    spared = {folder for path in (*own, *pages) for folder in path.parents}
+    ignored = {*git.not_checked_out(root)} - {*git.submodules(root)} - spared
+    return sorted({next((f for f in reversed(p.parents) if f in ignored), p) for p in holders})
 
 
 def dotenv_files(folder: Path) -> list[Path]:

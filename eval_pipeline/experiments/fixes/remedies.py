@@ -1,7 +1,6 @@
 """Cures that undo nothing: another setting, a crowding page taken out, an index built anew."""
 
 import json
-import mmap
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -12,8 +11,7 @@ from eval_pipeline.errors import some
 from eval_pipeline.experiments.fixes.cures import Step
 from eval_pipeline.explain.explanation import Diagnosis
 from eval_pipeline.explain.pair import Pair
-from eval_pipeline.files import git
-from eval_pipeline.files.checkout import DOTENV, other_files, project_files
+from eval_pipeline.files.checkout import PLAIN, built_from
 from eval_pipeline.options import portable_path
 from eval_pipeline.phrases import Phrase, joined
 from eval_pipeline.store.record import Record
@@ -28,7 +26,6 @@ MOST_RUNGS = 3
 DEEPEST = 4
 """A `top_k` is raised to at most this many times its value."""
 _DEPTH = re.compile(r"(?i)(?:^|[._])(?:top_?[kn]|k|n_results)$")
-_PLAIN = re.compile(r"[^\W_](?:[^\W_]| ){11,39}")
 
 
 def settings(pair: Pair, broken: Sequence[Diagnosis], blamed: Sequence[str]) -> Iterator[Ladder]:
@@ -106,27 +103,13 @@ def new_index(pair: Pair, root: Path, broken: Sequence[Diagnosis]) -> Step | Non
     hits = [h for d in broken if d.stage == "stale_index" for h in pair.after.hits(d.case_id)]
     if not hits:
         return None
-    texts = (found[0] for hit in hits if (found := _PLAIN.search(hit.text or hit.source_id or "")))
-    signs = {form.encode() for text in texts for form in (text, json.dumps(text)[1:-1])}
-    own, built = pair.suite.own_files, set[Path]()
+    texts = {found[0] for hit in hits if (found := PLAIN.search(hit.text or hit.source_id or ""))}
+    built: list[Path] = []
     if pair.after.record.lists_the_project:
-        pages = {*map(pair.suite.file_of, pair.documents.values())}
-        others = {*other_files(root, {*project_files(root)}, own)} - pages
-        holders = [p for p in others if not DOTENV.fullmatch(p.name) and _holds_any(p, signs)]
-        ignored = {*git.not_checked_out(root)} - {*git.submodules(root)}
-        spared = {folder for path in (*own, *pages) if path for folder in path.parents}
-        for path in holders:
-            tops = (each for each in (*reversed(path.parents), path) if each in ignored - spared)
-            built.add(next(tops, path))
+        pages = {*filter(None, map(pair.suite.file_of, pair.documents.values()))}
+        built = built_from(root, sorted(texts)[:MOST_RUNGS], pages, pair.suite.own_files)
     if not built:
         return BY_HAND
-    names = some([portable_path(path, root) for path in sorted(built)])
+    names = some([portable_path(path, root) for path in built])
     said = Phrase("Move the stale {} away, so that your app builds its index anew.", names)
-    return Step("rebuild_index", said, built=sorted(built))
-
-
-def _holds_any(path: Path, signs: set[bytes]) -> bool:
-    if path.is_symlink() or not path.is_file() or not path.stat().st_size:
-        return False
-    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
-        return any(data.find(sign) >= 0 for sign in [*sorted(signs)][:MOST_RUNGS])
+    return Step("rebuild_index", said, built=built)
