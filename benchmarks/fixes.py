@@ -24,8 +24,8 @@ import eval_pipeline
 
 KEPT = "# Checked in June."
 """The harmless edit of the harmed file."""
-MOST_DRAWS = {"engine": 1, "app": 10}
-"""A harm may touch none of the app's questions, so it is drawn again until the gate fails."""
+MOST_DRAWS = {"engine": 1, "app": 4}
+"""A harm may touch none of the app's questions, so it is drawn again if the gate passes."""
 Harm = Callable[[Project, str, random.Random], str]
 
 OF_THE_APP: dict[str, Harm] = {

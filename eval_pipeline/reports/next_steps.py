@@ -158,7 +158,10 @@ class NextSteps:
                     files,
                     some(labels, 8),
                 )
-            then = [self._command("run"), self._command("promote", cases=named)]
+            # The other cases failed for other reasons, and are not to be accepted with these.
+            stale = {label.case_id for label in report.result.stale_labels} & {*ids}
+            own = sorted(stale) if stale and not report.renames_any([*stale]) else named
+            then = [self._command("run"), self._command("promote", cases=own)]
             decision = self._best_fix(is_a_decision=True)
             yield NextStep(text, [*filter(None, [decision and pasted(decision)]), *then])
         if all(row.needs_no_baseline for row in found.regressions):  # No promote excuses those.

@@ -23,6 +23,8 @@ def with_settings(suite: Suite, values: Mapping[str, object]) -> dict[Path, byte
     today = suite.target.settings(suite.folder)
     for key, value in values.items():
         steps = ["target", *key.split(".", 1)]
+        if steps[1] == "env" and re.fullmatch(r"0|[1-9]\d*", str(value)):
+            value = int(str(value))  # A variable is text, whichever way it is written.
         path = next(iter(texts))
         if is_python(suite.file):
             text = _in_python(texts[path], steps[-1], today.get(key), value)

@@ -2,10 +2,10 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from difflib import SequenceMatcher
 from itertools import accumulate, pairwise
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, TypeVar
 
 from eval_pipeline.text.sentences import split_sentences
 
@@ -13,6 +13,7 @@ ALIKE = 60
 """Two parts that share this percentage of their characters are one part, edited."""
 LOOKAHEAD = 50
 """An edited part is looked for among this many, which keeps the work linear."""
+MOST_MOVED = 2000
 
 _PAD = "\n\n"
 """Both texts begin with it, so that their first part follows a blank line as the others do."""
@@ -21,6 +22,7 @@ _FENCE_OR_HEADING = re.compile(
     re.MULTILINE,
 )
 
+Key = TypeVar("Key")
 Kind = Literal["page", "prompt", "code"]
 Span = tuple[int, int]
 Splitter = Callable[[str], list[str]]
@@ -47,6 +49,30 @@ def edits_between(old: str, new: str, kind: Kind) -> list[Edit]:
         "code": [_lines],
     }
     return [*_edits(_PAD + old, _PAD + new, 0, parts[kind])]
+
+
+def where_it_stands(edits: Mapping[Key, Sequence[Edit]]) -> dict[Key, list[Edit]]:
+    """Return the edits of some texts, with what only moved left where it is now.
+
+    To bring back a part that was moved and edited would leave both of its versions standing.
+    """
+    from rapidfuzz import fuzz, process
+
+    gone = [edit for own in edits.values() for edit in own if not edit.new.strip()]
+    texts = {at: edit.old.strip() for at, edit in enumerate(gone[:MOST_MOVED]) if edit.old.strip()}
+    found: dict[Key, list[Edit]] = {key: [] for key in edits}
+    moved: set[int] = set()
+    for key, edit in ((key, edit) for key, own in edits.items() for edit in own):
+        text = "" if edit.old.strip() else edit.new.strip()
+        if text and (
+            best := process.extractOne(text, texts, scorer=fuzz.ratio, score_cutoff=ALIKE)
+        ):
+            start = edit.start + edit.new.index(text)
+            found[key] += _edits(texts.pop(best[2]), text, start, [split_sentences])
+            moved.add(id(gone[best[2]]))
+        else:
+            found[key].append(edit)
+    return {key: [edit for edit in own if id(edit) not in moved] for key, own in found.items()}
 
 
 def undone(new: str, edits: Iterable[Edit]) -> str:

@@ -52,7 +52,7 @@ def test_steps_that_only_run_together_are_not_kept_for_that():
         (
             "target:\n  call: a.py:f\n  env: {K: 1, NEW: x, Z: 2}\n",
             {"env.K": "3", "env.NEW": None},
-            'target:\n  call: a.py:f\n  env: {K: "3", Z: 2}\n',
+            "target:\n  call: a.py:f\n  env: {K: 3, Z: 2}\n",
         ),
         (
             "target:\n  rerank:\n    model: a/b\n  top_k: 2\n",
@@ -118,9 +118,17 @@ def fix_of(project, step):
     return as_fix(load_suite(), project.root, [step], "verified", [], [])
 
 
-@pytest.mark.parametrize(("gap", "is_given"), [("", False), ("\n", True)])
-def test_a_patch_never_shows_a_secret(empty, gap, is_given):
-    text = f'API_KEY = "sk-live-4f9a8b7c6d5e4f3a2b1c"\n{gap}LIMIT = 1\n'
+@pytest.mark.parametrize(
+    ("line", "is_given"),
+    [
+        ('API_KEY = "sk-live-4f9a8b7c6d5e4f3a2b1c"', False),
+        ("connect(password='4f9a8b7c')", False),
+        ('API_KEY = "sk-live-4f9a8b7c6d5e4f3a2b1c"\n', True),
+        ("hits.sort(key=lambda hit: Client(api_key=os.environ['K'], token=settings.token))", True),
+    ],
+)
+def test_a_patch_never_shows_a_secret(empty, line, is_given):
+    text = f"{line}\nLIMIT = 1\n"
     edited = {empty.write("app.py", text): text.replace("= 1", "= 3").encode()}
     fix = fix_of(empty, Step("revert", "Undo it.", files=edited))
     assert "4f9a8b7c" not in str(fix) and ("+LIMIT = 3" in fix.patch) == is_given

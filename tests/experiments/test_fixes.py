@@ -140,6 +140,21 @@ def test_a_stale_index_is_built_anew(empty, monkeypatch, tmp_path_factory):
     assert empty.spawn("run").wait() == 0
 
 
+def test_a_wrong_fact_on_a_renamed_page_is_undone_there_and_indexed(
+    empty, monkeypatch, tmp_path_factory
+):
+    write_app(empty, monkeypatch, tmp_path_factory.mktemp("log") / "asked")
+    (empty.root / "corpus/amber.md").unlink()
+    empty.write("corpus/amber room.md", "The amber room seats 99 people.")
+    shutil.rmtree(empty.root / "storage")
+    assert empty.spawn("run").wait() == 1
+    first, *_ = fixes(empty)
+    assert first["evidence"] == "verified" and first["commands"][0].startswith("mv -- storage ")
+    subprocess.run(["git", "apply"], input=first["patch"].encode(), check=True)
+    assert empty.read("corpus/amber room.md") == "The amber room seats 10 people."
+    assert not (empty.root / "corpus/amber.md").exists()
+
+
 def test_no_paid_call_is_made_unasked_or_twice(empty, monkeypatch, tmp_path_factory):
     log = tmp_path_factory.mktemp("log") / "asked"
     monkeypatch.setattr(f"{__name__}.APP", APP.replace('return {"', 'return {"cost_usd": 0.01, "'))

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from eval_pipeline.text.edits import edits_between, undone
+from eval_pipeline.text.edits import edits_between, undone, where_it_stands
 
 PIECES = [
     "# A\n",
@@ -60,3 +60,12 @@ def test_adjacent_lines_of_code_are_separate_edits():
     new = "LIMIT = 1\nNAME = 'shop'  # Renamed.\nNEW = 2\n"
     first, *_ = edits_between("LIMIT = 3\nNAME = 'shop'\n", new, "code")
     assert undone(new, [first]) == new.replace("LIMIT = 1", "LIMIT = 3")
+
+
+def test_a_section_that_moved_is_edited_where_it_now_stands():
+    kept, lost = "# A\n\nHello.\n", "\n# Locks\n\nUse two.\n"
+    old, new = (f"# Backups\n\nThey are kept for {days} days. Ask us.\n" for days in (90, 9))
+    pages = {"a": (f"{kept}\n{old}{lost}", kept), "b": ("", new)}
+    edits = where_it_stands({id: edits_between(*own, "page") for id, own in pages.items()})
+    assert undone(kept, edits["a"]) == kept + lost
+    assert undone(new, [each for each in edits["b"] if each.old.strip()]) == old

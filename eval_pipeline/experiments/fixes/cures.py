@@ -16,12 +16,14 @@ from eval_pipeline.files.editable import editable
 from eval_pipeline.files.patches import Files, patch_of
 from eval_pipeline.options import portable_path
 from eval_pipeline.phrases import Phrase, joined
-from eval_pipeline.runtime.redaction import shown_text, without_credentials
+from eval_pipeline.runtime.credentials import in_text
+from eval_pipeline.runtime.redaction import shown_text
 from eval_pipeline.suite.editing import with_settings
 from eval_pipeline.suite.model import Suite
 from eval_pipeline.text.edits import Edit, undone
 
 MOST_STEPS_TOLD = 3
+_SOURCES = (".py", ".js", ".mjs", ".ts", ".go", ".java", ".rb", ".cs")
 
 
 class Step(NamedTuple):
@@ -92,11 +94,18 @@ def _without_secrets(suite: Suite, root: Path, files: Files) -> str | None:
         patch = patch_of(root, {path: files[path]}, context)
         text = "\n".join(_readable(patch, path, files[path]))
         is_page = pages and path.is_relative_to(pages)  # A manual's passwords are examples.
-        hidden = shown_text(text if is_page else without_credentials(text))
-        return hidden == text and not holds_keys(path)
+        found = () if is_page else in_text(text, is_code=True)
+        is_plain = all(path.suffix in _SOURCES and _is_an_expression(each, text) for each in found)
+        return is_plain and shown_text(text) == text and not holds_keys(path)
 
     context = next((n for n in (3, 1) if all(is_safe(path, n) for path in files)), None)
     return None if context is None else patch_of(root, files, context)
+
+
+def _is_an_expression(value: str, code: str) -> bool:
+    """Whether what looks like a credential is only code, as in `key=lambda`."""
+    is_quoted = f'"{value}' in code or f"'{value}" in code
+    return not is_quoted and bool(re.fullmatch(r"[A-Za-z_]+\d?([.\[(),].*)?", value))
 
 
 def _readable(patch: str, path: Path, data: bytes | None) -> Iterator[str]:

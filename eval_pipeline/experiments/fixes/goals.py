@@ -115,11 +115,16 @@ class Goals:
         return sorted(self.keys.keys() & trial.record.case_ids - faulty)
 
     def broken(self, trial: Gated) -> list[str]:
-        """Return the cases that do not fail a gated check today, and would with the cure."""
+        """Return the cases that would fail a gated check that they pass today.
+
+        One that only returns to the score that it has in the baseline is not among them.
+        """
         checks, scored = trial.checks, self._run.record.scores
+        as_accepted = {move.key for move in self._run.comparison.moved if move.gain > 0}
+        as_accepted -= {move.key for move in trial.comparison.moved if move.gain < 0}
         newly = (
             (name, id)
-            for name, id in trial.failing() - self._failing
+            for name, id in trial.failing() - self._failing - as_accepted
             if checks[name].gate != "off" and id in scored.get(name, ())
             if not all(row.unsure for row in trial.record.scores[name][id])
         )

@@ -95,14 +95,12 @@ def crowding_pages(pair: Pair, root: Path, broken: Sequence[Diagnosis]) -> Ladde
     ]
 
 
-def new_index(pair: Pair, root: Path, broken: Sequence[Diagnosis]) -> Step | None:
-    """Return the step that has the app build a stale index anew, if one is stale.
+def new_index(pair: Pair, root: Path, ids: Sequence[str]) -> Step:
+    """Return the step that has the app build its index anew.
 
-    The index is what git ignores and holds the text that was retrieved.
+    The index is what git ignores and holds the text that these cases retrieved.
     """
-    hits = [h for d in broken if d.stage == "stale_index" for h in pair.after.hits(d.case_id)]
-    if not hits:
-        return None
+    hits = [hit for id in ids for hit in pair.after.hits(id)]
     texts = {found[0] for hit in hits if (found := PLAIN.search(hit.text or hit.source_id or ""))}
     built: list[Path] = []
     if pair.after.record.lists_the_project:

@@ -30,7 +30,7 @@ from eval_pipeline.runtime.redaction import HIDDEN, Redactor, without_credential
 from eval_pipeline.store.rows import Change
 from eval_pipeline.suite.editing import with_settings
 from eval_pipeline.suite.settings import shown_value
-from eval_pipeline.text.edits import Edit, Kind, edits_between, undone
+from eval_pipeline.text.edits import Edit, Kind, edits_between, undone, where_it_stands
 from eval_pipeline.text.sentences import is_heading
 
 
@@ -60,7 +60,7 @@ class Reverts:
         if name.startswith(DEPENDENCY):
             return [*_of_a_package(change)]
         versions = {p: old for p, old in self._old_files(change) if p.is_relative_to(self._root)}
-        return [*self._of_files(change, versions)]
+        return [*self._of_files(change, versions)] if versions else []
 
     def _of_a_setting(self, change: Change) -> Iterator[Step]:
         key, old = change.input.removeprefix(SETTING), json.loads(change.before or "null")
@@ -107,26 +107,29 @@ class Reverts:
         return page.text.encode() if page and is_markup else None
 
     def _of_files(self, change: Change, versions: dict[Path, bytes | None]) -> Iterator[Step]:
-        is_page = change.input.startswith(DOCUMENT)
+        """The last step puts whole files back, where their edits alone would not do that."""
+        is_page, is_move = change.input.startswith(DOCUMENT), change.change == "moved"
+        sources = _across_a_rename(versions) if is_move else versions
+        texts = {p: own for p, old in sources.items() if (own := _texts(p, old, is_split=is_move))}
+        is_prose = change.input == "prompt" or all(map(_is_prose, versions))
+        kind: Kind = "code" if not is_prose else "page" if is_page else "prompt"
+        every = {path: edits_between(*own, kind) for path, own in texts.items()}
+        edits = where_it_stands(every) if is_page else every
         alike: dict[object, list[tuple[Path, int, Edit]]] = defaultdict(list)
-        whole: dict[Path, bytes | None] = {}
-        for path, old in versions.items():
-            texts = _texts(path, old, is_split=change.change == "moved")
-            is_prose = change.input == "prompt" or _is_prose(path)
-            kind: Kind = "code" if not is_prose else "page" if is_page else "prompt"
-            if texts is None:
-                whole[path] = old
-            for at, edit in enumerate(edits_between(*texts, kind) if texts else ()):
-                if texts and not _is_cosmetic(path, texts[1], edit):
+        for path, own in edits.items():
+            for at, edit in enumerate(own):
+                if not _is_cosmetic(path, texts[path][1], edit):
                     alike[edit.words if is_prose else (path, at)].append((path, at, edit))
-        for edits in alike.values():
-            path, _, edit = max(edits, key=lambda each: len(each[2].old.strip()))
-            yield Step("revert", self._said(path, edit), edits)
-        if restored := [self._name(path) for path, old in whole.items() if old is not None]:
-            yield Step("revert", Phrase("Restore {}.", some(restored, 3)), files=whole)
-        elif whole:
-            said = Phrase("Take out the new {}.", some([*map(self._name, whole)], 3))
-            yield Step("remove_page" if is_page else "revert", said, files=whole)
+        for same in alike.values():
+            path, _, edit = max(same, key=lambda each: len(each[2].old.strip()))
+            yield Step("revert", self._said(path, edit), same)
+        if not is_move and edits == every and texts.keys() == versions.keys():
+            return
+        if restored := [self._name(path) for path, old in versions.items() if old is not None]:
+            yield Step("revert", Phrase("Restore {}.", some(restored, 3)), files=versions)
+        else:
+            said = Phrase("Take out the new {}.", some([*map(self._name, versions)], 3))
+            yield Step("remove_page" if is_page else "revert", said, files=versions)
 
     def _name(self, path: Path) -> str:
         return portable_path(path, self._root)
@@ -155,7 +158,10 @@ class Reverts:
     def near(self, cure: Cure, ids: Sequence[str]) -> Cure:
         """Return the edits that share words with the cases, or else all. No trial tells better."""
         topic = frozenset().union(*map(self._topics, ids))
-        return [step for step in cure if not step.edits or _changed_terms(step) & topic] or cure
+        edits = [step for step in cure if _changed_terms(step) & topic]
+        edited = {path for step in edits for path, _, _ in step.edits}
+        others = [step for step in cure if not step.edits and edited.isdisjoint(step.files)]
+        return [*edits, *others] or cure
 
     def likeliest_first(self, cure: Cure, ids: Sequence[str]) -> tuple[list[Step], list[str]]:
         """Order the steps by how near their words are to the cases'. Also order the cases, so that
@@ -168,11 +174,17 @@ class Reverts:
 
         def doubt(at: int) -> tuple[int, bool]:
             only_adds = cure[at].edits and not any(e.old.strip() for _, _, e in cure[at].edits)
-            return -len(votes.get(at, ())), bool(only_adds)
+            return -len(votes.get(at, ())), bool(only_adds or cure[at].built)
 
         places = sorted(range(len(cure)), key=doubt)
         turns = {id: turn for own in votes.values() for turn, id in enumerate(own)}
         return [cure[at] for at in places], sorted(ids, key=turns.__getitem__)
+
+
+def _across_a_rename(versions: dict[Path, bytes | None]) -> dict[Path, bytes | None]:
+    """Where one file took the place of another, return it with that one's old content."""
+    gone, new = [p for p in versions if not p.exists()], [p for p in versions if not versions[p]]
+    return {new[0]: versions[gone[0]]} if len(versions) == 2 and gone and new else versions
 
 
 def _is_cosmetic(path: Path, text: str, edit: Edit) -> bool:
@@ -211,8 +223,9 @@ def _texts(path: Path, old: bytes | None, *, is_split: bool) -> tuple[str, str] 
     A page that was split among others need not come back with all that they now hold.
     """
     format = FORMATS.get(path.suffix.lower())
-    if old is None or not (path.is_file() or is_split) or (format and not format.is_text):
+    if not (is_split or (old is not None and path.is_file())) or (format and not format.is_text):
         return None
+    old = old or b""
     try:
         before = old.decode(encoding_of(old).replace("ascii", "utf-8"))
         [after] = editable(path).texts if path.is_file() else [""]

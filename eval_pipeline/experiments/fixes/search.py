@@ -59,7 +59,7 @@ class Search:
         return [*sorted(found.values(), key=_worth)[:MOST_FIXES], *decision]
 
     def _can_try(self, cure: Cure) -> bool:
-        return self._may_try and self._trials.can_try(cure)
+        return self._may_try and remedies.BY_HAND not in cure and self._trials.can_try(cure)
 
     def _as_fix(self, tried: _Tried) -> Iterator[Fix]:
         (cure, trial), place = tried, (self._pair.suite, self._trials.root)
@@ -83,10 +83,9 @@ class Search:
         return _Tried(cure, self._trials.whole(cure) or self._trials.screen(cure, ids))
 
     def _of_stale_index(self) -> Iterator[_Tried]:
-        if step := remedies.new_index(self._pair, self._trials.root, self._broken):
-            ids = [each.case_id for each in self._broken if each.stage == "stale_index"]
-            ids = ids[: self._trials.width]
-            is_screened = step.built and self._can_try([step])
+        if ids := [each.case_id for each in self._broken if each.stage == "stale_index"]:
+            step = remedies.new_index(self._pair, self._trials.root, ids)
+            ids, is_screened = ids[: self._trials.width], self._can_try([step])
             trial = self._trials.screen([step], ids) if is_screened else None
             if trial and not trial.comparison.errored:
                 yield _Tried([step], self._trials.whole([step]) or trial)
@@ -143,12 +142,15 @@ class Search:
         """
         pair, trials, (inputs, ids) = self._pair, self._trials, culprit
         near = [*dict.fromkeys(name for id in ids for name in pair.near(id))]
-        for names in (inputs, near, sorted(pair.changes, key=lambda name: name not in near)):
-            steps = [step for step in self._reverts.of(names) if step not in cure]
-            if not steps:
-                continue
+        tiers = inputs, near, sorted(pair.changes, key=lambda name: name not in near)
+        own, of_pages, every = ([s for s in self._reverts.of(n) if s not in cure] for n in tiers)
+        # With no `prepare`, an old page reaches the app only through a new index.
+        is_by_hand = of_pages and pair.suite.target.is_its_files and not pair.suite.target.prepares
+        index = remedies.new_index(pair, trials.root, ids) if is_by_hand else None
+        rebuilt = [*of_pages, index] if index and index.built and index not in cure else []
+        for steps in filter(None, (own, of_pages, rebuilt, every)):
             if not (self._can_try([*cure, *steps]) and trials.has_room_to_screen):
-                return _Tried(self._reverts.near(steps, ids)) if names is inputs else None
+                return _Tried(self._reverts.near(steps, ids)) if steps is own else None
             likely, cases = self._reverts.likeliest_first(steps, ids)
             sample = cases[: trials.width]
             if not (mended := self._mended([*cure, *steps], sample)):
@@ -158,7 +160,7 @@ class Search:
                 steps = fewest(likely, partial(self._mends_all, cure, mended))
             screened = (trials.screened([*cure, *steps], each) for each in (sample, mended))
             return _Tried(steps, next(filter(None, screened), None))
-        return None
+        return _Tried([*self._reverts.near(of_pages, ids), remedies.BY_HAND]) if index else None
 
     def _of_labels(self) -> Iterator[Fix]:
         if found := new_labels(self._pair, [*self._goals.keys]):
