@@ -29,9 +29,10 @@ test: install
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal -m 'not integration'
 
 # Needs Chromium on PATH (or in $CHROMIUM), Redis, PostgreSQL, git, a package index and Hugging Face's hub.
+# These tests often wait for a server or a download, so three workers keep two cores busy.
 integration: install
 	@$(PIP) --editable '.[local]'
-	$(BIN)/pytest --numprocesses 2 --dist worksteal -m integration
+	$(BIN)/pytest --numprocesses 3 --dist worksteal -m integration
 
 check: install
 	$(BIN)/ruff check .
