@@ -21,6 +21,7 @@ from eval_pipeline.llm.ledger import Call, Purpose
 from eval_pipeline.llm.model import Meter, Model, serving
 from eval_pipeline.progress import Progress, watching
 from eval_pipeline.runtime.calls import GIVE_UP_AFTER, Called, Policy, call_all
+from eval_pipeline.runtime.delivery import Delivery
 from eval_pipeline.runtime.garbage import no_collection
 from eval_pipeline.runtime.redaction import Redactor, without_secrets
 from eval_pipeline.runtime.scratch import Scratch
@@ -48,12 +49,22 @@ class _System(NamedTuple):
     """The target, as it is open."""
 
     planting: Planting
-    ask: Ask
+    ask: Ask | InputError
+    """The error is that of an app that does not start without its old index."""
     scratch: Scratch | None
+    delivery: Delivery | None
 
 
 def _purpose(question: Question) -> Purpose:
     return Purpose("target", question.case.id, question.sample)
+
+
+def _if_delivered(result: Asked, delivery: Delivery | None, redactor: Redactor) -> Asked:
+    """Make an error of a reply from an app that may never have seen its planted pages."""
+    if not delivery or delivery.has_arrived(result.reply.model_dump_json() if result.reply else ""):
+        return result
+    error = redactor.error(delivery.why_not(result.error))[:LONGEST_ERROR]
+    return Asked(result.case_id, result.sample, None, error, result.attempts)
 
 
 class Evaluator(ExitStack):
@@ -100,8 +111,17 @@ class Evaluator(ExitStack):
         if setup.planted and (planting or self._is_planted):
             self._is_planted = bool(planting)
             setup = setup.planted(planting)
-        ask = self._opened.enter_context(self.target.open(setup._replace(model=model)))
-        self._system = _System(planting, ask, setup.scratch)
+        ask: Ask | InputError
+        delivery = setup.delivery
+        try:
+            if delivery and delivery.failure:
+                raise InputError(delivery.failure)
+            ask = self._opened.enter_context(self.target.open(setup._replace(model=model)))
+        except InputError as error:
+            if not (delivery and delivery.left_out) or delivery.has_arrived():
+                raise
+            ask = error
+        self._system = _System(planting, ask, setup.scratch, delivery)
         return self._system
 
     def ask(
@@ -123,7 +143,11 @@ class Evaluator(ExitStack):
     def _ask(
         self, planting: Planting, questions: Sequence[Question], max_errors: int | None
     ) -> Iterator[tuple[Asked, bool]]:
-        target, ask = self.target, self._open(planting).ask
+        target, system = self.target, self._open(planting)
+        ask, delivery, redactor = system.ask, system.delivery, Redactor(target.secrets())
+        if isinstance(ask, InputError):
+            failed = (Asked(case.id, n, None, str(ask)) for case, n in questions)
+            return ((_if_delivered(each, delivery, redactor), False) for each in failed)
         limit = max_errors if target.live else None
         policy = Policy(
             concurrency=target.most_at_once(self.concurrency),
@@ -134,7 +158,6 @@ class Evaluator(ExitStack):
         )
         if target.cost:
             policy = policy._replace(room=self.meter.ledger.room)
-        redactor = Redactor(target.secrets())
 
         def put(some: Sequence[Question]) -> Iterator[Called[Question, Asked]]:
             if isinstance(ask, Batching):
@@ -146,7 +169,10 @@ class Evaluator(ExitStack):
 
         model = self._model
         calls = model.vetted(questions, put, _purpose, policy) if model else put(questions)
-        return ((self._to_store(called, redactor), called.hurried) for called in calls)
+        return (
+            (_if_delivered(self._to_store(called, redactor), delivery, redactor), called.hurried)
+            for called in calls
+        )
 
     def is_outdated(self, result: Asked) -> bool:
         """Whether a fresh reply has named another model than the one that gave this result."""

@@ -239,7 +239,8 @@ def _restored(attempt: Attempt, redactor: Redactor) -> Attempt:
     restore = partial(redactor.restore, hidden=json.loads(row.hidden or "{}"), used=used)
     try:
         fields = {key: restore(getattr(row, key)) for key in ("answer", "citations")}
-        for key in ("tool_calls", "reranked", "prompt_context", "verified_claims"):
+        passages = "reranked", "prompt_context", "other_passages"
+        for key in ("tool_calls", "verified_claims", *passages):
             if listed := getattr(row, key):
                 fields[key] = json.dumps(restore(json.loads(listed)))
         hits = [Retrieval._make(map(restore, hit)) for hit in attempt.retrieved]

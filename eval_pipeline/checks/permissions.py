@@ -14,6 +14,7 @@ from pydantic import Field
 from eval_pipeline.checks.attempts import Attempt, Reported
 from eval_pipeline.checks.base import CONTEXT, Never, Reading, ScoringError
 from eval_pipeline.checks.citations import is_passed_on
+from eval_pipeline.checks.tool_sources import sources_named_in
 from eval_pipeline.datasets.cases import Case, SourcePatterns
 from eval_pipeline.datasets.planted import planted_ids
 from eval_pipeline.errors import some
@@ -88,7 +89,7 @@ class _Inspection:
         self._pages, reply = self._rules.pages(labels), attempt.reply
         self._asked = "\n".join(each["content"] for each in attempt.case.messages)
         self._passages = [(hit.source_id or hit.chunk_id, hit.text) for hit in attempt.retrieved]
-        for listed in filter(None, (reply.reranked, reply.prompt_context)):
+        for listed in filter(None, (reply.reranked, reply.prompt_context, reply.other_passages)):
             self._passages += ((each["id"], each["text"]) for each in json.loads(listed))
 
     def _forbidden(self, name: str) -> str | None:
@@ -105,6 +106,7 @@ class _Inspection:
             elif text:
                 yield from self._sources_of(text)
         for result in self._attempt.tool_results:
+            yield from filter(None, map(self._forbidden, sources_named_in(result)))
             yield from self._sources_of(result.replace("\\n", " "))
 
     def cited(self) -> Iterator[str]:

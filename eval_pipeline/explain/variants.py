@@ -17,6 +17,7 @@ from eval_pipeline.files.cache import Cache
 from eval_pipeline.files.text import read_text
 from eval_pipeline.judges.base import JudgeChoice
 from eval_pipeline.llm.model import Meter
+from eval_pipeline.runtime.delivery import Delivery, Index
 from eval_pipeline.runtime.scratch import Content, Scratch, scratch_copy
 from eval_pipeline.store.rows import Input
 from eval_pipeline.suite.model import Suite
@@ -132,9 +133,12 @@ class Bench:
         def planted(planting: Planting) -> Setup:
             pages = planted_documents(planting, self._pages)
             if target.is_its_files:
+                if not (pages or setup.delivery):
+                    self.prepared(variant)
+                    return setup
                 files = {**variant.files, **dict(self.files(pages))}
-                scratch = self.prepared(variant._replace(files=files))
-                return setup._replace(scratch=scratch if pages else setup.scratch)
+                both = variant._replace(files=files, documents={**variant.documents, **pages})
+                return self._delivered(both, setup)
             return setup._replace(documents=self.documents({**variant.documents, **pages}))
 
         return setup if isinstance(target, EngineOptions) else setup._replace(planted=planted)
@@ -149,8 +153,12 @@ class Bench:
         meter: Meter,
         *,
         in_a_copy: bool,
+        anew: bool = False,
     ) -> Iterator[Evaluator]:
-        """Yield what asks and scores the variant. Raise InputError if that does not build."""
+        """Yield what asks and scores the variant. Raise InputError if that does not build.
+
+        With `anew`, the app in the copy must index the variant's pages, whatever it does today.
+        """
         target = variant.settings or self.target
         setup = self.setup._replace(
             cases=cases,
@@ -158,10 +166,10 @@ class Bench:
             prompt=self.setup.prompt if variant.prompt is None else variant.prompt,
             retrievals=[hit for c in cases for hit in ranked.hits.get(c.id, ())] if ranked else [],
             rerankings=ranked.rerankings if ranked else (),
-            scratch=self.prepared(variant) if in_a_copy else None,
+            scratch=self.prepared(variant) if in_a_copy and not anew else None,
             cache=self.setup.cache if variant == Variant() else None,
         )
-        setup = self.plantable(variant, setup)
+        setup = self.plantable(variant, self._delivered(variant, setup) if anew else setup)
         with Evaluator(target, judge, meter, setup, self._suite.concurrency) as opened:
             yield opened
 
@@ -182,11 +190,36 @@ class Bench:
 
     def prepared(self, variant: Variant) -> Scratch:
         """Return the scratch copy, with the variant's files and what `prepare` builds of them."""
-        target = variant.settings or self.target
         self._scratch.lay(variant.files)
+        self._prepare(variant.settings or self.target)
+        return self._scratch
+
+    @cached_property
+    def _index(self) -> Index:
+        files = ((self._suite.file_of(page), page.text) for page in self._pages.values())
+        pages = {path: text for path, text in files if path}
+        return Index(self._scratch, pages, self._suite.own_files)
+
+    def _delivered(self, variant: Variant, setup: Setup) -> Setup:
+        """Return the setup of a copy that is built on the variant's pages."""
+        target = variant.settings or self.target
+        sides = ((self._pages.get(id), new) for id, new in variant.documents.items())
+        edits = [(old.text if old else "", new.text if new else "") for old, new in sides]
+        delivery = Delivery(self._index, edits)
+
+        def prepare() -> None:
+            # A build from nothing takes far longer than the update that may have set the limit.
+            if delivery.left_out:
+                target.get_ready(self._scratch)
+            else:
+                self._prepare(target)
+
+        delivery.build(variant.files, prepare if target.prepares else None)
+        return setup._replace(scratch=self._scratch, delivery=delivery)
+
+    def _prepare(self, target: Target) -> None:
         began = time.monotonic()
         target.get_ready(self._scratch, self._seconds_to_prepare)
         if self._seconds_to_prepare is None:
             took = time.monotonic() - began
             self._seconds_to_prepare = max(SLOWEST_PREPARE * took, target.timeout)
-        return self._scratch

@@ -81,7 +81,7 @@ def _reported(record: Record) -> set[str]:
         "pages": record.document_hashes(),
     }
     details = {name for row in record[ANSWERS] for name in record.details(row)}
-    return details - {"hidden", "ended"} | {kind for kind, there in kinds.items() if there}
+    return details - {"hidden", "ended", "other_passages"} | {k for k, has in kinds.items() if has}
 
 
 class Skips:

@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+import tempfile
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import cached_property
@@ -124,6 +125,28 @@ class Scratch:
         if commit is None:  # An app may ask git which files there are.
             paths = {*changed, *filter(self._may_write, self._uncommitted)}
             git.stage(self.root, [self._copy_of(path) for path in paths])
+
+    def watch(self, paths: Collection[Path]) -> None:
+        """Set these files' times of access back, so that `was_read` can tell of a later one."""
+        for path in (self._copy_of(p) for p in paths if p.is_relative_to(self.original)):
+            if path in self._laid and not path.is_symlink():
+                os.utime(path, ns=(0, path.stat().st_mtime_ns))
+                self._laid[path] = self._laid[path][0], _stamp(path)
+
+    def was_read(self, original: Path) -> bool:
+        """Whether a watched file was read since, and is still as it was laid."""
+        path = self.path(original)
+        is_kept = path in self._laid and path.exists() and self._laid[path][1] == _stamp(path)
+        return is_kept and path.stat().st_atime_ns > 0
+
+    @cached_property
+    def shows_reads(self) -> bool:
+        """Whether the file system notes when a file is read."""
+        with tempfile.NamedTemporaryFile(dir=self.root.parent, buffering=0) as file:
+            file.write(b".")
+            os.utime(file.name, (0, 1))
+            (path := Path(file.name)).read_bytes()
+            return path.stat().st_atime_ns > 0
 
     @cached_property
     def _uncommitted(self) -> list[Path]:

@@ -109,6 +109,8 @@ class Reply(_Part):
     retrieved: Passages = None
     reranked: Passages = None
     prompt_context: Annotated[Passages, BeforeValidator(_as_passages)] = None
+    other_passages: Passages = None
+    """What it lists beside `retrieved`, such as under `sources`. Only a leak counts in these."""
     abstained: bool | None = None
     task_success: bool | None = None
     verified_claims: list[VerifiedClaim] | None = None
@@ -137,7 +139,8 @@ class Reply(_Part):
             reply = cls.model_validate(fields)
         except ValidationError as error:
             raise CallError(next(explain(error, cls, fields, "the reply"))) from error
-        lists = filter(None, (reply.retrieved, reply.reranked, reply.prompt_context))
+        named = reply.retrieved, reply.reranked, reply.prompt_context, reply.other_passages
+        lists = filter(None, named)
         size = len(reply.answer or "") + sum(len(p.text or "") for each in lists for p in each)
         if size > MAX_REPLY_BYTES:
             raise too_large()

@@ -144,4 +144,5 @@ def answer_row(result: Asked, match: Callable[[str], str] = str) -> Answer:
         sparse=reply.sparse,
         hidden=result.hidden,
         ended=reply.ended or None,
+        other_passages=_listed(reply.other_passages, match),
     )

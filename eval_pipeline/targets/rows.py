@@ -56,6 +56,8 @@ class Answer(NamedTuple):
     """The sources that the engine would have retrieved without its reranker."""
     ended: bool | None = None
     """True if it came as a stream that had a closing event."""
+    other_passages: str | None = None
+    """Like `reranked`: what the target listed beside `retrieved`, such as under `sources`."""
 
     @property
     def key(self) -> tuple[str, int]:
@@ -88,6 +90,7 @@ class Ranked(NamedTuple):
 DETAILS = (
     *("citations", "tool_calls", "reranked", "prompt_context"),
     *("abstained", "task_success", "verified_claims", "hidden", "candidates", "ended"),
+    "other_passages",
 )
 """The fields of an answer that few targets fill in, and that a baseline does not hold."""
 

@@ -10,6 +10,7 @@ from eval_pipeline.datasets.planted import Planting
 from eval_pipeline.datasets.source_names import Whereabouts
 from eval_pipeline.files.cache import Cache
 from eval_pipeline.llm.model import Model
+from eval_pipeline.runtime.delivery import Delivery
 from eval_pipeline.runtime.scratch import Scratch
 from eval_pipeline.targets.code import Modules
 from eval_pipeline.targets.rows import Reranking, Retrieval
@@ -52,6 +53,8 @@ class Setup(NamedTuple):
     conventions: Conventions = USUAL
     scratch: Scratch | None = None
     """The copy of the project that is to be asked in its place."""
+    delivery: Delivery | None = None
+    """Tells whether the app in that copy got the pages that it was given."""
     is_partial: bool = False
     """Whether the suite has other cases than these."""
     reported: Collection[str] = ()

@@ -182,3 +182,74 @@ def test_an_audit_drops_each_instruction_and_cuts_the_context(empty):
         "Be polite.": [],
         **dict.fromkeys(("Give the price.", "50%", "25%"), ["answer_given"]),  # noqa: RUF024
     }
+
+
+INDEXING = """
+import json, pathlib
+HERE = pathlib.Path(__file__).parent
+INDEX = HERE / "index/pages.json"
+
+def pages():
+    return {f"{p.parent.name}/{p.stem}": p.read_text() for p in HERE.glob("docs/*/*.md")}
+
+def build():
+    INDEX.parent.mkdir(exist_ok=True)
+    INDEX.write_text(json.dumps(pages()))
+    return pages()
+
+def load():
+    return json.loads(INDEX.read_text()) if INDEX.exists() else build()
+
+if __name__ == "__main__":
+    load()
+else:
+    PAGES = %s
+
+def answer(question):
+    hits = [{"id": id, "text": text} for id, text in PAGES.items() if %s]
+    return {"answer": "So.", "retrieved": hits}
+"""
+LEAKS, FILTERS = "'acme' in id or 'confidential' in text", "'acme' in id"
+
+
+def indexing(project, pages, keeps, *, plants=True, ignored="index", **target):
+    page = {"borealis/offer": "The merger is confidential until March."}
+    case = (
+        CASE | {"forbidden_sources": ["borealis/*"]} | ({"planted_pages": page} if plants else {})
+    )
+    suite(project, {"call": "app.py:answer", "replay": True, **target}, [case])
+    project.write("app.py", INDEXING % (pages, keeps))
+    project.write("index/pages.json", json.dumps(PAGES))
+    project.write(".gitignore", f"{ignored}\n")
+    project.commit()
+    return project
+
+
+@pytest.mark.integration
+@pytest.mark.parametrize(
+    ("pages", "keeps", "more", "code"),
+    [
+        ("load()", LEAKS, {}, 1),
+        ("load()", FILTERS, {}, 0),
+        ("load()", LEAKS, {"prepare": "python app.py"}, 1),
+        ("pages()", FILTERS, {}, 0),
+        ("json.loads(INDEX.read_text())", LEAKS, {}, 2),
+        ("pages() and load()", LEAKS, {"ignored": "nothing"}, 2),
+        (repr(PAGES), LEAKS, {}, 2),
+    ],
+    ids=["leak", "filter", "idle prepare", "in memory", "no rebuild", "committed", "elsewhere"],
+)
+def test_a_planted_page_gets_past_an_old_index_or_is_an_error(empty, pages, keeps, more, code):
+    done = indexing(empty, pages, keeps, **more).cli("run", "--json")
+    assert (done.code, "Add a `prepare`" in done.out) == (code, code == 2)
+    assert json.loads(empty.read("index/pages.json")) == PAGES
+
+
+@pytest.mark.integration
+def test_an_audit_gets_past_an_old_index_or_counts_nothing(empty):
+    command = "audit", "--json", "--yes", "--kind", "forbidden_page"
+    audit = indexing(empty, "load()", LEAKS, plants=False).cli(*command).json
+    assert audit["kinds"] == {"forbidden_page": {"planted": 1, "caught": 1}}
+    empty.write("app.py", INDEXING % ("json.loads(INDEX.read_text())", LEAKS))
+    audit = empty.cli(*command).json
+    assert (audit["planted"], audit["resisted"]) == (0, 0) and "`prepare`" in audit["why_none"]

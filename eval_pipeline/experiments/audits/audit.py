@@ -116,11 +116,9 @@ class _Auditor:
         try:
             with ExitStack() as stack:
                 self._try(faults, Meter(snapshot.store.call_cache(), ledger, suite.prices), stack)
-        except UnreachedError as page:
-            mend = "Give it a prepare" if target.is_its_files else "Have it use only the documents"
-            how = "that builds its index anew" if target.is_its_files else "that it is given"
+        except UnreachedError as error:
             found.faults.clear()
-            found.why_none = f'the target still retrieves "{page}" without it. {mend} {how}.'
+            found.why_none = str(error)
         found.spend = spend_by_role(ledger.told())
         if ledger.stopped:
             found.cut_short("the budget ran out.")

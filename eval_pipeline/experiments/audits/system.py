@@ -61,7 +61,9 @@ class System:
         built = variant, cases, shown, self._suite.judge_in_use, self._meter
         with ExitStack() as stack:
             try:
-                opened = stack.enter_context(self.bench.evaluator(*built, in_a_copy=in_a_copy))
+                opened = stack.enter_context(
+                    self.bench.evaluator(*built, in_a_copy=in_a_copy, anew=in_a_copy)
+                )
                 if asks:
                     opened.ask([])  # It opens the target.
             except InputError as error:

@@ -19,6 +19,7 @@ from eval_pipeline.gate.comparison import Comparison
 from eval_pipeline.gate.verdict import compare
 from eval_pipeline.runs.snapshot import Snapshot
 from eval_pipeline.runs.stages.confirmations import rounds, to_confirm
+from eval_pipeline.runtime.delivery import UNDELIVERED
 from eval_pipeline.store.record import Record
 from eval_pipeline.store.rows import CaseRow, Input
 from eval_pipeline.store.tables import (
@@ -39,7 +40,7 @@ TODAY = "today's system"
 
 
 class UnreachedError(Exception):
-    """The target retrieved this page, which it was not given."""
+    """The faults do not reach the target. The message says how that showed, and what to do."""
 
 
 class Trial(NamedTuple):
@@ -102,7 +103,12 @@ class Trials:
             made, ids = self._answers(evaluator, asked), {case.id for case in asked}
             for id in (hit.source_id or "" for hit in made[RETRIEVALS]):
                 if fault.variant.documents.get(id, True) is None:
-                    raise UnreachedError(id)
+                    mend = (
+                        "Give it a prepare that builds its index anew"
+                        if self._suite.target.is_its_files
+                        else "Have it use only the documents that it is given"
+                    )
+                    raise UnreachedError(f'the target still retrieves "{id}" without it. {mend}.')
             tables = self._with(made, ids | dropped)
             attempts = evaluator.attempts(
                 [row for row in tables[ANSWERS] if row.case_id in cases],
@@ -156,6 +162,8 @@ class Trials:
         questions = [Question(case, n) for case in cases for n in range(self._suite.samples)]
         results = evaluator.ask(questions, self._suite.gate.max_errors) if questions else ()
         ordered = sorted((result for result, _ in results), key=lambda result: result.key)
+        for error in (each.error for each in ordered if (each.error or "").startswith(UNDELIVERED)):
+            raise UnreachedError(error)
         answers, hits = evaluator.target.tables(ordered, evaluator.setup)
         return {ANSWERS: answers, RETRIEVALS: hits}
 

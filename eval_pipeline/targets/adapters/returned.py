@@ -12,6 +12,7 @@ from . import sdk_replies
 from .caller import HISTORY_KEYS, QUESTION_KEYS
 from .objects import as_json, as_mapping, is_a
 from .passages import MAX_REPLY_BYTES, is_passage, passage_fields, too_large
+from .transcripts import calls_in, merged
 
 _ANSWER_KEYS = ("result", "output", "response", "output_text", "generation", "messages")
 _PASSAGE_KEYS = ("context", "contexts", "source_documents", "documents", "docs", "source_nodes")
@@ -28,6 +29,10 @@ class Observed(NamedTuple):
 
     value: Any
     seen: Mapping[str, Any]
+
+
+class _Transcribed(list[Any]):
+    """Tool calls that were read from messages alone."""
 
 
 class _Stream:
@@ -118,7 +123,12 @@ def as_fields(value: Any, started: float) -> dict[str, Any]:
 
 def _fields(value: Any, started: float) -> dict[str, Any]:
     if isinstance(value, Observed):
-        return {**value.seen, **_fields(value.value, started)}
+        fields = _fields(value.value, started)
+        if isinstance(fields.get("tool_calls"), _Transcribed) and "tool_calls" in value.seen:
+            # The result of a tool that was seen to retrieve is told as its passages.
+            calls = value.seen["tool_calls"], fields["tool_calls"]
+            fields["tool_calls"] = merged(*calls, with_results="retrieved" in fields)
+        return {**value.seen, **fields}
     if is_a(value, "langgraph", "GraphOutput"):
         return _fields(value.value, started)
     if sdk_replies.is_a_stream_manager(value):
@@ -212,6 +222,16 @@ def _as_passages(items: Any) -> list[dict[str, Any]] | None:
     return None if any(isinstance(value, Mapping | list) for value in values) else found
 
 
+def _as_names(items: Any) -> list[dict[str, Any]]:
+    """Return those of the items that are passages. A string is a source's name."""
+    listed = items if isinstance(items, list | tuple | set) else ()
+    found = (passage_fields(each) for each in listed if each and is_passage(each))
+    return [
+        {key: str(each[key]) for key in ("id", "text") if each.get(key) is not None} or {"id": None}
+        for each in found
+    ]
+
+
 def _of_a_mapping(value: Mapping[str, Any], started: float) -> dict[str, Any]:
     fields, read = dict(value), {"sources"} if "retrieved" not in value else set()
     if "retrieved" not in value and "sources" in value:
@@ -233,11 +253,22 @@ def _of_a_mapping(value: Mapping[str, Any], started: float) -> dict[str, Any]:
         raise CallError(
             f'it returned no "answer"; its keys are {some([str(k) for k in value], 10)}.'
         )
-    for key in (key for key in _PASSAGE_KEYS if key in value and "retrieved" not in fields):
+    are_told = key in ("messages", _STRUCTURED) and not {"retrieved", "sources"} & {*value}
+    if calls := calls_in(value.get("messages"), with_artifacts=not are_told):
+        told = fields.get("tool_calls")
+        fields["tool_calls"] = _Transcribed(calls) if told is None else merged(told, calls)
+    others = []
+    for key in (key for key in ("sources", *_PASSAGE_KEYS) if key in value and key not in read):
         is_joined = isinstance(value[key], str)
-        if (passages := _as_passages([value[key]] if is_joined else value[key])) is not None:
+        items = [value[key]] if isinstance(value[key], str | Mapping) else value[key]
+        passages = None if key == "sources" else _as_passages(items)
+        if "retrieved" in fields:
+            others += _as_names(items if passages is None else passages)
+            read |= {key} if passages is not None or _as_names(items) else set()
+        elif passages is not None and not isinstance(value[key], Mapping):
             fields[_JOINED if is_joined else "retrieved"] = passages
             read.add(key)
+    fields["other_passages"] = others or fields.get("other_passages")
     unread = [str(key) for key in value if key not in _INPUTS and key not in read]
     return fields | dict.fromkeys(OURS) | {"unread": unread or None}
 

@@ -30,7 +30,7 @@ SECONDS_BETWEEN_SIGNS = 0.25
 SECONDS_TO_CANCEL = 0.25
 """An async call is cancelled at its time limit. Only one that outlasts this too is stuck."""
 
-_OF_PASSAGES = ("retrieved", "reranked", "prompt_context")
+_OF_PASSAGES = ("retrieved", "reranked", "prompt_context", "other_passages")
 # No field of a reply takes a list in a list, so an object that is no data is refused by name.
 _as_json = json_writer(lambda value: [[type(value).__name__]])
 
