@@ -20,7 +20,7 @@ from eval_pipeline.judges.base import JudgeChoice, Panel
 from eval_pipeline.llm.ledger import Call, Purpose
 from eval_pipeline.llm.model import Meter, Model, serving
 from eval_pipeline.progress import Progress, watching
-from eval_pipeline.runtime.calls import GIVE_UP_AFTER, Called, Policy, call_all
+from eval_pipeline.runtime.calls import GIVE_UP_AFTER, Called, CallError, Policy, call_all
 from eval_pipeline.runtime.delivery import Delivery
 from eval_pipeline.runtime.garbage import no_collection
 from eval_pipeline.runtime.redaction import Redactor, without_secrets
@@ -49,14 +49,18 @@ class _System(NamedTuple):
     """The target, as it is open."""
 
     planting: Planting
-    ask: Ask | InputError
-    """The error is that of an app that does not start without its old index."""
+    ask: Ask
     scratch: Scratch | None
     delivery: Delivery | None
 
 
 def _purpose(question: Question) -> Purpose:
     return Purpose("target", question.case.id, question.sample)
+
+
+def _unstarted(error: str, case: Case) -> Reply:
+    """Stand in for an app that does not start without its old index."""
+    raise CallError(error)
 
 
 def _if_delivered(result: Asked, delivery: Delivery | None, redactor: Redactor) -> Asked:
@@ -111,7 +115,6 @@ class Evaluator(ExitStack):
         if setup.planted and (planting or self._is_planted):
             self._is_planted = bool(planting)
             setup = setup.planted(planting)
-        ask: Ask | InputError
         delivery = setup.delivery
         try:
             if delivery and delivery.failure:
@@ -120,7 +123,7 @@ class Evaluator(ExitStack):
         except InputError as error:
             if not (delivery and delivery.left_out) or delivery.has_arrived():
                 raise
-            ask = error
+            ask = partial(_unstarted, str(error))
         self._system = _System(planting, ask, setup.scratch, delivery)
         return self._system
 
@@ -145,9 +148,6 @@ class Evaluator(ExitStack):
     ) -> Iterator[tuple[Asked, bool]]:
         target, system = self.target, self._open(planting)
         ask, delivery, redactor = system.ask, system.delivery, Redactor(target.secrets())
-        if isinstance(ask, InputError):
-            failed = (Asked(case.id, n, None, str(ask)) for case, n in questions)
-            return ((_if_delivered(each, delivery, redactor), False) for each in failed)
         limit = max_errors if target.live else None
         policy = Policy(
             concurrency=target.most_at_once(self.concurrency),

@@ -97,7 +97,9 @@ class Delivery:
 
     @property
     def _copies(self) -> list[Path]:
-        return [*map(self._scratch.path, (*self._index.ignored, *self._index.tracked))]
+        """The index in the copy. A watched file is left unread, as that would count."""
+        rewritten = (path for path in self._index.tracked if not self._scratch.is_as_laid(path))
+        return [*map(self._scratch.path, (*self._index.ignored, *rewritten))]
 
     def _is_indexed(self, old: str, new: str) -> bool:
         added, gone = _signs(new, but=old), _signs(old, but=new)

@@ -133,11 +133,13 @@ class Scratch:
                 os.utime(path, ns=(0, path.stat().st_mtime_ns))
                 self._laid[path] = self._laid[path][0], _stamp(path)
 
+    def is_as_laid(self, original: Path) -> bool:
+        path = self.path(original)
+        return path in self._laid and path.exists() and self._laid[path][1] == _stamp(path)
+
     def was_read(self, original: Path) -> bool:
         """Whether a watched file was read since, and is still as it was laid."""
-        path = self.path(original)
-        is_kept = path in self._laid and path.exists() and self._laid[path][1] == _stamp(path)
-        return is_kept and path.stat().st_atime_ns > 0
+        return self.is_as_laid(original) and self.path(original).stat().st_atime_ns > 0
 
     @cached_property
     def shows_reads(self) -> bool:

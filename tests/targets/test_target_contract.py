@@ -95,6 +95,7 @@ def test_the_contract(empty, server, kind):
         "attempts": 1,
         **dict.fromkeys(("reranked", "prompt_context", "abstained", "task_success")),
         **dict.fromkeys(("verified_claims", "sparse", "hidden", "candidates", "ended")),
+        "other_passages": None,
     }
     assert (parking["retrieved"], broken["answer"], broken["cost_usd"]) == (0, None, None)
     assert empty.sql("SELECT rank, source_id, text FROM retrievals") == [

@@ -38,7 +38,7 @@ def _result(part: Mapping[str, Any], *, with_artifact: bool) -> Any:
     if (artifact := part.get("artifact")) and with_artifact:
         found = [passage_fields(each) for each in _listed(artifact) if is_passage(each)]
         said = {"content": said, "artifact": found or artifact}
-    elif _listed(artifact) and all(hasattr(each, "page_content") for each in artifact):
+    elif _listed(artifact) and all(hasattr(each, "page_content") for each in _listed(artifact)):
         return None
     return said if isinstance(said, str | None) else as_json(said)
 
