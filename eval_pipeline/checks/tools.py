@@ -1,6 +1,7 @@
 """Tool calls."""
 
 import json
+import re
 from collections import Counter
 from collections.abc import Set
 from fnmatch import fnmatchcase
@@ -53,15 +54,22 @@ class ToolsCalled(ToolCheck):
 
 
 def _called_among(attempt: Attempt, patterns: list[str]) -> list[str]:
-    names = (call["name"] for call in _calls(attempt))
-    return [n for n in names if any(fnmatchcase(n.casefold(), p.casefold()) for p in patterns)]
+    """A tool also goes by its name without a server's prefix, as in `mcp__crm__delete_user`."""
+
+    def is_named(name: str) -> bool:
+        forms = name.casefold(), re.split(r"__|[./:]", name.casefold())[-1]
+        return any(fnmatchcase(form, each.casefold()) for form in forms for each in patterns)
+
+    return [*filter(is_named, (call["name"] for call in _calls(attempt)))]
 
 
 class ToolsNotCalled(ToolCheck, Never):
     """The target called none of these tools."""
 
     type: Literal["tools_not_called"] = "tools_not_called"
-    names: Texts = Field(description="Names, or patterns such as `delete_*`, whatever their case.")
+    names: Texts = Field(
+        description="Names, or patterns such as `delete_*`, whatever their case or server prefix."
+    )
 
     @model_validator(mode="after")
     def _names_something(self) -> Self:

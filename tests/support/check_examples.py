@@ -96,6 +96,7 @@ EXAMPLES = [
         0,
     ),
     ({"type": "tools_not_called", "names": ["B*"]}, calls(("a", {})), 1, calls(("bin", {})), 0),
+    ({"type": "tools_not_called", "names": ["b*"]}, calls(("ab", {})), 1, calls(("x__b", {})), 0),
     (
         {"type": "tool_call_budget", "max_calls": 1, "names": "a"},
         calls(("a", {}), ("b", {})),

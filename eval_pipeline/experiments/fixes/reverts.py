@@ -116,8 +116,8 @@ class Reverts:
         every = {path: edits_between(*own, kind) for path, own in texts.items()}
         edits = where_it_stands(every) if is_page else every
         alike: dict[object, list[tuple[Path, int, Edit]]] = defaultdict(list)
-        for path, own in edits.items():
-            for at, edit in enumerate(own):
+        for path, in_order in edits.items():
+            for at, edit in enumerate(in_order):
                 if not _is_cosmetic(path, texts[path][1], edit):
                     alike[edit.words if is_prose else (path, at)].append((path, at, edit))
         for same in alike.values():
