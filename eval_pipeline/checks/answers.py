@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Set
+from collections.abc import Sequence, Set
 from typing import ClassVar, Literal
 
 from pydantic import Field
@@ -25,7 +25,7 @@ from eval_pipeline.errors import some
 from eval_pipeline.judges.base import Grade
 from eval_pipeline.options import Number
 from eval_pipeline.text.answers import parsed
-from eval_pipeline.text.words import words
+from eval_pipeline.text.words import holds, words
 
 _DECLINED = Grade(0.0, "declined to answer")
 
@@ -95,6 +95,22 @@ def _given(attempt: Attempt, text: str) -> Grade:
     return grade._replace(unsure=again.unsure or again.score == 1)
 
 
+def _was_withheld(attempt: Attempt) -> bool:
+    """Whether an expected page has a right answer word for word, and no passage given has one.
+
+    A miss is then a lost passage, and no rewording.
+    """
+    case, passages = attempt.case, [hit.text for hit in attempt.retrieved]
+    if not (passages and all(passages)):
+        return False
+    pages = [attempt.documents.get(id, "") for id in case.relevant]
+
+    def is_in(texts: Sequence[str | None]) -> bool:
+        return any(holds(text or "", right) for right in case.right_answers for text in texts)
+
+    return is_in(pages) and not is_in(["\n".join(map(str, passages)), *attempt.tool_results])
+
+
 class AnswerGiven(ByWordsFirst):
     """The answer gives the expected one or an accepted one, whatever else it says.
 
@@ -114,7 +130,8 @@ class AnswerGiven(ByWordsFirst):
         return None if case.right_answers and case.has_answer else self.needs
 
     def score(self, attempt: Attempt) -> Outcome:
-        return Outcome.of(graded(attempt))
+        grade = graded(attempt)
+        return Outcome.of(grade._replace(unsure=grade.unsure and not _was_withheld(attempt)))
 
 
 class Abstention(ByWordsFirst):

@@ -71,7 +71,7 @@ def command(
     ] = False,
     no_fail: arguments.NoFail = False,
     fix: Annotated[
-        bool, typer.Option("--fix", help="If it does not pass, go on to `explain --fix`.")
+        bool, typer.Option("--fix", help="If it does not pass, verify the causes and seek a fix.")
     ] = False,
 ) -> int:
     suite = load_suite(path, overrides or [], to_run=True)

@@ -59,7 +59,7 @@ def decision_definitions(suite: Suite) -> dg.Definitions:
     def explain(context: dg.OpExecutionContext, config: ExplainConfig) -> None:
         from eval_pipeline.experiments.fixes.finding import fixes_for
 
-        flags = {"replay": config.replay, "commits": config.commits, "to_fix": config.fix}
+        flags = {"replay": config.replay, "commits": config.commits}
         choice = Choice(config.cases)
         with as_failure():
             today = load_suite(suite.address)

@@ -99,9 +99,12 @@ def _require_own_doing(
         said = f"it is worse than the baseline in {counted(len(ids), 'case')}"
         then = promotion_of(suite, origin.run.run_id, commit)
         if then is None or then == commit:
+            is_cut = (
+                then is None or git.run(root, "rev-parse", "--is-shallow-repository") == b"true\n"
+            )
             raise _UnfitError(
                 f"{said} ({some(sorted(ids), 3)}), and git has no commit since the baseline's that "
-                "could be the cause. In CI, fetch the whole history."
+                f"could be the cause.{' In CI, fetch the whole history.' * is_cut}"
             )
         watcher().tell(f"Asking {counted(len(ids), 'case')} at the baseline's commit ({then[:8]}).")
         try:

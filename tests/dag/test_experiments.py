@@ -44,7 +44,8 @@ def failure(result):
 def test_every_flag_of_run_is_typed_config():
     renamed = {"overrides": "set", "dry": "dry_run"}
     flags = {renamed.get(name, name) for name in inspect.signature(command).parameters}
-    assert flags - {"path", "json"} == {*RunOptions.model_fields}
+    # In Dagster, the job `explain` takes `fix`.
+    assert flags - {"path", "json", "fix"} == {*RunOptions.model_fields}
 
 
 @pytest.mark.integration

@@ -81,7 +81,9 @@ def test_a_deleted_page_is_scored_as_a_miss_and_its_cases_are_named(sample):
     lost = {m["case_id"] for m in done.json["moved"] if m["check"] == "recall@3"}
     assert lost == {"lost-key", "replacement-key"}
     assert any('"keys" is gone' in note and "lost-key" in note for note in done.json["notes"])
-    assert "lost-key · recall@3 1.00 → 0.00 · mrr@3 1.00 → 0.00" in sample.cli("compare").out
+    compared = sample.cli("compare").out
+    assert "recall@3 -0.056, mrr@3 -0.056" in compared
+    assert all(f"{id} · label expected_sources" in compared for id in lost)
     assert "update the labels that name keys" in sample.cli("promote").out
 
 

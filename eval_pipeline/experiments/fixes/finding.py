@@ -32,10 +32,8 @@ from eval_pipeline.suite.model import Suite
 
 
 def explained_with_fixes(suite: Suite, run: str) -> tuple[Reading, Fixes]:
-    """Do what a plain `explain --fix` does, which makes no call that may be paid."""
-    reading = explained(
-        suite, run, None, replay=False, commits=False, choice=NO_CHOICE, to_fix=True
-    )
+    """Do what a plain `explain` and then `explain --fix` do, which make no call that may be paid."""
+    reading = explained(suite, run, None, replay=False, commits=False, choice=NO_CHOICE)
     return reading, fixes_for(suite, reading, NO_CHOICE, replay=False)
 
 

@@ -115,7 +115,7 @@ class Goals:
         return sorted(self.keys.keys() & trial.record.case_ids - faulty)
 
     def broken(self, trial: Gated) -> list[str]:
-        """Return the cases that would fail a gated check that they pass today.
+        """Return the cases that would always fail a gated check that they always pass today.
 
         One that only returns to the score that it has in the baseline is not among them.
         """
@@ -124,8 +124,9 @@ class Goals:
         as_accepted -= {move.key for move in trial.comparison.moved if move.gain < 0}
         newly = (
             (name, id)
-            for name, id in trial.failing() - self._failing - as_accepted
-            if checks[name].gate != "off" and id in scored.get(name, ())
-            if not all(row.unsure for row in trial.record.scores[name][id])
+            for name, id in trial.failing() - as_accepted
+            if checks[name].gate != "off" and (today := scored.get(name, {}).get(id))
+            if not any(_fails(checks[name], row) for row in today)
+            if all(_fails(checks[name], r) and not r.unsure for r in trial.record.scores[name][id])
         )
         return sorted({id for _, id in {*newly, *(trial.at_fault - self._at_fault)}})

@@ -69,7 +69,8 @@ class Search:
             cure = [remedies.with_its_price(step, self._run.record, trial.record) for step in cure]
             passes = trial.comparison.verdict == "pass" and not trial.comparison.partial
             proof: Proof = "verified" if passes else "partial"
-            yield as_fix(*place, cure, proof, sorted(mends), self._goals.broken(trial))
+            breaks = self._goals.broken(trial)
+            yield as_fix(*place, cure, proof, sorted({*mends} - {*breaks}), breaks)
 
     def _mended(self, cure: Cure, ids: Sequence[str]) -> list[str]:
         trial = self._trials.screen(cure, ids)
