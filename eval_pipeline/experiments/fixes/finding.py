@@ -32,7 +32,7 @@ from eval_pipeline.suite.model import Suite
 
 
 def explained_with_fixes(suite: Suite, run: str) -> tuple[Reading, Fixes]:
-    """Do what a plain `explain` and then `explain --fix` do, which make no call that may be paid."""
+    """Do what `explain` and then `explain --fix` do, with no call that may be paid."""
     reading = explained(suite, run, None, replay=False, commits=False, choice=NO_CHOICE)
     return reading, fixes_for(suite, reading, NO_CHOICE, replay=False)
 
