@@ -365,7 +365,8 @@ def explain(
         fixes = fixes_for(loaded, read, choice, replay=replay) if fix else Fixes(None)
     notes = *read.found.notes, *fixes.notes
     read.result.comparison.findings += (Finding.of("notice", (), each) for each in notes)
-    explained = RunResult(Store(loaded.store_path), read.record, read.result, choice)
+    result = read.result._replace(fixes=fixes) if fix else read.result
+    explained = RunResult(Store(loaded.store_path), read.record, result, choice)
     explained.fixes, explained.fix_answers = fixes.fixes, fixes.answers
     return explained
 

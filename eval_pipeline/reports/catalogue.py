@@ -69,8 +69,8 @@ def common_options() -> list[Option]:
 
 def _entry(model: type[Check]) -> CatalogueEntry:
     usual = model.model_construct(type=model.model_fields["type"].default)
-    if usual.gate_mode == "case":
-        gate = f"case, threshold {usual.threshold:g}"
+    if usual.gate_mode != "mean":
+        gate = f"{usual.gate_mode}, threshold {usual.threshold:g}"
     else:
         drop = f"{usual.allowed_drop:.0%}" if usual.scale.unit else f"{usual.allowed_drop:g}"
         gate = f"mean, tolerance {drop}" + f" and {usual.slack:g} ms" * bool(usual.slack)

@@ -79,7 +79,8 @@ def test_only_the_harmful_edit_is_undone_and_new_labels_are_a_decision(starter):
     assert ran.code == 1 and files_of(starter) == before and len(starter.sql("FROM runs")) == 2
     assert outline(revert) == ("revert", "verified", ["return-window"], [])
     assert outline(labels) == ("labels", "decision", ["return-window"], [])
-    assert explain(fix=True).fixes[0].patch == revert["patch"]
+    again = explain(fix=True)
+    assert again.fixes[0].patch == revert["patch"] and again.json()["fixes"][0] == revert
 
     for text in (starter.read(".evals/out/report.md"), starter.cli("report").out):
         advice = text.partition("### What to do next\n\n")[2]
