@@ -31,6 +31,16 @@ def test_just_the_needed_steps_are_found_in_few_tries(needed):
     assert len(tries) <= 13 * len(needed) + 1
 
 
+def test_many_needed_steps_take_about_one_try_each():
+    tries = []
+
+    def works(steps):
+        tries.append(steps)
+        return set(range(30)) <= set(steps)
+
+    assert fewest(range(60), works) == [*range(30)] and len(tries) <= 50
+
+
 def test_steps_that_only_run_together_are_not_kept_for_that():
     def works(steps):
         return "harm" in steps and ("caller" in steps) == ("callee" in steps)

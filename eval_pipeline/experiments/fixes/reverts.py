@@ -33,6 +33,9 @@ from eval_pipeline.suite.settings import shown_value
 from eval_pipeline.text.edits import Edit, Kind, edits_between, undone, where_it_stands
 from eval_pipeline.text.sentences import is_heading
 
+MOST_TIED = 4
+"""Up to this many steps that seem to be needed together are also tried alone."""
+
 
 class Reverts:
     """A change whose old version is lost, or lies outside `root`, has no steps."""
@@ -242,7 +245,13 @@ def fewest(steps: Cure, works: Callable[[Cure], bool]) -> list[Step]:
     """
     kept: list[Step] = []
     left = list(steps)
-    while left and not (kept and works(kept)):
+    while left:
+        # Where several are needed, they mostly lie side by side, and one try shows each.
+        if kept[1:] and not works([*kept, *left[:-1]]):
+            kept.append(left.pop())
+            continue
+        if kept and works(kept):
+            break
 
         def is_enough(count: int, left: list[Step] = left) -> bool:
             return count >= len(left) or works([*kept, *left[:count]])
@@ -254,6 +263,6 @@ def fewest(steps: Cure, works: Callable[[Cure], bool]) -> list[Step]:
         kept.append(left[count - 1])
         left = left[: count - 1]
     # Edits of code may need each other, so that some of them fail where fewer would work.
-    alone = ([step] for step in kept if kept[1:] and works([step]))
+    alone = ([step] for step in kept if 1 < len(kept) <= MOST_TIED and works([step]))
     kept = next(alone, kept)
     return [step for step in steps if step in kept]
