@@ -22,8 +22,15 @@ from eval_pipeline.llm.ledger import LOCAL_MS, Cost, dollars, seems_local
 from eval_pipeline.store.record import Record
 from eval_pipeline.store.tables import ANSWERS, CALLS
 from eval_pipeline.targets.base import Target
+from eval_pipeline.targets.reply import Reply
+from eval_pipeline.targets.rows import Answer
 
 SOUNDINGS = 3
+
+
+def reports_a_spend(replies: Iterable[Answer | Reply]) -> bool:
+    """Whether any of the replies gives tokens or a cost, as a paid model's do."""
+    return any(each.cost_usd or each.input_tokens or each.output_tokens for each in replies)
 
 
 def as_measured(cost: Cost, record: Record) -> Cost:
@@ -32,7 +39,7 @@ def as_measured(cost: Cost, record: Record) -> Cost:
         return cost
     times = [row.latency_ms for row in record[ANSWERS] if row.latency_ms is not None]
     # A run that scored its parent's answers made no call, and the answers tell what they took.
-    has_paid = any(row.cost_usd or row.input_tokens or row.output_tokens for row in record[ANSWERS])
+    has_paid = reports_a_spend(record[ANSWERS])
     is_silent = not has_paid and all(call.role != "target" for call in record[CALLS])
     return cost if is_silent and seems_local(times) else Cost.UNKNOWN
 
@@ -79,7 +86,7 @@ class Costs:
         question = Question(evaluator.setup.cases[0], 0)
         replies = [asked.reply for _ in range(SOUNDINGS) for asked, _ in evaluator.ask([question])]
         times = [reply.latency_ms or 0 for reply in replies[1:] if reply]
-        told = any(r.cost_usd or r.input_tokens or r.output_tokens for r in replies if r)
+        told = reports_a_spend(filter(None, replies))
         if told or (times and min(times) >= LOCAL_MS):
             raise InputError(
                 "it seems to call a model, which may be paid, so it waits for `explain --replay`."

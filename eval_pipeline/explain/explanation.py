@@ -2,14 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import cache
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from pydantic import TypeAdapter
-
 from eval_pipeline.files.text import read_bytes
 from eval_pipeline.files.writing import write_atomically
+from eval_pipeline.gate.findings import adapter
 from eval_pipeline.llm.ledger import Role, Spend
 from eval_pipeline.store.rows import Evidence, Run, Sentence
 from eval_pipeline.store.store import Store
@@ -21,7 +19,6 @@ JOINT = " + "
 """It stands between the names of inputs that are one cause."""
 
 Stage = Literal["stale_index", "corpus", "chunking", "retrieval", "answer", "judge"]
-_adapter = cache(TypeAdapter)
 
 
 class Blamed(NamedTuple):
@@ -129,7 +126,7 @@ class Explanation:
         keys = {"run_id": run.run_id, "suite": run.suite, "baseline_run_id": self.baseline_run_id}
         for table, rows in tables.items():
             table.write(folder, rows, **keys)
-        write_atomically(folder / "explanation.json", _adapter(Explanation).dump_json(self))
+        write_atomically(folder / "explanation.json", adapter(Explanation).dump_json(self))
 
     @classmethod
     def kept(cls, store: Store, run: Run, baseline_run_id: str | None) -> "Explanation | None":
@@ -140,6 +137,6 @@ class Explanation:
         """A damaged one counts as none, since it can be worked out again."""
         path = folder / "explanation.json"
         try:
-            return _adapter(Explanation).validate_json(read_bytes(path)) if path.exists() else None
+            return adapter(Explanation).validate_json(read_bytes(path)) if path.exists() else None
         except ValueError:
             return None

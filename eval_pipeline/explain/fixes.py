@@ -2,14 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import cache
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from pydantic import TypeAdapter
-
 from eval_pipeline.files.text import read_bytes
 from eval_pipeline.files.writing import write_atomically
+from eval_pipeline.gate.findings import adapter
 from eval_pipeline.llm.ledger import Role, Spend
 from eval_pipeline.store.rows import Run, Sentence
 from eval_pipeline.store.store import Store
@@ -18,8 +16,6 @@ Kind = Literal["revert", "remove_page", "pin", "rebuild_index", "setting", "labe
 Proof = Literal["verified", "partial", "traced", "decision"]
 """Best first: the whole suite passed with it; it was seen to mend cases; it was not tried; it
 changes what is expected, and so is no cure."""
-
-_adapter = cache(TypeAdapter)
 
 
 class Fix(NamedTuple):
@@ -56,14 +52,14 @@ class Fixes:
         for at, fix in enumerate(self.fixes):
             if fix.patch:
                 write_atomically(patch_file(store, run, at), fix.patch.encode())
-        write_atomically(store.report_folder(run) / "fixes.json", _adapter(Fixes).dump_json(self))
+        write_atomically(store.report_folder(run) / "fixes.json", adapter(Fixes).dump_json(self))
 
     @classmethod
     def kept(cls, store: Store, run: Run, baseline_run_id: str | None) -> "Fixes | None":
         """A damaged file counts as none, since the fixes can be found again."""
         path = store.report_folder(run) / "fixes.json"
         try:
-            found = _adapter(Fixes).validate_json(read_bytes(path)) if path.exists() else None
+            found = adapter(Fixes).validate_json(read_bytes(path)) if path.exists() else None
         except ValueError:
             return None
         return found if found and found.baseline_run_id == baseline_run_id else None

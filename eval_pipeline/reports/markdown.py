@@ -48,17 +48,18 @@ def answers(sheets: Sequence[Sheet]) -> str:
     return "\n".join(lines)
 
 
-def code(text: str, indent: str = "") -> str:
-    """Return a block that shows the text as it is. A command that holds a patch is coloured."""
+def code(text: str, language: str = "") -> str:
+    """Return a block that shows the text as it is."""
     fence = "`" * max(3, 1 + max(map(len, re.findall("`+", text)), default=0))
-    lines = [fence + ("diff" if "\ndiff --git " in text else "sh"), *text.split("\n"), fence]
-    return "\n".join(indent + line for line in lines)
+    return f"{fence}{language}\n{text}\n{fence}"
 
 
 def next_steps(steps: Sequence[NextStep]) -> str:
     blocks = ["### What to do next"]
     for text, commands in steps:
-        blocks += [escaped(text, 2000), *[code("\n".join(commands))] * bool(commands)]
+        blocks.append(escaped(text, 2000))
+        if script := "\n".join(commands):
+            blocks.append(code(script, "diff" if "\ndiff --git " in script else "sh"))
     return "\n\n".join(blocks)
 
 

@@ -1,7 +1,6 @@
 """What to do next, in Dagster's UI: each command becomes a link to its job in the Launchpad."""
 
 import json
-import re
 import shlex
 from typing import Any
 from urllib.parse import quote
@@ -39,8 +38,7 @@ def _in_the_ui(command: str, slug: str) -> str:
     """A command that no job stands for, such as one that applies a patch, is shown as it is."""
     verb, named = _parsed(command) if command.startswith("eval-pipeline ") else ("", {})
     if verb not in _KEYS or named.keys() - _KEYS[verb]:
-        fence = "`" * max(3, 1 + max(map(len, re.findall("`+", command)), default=0))
-        return f"{fence}\n{command}\n{fence}"
+        return markdown.code(command)
     if verb != "run":
         return _link(verb, slug, {"ops": {f"{slug}__{verb}": {"config": named}}})
     config = {"resources": {RESOURCE: {"config": named}}} if named else {}

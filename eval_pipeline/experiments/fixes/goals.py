@@ -36,7 +36,8 @@ class Gated(NamedTuple):
             for id in lacking & cases.keys()
             if not values(cases[id]) or any(row.status == "error" for row in cases[id])
         }
-        return {key for key in keys if key[1] not in found.known_failures}
+        known = {*found.known_failures}
+        return {key for key in keys if key[1] not in known}
 
     def failing(self) -> set[Key]:
         """The checks and cases that fail in most of their samples, whatever the baseline has."""
@@ -69,7 +70,8 @@ class Goals:
             worse = {id for _, id in keys}
             keys |= {key for key in self._failing if choice.has(*key) and key[1] not in worse}
         else:
-            gated = {key for key in self._failing if run.checks[key[0]].gate != "off"}
+            checks = run.checks
+            gated = {key for key in self._failing if checks[key[0]].gate != "off"}
             keys = of_the_gate or fallen or gated
         self.keys: dict[str, list[Key]] = defaultdict(list)
         """By case, the worst first."""

@@ -14,7 +14,7 @@ from eval_pipeline.experiments import variants
 from eval_pipeline.experiments.fixes.cures import Cure, variant_of
 from eval_pipeline.experiments.fixes.goals import Gated
 from eval_pipeline.explain.changes import evaluation_changes
-from eval_pipeline.explain.costs import SOUNDINGS
+from eval_pipeline.explain.costs import SOUNDINGS, reports_a_spend
 from eval_pipeline.explain.pair import Pair
 from eval_pipeline.explain.variants import Variant
 from eval_pipeline.files import git
@@ -59,8 +59,7 @@ def _key(variant: Variant, ids: Collection[str]) -> object:
 def _seems_paid(trial: Record) -> bool:
     """The quickest answer counts, since the first ones may include loading."""
     times = [row.latency_ms for row in trial[ANSWERS] if row.latency_ms is not None]
-    is_told = any(row.cost_usd or row.input_tokens or row.output_tokens for row in trial[ANSWERS])
-    return is_told or min(times, default=0) >= LOCAL_MS
+    return reports_a_spend(trial[ANSWERS]) or min(times, default=0) >= LOCAL_MS
 
 
 class Trials:
