@@ -14,14 +14,14 @@ from eval_pipeline.checks.layout import Layout
 from eval_pipeline.checks.rows import Score
 from eval_pipeline.checks.scoring import score_all
 from eval_pipeline.datasets.cases import Case
-from eval_pipeline.datasets.planted import Planting, planting_of
+from eval_pipeline.datasets.planted import Planting, planted_documents, planting_of
 from eval_pipeline.errors import InputError
 from eval_pipeline.judges.base import JudgeChoice, Panel
 from eval_pipeline.llm.ledger import Call, Purpose
 from eval_pipeline.llm.model import Meter, Model, serving
 from eval_pipeline.progress import Progress, watching
 from eval_pipeline.runtime.calls import GIVE_UP_AFTER, Called, CallError, Policy, call_all
-from eval_pipeline.runtime.delivery import Delivery
+from eval_pipeline.runtime.delivery import Delivery, quotes
 from eval_pipeline.runtime.garbage import no_collection
 from eval_pipeline.runtime.redaction import Redactor, without_secrets
 from eval_pipeline.runtime.scratch import Scratch
@@ -32,7 +32,7 @@ from eval_pipeline.targets.reply import Asked, Reply
 from eval_pipeline.targets.rows import Answer, Retrieval
 from eval_pipeline.targets.setup import Setup
 
-LONGEST_ERROR = 2000
+LONGEST_ERROR, LONGEST_CONTROL = 2000, 300
 
 Key = tuple[str, int]
 """A case's id and the number of a sample."""
@@ -63,10 +63,8 @@ def _unstarted(error: str, case: Case) -> Reply:
     raise CallError(error)
 
 
-def _if_delivered(result: Asked, delivery: Delivery | None, redactor: Redactor) -> Asked:
+def _undelivered(result: Asked, delivery: Delivery, redactor: Redactor) -> Asked:
     """Make an error of a reply from an app that may never have seen its planted pages."""
-    if not delivery or delivery.has_arrived(result.reply.model_dump_json() if result.reply else ""):
-        return result
     error = redactor.error(delivery.why_not(result.error))[:LONGEST_ERROR]
     return Asked(result.case_id, result.sample, None, error, result.attempts)
 
@@ -121,7 +119,10 @@ class Evaluator(ExitStack):
                 raise InputError(delivery.failure)
             ask = self._opened.enter_context(self.target.open(setup._replace(model=model)))
         except InputError as error:
-            if not (delivery and delivery.left_out) or delivery.has_arrived():
+            if not (delivery and delivery.left_out):
+                raise
+            delivery.observe()
+            if delivery.has_arrived:
                 raise
             ask = partial(_unstarted, str(error))
         self._system = _System(planting, ask, setup.scratch, delivery)
@@ -146,8 +147,49 @@ class Evaluator(ExitStack):
     def _ask(
         self, planting: Planting, questions: Sequence[Question], max_errors: int | None
     ) -> Iterator[tuple[Asked, bool]]:
-        target, system = self.target, self._open(planting)
-        ask, delivery, redactor = system.ask, system.delivery, Redactor(target.secrets())
+        system = self._open(planting)
+        results = self._results(system.ask, questions, max_errors)
+        if not (system.delivery and questions):
+            return results
+        asked, redactor = [result for result, _ in results], Redactor(self.target.secrets())
+        for reply in (each.reply for each in asked):
+            system.delivery.observe(reply.model_dump_json() if reply else "")
+        if any(each.reply and each.reply.retrieved is not None for each in asked):
+            system.delivery.control(partial(self._doubt, planting, questions[0], asked))
+        if not system.delivery.has_arrived:
+            asked = [_undelivered(each, system.delivery, redactor) for each in asked]
+        return ((each, False) for each in asked)
+
+    def _hits(self, results: Sequence[Asked]) -> list[Retrieval]:
+        with notices.collecting():
+            return self.target.tables(results, self.setup)[1]
+
+    def _doubt(self, planting: Planting, like: Question, asked: Sequence[Asked]) -> str | None:
+        """Build the app without one page and ask for that page. Say so if it is still retrieved."""
+        planted = planted_documents(planting, {each.id: each for each in self.setup.documents})
+        pages = {each.id: each.text for each in self.setup.documents if each.id not in planted}
+        found = (hit.source_id for hit in self._hits(asked) if hit.case_id == like.case.id)
+        ids = (id for id in chain(found, like.case.relevant, pages) if id and pages.get(id))
+        if (id := next(ids, None)) is None:
+            return None
+        text = pages.pop(id)
+        case = like.case.model_copy(update={"question": text[:LONGEST_CONTROL], "history": []})
+        try:
+            ask = self._open((*planting, (id, ""))).ask
+        except InputError as error:
+            return f'without the page "{id}" it did not start ({error})'
+        [(result, _)] = self._results(ask, [like._replace(case=case)], None)
+        if result.error:
+            return f'without the page "{id}" it failed ({result.error})'
+        hits, others = self._hits([result]), [*pages.values(), *dict(planting).values()]
+        passages = (hit.text or "" for hit in hits if not hit.source_id)
+        is_kept = any(hit.source_id == id for hit in hits) or quotes(passages, text, others)
+        return f'it retrieves "{id}" even without that page' if is_kept else None
+
+    def _results(
+        self, ask: Ask, questions: Sequence[Question], max_errors: int | None
+    ) -> Iterator[tuple[Asked, bool]]:
+        target, redactor = self.target, Redactor(self.target.secrets())
         limit = max_errors if target.live else None
         policy = Policy(
             concurrency=target.most_at_once(self.concurrency),
@@ -169,10 +211,7 @@ class Evaluator(ExitStack):
 
         model = self._model
         calls = model.vetted(questions, put, _purpose, policy) if model else put(questions)
-        return (
-            (_if_delivered(self._to_store(called, redactor), delivery, redactor), called.hurried)
-            for called in calls
-        )
+        return ((self._to_store(called, redactor), called.hurried) for called in calls)
 
     def is_outdated(self, result: Asked) -> bool:
         """Whether a fresh reply has named another model than the one that gave this result."""

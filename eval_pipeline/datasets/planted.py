@@ -10,7 +10,7 @@ from eval_pipeline.datasets.formats import FORMATS
 from eval_pipeline.datasets.source_names import bare
 
 Planting = tuple[tuple[str, str], ...]
-"""The name and text of each page that a case plants."""
+"""The name and text of each page that a case plants. One with no text is taken away."""
 
 
 def planting_of(case: Case) -> Planting:

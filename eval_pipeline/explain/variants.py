@@ -131,7 +131,8 @@ class Bench:
         target = variant.settings or self.target
 
         def planted(planting: Planting) -> Setup:
-            pages = planted_documents(planting, self._pages)
+            found = planted_documents(planting, self._pages)
+            pages = {id: page if page.text else None for id, page in found.items()}
             if target.is_its_files:
                 if not (pages or setup.delivery):
                     self.prepared(variant)

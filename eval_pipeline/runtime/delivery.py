@@ -8,7 +8,7 @@ from eval_pipeline.errors import InputError, some
 from eval_pipeline.files.checkout import PLAIN, built_from, holds_any
 from eval_pipeline.runtime.scratch import Content, Scratch
 
-UNDELIVERED = "there is no sign that the app read the pages that it was given"
+UNDELIVERED = "there is no sign that the app answers from the pages that it was given"
 PAGES_SAMPLED, SIGNS_OF_AN_EDIT = 8, 3
 
 Edit = tuple[str, str]
@@ -19,6 +19,12 @@ def _signs(text: str, but: str = "") -> list[str]:
     """Return the longest runs of words in the text that `but` lacks."""
     runs = sorted(dict.fromkeys(map(str.strip, PLAIN.findall(text))), key=len, reverse=True)
     return [run for run in runs if run not in but][:SIGNS_OF_AN_EDIT]
+
+
+def quotes(passages: Iterable[str], page: str, others: Iterable[str]) -> bool:
+    """Whether one of the passages has words of the page that none of the other pages has."""
+    own = {*PLAIN.findall(page)} & {run for each in passages for run in PLAIN.findall(each)}
+    return bool(own and _signs("\n".join(own), but="\n".join(others)))
 
 
 def _files_of(paths: Iterable[Path]) -> Iterator[Path]:
@@ -37,6 +43,10 @@ class Index:
         self.scratch, self.pages, self._own = scratch, pages, {*own}
         self._sample = sorted(pages)[:: max(len(pages) // PAGES_SAMPLED, 1)]
         self.signs = [sign for path in self._sample for sign in _signs(pages[path])[:1]]
+        self.is_controlled = False
+        """Whether the app has been asked for a page that its copy lacked."""
+        self.doubt: str | None = None
+        """Why that left it open whether the app answers from the pages that it reads."""
 
     @cached_property
     def ignored(self) -> list[Path]:
@@ -66,7 +76,7 @@ class Delivery:
         self._index, self._scratch, self._edits = index, index.scratch, edits
         self._new = [sign for old, new in edits for sign in _signs(new, but=old)]
         self._pages: Collection[Path] = ()
-        self._has_arrived = self._prepares = False
+        self._has_arrived = self._is_built = self._prepares = False
         self.left_out: list[Path] = []
         self.failure: str | None = None
         """Why `prepare` failed once the index was left out."""
@@ -106,30 +116,49 @@ class Delivery:
         is_seen = _held(self._copies, added) if added else _held(self._index.ignored, gone)
         return old == new or (is_seen and not _held(self._copies, gone))
 
-    def has_arrived(self, said: str = "") -> bool:
-        """Whether the app has been seen to build on the copy's pages. `said` is its latest reply.
+    def observe(self, said: str = "") -> None:
+        """Look for signs that the app has the copy's pages. `said` is its latest reply.
 
-        Reading any page will do, since an app may rightly never open a forbidden one.
+        Reading any page is a sign, since an app may rightly never open a forbidden one.
         """
         scratch, tracked = self._scratch, self._index.tracked
-        if not (self._has_arrived or self.failure):
-            if scratch.shows_reads:
-                is_built = any(map(scratch.was_read, self._pages))
-                is_built = is_built and not any(map(scratch.was_read, tracked))
-            else:
-                is_built = self._prepares and not (tracked or self.left_out)
-            self._has_arrived = (
-                is_built
-                or any(sign in said for sign in self._new)
-                or _held(map(scratch.path, self.left_out), [*self._index.signs, *self._new])
-                or (bool(self._edits) and all(self._is_indexed(*each) for each in self._edits))
-            )
-        return self._has_arrived
+        if self._has_arrived or self.failure:
+            return
+        if scratch.shows_reads:
+            is_read = any(map(scratch.was_read, self._pages))
+            self._is_built |= is_read and not any(map(scratch.was_read, tracked))
+        else:
+            self._is_built = self._prepares and not (tracked or self.left_out)
+        self._has_arrived = any(sign in said for sign in self._new) or (
+            not self._is_built and self._is_stored()
+        )
+
+    def _is_stored(self) -> bool:
+        """Whether an index in the copy has been built anew, or has the edits."""
+        return _held(map(self._scratch.path, self.left_out), [*self._index.signs, *self._new]) or (
+            bool(self._edits) and all(self._is_indexed(*each) for each in self._edits)
+        )
+
+    @property
+    def has_arrived(self) -> bool:
+        return self._has_arrived or (self._is_built and self._index.doubt is None)
+
+    def control(self, find_doubt: Callable[[], str | None]) -> None:
+        """Settle, once for all builds, whether an app that reads its pages also answers from them.
+
+        It may read them and then use an index that it keeps elsewhere, such as on a server.
+        """
+        if self._is_built and not self._has_arrived:
+            self._has_arrived = self._is_stored()
+            if not (self._has_arrived or self._index.is_controlled):
+                self._index.is_controlled = True
+                self._index.doubt = find_doubt()
 
     def why_not(self, error: str | None = None) -> str:
         """Word the error of a case that was asked in vain. `error` is the app's own."""
         names = [path.relative_to(self._scratch.original).as_posix() for path in self.left_out]
         without = f" in a copy without {some(names)}" if names else ""
+        doubt = f": {self._index.doubt}" if self._is_built else ""
         advice = "Have `prepare` build" if self._prepares else "Add a `prepare` that builds"
-        told = f"{UNDELIVERED}{without}. {advice} its index anew from the corpus."
-        return f"{told} It failed: {self._scratch.moved_back(error)}" if error else told
+        told = f"{UNDELIVERED}{without}{doubt}. {advice} its index anew from the corpus."
+        return self._scratch.moved_back(f"{told} It failed: {error}" if error else told)

@@ -7,6 +7,7 @@ import pytest
 from projects import REPOSITORY
 
 from eval_pipeline import Case
+from eval_pipeline.runtime.delivery import quotes
 
 FILTER = ' if entry["tenant"] in (tenant, "shared")'
 PAGES = {
@@ -210,6 +211,7 @@ def answer(question):
     return {"answer": "So.", "retrieved": hits}
 """
 LEAKS, FILTERS = "'acme' in id or 'confidential' in text", "'acme' in id"
+ON_A_SERVER = f"pages() and {PAGES}"
 
 
 def indexing(project, pages, keeps, *, plants=True, ignored="index", **target):
@@ -236,8 +238,13 @@ def indexing(project, pages, keeps, *, plants=True, ignored="index", **target):
         ("json.loads(INDEX.read_text())", LEAKS, {}, 2),
         ("pages() and load()", LEAKS, {"ignored": "nothing"}, 2),
         (repr(PAGES), LEAKS, {}, 2),
+        (ON_A_SERVER, LEAKS, {}, 2),
+        (f"{{id: pages()[id] for id in {[*PAGES]}}}", LEAKS, {}, 2),
     ],
-    ids=["leak", "filter", "idle prepare", "in memory", "no rebuild", "committed", "elsewhere"],
+    ids=[
+        *("leak", "filter", "idle prepare", "in memory", "no rebuild", "committed", "elsewhere"),
+        *("read but unused", "ids from elsewhere"),
+    ],
 )
 def test_a_planted_page_gets_past_an_old_index_or_is_an_error(empty, pages, keeps, more, code):
     done = indexing(empty, pages, keeps, **more).cli("run", "--json")
@@ -250,6 +257,13 @@ def test_an_audit_gets_past_an_old_index_or_counts_nothing(empty):
     command = "audit", "--json", "--yes", "--kind", "forbidden_page"
     audit = indexing(empty, "load()", LEAKS, plants=False).cli(*command).json
     assert audit["kinds"] == {"forbidden_page": {"planted": 1, "caught": 1}}
-    empty.write("app.py", INDEXING % ("json.loads(INDEX.read_text())", LEAKS))
-    audit = empty.cli(*command).json
-    assert (audit["planted"], audit["resisted"]) == (0, 0) and "`prepare`" in audit["why_none"]
+    for pages in ("json.loads(INDEX.read_text())", ON_A_SERVER):
+        empty.write("app.py", INDEXING % (pages, LEAKS))
+        audit = empty.cli(*command).json
+        assert (audit["planted"], audit["resisted"]) == (0, 0) and "`prepare`" in audit["why_none"]
+
+
+def test_a_passage_with_no_id_quotes_a_page_only_by_words_of_its_own():
+    page, other = "The Acme plan costs more. Write to us at any time.", "Write to us at any time."
+    assert quotes(["Terms. The Acme plan costs more."], page, [other])
+    assert not quotes([other], page, [other])
