@@ -5,9 +5,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from eval_pipeline.files.text import read_bytes
+from eval_pipeline.files.typed import adapter, read_if_whole
 from eval_pipeline.files.writing import write_atomically
-from eval_pipeline.gate.findings import adapter
 from eval_pipeline.llm.ledger import Role, Spend
 from eval_pipeline.store.rows import Evidence, Run, Sentence
 from eval_pipeline.store.store import Store
@@ -134,9 +133,4 @@ class Explanation:
 
     @classmethod
     def in_folder(cls, folder: Path) -> "Explanation | None":
-        """A damaged one counts as none, since it can be worked out again."""
-        path = folder / "explanation.json"
-        try:
-            return adapter(Explanation).validate_json(read_bytes(path)) if path.exists() else None
-        except ValueError:
-            return None
+        return read_if_whole(cls, folder / "explanation.json")

@@ -5,9 +5,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from eval_pipeline.files.text import read_bytes
+from eval_pipeline.files.typed import adapter, read_if_whole
 from eval_pipeline.files.writing import write_atomically
-from eval_pipeline.gate.findings import adapter
 from eval_pipeline.llm.ledger import Role, Spend
 from eval_pipeline.store.rows import Run, Sentence
 from eval_pipeline.store.store import Store
@@ -56,12 +55,7 @@ class Fixes:
 
     @classmethod
     def kept(cls, store: Store, run: Run, baseline_run_id: str | None) -> "Fixes | None":
-        """A damaged file counts as none, since the fixes can be found again."""
-        path = store.report_folder(run) / "fixes.json"
-        try:
-            found = adapter(Fixes).validate_json(read_bytes(path)) if path.exists() else None
-        except ValueError:
-            return None
+        found = read_if_whole(cls, store.report_folder(run) / "fixes.json")
         return found if found and found.baseline_run_id == baseline_run_id else None
 
 

@@ -18,10 +18,10 @@ def _git(folder: Path, *arguments: str) -> bytes:
     return git.run(folder, *arguments, GIT_CONFIG_GLOBAL=os.devnull, GIT_CONFIG_NOSYSTEM="1")
 
 
-def patch_of(root: Path, files: Files, context: int = 3) -> str:
-    """Return the patch, whose paths start at `root`. It is text, whatever the files hold."""
+def patches_of(root: Path, files: Files, context: int = 3) -> dict[Path, str]:
+    """Return each file's patch, whose paths start at `root`. It is text, whatever the file is."""
     if not files:
-        return ""
+        return {}
     with temporary_folder() as folder:
         _git(folder, "init", "--quiet", "--template=")
         names = {path: path.relative_to(root).as_posix() for path in sorted(files)}
@@ -37,7 +37,7 @@ def patch_of(root: Path, files: Files, context: int = 3) -> str:
                 if path.exists():
                     shutil.copymode(path, copy)
         _git(folder, "add", "--intent-to-add", "--ignore-removal", "-f", ".")
-        return "".join(_diff(folder, name, context) for name in names.values())
+        return {path: _diff(folder, name, context) for path, name in names.items()}
 
 
 def _diff(folder: Path, name: str, context: int) -> str:

@@ -7,7 +7,8 @@ from typing import Annotated, Any, Literal, NamedTuple, cast
 from pydantic import Field
 
 from eval_pipeline.checks.rows import GateMode, Statistic, Unit
-from eval_pipeline.gate.findings import Effect, Finding, adapter
+from eval_pipeline.files.typed import adapter
+from eval_pipeline.gate.findings import Effect, Finding
 from eval_pipeline.store.rows import PairingRow, Regression, Verdict
 from eval_pipeline.suite.model import DEFAULT_ALPHA
 

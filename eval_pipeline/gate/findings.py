@@ -6,14 +6,12 @@ from functools import cache
 from importlib.resources import files
 from typing import Any, Literal, NamedTuple
 
-from pydantic import TypeAdapter
-
 from eval_pipeline.errors import counted, some
+from eval_pipeline.files.typed import adapter
 from eval_pipeline.phrases import Phrase
 from eval_pipeline.store.rows import Run, Sentence
 
 Effect = Literal["regressed", "unjudged", "caveat", "note"]
-adapter = cache(TypeAdapter)
 
 
 @cache

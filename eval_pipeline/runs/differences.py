@@ -44,12 +44,13 @@ def last_run(suite: Suite) -> Record | None:
     return baseline_of(suite)
 
 
-def upgrades(suite: Suite, last: Record) -> list[str]:
+def upgrades(suite: Suite, last: Record, *, newly_watched: bool = True) -> list[str]:
     """Such as `numpy 2.1 → 2.2`. One that is newly watched needs a run to be compared with."""
     before = {name: row.value for name, row in last.inputs_of(DEPENDENCY).items()}
     today = watched_versions(suite, before).items()
     changed = [f"{name} {before[name]} → {v}" for name, v in today if before.get(name, v) != v]
-    return changed + [f"{name} {v} (newly watched)" for name, v in today if name not in before]
+    new = [f"{name} {v} (newly watched)" for name, v in today if name not in before]
+    return changed + new * newly_watched
 
 
 def edited_locks(suite: Suite, last: Record) -> list[Path]:

@@ -10,7 +10,7 @@ from eval_pipeline.experiments.fixes.cures import Step, as_fix
 from eval_pipeline.experiments.fixes.labels import with_edit
 from eval_pipeline.experiments.fixes.reverts import fewest
 from eval_pipeline.explain.fixes import Fix
-from eval_pipeline.files.patches import patch_of
+from eval_pipeline.files.patches import patches_of
 from eval_pipeline.reports.fixes import pasted
 from eval_pipeline.suite.editing import with_settings
 from eval_pipeline.suite.loading import load_suite
@@ -107,7 +107,8 @@ def test_git_applies_the_patch_of_any_file(empty):
     new = {"crlf é.md": b"a\r\nc", "latin.txt": b"th\xe9\n", "a.pdf": b"\0b", "d/new.md": b"n\n"}
     for name, data in old.items():
         (empty.root / name).write_bytes(data)
-    patch = patch_of(empty.root, {empty.root / name: new.get(name) for name in old | new})
+    files = {empty.root / name: new.get(name) for name in old | new}
+    patch = "".join(patches_of(empty.root, files).values())
     subprocess.run(["git", "apply"], input=patch.encode(), check=True)
     files = (path for path in empty.root.rglob("*") if path.is_file())
     assert {str(path.relative_to(empty.root)): path.read_bytes() for path in files} == new
@@ -116,7 +117,7 @@ def test_git_applies_the_patch_of_any_file(empty):
 def test_a_pasted_patch_stays_text_and_applies_from_a_subfolder(empty):
     page, text = empty.write("docs/a.md", "a\n"), "PATCH\n$(touch ran) `touch ran`\n"
     empty.git("init")
-    fix = Fix("revert", "", patch_of(empty.root, {page: text.encode()}), [], [], "verified")
+    fix = Fix("revert", "", patches_of(empty.root, {page: text.encode()})[page], [], [], "verified")
     (elsewhere := empty.root / "evals").mkdir()
     subprocess.run(["bash", "-c", pasted(fix)], cwd=elsewhere, check=True)
     assert page.read_text() == text and not [*empty.root.rglob("ran")]

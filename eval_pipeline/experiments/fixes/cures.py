@@ -4,6 +4,7 @@ import re
 import shlex
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from itertools import starmap
 from pathlib import Path
 from types import MappingProxyType
 from typing import NamedTuple
@@ -13,7 +14,7 @@ from eval_pipeline.explain.fixes import Fix, Kind, Proof
 from eval_pipeline.explain.quoting import holds_keys
 from eval_pipeline.explain.variants import Variant
 from eval_pipeline.files.editable import editable
-from eval_pipeline.files.patches import Files, patch_of
+from eval_pipeline.files.patches import Files, patches_of
 from eval_pipeline.options import portable_path
 from eval_pipeline.phrases import Phrase, joined
 from eval_pipeline.runtime.credentials import in_text
@@ -90,16 +91,15 @@ def _without_secrets(suite: Suite, root: Path, files: Files) -> str | None:
     """Return the patch, with fewer lines of context if need be, or None if it shows a secret."""
     pages = suite.corpus.resolve() if suite.corpus else None
 
-    def is_safe(path: Path, context: int) -> bool:
-        patch = patch_of(root, {path: files[path]}, context)
+    def is_safe(path: Path, patch: str) -> bool:
         text = "\n".join(_readable(patch, path, files[path]))
         is_page = pages and path.is_relative_to(pages)  # A manual's passwords are examples.
         found = () if is_page else in_text(text, is_code=True)
         is_plain = all(path.suffix in _SOURCES and _is_an_expression(each, text) for each in found)
         return is_plain and shown_text(text) == text and not holds_keys(path)
 
-    context = next((n for n in (3, 1) if all(is_safe(path, n) for path in files)), None)
-    return None if context is None else patch_of(root, files, context)
+    tries = (patches_of(root, files, context) for context in (3, 1))
+    return next(("".join(t.values()) for t in tries if all(starmap(is_safe, t.items()))), None)
 
 
 def _is_an_expression(value: str, code: str) -> bool:

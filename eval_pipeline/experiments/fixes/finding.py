@@ -48,7 +48,7 @@ def fixes_for(suite: Suite, reading: Reading, choice: Choice, *, replay: bool) -
     )
     of_a_part = ("cases", "checks") if record.run.selection else ()
     since = [name for name in edits(snapshot, today, record) if name not in of_a_part]
-    if since := since + [each for each in upgrades(suite, record) if "→" in each]:
+    if since := since + upgrades(suite, record, newly_watched=False):
         note = Phrase("No fix was sought, since {} changed after the run. Run again.", some(since))
         return Fixes(against, notes=[note])
     run, pairs = Gated(record, result.comparison), pairs_of(suite, record, baseline)
