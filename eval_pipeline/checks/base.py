@@ -120,7 +120,7 @@ class Check(Options):
     @classmethod
     def __pydantic_init_subclass__(cls, **kwargs: Any) -> None:
         if isinstance(type_name := cls.model_fields["type"].default, str):
-            CHECK_TYPES[type_name] = cls
+            CHECK_TYPES.setdefault(type_name, cls)
 
     def score(self, attempt: Attempt) -> Outcome:
         """Called only for a case that `lacks` nothing."""

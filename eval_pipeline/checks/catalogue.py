@@ -34,9 +34,8 @@ def expand(entry: object) -> tuple[type[Check], dict[str, Any]]:
     if not isinstance(options, dict) or not isinstance(options.get("type"), str):
         raise ValueError("a check is a name such as recall@3, or a mapping with a type.")
     name, k = re.sub(r"\s", "", options["type"]).partition("@")[::2]
-    if name not in check_types():
+    if not (model := CHECK_TYPES.get(name) or check_types().get(name)):  # Spare the imports.
         raise ValueError(f'unknown check "{name}".{choices(name, list(check_types()))}')
-    model = check_types()[name]
     if "@" not in options["type"]:
         return model, {**options, "type": name}
     key = next((key for key in ("k", "statistic") if key in model.model_fields), None)

@@ -15,7 +15,7 @@ from eval_pipeline.errors import UnfinishedError
 from eval_pipeline.reports.terminal import reserve_stdout
 from eval_pipeline.runtime.children import GRACE_SECONDS, end_soon
 
-SECONDS_BETWEEN_LOOKS = 0.02
+SECONDS_BETWEEN_LOOKS, SECONDS_BETWEEN_LAST_LOOKS = 0.02, 0.002
 SECONDS_TO_PASS_ON = 1.0
 """A terminal interrupts both processes, and the child should not be interrupted twice."""
 
@@ -50,7 +50,8 @@ def _watch(child: int, verdict: int) -> int:
     code, deadline = None, float("inf")
     while True:
         ended, status = os.waitpid(child, os.WNOHANG)
-        if select.select([verdict], [], [], 0 if ended else SECONDS_BETWEEN_LOOKS)[0]:
+        pause = SECONDS_BETWEEN_LOOKS if code is None else SECONDS_BETWEEN_LAST_LOOKS
+        if select.select([verdict], [], [], 0 if ended else pause)[0]:
             code, deadline = os.read(verdict, 1)[0], time.monotonic() + 2 * GRACE_SECONDS
         if ended:
             break

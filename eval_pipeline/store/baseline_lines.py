@@ -74,8 +74,8 @@ def verified_lines(name: str, text: str) -> Iterator[Line]:
 
 def _parsed(place: str, text: str) -> Line:
     try:
-        return {**json.loads(text)}
-    except (ValueError, TypeError, RecursionError) as error:
+        return {**from_json(text)}
+    except (ValueError, TypeError) as error:
         raise DamagedBaselineError(place, "not a JSON object") from error
 
 
