@@ -6,7 +6,7 @@ with it. Any other commit that is named is traced.
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from functools import cache, cached_property, partial
 
 from eval_pipeline.datasets.documents import Document
@@ -104,10 +104,13 @@ class Blame:
         largest = sorted(causes, key=lambda names: -math.fsum(causes[names].values()))
         chosen = largest[: None if thorough else MOST_CAUSES]
         for names in chosen:
-            for move in (move for move in causes[names] if self._is_verified(move, names)):
-                self._waiting.setdefault(move, set()).update(self._suspects(names))
+            self._await(names, causes[names])
         known = (names for names in chosen if all(map(self._history.knows, self._inputs(names))))
         return [row for names in known for row in self._rows(names, [*causes[names]], thorough)]
+
+    def _await(self, names: Names, moves: Iterable[Movement]) -> None:
+        for move in (move for move in moves if self._is_verified(move, names)):
+            self._waiting.setdefault(move, set()).update(self._suspects(names))
 
     @cached_property
     def _is_cut(self) -> bool:
@@ -141,6 +144,7 @@ class Blame:
     def _rows(self, names: Names, moves: list[Movement], thorough: bool) -> list[CommitAttribution]:
         quoting = Quoting(self._pair, names, [move.case_id for move in moves])
         steps: dict[Step, list[tuple[Movement, Part]]] = defaultdict(list)
+        self._await(names, moves)  # The search for another of their causes may be over.
         for move in moves:
             for part in self._parts(move, names, quoting.among([move.case_id])):
                 steps[part.line, part.at].append((move, part))
@@ -181,6 +185,8 @@ class Blame:
             way = math.fsum(row.contribution for row in causes[names])
             search = Search(partial(self._score, move), way, inputs, others)
             parts = [self._if_whole(part, others) for part in search.parts(self._line)]
+            if others and not parts and self._suspects(names)[1:]:
+                parts = self._dormant(move, search)
             self._waiting.pop(move, None)
             self.notes += (_gave_no_score(each) for each in search.unscored if each in self._failed)
             self._turns[move.check_name].update(search.seen)
@@ -193,6 +199,15 @@ class Blame:
             losses = Search(kept, -1, inputs).parts(self._line)
             parts = [Part(part.line, part.at, 1) for part in losses[-1:]] or parts
         return parts or equally(self._line, inputs)
+
+    def _dormant(self, move: Movement, search: Search) -> list[Part]:
+        """Find a commit that did nothing until the other causes came, by giving it their files."""
+        with self._history.tolerating():
+            later = self._history.new.files(name for names in search.others for name in names)
+            score = cache(lambda point: self._score(move, point.with_files(later)))
+            found = Search(score, search.way, search.inputs).parts(self._line)
+            return [part._replace(evidence="traced") for part in found]
+        return []
 
     @cached_property
     def _replayable(self) -> set[str]:

@@ -286,6 +286,23 @@ def test_a_commit_is_not_verified_with_code_that_it_did_not_have(built):
 
 
 @pytest.mark.integration
+def test_a_commit_that_only_hurt_once_another_came_is_told_from_harmless_ones(built):
+    cut = '[0].text[: 9 if "Cut" in inputs.prompt and "Shut" in inputs.documents[1].text else None]'
+    built.edit("app.py", "[0].text", cut)
+    built.accept()
+    built.commit()
+    built.edit("prompt.txt", "Answer", "Please answer")
+    built.commit()
+    built.edit("prompt.txt", "Please", "Cut it short. Please")
+    dormant = built.commit()
+    built.edit("prompt.txt", "answer", "reply")
+    built.commit()
+    built.edit("docs/zoo.md", "nine.", "nine. Shut the gate.")
+    waking = built.commit()
+    assert commits_of(built) == {dormant: "traced", waking: "verified"}
+
+
+@pytest.mark.integration
 def test_a_commit_that_partly_mended_a_score_is_not_said_to_have_moved_nothing(built):
     built.edit("cases.jsonl", '"5 pounds"', '"5 pounds", "5 zones"')
     built.accept()
