@@ -18,9 +18,10 @@ from importlib import import_module
 from itertools import takewhile
 from keyword import iskeyword
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
 from eval_pipeline.cli.json_output import with_json
 from eval_pipeline.errors import InputError, UnfinishedError, is_full_disk
@@ -90,6 +91,14 @@ FULL_DISK = (
 RUN_USERS_CODE = ("run", "sweep", "explain", "promote", "audit", "ask", "traffic", "backfill")
 
 
+class _Command(TyperCommand):
+    def format_help(self, ctx: Any, formatter: Any) -> None:
+        for each in self.get_params(ctx):
+            if getattr(each, "is_flag", False):
+                each.metavar = ""  # Typer would show <bool>, as if it took a value.
+        super().format_help(ctx, formatter)
+
+
 def app_for(arguments: list[str]) -> typer.Typer:
     """Only the command that is named is imported, so that `--help` and `sql` stay quick."""
     app = typer.Typer(
@@ -107,8 +116,14 @@ def app_for(arguments: list[str]) -> typer.Typer:
         function = with_json(import_module(module).command) if name == named else lambda: None
         # A query may open with a comment, which looks like an option.
         settings = {"ignore_unknown_options": name == "sql"}
-        summary = TASKS[task][name]
-        app.command(name, help=summary, context_settings=settings, rich_help_panel=task)(function)
+        add = app.command(
+            name,
+            cls=_Command,
+            help=TASKS[task][name],
+            context_settings=settings,
+            rich_help_panel=task,
+        )
+        add(function)
     return app
 
 

@@ -200,3 +200,7 @@ def test_help_groups_the_commands_by_what_a_user_is_doing(empty):
     groups = {p.partition(" ─")[0]: re.findall(r"^│ ([a-z-]+) ", p, re.M) for p in panels}
     assert groups["Run, gate and accept"] == ["run", "compare", "promote", "report"]
     assert [name for names in groups.values() for name in names] == [*COMMANDS]
+
+
+def test_help_shows_no_value_after_a_flag(empty):
+    assert re.search(r"--no-judge +[A-Z]", empty.cli("run", "--help").out)
