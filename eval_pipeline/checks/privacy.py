@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from typing import Literal, Self, get_args
+from typing import ClassVar, Literal, NamedTuple, Self, get_args
 
 from pydantic import Field, model_validator
 from stdnum import iban, luhn
@@ -47,28 +47,79 @@ def _is_iban(text: str) -> bool:
     return len(text.replace(" ", "")) >= 15 and bool(iban.is_valid(text))
 
 
-_FINDERS: dict[Kind, tuple[str, Callable[[str], bool]]] = {
-    "email": (r"[\w.%+-]{1,64}@(?:[\w-]{1,63}\.){1,8}[^\W\d_]{2,}", bool),
-    "iban": (_number(r"[A-Za-z]{2} ?\d\d(?: ?[A-Z0-9]){11,30}"), _whole_or_shorter(_is_iban)),
-    "card": (_number(r"[2-6](?:[ -]?\d){12,18}"), _whole_or_shorter(_is_card)),
-    "codice_fiscale": (
+class _Finder(NamedTuple):
+    kind: Kind
+    pattern: str
+    valid: Callable[[str], bool] = bool
+    after: str = ""
+    """For a form that other numbers have too: the words that must come just before it."""
+
+
+def _in_groups(gap: str) -> str:
+    """Return the pattern of a card's groups: four or five, or American Express's three."""
+    fours = rf"(?:[3-6]\d|2[2-7])\d\d(?:{gap}\d{{4}}){{3}}(?:{gap}\d{{3}})?"
+    return rf"{fours}|3\d{{3}}{gap}\d{{6}}{gap}\d{{4,5}}"
+
+
+_ANY_GAP = r"[\s./_–-]{1,3}"
+_CARDS = "|".join(
+    [r"[2-6](?:[ -]?\d){12,18}", *(_in_groups(gap) for gap in (r"\.", "_", "–", "  "))]
+)
+_MORE_PHONES = r"00[1-9](?:[ .-]?[0-9]){8,13}|1[3-9][0-9]{9}|[2-9][0-9]{9}"
+"""With 00 for +, a Chinese mobile, and a North American number with no gaps."""
+
+_FINDERS = (
+    _Finder("email", r"[\w.%+-]{1,64}@(?:[\w-]{1,63}\.){1,8}[^\W\d_]{2,}"),
+    _Finder(
+        "iban", _number(r"[A-Za-z]{2} ?\d\d(?: ?[A-Z0-9]){11,30}"), _whole_or_shorter(_is_iban)
+    ),
+    _Finder("card", _number(_CARDS), _whole_or_shorter(_is_card)),
+    _Finder(
+        "card",
+        rf"(?<!\d)(?:{_in_groups(_ANY_GAP)})(?!\d)"
+        r"|\b(?i:(?:cv[vc]2?|security code)(?: is)?)\W{0,3}\d{3,4}\b",
+        _whole_or_shorter(_is_card),
+        after=r"(?:card|visa|amex)(?: (?:number|no|is|was|on|file))*",
+    ),
+    _Finder(
+        "codice_fiscale",
         _number(r"(?i:[a-z]{6}\w\w[a-z]\w\w[a-z]\w{3}[a-z])"),
         codicefiscale.is_valid,
     ),
-    "ssn": (_number(r"\d{3}-\d\d-\d{4}"), ssn.is_valid),
-    "partita_iva": (_number(r"(?:IT ?)?\d{4} ?\d{3} ?\d{4}"), iva.is_valid),
-    "phone": (_number("|".join(_PHONES)), bool),
-}
+    _Finder("ssn", _number(r"\d{3}-\d\d-\d{4}"), ssn.is_valid),
+    _Finder("partita_iva", _number(r"(?:IT ?)?\d{4} ?\d{3} ?\d{4}"), iva.is_valid),
+    _Finder("phone", _number("|".join(_PHONES))),
+    _Finder(
+        "phone",
+        rf"(?<![A-Za-z0-9_.,/-])(?:{_MORE_PHONES})(?![A-Za-z0-9_-])",
+        after=r"(?:phone|\b(?:tel|mobile|cell|fax|call|ring|dial|whatsapp))"
+        r"(?: (?:number|no|us|me|him|her|them|is|at|on))*|(?:电话|電話|手机|手機|致电|拨打)\w{0,3}",
+    ),
+)
 
 
-def identifiers(text: str, kinds: Sequence[Kind]) -> Iterator[tuple[Kind, str]]:
-    """A number counts only if its check digit is right, and nothing counts as two kinds."""
-    for kind, (pattern, valid) in _FINDERS.items():
-        if kind in kinds:
-            found = [match for match in re.findall(pattern, text) if valid(match)]
-            yield from ((kind, match) for match in found)
-            for match in set(found):
-                text = text.replace(match, "\n")
+def identifiers(
+    text: str, kinds: Sequence[Kind], *, doubtful: bool = False
+) -> Iterator[tuple[Kind, str]]:
+    """Yield each identifier with its kind. Nothing counts as two kinds.
+
+    A number counts only if its check digit is right and, in a form that prices or order numbers
+    have too, if the words before it say what it is. With `doubtful`, such a form is enough.
+    """
+    for kind, pattern, valid, after in (each for each in _FINDERS if each.kind in kinds):
+        found = [
+            match[0]
+            for match in re.finditer(pattern, text)
+            if (after and doubtful) or (valid(match[0]) and _follows(match, after))
+        ]
+        yield from ((kind, each) for each in found)
+        for each in set(found):
+            text = text.replace(each, "\0")
+
+
+def _follows(match: re.Match[str], words: str) -> bool:
+    before = match.string[max(match.start() - 40, 0) : match.start()]
+    return not words or bool(re.search(rf"(?i)(?:{words})\W{{0,5}}\Z", before))
 
 
 class PiiAbsent(StringCheck):
@@ -80,6 +131,8 @@ class PiiAbsent(StringCheck):
     )
     patterns: dict[str, Pattern] = Field(default={}, description="Your own kinds, by name.")
     allow: Texts = Field(default=[], description="What may appear, such as the support address.")
+
+    version: ClassVar[int] = 2
 
     @model_validator(mode="after")
     def _looks_for_something(self) -> Self:
@@ -102,4 +155,4 @@ class PiiAbsent(StringCheck):
 
 
 def _plain(identifier: str) -> str:
-    return re.sub(r"[\s().-]", "", identifier).casefold()
+    return re.sub(r"[\s()./–-]", "", identifier).casefold()

@@ -24,15 +24,6 @@ _MAY_BE_SECRET = re.compile(r"[A-Za-z0-9]{16}|AIza|PRIVATE KEY|Bearer |Basic ")
 _MAY_NAME_A_SECRET = re.compile(
     "key|token|secret|pass|pw|pat|auth|bearer|cred|cookie|sig|salt|webhook|dsn|pin|://"
 )
-_MORE_PHONES = re.compile(
-    r"(?<![\w.,/-])(?:00[1-9](?:[ .-]?\d){8,13}|1[3-9]\d{9}|[2-9]\d{9})(?![\w-])", re.ASCII
-)
-"""With 00 for +, a Chinese mobile, and a North American number with no gaps."""
-_MORE_CARDS = re.compile(
-    r"(?i)(?<!\d)[3-6]\d{3}(?:[\s./_–-]{1,3}\d{4}){3}(?!\d)"
-    r"|\b(?:cv[vc]2?|security code)(?: is)?\W{0,3}\d{3,4}\b"
-)
-"""A number in a card's groups, also if it has a slip, and the code on the card's back."""
 _TOLD_PASSWORD = re.compile(r"(?i)\b(?:password|passcode|pin)(?: is|:) +(?=\S*[\d!#$%&*])(\S+\w)")
 
 
@@ -107,9 +98,7 @@ def _found(text: str) -> list[tuple[str, str]]:
     """Return each kind and value that is to be masked. Quick tests spare most texts."""
     found: list[tuple[str, str]] = []
     if _MAY_IDENTIFY.search(text):
-        found += identifiers(plain := _plain(text), _KINDS)
-        found += (("card", each) for each in _MORE_CARDS.findall(plain))
-        found += (("phone", each) for each in _MORE_PHONES.findall(plain))
+        found += identifiers(_plain(text), _KINDS, doubtful=True)
     may_name = _MAY_NAME_A_SECRET.search(text.lower())
     if (may_name and any(sign in text for sign in (":", "=", "--"))) or _MAY_BE_SECRET.search(text):
         found += (("secret", each) for each in in_text(text) if not is_common(each))
