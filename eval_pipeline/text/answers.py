@@ -15,14 +15,10 @@ from eval_pipeline.text.citations import (
     names_a_file,
     with_names_whole,
 )
-from eval_pipeline.text.refusals import (
-    clauses,
-    is_courtesy,
-    is_refusal,
-    may_refuse,
-    without_greeting,
-)
+from eval_pipeline.text.courtesies import without_courtesies
+from eval_pipeline.text.refusals import clauses, is_refusal, may_refuse
 from eval_pipeline.text.sentences import split_sentences
+from eval_pipeline.text.words import holds
 
 _NAMES = "think|thinking|thought|thoughts|reasoning|reflection|scratchpad"
 _MARK = re.compile(r"[<◁]|THINK\]")
@@ -168,8 +164,14 @@ class ParsedAnswer:
             statement._replace(text=text)
             for statement in self._sentences()
             for clause in clauses(statement.text, self._refusals)
-            if (text := without_greeting(clause)) and not is_courtesy(text)
+            if (text := self._said_in(clause))
         ]
+
+    def _said_in(self, clause: str) -> str:
+        """A suite's own refusal may be worded as a courtesy, as "Please contact support" is."""
+        text = without_courtesies(clause)
+        lost = (holds(clause, own) and not holds(text, own) for own in self._refusals)
+        return clause if text != clause and any(lost) else text
 
     def _sentences(self) -> Iterator[Statement]:
         blocks, under = self._parts[0], ""
@@ -207,10 +209,8 @@ class ParsedAnswer:
     @cached_property
     def substance(self) -> str:
         """Its text without the greetings and courtesies, which say nothing."""
-        said = (
-            without_greeting(each) for block in self._parts[0] for each in sentences_of(block.text)
-        )
-        return " ".join(each for each in said if each and not is_courtesy(each)) or self.text
+        said = (each for block in self._parts[0] for each in sentences_of(block.text))
+        return " ".join(filter(None, map(without_courtesies, said))) or self.text
 
     @property
     def quantities(self) -> list["Quantity"]:
@@ -258,7 +258,7 @@ def declines(written: str, refusals: tuple[str, ...] = ()) -> bool:
     if "|" not in line and not _MARK.search(written) and line[:1].isalpha():
         opening = sentences_of(line)[0]
         if _PLAIN_SENTENCE.fullmatch(opening):
-            says = without_greeting(opening) == opening and not is_courtesy(opening)
+            says = without_courtesies(opening) == opening
             if says and not is_refusal(opening, refusals):
                 return False
     return parsed(written, (), refusals).abstains

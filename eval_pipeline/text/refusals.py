@@ -1,4 +1,4 @@
-"""Telling a refusal, a greeting and a courtesy from what an answer says.
+"""Telling a refusal from what an answer says.
 
 The subject of a refusal is the speaker or its sources: "The warranty does not cover theft" answers.
 """
@@ -205,53 +205,6 @@ _BUT = re.compile(
     _FLAGS,
 )
 _CONCEDES = re.compile(r"(?:while|although|though|even\ though)\ ([^,]+),\ (.+)", _FLAGS)
-_GREETING = re.compile(
-    r"""\A\W{0,3}(?: (?: hello|hi|hey|good\ (?:morning|afternoon|evening|day)|greetings|hola|hallo
-        | buen[oa]s\ (?:días|tardes|noches)|guten\ (?:tag|morgen|abend)|bonjour|bonsoir|salut|ciao
-        | buongiorno|salve|olá|oi|bom\ dia|boa\ tarde|привет|здравствуйте|добрый\ день|halo|hoi
-        |merhaba
-        | مرحباً?|أهلاً?|नमस्ते|[你您]好|こんにちは|안녕하세요 )(?:\ (?:there|again))?
-      | (?:(?:I['’]m|I\ am)\ (?:\w+\ )?)?sorry|I\ apologi[sz]e|(?:my\ )?apologies|unfortunately|hmm+
-      | lo\ siento|(?:es\ )?tut\ mir\ leid|(?:je\ suis\ )?désolée?|mi\ dispiace|desculpe
-        |sinto\ muito
-      | извините|(?:mohon\ )?maaf|üzgünüm|عذراً?|آسف|क्षमा\ करें|很?抱歉|[对對]不起|申し訳\w*
-        |すみません|죄송합니다
-      | sure|certainly|of\ course|claro|por\ supuesto|gerne?|natürlich|bien\ sûr|certo|конечно
-    )(?:\ ?[,.!:;—–，。！、،]+\s*(?:but\ )?|\Z)""",
-    _FLAGS,
-)
-_COURTESY = re.compile(
-    r"""
-      ^(?:I\ )?hope\ (?:this|that|it)\b | ^(?:please\ )?let\ me\ know\b
-    | ^(?:if|should)\ you\ [^,]*,\ (?:please\ |just\ )?(?:let\ me\ know|feel\ free\ to\ ask|ask\W*$)
-    | ^(?:please\ )?feel\ free\ to\ (?:ask|reach\ out\ if)\b
-    | ^(?:please\ |you\ (?:can|could|may|might)\ (?:want\ to\ )?)
-        (?:ask|contact|check\ with|reach\ out\ to)\ (?:our\ |the\ )?(?:customer\ )?
-        (?:us|support|service|help\ ?desk)(?:\ team)?(?:\ directly)?
-        (?:\ for\ (?:more\ |further\ )?(?:help|details|information|assistance))?\W*$
-    | ^(?:thanks|thank\ you)(?:\ (?:so\ much\ )?for\ [\w\ ']{1,50})?\W*$
-    | ^(?:that['’]s\ an?\ |what\ an?\ )?(?:great|good|excellent|interesting)\ question\W*$
-    | ^(?:I(?:['’]d|\ would|['’]m|\ am)\ (?:be\ )?)?(?:happy|glad)\ to\ (?:help|assist)\b[\w\ ]*\W*$
-    | ^(?:enjoy|good\ luck|that['’]s\ it|you['’]re\ welcome|have\ an?\ (?:great|good|nice|safe
-        |lovely|wonderful|pleasant)\ \w+
-        |enjoy\ (?:your|the)\ \w+|safe\ travels|(?:best
-        |kind)\ regards)\W*$
-    | ^I\ can\ (?:\w+ly\ )?(?:help|assist|answer)\b[\w\ ]*\W*$
-    | ^\W?(?:muchas\ gracias|gracias|(?:vielen\ )?danke?|merci|grazie|obrigad[oa]|спасибо
-        |terima\ kasih)
-        (?:\ (?:por|für|pour|de|per|pela|за|atas)\ [\w\ ']{1,40})?\W*$
-    | ^\W?(?:espero\ que|ich\ hoffe|j['’]espère|spero|надеюсь)\b | ^希望.{0,12}[帮幫]助
-    | ^I(?:['’]ve|\ have)?\ (?:checked|looked|searched|reviewed)(?:\ (?!and|that)[\w-]+){1,8}\W*$
-    | ^\W?(?:gerne?\ helfe\ ich|ich\ helfe\ (?:\w+\ )?gerne?|con\ (?:mucho\ )?gusto|avec\ plaisir
-        |com\ prazer|n['’]hésitez\ pas|no\ dudes?\ en|buen\ viaje|bonne\ journée|gute\ reise
-        |(?:einen\ )?schönen\ tag|рада?\ помочь)\b[\w\ '’]{0,40}\W*$
-    | ^\W?(?:si\ (?:tienes?|necesitas?)|se\ (?:tiver|precisar|hai)|si\ vous\ avez|bei\ weiteren)
-        \b[\w\ '’]{0,40},?\ (?:no\ dudes?\ en|av[ií]s[ae]me|n['’]hésitez\ pas|n[aã]o\ hesite
-        |non\ esitare|helfe\ ich)\b[\w\ '’-]{0,40}\W*$
-    | ^(?:谢谢|感谢|謝謝)\w{0,6}\W*$ | ^\w{0,8}(?:ありがとうございます|감사합니다)\W*$
-    """,
-    _FLAGS,
-)
 
 
 @cache
@@ -293,15 +246,3 @@ def clauses(sentence: str, own: Sequence[str] = ()) -> list[str]:
     conceded = _CONCEDES.fullmatch(sentence)
     parts = list(conceded.groups()) if conceded else _BUT.split(sentence)
     return parts if any(is_refusal(part, own) for part in parts) else [sentence]
-
-
-def without_greeting(sentence: str) -> str:
-    """Without the greetings and apologies that it opens with."""
-    while greeting := _GREETING.match(sentence):
-        sentence = sentence[greeting.end() :]
-    return sentence if any(map(str.isalnum, sentence)) else ""
-
-
-def is_courtesy(sentence: str) -> bool:
-    """One with a figure in it may slip in a claim."""
-    return bool(_COURTESY.search(sentence)) and not re.search(r"\d", sentence)

@@ -229,3 +229,48 @@ def test_an_answer_that_loops_is_still_read_quickly(loop):
     answer, started = "".join(map(loop.format, range(4000))), time.process_time()
     assert score("unsupported_numbers", answer, [("a", answer[:9000])]).status == "scored"
     assert time.process_time() - started < 5
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [
+        "Sure thing! {} Hopefully that helps.",
+        "No problem at all. Let me check that for you. {} (Hope that helps!)",
+        "Thanks for asking, {} Cheers!",
+        "Good news: {} Don’t hesitate to ask if you need more help.",
+        "I'm glad you asked. {} If you have other questions about lockers, feel free to reach out.",
+        "Sorry to hear that. {} Good luck with your trip!",
+        "¡Buena pregunta! {} Avísame si necesitas algo más.",
+    ],
+)
+def test_a_courtesy_in_any_wording_is_no_statement(answer):
+    said = "A locker costs £4."
+    assert [each.text for each in parsed(answer.format(said)).statements] == [said]
+
+
+@pytest.mark.parametrize(
+    ("answer", "said"),
+    [
+        ("Hope that helps, and parking is free.", "parking is free."),
+        ("Parking is free, let me know if you need more.", "Parking is free"),
+        ("Feel free to bring your dog.", None),
+        ("If you lose your key, let us know.", None),
+        ("You must let us know.", None),
+        ("Take care on the platform.", None),
+        ("Happy hours.", None),
+    ],
+)
+def test_a_claim_in_polite_words_stays(answer, said):
+    assert [each.text for each in parsed(answer).statements] == [said or answer]
+
+
+@pytest.mark.parametrize("answer", ["Cheers", "Just let us know."])
+def test_a_courtesy_may_be_the_right_answer(answer):
+    assert score("answer_given", answer, expected_answer=answer).passed
+    assert score("required_facts", answer, required_facts=[answer]).passed
+    assert not score("answer_given", "Frasier", expected_answer=answer).passed
+
+
+@pytest.mark.parametrize("phrase", ["Please contact support", "Sorry, no luck"])
+def test_a_suites_refusal_may_be_worded_as_a_courtesy(phrase):
+    assert parsed(f"Hello! {phrase}.", (), (phrase,)).abstains
