@@ -26,6 +26,8 @@ REPLY_FIELDS = (
     *("reranked", "prompt_context", "abstained", "task_success", "verified_claims"),
 )
 FIELDS = (*CASE_FIELDS, *REPLY_FIELDS)
+_ONLY_NAMED = ("messages", "other_passages")
+"""Fields of a recorded reply that a column fills only if the suite says so."""
 
 _NEAR_OTHER_WORDS = (
     *("prompt_context", "answerable", "checks", "reranked", "expected_class", "history"),
@@ -140,7 +142,7 @@ def dialect_of(columns: Collection[str]) -> Dialect:
 
 def _known_fields(columns: dict[str, str | None]) -> dict[str, str | None]:
     for field, column in columns.items():
-        if field not in FIELDS and not field.startswith("vars."):
+        if field not in (*FIELDS, *_ONLY_NAMED) and not field.startswith("vars."):
             backwards = f' Write it as "{column}: {field}".' if column in FIELDS else ""
             raise ValueError(f'"{field}" is not a field.{backwards or choices(field, FIELDS)}')
     return columns

@@ -57,6 +57,8 @@ class Source(NamedTuple):
     paths: Sequence[Path]
     columns: Mapping[str, str | None] = {}
     sheet: str | None = None
+    is_a_log: bool = False
+    """Whether it records replies. Its entries then keep their rows."""
 
     @property
     def name(self) -> str:
@@ -69,6 +71,8 @@ class Entry(NamedTuple):
     """The file's own or, failing that, one made from the question."""
     fields: dict[str, Any]
     """Only those that are filled in."""
+    rows: Sequence[dict[str, Any]] = ()
+    """Of a log: the rows that it was read from."""
 
 
 class Entries(NamedTuple):
@@ -135,6 +139,7 @@ def _of_a_file(
         column
         for column in _columns(rows)
         if mapper.is_unknown(column) and not _holds_fields(rows, column)
+        if not (source.is_a_log and column == "messages")
     ]
     if dialect is not PROMPTFOO:
         rows = _unnested(rows, mapper, chosen)
@@ -154,7 +159,7 @@ def _of_a_file(
                 layouts[columns] = mapper.layout(columns, shown(path) if tabular else place)
             if (layout := layouts[columns]) is not None:
                 fields = _fields(Row(place, row), layout, dialect, documents, tabular)
-                entries.append(Entry(place, _id(fields, made), fields))
+                entries.append(Entry(place, _id(fields, made), fields, [row] * source.is_a_log))
                 sources.append(row)
         except InputError as error:
             problems += error.problems
@@ -197,7 +202,9 @@ def _joined(entries: list[Entry], rows: list[dict[str, Any]]) -> list[Entry]:
         ranked = sorted(places, key=lambda at: _number(rows[at], ("rank", "position")) or 0)
         parts = [_graded(entries[at].fields, _number(rows[at], nested.GRADES)) for at in ranked]
         if fields := nested.joined(parts):
-            found[places[0]] = entries[places[0]]._replace(fields=fields)
+            found[places[0]] = entries[places[0]]._replace(
+                fields=fields, rows=[row for at in places for row in entries[at].rows]
+            )
             for at in places[1:]:
                 del found[at]
     return [*found.values()]

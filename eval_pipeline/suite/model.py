@@ -281,7 +281,7 @@ class Suite(Options):
 
     @property
     def case_source(self) -> Source:
-        return Source(self.cases, self.columns, self.sheet)
+        return Source(self.cases, self.columns, self.sheet, is_a_log=not self.target.live)
 
     @property
     def case_files(self) -> list[Path]:

@@ -1,15 +1,16 @@
 """`type: recorded`: replies that some system gave earlier, read from a file."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import ClassVar, Literal, Self
+from typing import Any, ClassVar, Literal, Self
 
 from pydantic import model_validator
 
-from eval_pipeline.datasets import trec
+from eval_pipeline.datasets import cells, nested, trec
 from eval_pipeline.datasets.cases import Case
-from eval_pipeline.datasets.columns import REPLY_FIELDS, TITAN, Columns
+from eval_pipeline.datasets.columns import PLAIN, REPLY_FIELDS, TITAN, Columns, normalised
 from eval_pipeline.datasets.entries import (
     Entry,
     Source,
@@ -25,6 +26,7 @@ from eval_pipeline.files.written import as_text
 from eval_pipeline.notices import notice
 from eval_pipeline.options import InputPath, Text, problem_at
 from eval_pipeline.runtime.calls import CallError
+from eval_pipeline.targets.adapters import beside
 from eval_pipeline.targets.base import Ask, Target
 from eval_pipeline.targets.reply import Reply, paired
 from eval_pipeline.targets.rows import LayoutRow
@@ -75,9 +77,8 @@ class RecordedTarget(Target):
 
     @contextmanager
     def open(self, setup: Setup) -> Iterator[Ask]:
-        source = (
-            Source([self.file], self.columns or {}, self.sheet) if self.file else setup.case_source
-        )
+        own = self.file and Source([self.file], self.columns or {}, self.sheet)
+        source = (own or setup.case_source)._replace(is_a_log=True)
         name, ranked = source.name, trec.is_run(source.paths[0])
         replies = _run(source.paths[0]) if ranked else _log(source, setup, own_file=bool(self.file))
         ids = [case.id for case in setup.cases]
@@ -124,6 +125,7 @@ def _log(source: Source, setup: Setup, *, own_file: bool) -> Replies:
     has_history = any(case.history for case in setup.cases)
     found = told_apart_by_history(found) if has_history else found
     fields = None if sparse else found.fields
+    rest = _Rest(found.columns, has_no_labels=own_file and found.dialect is PLAIN)
     replies: Replies = {}
     places: dict[str, str] = {}
     for entry in found.entries:
@@ -137,7 +139,8 @@ def _log(source: Source, setup: Setup, *, own_file: bool) -> Replies:
             problems.append(f'{entry.place}: the case "{id}" is already recorded at {places[id]}.')
         places[id] = entry.place
         try:
-            replies[id] = _reply(entry, fields, cases[id].question if id in cases else "")
+            question = cases[id].question if id in cases else ""
+            replies[id] = _reply(entry, fields, question, rest)
             if id in cases and history not in (None, cases[id].history):
                 replies[id] = CallError("its record has another history. Record it again.")
         except CallError as error:
@@ -160,7 +163,40 @@ def _notice_other_labels(log: Path, entries: list[Entry], cases: list[Case]) -> 
         )
 
 
-def _reply(entry: Entry, columns: set[str] | None, question: str) -> Reply | CallError:
+class _Rest:
+    """Reads what a log's records hold beside the columns of their fields."""
+
+    def __init__(self, columns: Mapping[str, str], *, has_no_labels: bool) -> None:
+        # In a case `context` is a label, and in a function's reply it is what was retrieved.
+        self._taken = {c for field, c in columns.items() if field != "context" or not has_no_labels}
+        paths = [columns.get(field, "") for field in ("answer", "retrieved", "retrieved_texts")]
+        ways = (path[: dot.start()] for path in paths for dot in re.finditer(r"\.", path))
+        self._ways = [*dict.fromkeys(["outputs", *ways])]
+        self._name = paths[1].partition("[*].")[2]
+
+    def added_to(self, fields: dict[str, Any], entry: Entry) -> dict[str, Any]:
+        holders: list[Any] = []
+        for row in entry.rows:
+            free = ((normalised(c), cell) for c, cell in row.items() if c not in self._taken)
+            holders.append({key: _opened(key, cell) for key, cell in free if key in beside.KEYS})
+            holders += (nested.opened(nested.at_path(row, way)) for way in self._ways)
+        named = {key: _opened(key, entry.fields.get(key)) for key in ("messages", "other_passages")}
+        objects = [each for each in holders if isinstance(each, dict)]
+        return beside.with_the_rest(fields | named, objects, self._name_in)
+
+    def _name_in(self, item: Any) -> Any:
+        return nested.at_path(item, self._name) if self._name else None
+
+
+def _opened(key: str, cell: Any) -> Any:
+    """Return the list that a table's cell spells. Only names are split at commas and the like."""
+    if isinstance(cell, str):
+        with suppress(ValueError):
+            return cells.names(cell.strip(), (), split=key not in beside.PASSAGE_KEYS)
+    return cell
+
+
+def _reply(entry: Entry, columns: set[str] | None, question: str, rest: _Rest) -> Reply | CallError:
     """Raises for a record that is malformed, and returns an error for one that records none.
 
     `columns` are those that every record should fill; None if any may be absent.
@@ -178,4 +214,4 @@ def _reply(entry: Entry, columns: set[str] | None, question: str) -> Reply | Cal
     retrieved = paired(fields.get("retrieved"), text=fields.get("retrieved_texts"))
     if retrieved is None and columns & {"retrieved", "retrieved_texts"}:
         retrieved = []
-    return Reply.of({**fields, "retrieved": retrieved})
+    return Reply.of(rest.added_to({**fields, "retrieved": retrieved}, entry))

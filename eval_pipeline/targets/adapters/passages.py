@@ -7,7 +7,7 @@ from ...runtime.calls import CallError
 
 MAX_REPLY_BYTES = 20 * 2**20
 
-_ID_KEYS = ("id", "source_id", "doc_id", "source", "file_path", "file_name")
+ID_KEYS = ("id", "source_id", "doc_id", "source", "file_path", "file_name")
 _TEXT_KEYS = ("text", "content", "page_content")
 
 
@@ -21,7 +21,7 @@ def first_of(mapping: Mapping[str, Any], keys: Iterable[str]) -> Any:
 
 def is_passage(item: Any) -> bool:
     if isinstance(item, Mapping):
-        return any(key in item for key in (*_ID_KEYS, *_TEXT_KEYS))
+        return any(key in item for key in (*ID_KEYS, *_TEXT_KEYS))
     return isinstance(item, str) or hasattr(item, "page_content") or hasattr(item, "get_content")
 
 
@@ -33,9 +33,9 @@ def passage_fields(item: Any) -> dict[str, Any]:
     if isinstance(item, Mapping):
         if not is_passage(item):
             return dict.fromkeys(map(str, item))
-        id = first_of(item, _ID_KEYS)
+        id = first_of(item, ID_KEYS)
         if id is None and "page_content" in item and isinstance(item.get("metadata"), Mapping):
-            id = first_of(item["metadata"], _ID_KEYS)
+            id = first_of(item["metadata"], ID_KEYS)
         text = first_of(item, _TEXT_KEYS)
         return {
             "id": id,
@@ -44,10 +44,10 @@ def passage_fields(item: Any) -> dict[str, Any]:
             "score": item.get("score"),
         }
     if hasattr(item, "page_content"):
-        return {"id": first_of(item.metadata, _ID_KEYS), "text": item.page_content}
+        return {"id": first_of(item.metadata, ID_KEYS), "text": item.page_content}
     if hasattr(node := getattr(item, "node", item), "get_content"):
         # Its own ids are random unless the user set them, so metadata comes first.
-        named = first_of(node.metadata, ("file_path", "file_name", *_ID_KEYS))
+        named = first_of(node.metadata, ("file_path", "file_name", *ID_KEYS))
         id = named if named is not None else node.ref_doc_id or node.node_id
         return {"id": id, "text": node.get_content(), "score": getattr(item, "score", None)}
     return {"id": item}

@@ -9,13 +9,13 @@ from ...errors import some
 from ...runtime.calls import CallError
 from ..tokens import FIRST_TOKEN, joined
 from . import sdk_replies
+from .beside import PASSAGE_KEYS, as_passages, passages_under
 from .caller import HISTORY_KEYS, QUESTION_KEYS
 from .objects import as_json, as_mapping, is_a
-from .passages import MAX_REPLY_BYTES, is_passage, passage_fields, too_large
+from .passages import MAX_REPLY_BYTES, is_passage, too_large
 from .transcripts import calls_in, merged
 
 _ANSWER_KEYS = ("result", "output", "response", "output_text", "generation", "messages")
-_PASSAGE_KEYS = ("context", "contexts", "source_documents", "documents", "docs", "source_nodes")
 _STRUCTURED = "structured_response"
 _JOINED = "joined passages"
 OURS = ("unread", "ended", "sparse")
@@ -210,28 +210,6 @@ def _are_nodes(items: list[Any]) -> bool:
     return all(hasattr(item, "get_content") or hasattr(item, "page_content") for item in items)
 
 
-def _as_passages(items: Any) -> list[dict[str, Any]] | None:
-    """Return the items as passages, or None. Strings are texts, unless all are a word or two."""
-    if not (isinstance(items, list | tuple) and all(map(is_passage, items))):
-        return None
-    texts = [item for item in items if isinstance(item, str) and item]
-    if texts and not any(len(t.split()) > 2 or (len(t) > 8 and not t.isascii()) for t in texts):
-        return None
-    found = [passage_fields({"text": e} if isinstance(e, str) else e) for e in items if e]
-    values = (each.get(key) for each in found for key in ("id", "text"))
-    return None if any(isinstance(value, Mapping | list) for value in values) else found
-
-
-def _as_names(items: Any) -> list[dict[str, Any]]:
-    """Return those of the items that are passages. A string is a source's name."""
-    listed = items if isinstance(items, list | tuple | set) else ()
-    found = (passage_fields(each) for each in listed if each and is_passage(each))
-    return [
-        {key: str(each[key]) for key in ("id", "text") if each.get(key) is not None} or {"id": None}
-        for each in found
-    ]
-
-
 def _of_a_mapping(value: Mapping[str, Any], started: float) -> dict[str, Any]:
     fields, read = dict(value), {"sources"} if "retrieved" not in value else set()
     if "retrieved" not in value and "sources" in value:
@@ -257,18 +235,18 @@ def _of_a_mapping(value: Mapping[str, Any], started: float) -> dict[str, Any]:
     if calls := calls_in(value.get("messages"), with_artifacts=not are_told):
         told = fields.get("tool_calls")
         fields["tool_calls"] = _Transcribed(calls) if told is None else merged(told, calls)
-    others = []
-    for key in (key for key in ("sources", *_PASSAGE_KEYS) if key in value and key not in read):
+    others = passages_under("other_passages", value.get("other_passages"))
+    for key in (key for key in ("sources", *PASSAGE_KEYS) if key in value and key not in read):
         is_joined = isinstance(value[key], str)
-        items = [value[key]] if isinstance(value[key], str | Mapping) else value[key]
-        passages = None if key == "sources" else _as_passages(items)
+        items = [value[key]] if is_joined else value[key]
+        passages = None if key == "sources" else as_passages(items)
         if "retrieved" in fields:
-            others += _as_names(items if passages is None else passages)
-            read |= {key} if passages is not None or _as_names(items) else set()
-        elif passages is not None and not isinstance(value[key], Mapping):
+            others += (found := passages_under(key, value[key]))
+            read |= {key} if passages is not None or found else set()
+        elif passages is not None:
             fields[_JOINED if is_joined else "retrieved"] = passages
             read.add(key)
-    fields["other_passages"] = others or fields.get("other_passages")
+    fields["other_passages"] = others or None
     unread = [str(key) for key in value if key not in _INPUTS and key not in read]
     return fields | dict.fromkeys(OURS) | {"unread": unread or None}
 

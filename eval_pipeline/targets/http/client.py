@@ -7,6 +7,7 @@ import string
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from http.cookiejar import CookieJar
 from typing import Any, NamedTuple
 from urllib.parse import quote, urlencode
@@ -20,12 +21,13 @@ from eval_pipeline.files.json import parse_json
 from eval_pipeline.llm.endings import spoiling_reason
 from eval_pipeline.runtime.calls import CallError, http_failure, timed_out
 from eval_pipeline.runtime.redaction import Redactor
+from eval_pipeline.targets.adapters.beside import with_the_rest
 from eval_pipeline.targets.base import Ask
 from eval_pipeline.targets.http import protocols
 from eval_pipeline.targets.http.events import Body, cut
 from eval_pipeline.targets.http.options import HttpOptions
-from eval_pipeline.targets.http.paths import found_at, search, shape
-from eval_pipeline.targets.http.streamed import streamed_fields
+from eval_pipeline.targets.http.paths import found_at, holders, in_an_item, search, shape
+from eval_pipeline.targets.http.streamed import HOLDERS, streamed_fields
 from eval_pipeline.targets.http.templates import Escape, as_words, fill, fill_data
 from eval_pipeline.targets.reply import Reply, paired, unclosed
 from eval_pipeline.targets.tokens import FIRST_TOKEN
@@ -154,7 +156,8 @@ def connected(target: HttpOptions, streams_close: bool) -> Iterator[Ask]:
             if streams_close and found.get("ended") is False:
                 raise CallError(unclosed("the baseline's had"), retry=True)
             hits = paired(found.get("sources"), text=found.get("texts"), score=found.get("scores"))
-            return Reply.of({**found, "retrieved": hits})
+            fields, name_of = {**found, "retrieved": hits}, partial(in_an_item, target.sources)
+            return Reply.of(with_the_rest(fields, found.get(HOLDERS, ()), name_of))
 
         yield ask
 
@@ -183,7 +186,8 @@ def _fields(body: Body, paths: dict[str, str], excerpt: Callable[[str], str]) ->
         usual = protocol._asdict().items()
         found = {key: found_at(key, path, data) for key, path in usual if path and key != "sign"}
     if paths or found.get("answer") is not None:
-        return found | {key: search(key, path, data) for key, path in paths.items()}
+        found |= {key: search(key, path, data) for key, path in paths.items()}
+        return found | {HOLDERS: holders(paths.values(), data)}
     if isinstance(data, dict) and (data.get("error") or data.keys() == {"detail"}):
         raise protocols.failure(excerpt(text))
     if isinstance(data, dict | list):

@@ -27,7 +27,7 @@ from eval_pipeline.targets.http.paths import valid_path
 REPORTED = (
     *("citations", "tool_calls", "latencies", "version", "model"),
     *("reranked", "prompt_context", "abstained", "task_success", "verified_claims"),
-    *("input_tokens", "output_tokens", "total_tokens", "cost_usd"),
+    *("input_tokens", "output_tokens", "total_tokens", "cost_usd", "messages", "other_passages"),
 )
 
 _TOKEN = r"^[A-Za-z0-9!#$%&'*+.^_`|~-]+$"
@@ -109,6 +109,8 @@ class HttpOptions(App):
     scores: JmesPath | None = None
     citations: JmesPath | None = None
     tool_calls: JmesPath | None = None
+    messages: JmesPath | None = None
+    other_passages: JmesPath | None = None
     reranked: JmesPath | None = None
     prompt_context: JmesPath | None = None
     abstained: JmesPath | None = None

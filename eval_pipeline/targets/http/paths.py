@@ -1,5 +1,7 @@
 """JMESPath into a reply. A path that matches nothing is an error, never an empty value."""
 
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from typing import Any
 
 import jmespath
@@ -10,6 +12,9 @@ from eval_pipeline.runtime.calls import CallError
 
 SHAPE_DEPTH = 5
 SHAPE_KEYS = 12
+
+_PROJECTIONS = ("projection", "filter_projection", "value_projection")
+_GO_ON_FROM_THE_LEFT = (*_PROJECTIONS, "flatten", "pipe", "or_expression", "and_expression")
 
 
 def valid_path(path: str) -> str:
@@ -42,7 +47,7 @@ def _search(tree: Any, data: Any) -> Any:
     and one hit without text would shift the rest. Here each item keeps its slot.
     """
     visit: Any = TreeInterpreter().visit
-    if tree["type"] not in ("projection", "filter_projection", "value_projection"):
+    if tree["type"] not in _PROJECTIONS:
         return visit(tree, data)
     source, each, *condition = tree["children"]
     everything = {"type": "identity", "children": []}
@@ -53,6 +58,39 @@ def _search(tree: Any, data: Any) -> Any:
         return items
     values = [visit(each, item) for item in items]
     return values if any(value is not None for value in values) else None
+
+
+def holders(paths: Iterable[str], data: Any) -> list[dict[str, Any]]:
+    """Return the reply, and each object that a path leads through, as `data` in `data.hits[]`."""
+    found = {id(data): data}
+    for path in paths:
+        inner = data
+        for step in _first_steps(jmespath.compile(path).parsed):
+            found[id(inner)] = inner
+            with suppress(JMESPathError):
+                inner = _search(step, inner)
+    return [each for each in found.values() if isinstance(each, dict)]
+
+
+def _first_steps(tree: Any) -> Iterator[Any]:
+    """Yield the steps of a path, up to where it branches."""
+    if tree["type"] == "subexpression":
+        for child in tree["children"]:
+            yield from _first_steps(child)
+    elif tree["type"] in _GO_ON_FROM_THE_LEFT:
+        yield from _first_steps(tree["children"][0])
+    else:
+        yield tree
+
+
+def in_an_item(path: str | None, item: Any) -> Any:
+    """Return what a path such as `hits[].doc` would take from this item of another list."""
+    tree: Any = jmespath.compile(path or "@").parsed
+    while tree["type"] in _GO_ON_FROM_THE_LEFT and tree["type"] not in _PROJECTIONS:
+        tree = tree["children"][tree["type"] == "and_expression"]
+    with suppress(JMESPathError):
+        return _search(tree["children"][1], item) if tree["type"] in _PROJECTIONS else None
+    return None
 
 
 def shape(value: Any, depth: int = SHAPE_DEPTH) -> str:

@@ -8,18 +8,25 @@ from typing import Any
 from eval_pipeline.errors import some
 from eval_pipeline.llm.endings import spoiling_reason
 from eval_pipeline.runtime.calls import CallError
+from eval_pipeline.targets.adapters import beside
 from eval_pipeline.targets.http import protocols
 from eval_pipeline.targets.http.events import Event, cut
-from eval_pipeline.targets.http.paths import found_at, shape
+from eval_pipeline.targets.http.paths import found_at, holders, shape
 from eval_pipeline.targets.http.protocols import Protocol
 from eval_pipeline.targets.tokens import FIRST_TOKEN, joined
 
 Token = tuple[Event, str]
 
+HOLDERS = "holders"
+"""Among a reply's fields, the key of its objects that may hold more than the paths name."""
+
 _OF_TEXT = ("", "token", "delta", "chunk", "text", "content", "answer", "data")
 _OF_THE_CONNECTION = {"ping", "status", "start", "open", "connected", "heartbeat", "keepalive"}
 _SWITCHES = ("abstained", "task_success")
-_LISTS = ("sources", "texts", "scores", "citations", "tool_calls", "reranked", "verified_claims")
+_LISTS = (
+    *("sources", "texts", "scores", "citations", "tool_calls", "reranked", "verified_claims"),
+    *("messages", "other_passages"),
+)
 
 
 def streamed_fields(
@@ -65,7 +72,22 @@ def streamed_fields(
     first = next((event.milliseconds for event, text in tokens if text), None)
     if first is not None and isinstance(latencies := fields.get("latencies", {}), dict):
         fields["latencies"] = {FIRST_TOKEN: first} | latencies
-    return fields | {"ended": None if done == "@" else ended}
+    return fields | {"ended": None if done == "@" else ended, HOLDERS: [_unnamed(said, paths)]}
+
+
+def _unnamed(events: list[Event], paths: Mapping[str, str]) -> dict[str, list[Any]]:
+    """Return what all the events hold under each usual key, or under that name or `type`."""
+    values: dict[str, list[Any]] = {}
+    for event in events:
+        parts = [pair for each in holders(paths.values(), event.data) for pair in each.items()]
+        own = event.data if isinstance(event.data, dict) else {}
+        if (kind := event.name or str(own.get("type"))) in beside.KEYS:
+            lists = [each for each in own.values() if isinstance(each, list)]
+            parts += ((kind, each) for each in lists or [event.data] if kind not in own)
+        for key, value in parts:
+            if key in beside.KEYS and value:
+                values.setdefault(key, []).append(value)
+    return {key: _added_up(each) for key, each in values.items()}
 
 
 def _has_ended(
@@ -106,7 +128,7 @@ def _found(key: str, path: str, events: list[Event]) -> list[tuple[Event, Any]]:
 
 
 def _all(key: str, path: str, events: list[Event]) -> Any:
-    """Lists add up, unless an event repeats all the items so far. Otherwise the last holds."""
+    """Lists add up. Otherwise the last value holds."""
     if not (found := _found(key, path, events)):
         raise _unmatched(key, path, events)
     if key in _SWITCHES:
@@ -115,6 +137,11 @@ def _all(key: str, path: str, events: list[Event]) -> Any:
     values = [value for _, value in found]
     if key not in _LISTS:
         return next((value for value in reversed(values) if value), values[-1])
+    return _added_up(values)
+
+
+def _added_up(values: list[Any]) -> list[Any]:
+    """Return the values as one list. One that repeats all the items so far replaces them."""
     items: list[Any] = []
     for value in values:
         if not isinstance(value, list):
