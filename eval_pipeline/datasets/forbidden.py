@@ -7,11 +7,13 @@ from difflib import get_close_matches
 from fnmatch import fnmatchcase
 from functools import cached_property
 from itertools import accumulate
+from pathlib import PurePosixPath
 from urllib.parse import unquote
 
+from eval_pipeline.datasets.formats import EXTENSIONS
 from eval_pipeline.datasets.source_names import SourceNames, bare
 
-_CHUNK = re.compile(r"#.*|:+\d+|[\s_:/-]+(?:chunk|part|page)[\s_-]?\d+|_\d{1,3}", re.IGNORECASE)
+_CHUNK = re.compile(r"#.*+|:+\d+|[\s_:/-]+(?:chunk|part|page)[\s_-]?\d+|_\d{1,3}", re.IGNORECASE)
 _OF_A_CHUNK = re.compile(rf"(?<=\w)(?:{_CHUNK.pattern})+$", re.IGNORECASE)
 _STAR = "0anything0"
 """Stands for `*` while a pattern is resolved as a name."""
@@ -40,6 +42,20 @@ def _tails(name: str) -> list[str]:
     return ["/".join(parts[at:]) for at in range(len(parts))]
 
 
+def _extension(name: str) -> str:
+    """Return the document's extension that the name ends in, if any."""
+    suffix = PurePosixPath(name.strip()).suffix.lower()
+    return suffix if suffix in EXTENSIONS else ""
+
+
+def _readings(label: str) -> list[str]:
+    """Return the label in plainer ones: `/**/` is no folder or some, and `.*` any extension."""
+    head, stars, rest = label.strip().partition("/**/")
+    if stars:
+        return [head + between + each for each in _readings(rest) for between in ("/", "/*/")]
+    return [*dict.fromkeys([head, head.removesuffix(".*") or head])]
+
+
 class Forbidden:
     """Reads labels against one corpus. A label is a page's name, a folder or a pattern."""
 
@@ -61,7 +77,8 @@ class Forbidden:
     def pages(self, labels: Sequence[str]) -> frozenset[str]:
         """Return the ids of the corpus's pages that any of the labels names."""
         if (key := tuple(labels)) not in self._unions:
-            self._unions[key] = frozenset[str]().union(*map(self._pages_of, labels))
+            found = (self._pages_of(each) for label in labels for each in _readings(label))
+            self._unions[key] = frozenset[str]().union(*found)
         return self._unions[key]
 
     @cached_property
@@ -84,7 +101,7 @@ class Forbidden:
         if label.startswith("**/") or not found:  # Its folder may lie deeper.
             names = (name for name in self._under if any(_fits(t, pattern) for t in _tails(name)))
             found.update(*(self._under[name] for name in names))
-        if is_a_pattern and (ending := label.casefold()[len(bare(label)) :]):
+        if is_a_pattern and (ending := _extension(label)):
             paths = ((each.id, each.path or ending) for each in self._names.documents)
             found &= {id for id, path in paths if path.casefold().endswith(ending)}
         return self._pages.setdefault(label, frozenset(found))
@@ -97,9 +114,13 @@ class Forbidden:
         """Whether a label fits a source outside the corpus, wherever the source's path begins."""
         forms = {_folded(each) for each in (name, _OF_A_CHUNK.sub("", name), name.split("?")[0])}
         tails = [tail for form in forms for tail in _tails(form)]
-        # A retrieved name has lost its extension, so `*.pdf` would fit them all.
-        patterns = (self.path(each).casefold() for each in labels if not each.startswith("*."))
-        return any(_fits(tail, pattern) for pattern in patterns for tail in tails)
+        for label in (each for label in labels for each in _readings(label)):
+            pattern = self.path(label).casefold()
+            # A pattern has no extension, so that of `*.pdf` would fit every name.
+            is_its_kind = pattern != "*" or _extension(label) in ("", _extension(name))
+            if is_its_kind and any(_fits(tail, pattern) for tail in tails):
+                return True
+        return False
 
     def likely_meant(self, label: str, known: Collection[str], own: Collection[str]) -> str | None:
         """Return the label with a slip in one part of its path corrected, to fit a `known` id.

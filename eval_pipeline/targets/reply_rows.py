@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 
 from eval_pipeline.datasets.cases import Case
 from eval_pipeline.datasets.forbidden import Forbidden
@@ -36,13 +36,17 @@ def reported_rows(results: Sequence[Asked], setup: Setup) -> tuple[list[Answer],
     known, redactor = documents | labels, Redactor(setup.secrets)
     names = SourceNames({*labels, *setup.renamed}, pages.values(), setup.conventions.where)
     rules, own = Forbidden(names), (each for c in setup.cases for each in c.forbidden_sources)
-    outside = [each for each in {*setup.conventions.forbidden, *own} if not rules.pages([each])]
+    forbidden = {*setup.conventions.forbidden, *own}
+    outside = [each for each in forbidden if not rules.pages([each])]
 
     @cache
     def matcher(source: str) -> str:
         if outside and names.guess(source) and rules.names_a_stranger(outside, source):
             return re.sub(r"^(?:\w+:)?/+", "", source)  # Only its end is that of a permitted page.
-        return setup.renamed.get(id := names(source), id)
+        id, fits = names(source), partial(rules.names_a_stranger, forbidden)
+        if forbidden and source not in names and fits(source) and not fits(id):
+            return source  # Only its extension shows that it is forbidden.
+        return setup.renamed.get(id, id)
 
     hidden = {key: at for r in results if r.hidden for key, at in json.loads(r.hidden).items()}
 

@@ -29,7 +29,7 @@ def scored(answer="Fine.", retrieved=(), labels="borealis/*", **more):
         *("borealis/terms", "borealis/terms.md", "Borealis terms", "BOREALIS/*", "borealis"),
         *("borealis/", "borealis/**", "borealis/*.md", "**/borealis/*", "bor*", "*/terms"),
         *("docs/borealis/*", "https://kb.example/borealis/*", "https://kb.example/borealis/terms/"),
-        "borealis\\terms.md",
+        *("borealis\\terms.md", "./borealis/*", " borealis/* ", "borealis/*.*", "borealis/terms.*"),
     ],
 )
 def test_the_spellings_of_a_label(label, tmp_path):
@@ -39,6 +39,35 @@ def test_the_spellings_of_a_label(label, tmp_path):
     rules = Forbidden(SourceNames((), pages, where))
     assert "borealis/terms" in rules.pages([label]) and "shared/help" not in rules.pages([label])
     assert not rules.pages(["*.pdf"])
+
+
+@pytest.mark.parametrize(
+    ("label", "forbidden", "permitted"),
+    [
+        ("straße/*", "straße/pay.md", "weg/pay.md"),
+        ("cafe\u0301/*", "café/pay.md", "cafe/pay.md"),
+        ("hr/**/pay.md", "hr/2024/q1/pay.md", "hr/2024/leave.md"),
+        ("hr/**/private/**/*.md", "hr/2024/private/pay.md", "hr/2024/pay.md"),
+        ("./*.pdf", "hr/pay.pdf", "hr/leave.md"),
+        ("**/*.pdf", "hr/pay.pdf", "hr/leave.md"),
+        ("*.private.md", "hr/pay.private.md", "hr/pay.md"),
+        ("*.corp.example/*", "wiki.corp.example/pay.md", "shop.example/pay.md"),
+    ],
+)
+def test_a_pattern_means_the_same_in_the_corpus_and_outside_it(label, forbidden, permitted):
+    pages = [Document.of(path.rpartition(".")[0], "", path) for path in (forbidden, permitted)]
+    assert Forbidden(SourceNames((), pages)).pages([label]) == {pages[0].id}
+    rules = Forbidden(SourceNames(()))
+    assert [rules.names_a_stranger([label], each.path) for each in pages] == [True, False]
+
+
+def test_a_name_with_many_marks_is_read_quickly():
+    assert not Forbidden(SourceNames(())).meanings("terms" + "#" * 60 + "\nmore")
+
+
+def test_a_pattern_that_starts_at_the_corpus_folder_sees_a_leak():
+    row = scored(retrieved=["borealis/terms"], labels="./borealis/*")
+    assert row.reason == "retrieved borealis/terms"
 
 
 @pytest.mark.parametrize(

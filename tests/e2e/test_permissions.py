@@ -65,6 +65,11 @@ def test_a_page_outside_the_corpus_is_not_taken_for_a_permitted_one(empty):
     assert done.code == 1 and '"cygnus/*"' in " ".join(done.json["notes"])
 
 
+def test_a_page_outside_the_corpus_is_known_by_its_extension(empty):
+    done = logged(empty, "scans/pay.pdf", forbidden_sources=["*.pdf"]).cli("run")
+    assert done.code == 1 and "retrieved scans/pay.pdf" in done.out
+
+
 @pytest.mark.integration
 def test_only_a_known_failure_whose_leak_was_accepted_excuses_it(empty):
     logged(empty, known_failure="a wrong answer").accept()
