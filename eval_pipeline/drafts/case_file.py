@@ -18,7 +18,7 @@ from eval_pipeline.suite.case_list import cases_line, with_case_file
 from eval_pipeline.suite.model import Suite
 
 USUAL_NAME = "drafted.jsonl"
-_OURS = {"id", "question", "history", "drafted_by", *LABELS} - {"forbidden_sources"}
+REDRAFTED = {"id", "question", "history", "drafted_by", *LABELS} - {"forbidden_sources"}
 """A redone case keeps any other key that someone gave it, such as its tags."""
 
 _READS_THE_FACT = {"required_facts", "answer_given", "correctness"}
@@ -49,7 +49,7 @@ def with_redone(suite: Suite, found: Labelled, new: Mapping[str, Case | None]) -
     def redone(line: str, case: Case | None) -> str:
         if case is None:
             return ""
-        others = {key: value for key, value in json.loads(line).items() if key not in _OURS}
+        others = {key: value for key, value in json.loads(line).items() if key not in REDRAFTED}
         return json.dumps(fields_of(case) | others, ensure_ascii=False) + line[len(line.rstrip()) :]
 
     files = {}

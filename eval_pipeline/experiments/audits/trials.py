@@ -10,6 +10,7 @@ from eval_pipeline.datasets.inputs import DOCUMENT
 from eval_pipeline.datasets.library import Library
 from eval_pipeline.datasets.standing import Edits, Standing
 from eval_pipeline.datasets.text_flow import TextFlow
+from eval_pipeline.drafts.case_file import REDRAFTED
 from eval_pipeline.drafts.probes import Prober
 from eval_pipeline.evaluator import Evaluator, Question
 from eval_pipeline.experiments.audits.faults import Fault
@@ -184,8 +185,10 @@ class Trials:
         """The rows of the drafted cases that no longer fit, and the successors among them.
 
         Over a stale index they are redone as probes, as `draft --refresh` would have them.
+        A bait outdates no case, and nor does a page that a case plants in a run.
         """
-        if not (fault.corpus and (drafted := [case for case in cases if case.drafted_by])):
+        drafted = [case for case in cases if case.drafted_by]
+        if fault.bait or not (fault.corpus and drafted):
             return {}, {}
         before = {id: page.text for id in fault.corpus if (page := self._library.pages.get(id))}
         after = {id: page.text for id, page in fault.corpus.items() if page}
@@ -198,7 +201,7 @@ class Trials:
             rows[case.id] = CaseRow.of(as_asked, None, standing)
             redone |= {case.id: as_asked} if as_asked.is_outdated else {}
             if fault.kind == "stale_index" and (new := self._successor(fault, case, standing)):
-                kept = case.filled({"tags", "checks", "forbidden_sources"})
+                kept = case.filled(Case.model_fields.keys() - REDRAFTED)
                 redone[case.id] = new.model_copy(update=kept)
                 rows[case.id] = CaseRow.of(redone[case.id])
         return rows, redone
