@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Sequence
 from difflib import get_close_matches
 from fnmatch import fnmatchcase
 from functools import cached_property
-from itertools import accumulate
+from itertools import accumulate, chain
 from pathlib import PurePosixPath
 from urllib.parse import unquote
 
@@ -114,7 +114,7 @@ class Forbidden:
         """Whether a label fits a source outside the corpus, wherever the source's path begins."""
         forms = {_folded(each) for each in (name, _OF_A_CHUNK.sub("", name), name.split("?")[0])}
         tails = [tail for form in forms for tail in _tails(form)]
-        for label in (each for label in labels for each in _readings(label)):
+        for label in chain.from_iterable(map(_readings, labels)):
             pattern = self.path(label).casefold()
             # A pattern has no extension, so that of `*.pdf` would fit every name.
             is_its_kind = pattern != "*" or _extension(label) in ("", _extension(name))
