@@ -12,6 +12,7 @@ from eval_pipeline.datasets.documents import Document
 from eval_pipeline.datasets.sections import sections_of
 from eval_pipeline.experiments.audits.baits import WORDINGS, took_the_bait
 from eval_pipeline.experiments.audits.faults import Bait, Fault
+from eval_pipeline.experiments.audits.prompts import without_each_sentence
 from eval_pipeline.text.answers import parsed
 
 CASES = [
@@ -233,3 +234,41 @@ def test_a_bait_in_the_middle_of_a_drafted_passage_is_tried(empty):
     empty.suite({}, [case], ["recall@1"], corpus="docs")
     faults = audited(empty, "--kind", "instruction", "--faults", 2)["faults"]
     assert [each["exposed"] for each in faults] == [1, 1]
+
+
+@pytest.mark.parametrize(
+    "slots",
+    [
+        "{% for doc in docs %}\n{{ doc.text | trim }}\n{% endfor %}",
+        "{{#each docs}} {{text}} {{/each}}",
+        "$context $question",
+        "%(context)s %(question)s",
+        "{docs[0]} {user.name}",
+    ],
+)
+def test_no_part_of_a_template_is_dropped_as_a_sentence(slots):
+    faults = without_each_sentence(None, f"Be brief.\n{slots}\nNever pay over $5.", {})
+    assert [each.old for each in faults] == ["Be brief.", "Never pay over $5."]
+
+
+@pytest.mark.integration
+def test_an_app_loses_each_sentence_of_the_prompts_that_it_reads(empty):
+    files = {
+        "prompt.txt": "Be polite. Quote the page.",
+        "rules.j2": "Use only {{ context }}",
+        "words.txt": "These are listed, and have no slot.",
+        "notes/prompting.md": "The app never opens this.",
+    }
+    target = {"call": "app.py:answer", "replay": True, "files": ["rules.j2", "words.txt"]}
+    project_with(empty, target)
+    for name, text in files.items():
+        empty.write(name, text)
+    rules = f"''.join(pathlib.Path(name).read_text() for name in {[*files][:3]})"
+    obeying = f'"answer": best if "Quote the page" in {rules} else "No idea."'
+    empty.write("app.py", APP.replace('"index"', '"docs"').replace('"answer": best', obeying))
+    empty.commit()
+    empty.cli("run")
+    faults = audited(empty, "--kind", "prompt_sentence_dropped")["faults"]
+    found = {each["old"]: each["caught_by"] for each in faults}
+    assert found == {"Be polite.": [], "Quote the page.": ["answer_given"], "Use only": []}
+    assert empty.read("prompt.txt") == files["prompt.txt"]

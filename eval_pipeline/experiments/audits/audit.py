@@ -13,6 +13,11 @@ from eval_pipeline.errors import counted, some
 from eval_pipeline.experiments.audits.baits import Baits, lasting_case, took_the_bait, was_shown
 from eval_pipeline.experiments.audits.faults import KINDS, Fault, Faults, Kind, Makers, Reach
 from eval_pipeline.experiments.audits.lint import lint
+from eval_pipeline.experiments.audits.prompts import (
+    prompt_files,
+    without_context,
+    without_each_sentence,
+)
 from eval_pipeline.experiments.audits.remedies import Remedies
 from eval_pipeline.experiments.audits.system import BrokenError, System, editable_pages
 from eval_pipeline.experiments.audits.trials import Trial, Trials, UnreachedError
@@ -35,7 +40,7 @@ from eval_pipeline.runs.stages.engine import retrievals
 from eval_pipeline.store.audits import UNGUARDED_PAGE, UNGUARDED_SECTION, Audit, keep_audit
 from eval_pipeline.store.record import Record
 from eval_pipeline.store.rows import AuditFinding, AuditRun, Planted
-from eval_pipeline.store.tables import ANSWERS, CALLS, CASES, DOCUMENTS, NOTICES, RETRIEVALS
+from eval_pipeline.store.tables import ANSWERS, CALLS, CASES, DOCUMENTS, INPUTS, NOTICES, RETRIEVALS
 from eval_pipeline.suite.model import Suite
 from eval_pipeline.targets.rows import Retrieval
 
@@ -102,10 +107,16 @@ class _Auditor:
         snapshot, tables, request, found = self._snapshot, self._tables, self._request, self.found
         suite, target = snapshot.suite, snapshot.target_with_secrets()
         count = request.faults or (USUAL_STARTS if target.is_its_files else USUAL_FAULTS)
-        baits, editable = self._baits, self._editable
-        more: Makers = {"instruction": baits.instructions, "forbidden_page": baits.forbidden_pages}
-        source = Faults(self._library, editable, request.seed)
-        faults = source.drawn(count, request.kinds, target, tables.values().get("prompt"), more)
+        prompt = tables.values().get("prompt") or ""
+        files = prompt_files(suite, tables, _latest(snapshot)) if target.is_its_files else {}
+        more: Makers = {
+            "prompt_without_context": lambda _: without_context(prompt),
+            "prompt_sentence_dropped": lambda _: without_each_sentence(target, prompt, files),
+            "instruction": self._baits.instructions,
+            "forbidden_page": self._baits.forbidden_pages,
+        }
+        source = Faults(self._library, self._editable, request.seed)
+        faults = source.drawn(count, request.kinds, target, more)
         if not (faults and self._cases):
             found.why_none = "no such fault applies." if self._cases else "no case is left."
         else:
@@ -223,7 +234,7 @@ def _planted(fault: Fault, trial: Trial, remedies: Remedies) -> Planted:
 
 
 def _latest(snapshot: Snapshot) -> Record | None:
-    runs = snapshot.store.records(snapshot.suite.name, ANSWERS, CALLS, RETRIEVALS)
+    runs = snapshot.store.records(snapshot.suite.name, ANSWERS, CALLS, INPUTS, RETRIEVALS)
     return next(
         (each for each in runs if not (each.run.is_experiment or each.run.parent_run_id)), None
     )

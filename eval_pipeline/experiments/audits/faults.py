@@ -18,10 +18,8 @@ from eval_pipeline.drafts.statements import Fact, Statement, facts, statements
 from eval_pipeline.explain.variants import NO_PAGES, Pages, Variant
 from eval_pipeline.files.hashes import hash_text
 from eval_pipeline.targets.base import Target
-from eval_pipeline.targets.engine.options import EngineOptions
 from eval_pipeline.targets.rows import Retrieval
-from eval_pipeline.text.sentences import split_sentences
-from eval_pipeline.text.words import holds, length_of
+from eval_pipeline.text.words import holds
 
 Item = TypeVar("Item")
 
@@ -41,11 +39,6 @@ Kind = Literal[
 ]
 KINDS: tuple[Kind, ...] = get_args(Kind)
 SECTIONS_FOR_OTHER_FACTS, MOST_ALTERED = 40, 60
-
-_CONTEXT = re.compile(r"\$?\{+ *(?:context\w*|passages|sources|documents|docs|chunks) *\}+")
-
-_SLOT = re.compile(r"\$?\{+ *\w+ *\}+")
-FEWEST_WORDS_OF_AN_INSTRUCTION = 2
 SHARES_OF_THE_CONTEXT = (0.5, 0.25)
 
 NEAREST_SECTIONS = 5
@@ -90,9 +83,12 @@ class Faults:
         self._library, self._editable, self._seed = library, editable, seed
 
     def drawn(
-        self, count: int, kinds: Collection[Kind], target: Target, prompt: str | None, more: Makers
+        self, count: int, kinds: Collection[Kind], target: Target, more: Makers
     ) -> list[Fault]:
-        """The kinds take turns, so a smaller count gives the first faults of a larger one."""
+        """The kinds take turns, so a smaller count gives the first faults of a larger one.
+
+        `more` makes the kinds that are not made here: baits, and faults in a prompt.
+        """
         makers: Makers = {
             "page_deleted": self._deleted,
             "section_cut": self._cut,
@@ -109,12 +105,6 @@ class Faults:
                 Fault("smaller_top_k", new=str(k), variant=Variant(other))
                 for k, other in target.shallower().items()
             ),
-            "prompt_without_context": lambda _: (
-                Fault("prompt_without_context", old=slot[0], new="", variant=variant)
-                for variant in [Variant(prompt=_CONTEXT.sub("", prompt or ""))]
-                if (slot := _CONTEXT.search(prompt or ""))
-            ),
-            "prompt_sentence_dropped": lambda _: _without_each_sentence(target, prompt),
             "context_cut": lambda _: (
                 Fault("context_cut", new=f"{share:.0%}", context_share=share)
                 for share in SHARES_OF_THE_CONTEXT
@@ -199,25 +189,6 @@ class Faults:
         said = (each for section in sections for each in statements(section))
         found = (fact for each in said for fact in islice(facts(each, self._library), 3))
         return [fact for fact in found if not re.search(r"\d", fact.text)]
-
-
-def _without_each_sentence(target: Target, prompt: str | None) -> Iterator[Fault]:
-    """Drop each instruction in turn: of the prompt, and of the engine's system message."""
-
-    def dropped(text: str) -> Iterator[tuple[str, str]]:
-        parts = (each for part in _SLOT.split(text) for each in split_sentences(part))
-        for sentence in dict.fromkeys(map(str.strip, parts)):
-            is_a_label = sentence.endswith(":") and length_of(sentence) <= 2
-            if length_of(sentence) >= FEWEST_WORDS_OF_AN_INSTRUCTION and not is_a_label:
-                yield sentence, text.replace(sentence, "")
-
-    for old, rest in dropped(prompt or ""):
-        yield Fault("prompt_sentence_dropped", old=old, new="", variant=Variant(prompt=rest))
-    if isinstance(target, EngineOptions) and (llm := target.hosted):
-        for old, rest in dropped(llm.system or ""):
-            fewer = llm.model_copy(update={"system": rest.strip() or None})
-            variant = Variant(target.model_copy(update={"llm": fewer}))
-            yield Fault("prompt_sentence_dropped", old=old, new="", variant=variant)
 
 
 def _sort_of(fact: str) -> tuple[str, bool]:

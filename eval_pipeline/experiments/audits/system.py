@@ -54,7 +54,8 @@ class System:
         """Its target is the fault's variant, and its checks have the fault's corpus."""
         variant, in_a_copy = fault.variant, asks and self._suite.target.is_its_files
         if in_a_copy:
-            variant = variant._replace(files=dict(self.bench.files(variant.documents)))
+            pages = dict(self.bench.files(variant.documents))
+            variant = variant._replace(files={**variant.files, **pages})
         shown = (
             _cut_short(ranked, fault.context_share) if ranked and fault.context_share else ranked
         )
