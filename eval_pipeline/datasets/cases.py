@@ -209,11 +209,11 @@ class Case(Options):
 
     @property
     def identity_as_written(self) -> tuple[str, str]:
-        """Its own checks are left out, since only a run gives them their names."""
+        """The case's own checks are left out, since only a run gives them their names."""
         return self.question_hash, self.model_copy(update={"checks": []}).labels_hash
 
     def filled(self, fields: Set[str]) -> dict[str, Any]:
-        """Those of them that have other than their default."""
+        """Return the values of those `fields` that have other than their default."""
         return {
             key: value
             for key, value in vars(self).items()

@@ -85,7 +85,7 @@ class Library:
         return found / whole if whole else 0.0
 
     def closest(self, text: str, fewest: int = 1) -> list[Section]:
-        """Those that have most of its rarest terms, the best first.
+        """Return the sections that have most of the text's rarest terms, the best first.
 
         A term counts only if `fewest` sections have it, so 2 finds a section's neighbours.
         """

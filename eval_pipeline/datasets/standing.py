@@ -92,7 +92,7 @@ class Edits:
         return found
 
     def _has(self, pages: list[str], quote: str) -> bool:
-        """Its emphasis, spacing and punctuation may change, but a sentence may not go on."""
+        """Whether a page has the quote, in any markup or punctuation, and does not go on."""
         shown = as_shown(unlinked(quote))
         flat = f" {' '.join(shown.split())} "
         return any(
@@ -161,7 +161,7 @@ class Edits:
         )
 
     def _holds_today(self, old: Sentence) -> bool:
-        """Its words must be in sight, and not in a comment."""
+        """Whether the sentence's page still has its words in sight, and not in a comment."""
         return says(self._in_sight(old.page), old.text)
 
     @cached_property

@@ -13,7 +13,7 @@ from eval_pipeline.text.text_index import KeyIndex, TextIndex, members
 from eval_pipeline.text.words import holds, terms, words
 
 MOST_PAGES_OF_A_SENTENCE = 3
-"""One that more pages lost or gained is a footer or the like, and shows no move."""
+"""A sentence that more pages lost or gained is a footer or the like, and shows no move."""
 FEWEST_WORDS = 5
 
 _EMPHASIS = re.compile(r"\b_+|_+\b")
@@ -149,7 +149,7 @@ class TextFlow:
 
     @cached_property
     def new(self) -> "Sentences":
-        """Those that were gained, and have not only moved."""
+        """The sentences that were gained, and have not only moved."""
         return Sentences([each for each in self.gained if each.words not in self.moved])
 
     def pages_that_gained(self, sentences: Iterable[tuple[str, ...]]) -> set[str]:

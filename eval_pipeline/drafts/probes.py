@@ -89,7 +89,7 @@ class Prober:
         return self._first(chain(best[: MOST_TRIED // 3], rest))
 
     def successor(self, old: Case, place: Place) -> Case | None:
-        """It asks for what the edit brought, if it can, since a stale index will not know that.
+        """Return a probe that asks for what the edit brought, which a stale index will not know.
 
         It keeps the facts that someone added to a probe, if the section still gives them.
         """

@@ -114,11 +114,11 @@ class Task(NamedTuple):
 
 
 class DroppedError(Exception):
-    """Its message says why, of one draft or of many."""
+    """A draft is dropped. The message says why, in words that fit one draft or many."""
 
 
 class Vetter:
-    """It repeats none of `cases`, nor one that it has let through."""
+    """Vets a model's drafts, so that none repeats one of `cases` or an earlier draft."""
 
     def __init__(self, library: Library, cases: Iterable[Case], drafted_by: str) -> None:
         self._library, self._drafted_by = library, drafted_by
@@ -167,7 +167,7 @@ class Vetter:
         return case.model_copy(update={"expected_sources": case.relevant | others})
 
     def _stands_alone(self, question: str) -> bool:
-        """It must name something that the pages speak of, and more if it has a pronoun."""
+        """A question must name something that the pages speak of, and more with a pronoun."""
         own, fewest = terms_of(question), 3 if _LEANS.search(question) else 1
         is_on_topic = bool(self._library.closest(question))
         return length_of(question) in QUESTION_WORDS and len(own) >= fewest and is_on_topic
@@ -233,7 +233,7 @@ def new_tasks(library: Library, sections: Iterable[Section]) -> Iterator[Task]:
 
 
 def task_to_redo(library: Library, old: Case, place: Place) -> Task | None:
-    """It is of the old one's kind, but a question that has gained an answer becomes answerable."""
+    """Return a task of the old case's kind. A question that gained an answer becomes answerable."""
     edited = next((s for s in library.by_page[place.page] if holds(s.text, place.text)), None)
     kept = [
         section

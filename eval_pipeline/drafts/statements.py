@@ -109,7 +109,7 @@ def names_in(text: str) -> list[str]:
 
 
 def section_name(section: Section) -> str:
-    """Its heading and its first words, by which a reader finds it."""
+    """Return the section's heading and first words, by which a reader finds it."""
     parts = plain(section.heading), clipped(plain(section.prose) or section.text, 50)
     return ": ".join(filter(None, parts))
 
@@ -204,7 +204,7 @@ def _candidates(statement: Statement, library: Library, particular: bool) -> Ite
 
 
 def _is_a_noun(word: str, said: str) -> bool:
-    """It is likely to be one if it ends a clause, or follows an article and leads no long word."""
+    """A word is a likely noun if it ends a clause, or follows an article before no long word."""
     spans = ((at, at + len(word)) for at in places(said, word))
     return any(
         _A_CLAUSE_ENDS.match(said, end)

@@ -59,7 +59,7 @@ class AuditRequest(NamedTuple):
 
 
 def audit(suite: Suite, request: AuditRequest) -> Audit:
-    """It is kept in the store, unless it is dry or is asked for no faults."""
+    """Audit the suite, and store the result unless the request is dry or is for no faults."""
     snapshot, tables = preview(suite, request_for(suite, "audit", Flags(no_judge=request.no_judge)))
     auditor = _Auditor(snapshot, tables, request)
     is_wanted = request.faults is None or request.faults > 0
@@ -139,7 +139,7 @@ class _Auditor:
             )
 
     def _why_not_yet(self, faults: list[Fault]) -> str | None:
-        """Where it may cost money, or is dry, it gives the estimate."""
+        """Return why nothing is planted yet. An audit that is dry or may cost gets an estimate."""
         snapshot, tables, request = self._snapshot, self._tables, self._request
         if not ((why := why_it_may_cost(snapshot)) or request.dry):
             return None

@@ -192,7 +192,7 @@ class Faults:
 
 
 def _sort_of(fact: str) -> tuple[str, bool]:
-    """Its script, and whether it is capitalised."""
+    """Return the fact's script, and whether it is capitalised."""
     return unicodedata.name(fact[0], "").partition(" ")[0], fact[0].isupper()
 
 

@@ -17,7 +17,7 @@ from eval_pipeline.store.tables import CHECKS
 from eval_pipeline.suite.model import Suite
 
 SPARE_CHECKS = ("answer_given", "required_facts", "context_sufficiency", "context_freshness")
-"""They are free, and gate case by case. Those that the suite lacks are tried on each miss."""
+"""Free checks that gate case by case. Those that the suite lacks are tried on each miss."""
 PLAIN_FALL = 0.5
 """A score that falls by less is too little to gate a case on."""
 

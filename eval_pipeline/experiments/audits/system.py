@@ -34,7 +34,7 @@ class BrokenError(InputError):
 
 
 class System:
-    """What it opens is closed with `stack`."""
+    """Builds the target with each fault. What it opens is closed with `stack`."""
 
     def __init__(self, snapshot: Snapshot, tables: Record, meter: Meter, stack: ExitStack) -> None:
         self._suite, self._meter, setup = snapshot.suite, meter, setup_of(snapshot, tables)
@@ -51,7 +51,7 @@ class System:
     def evaluator(
         self, fault: Fault, cases: list[Case], ranked: Ranked | None, *, asks: bool
     ) -> Iterator[Evaluator]:
-        """Its target is the fault's variant, and its checks have the fault's corpus."""
+        """Yield an evaluator that asks the fault's variant, and scores against its corpus."""
         variant, in_a_copy = fault.variant, asks and self._suite.target.is_its_files
         if in_a_copy:
             pages = dict(self.bench.files(variant.documents))
