@@ -1,16 +1,20 @@
 """Where a string stands in a text, without reading all of a long text for each of many strings."""
 
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from functools import cached_property, lru_cache
 from heapq import merge
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
 
 LONG = 50_000
 """A text with fewer characters is read through about as quickly as an index is asked."""
-READINGS = 100
+READINGS = 200
 """To read a text through this often costs about as much as to index it."""
 STEP, WIDTH = 4, 16
-"""The index has the `WIDTH` characters that begin at every `STEP`th place."""
+"""The index has a hash of the `WIDTH` characters that begin at every `STEP`th place."""
 
 
 def places(text: str, part: str) -> Iterator[int]:
@@ -42,16 +46,22 @@ def _read_through(text: str, part: str) -> Iterator[int]:
         yield at
 
 
+def _hashes(text: str, starts: range) -> "NDArray[np.int64]":
+    import numpy as np
+
+    return np.fromiter((hash(text[at : at + WIDTH]) for at in starts), np.int64, len(starts))
+
+
 class _LongText:
     def __init__(self, text: str) -> None:
         self._text, self._searches = text, 0
 
     @cached_property
-    def _index(self) -> dict[str, list[int]]:
-        found = defaultdict(list)
-        for at in range(0, len(self._text), STEP):
-            found[self._text[at : at + WIDTH]].append(at)
-        return found
+    def _index(self) -> "tuple[NDArray[np.int64], NDArray[np.intp]]":
+        """The pieces' hashes in order, and the number of each piece."""
+        hashes = _hashes(self._text, range(0, len(self._text), STEP))
+        order = hashes.argsort(kind="stable")
+        return hashes[order], order
 
     def places(self, part: str) -> Iterator[int]:
         self._searches += 1
@@ -61,12 +71,12 @@ class _LongText:
 
     def _places(self, part: str, shift: int) -> Iterator[int]:
         """Yield the places that lie `shift` before an indexed one, by the part's rarest piece."""
-        index, offsets = self._index, range(shift, len(part) - WIDTH + 1, STEP)
-        pieces: Iterator[tuple[int, Sequence[int]]] = (
-            (at, index.get(part[at : at + WIDTH], ())) for at in offsets
-        )
-        offset, found = min(pieces, key=lambda each: len(each[1]))
-        starts = (at - offset for at in found if at >= offset)
+        (hashes, order), offsets = self._index, range(shift, len(part) - WIDTH + 1, STEP)
+        own = _hashes(part, offsets)
+        firsts, ends = hashes.searchsorted(own), hashes.searchsorted(own, "right")
+        rarest = int((ends - firsts).argmin())
+        found = (int(each) * STEP for each in order[firsts[rarest] : ends[rarest]])
+        starts = (at - offsets[rarest] for at in found if at >= offsets[rarest])
         return (at for at in starts if self._text.startswith(part, at))
 
 
