@@ -111,8 +111,11 @@ def standings(present: Candidate, candidates: list[Candidate], by: str | None) -
     """It fills in each candidate's findings."""
     assert present.record is not None
     control = present.record
-    check = check_to_choose_by(control[CHECKS], by)
-    ruling = next((c.record for c in candidates if c.record), control)  # A baseline has no rules.
+    # A baseline has no rules, and its checks are sorted by name and not as the suite lists them.
+    ruling = next((c.record for c in candidates if c.record), control)
+    order = {each.check_name: at for at, each in enumerate(ruling[CHECKS])}
+    listed = sorted(control[CHECKS], key=lambda each: order.get(each.check_name, len(order)))
+    check = check_to_choose_by(listed, by)
     alpha, tolerated = ruling.run.level, ruling.run.max_errors or 0
     scores = {present: _scores(control, check)}
     present.comparison = compare(control, None)

@@ -6,6 +6,11 @@ import pytest
 from browsing import chromium
 from playwright.sync_api import expect
 from projects import wait_for, write_rooms
+from records import record
+
+from eval_pipeline.gate.standings import Candidate, standings
+from eval_pipeline.store import tables
+from eval_pipeline.store.record import Record
 
 APP = """
 import os, pathlib, time
@@ -89,6 +94,19 @@ def test_a_gain_that_came_from_an_edit_has_no_lines_to_paste(app):
     after = app.cli("run", "--json", "--set", f"{LEVEL}=6").json["run_id"]
     found = app.cli("compare", before, after, "--json").json
     assert "file:app.py" in found["headline"] and found["winner"]["paste"] is None
+
+
+def test_the_suites_first_check_decides_though_a_baseline_sorts_them_by_name():
+    merged = tables.CHECKS, tables.SCORES, tables.METRICS
+
+    def with_checks(*names):
+        own = [record({"a": 1}, name) for name in names]
+        joined = {table: [row for each in own for row in each[table]] for table in merged}
+        return Record(lambda table: joined.get(table) or own[0][table])
+
+    baseline, run = with_checks("abstention", "recall"), with_checks("recall", "abstention")
+    found = standings(Candidate({}, baseline), [Candidate({}, run)], None)
+    assert found.by.check_name == "recall"
 
 
 def test_a_sweep_in_which_no_candidate_starts_is_unjudged(app):
