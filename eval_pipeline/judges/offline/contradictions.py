@@ -168,7 +168,10 @@ def _conflict(claim: Sentence, ours: Token, source: Sentence, theirs: Token) -> 
     if are_opposite(ours.bound, theirs.bound) or are_opposite(ours.trend, theirs.trend):
         return any(map(denies, claim.tokens)) == any(map(denies, source.tokens))
     first, second = ours.quantity, theirs.quantity
-    return bool(first and second and first.unit and second.unit and differ(first, second))
+    if not (first and second and first.unit and second.unit):
+        return False
+    # One key in one unit is one value, as "$5 million" and the "$5" of a table in millions are.
+    return (ours.kind != "number" or first.unit != second.unit) and differ(first, second)
 
 
 SAME_PLACE_QUANTITY = 2
