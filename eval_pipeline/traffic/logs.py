@@ -17,6 +17,7 @@ from eval_pipeline.notices import notice
 from eval_pipeline.runtime.calls import CallError
 from eval_pipeline.store.traffic import Said
 from eval_pipeline.suite.traffic import LOG_COLUMNS
+from eval_pipeline.targets.adapters.transcripts import calls_in
 from eval_pipeline.targets.reply import Reply
 from eval_pipeline.traffic import payloads
 from eval_pipeline.traffic.feedback import rating
@@ -118,6 +119,8 @@ class Log:
             model=name_of(get("model")),
             version=name_of(get("version")),
         )
+        if "tool_calls" not in fields and (calls := _calls_of_the_turn(get("messages"))):
+            fields["tool_calls"] = calls
         yield step if fields.keys().isdisjoint(_OF_A_REPLY) else _with_details(step, fields)
 
 
@@ -154,6 +157,18 @@ def _exchange(fields: dict[str, Any]) -> tuple[str | None, list[Said] | None, st
             raise RecordError("its history is no list of messages with role and content") from None
     answer = answer if isinstance(answer, str | None) else payloads.answered(answer)
     return name_of(question), history, answer
+
+
+def _calls_of_the_turn(messages: Any) -> list[Any]:
+    """Return the tool calls after the last question. Those before it were for earlier turns."""
+    listed = found if isinstance(found := decoded(messages), list) else []
+    asking = (at for at, each in enumerate(listed) if _is_a_question(each))
+    return calls_in(listed[max(asking, default=0) :], with_artifacts=True)
+
+
+def _is_a_question(message: Any) -> bool:
+    """Anthropic's API gives a tool's result as a user's message, which has no text."""
+    return any(said.role == "user" and said.content for said in payloads.messages(message))
 
 
 def _listed(value: Any, *, names: bool) -> list[Any]:

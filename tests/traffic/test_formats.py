@@ -13,6 +13,7 @@ from traffic_logs import PAGES, append, read, record, write_shop
 from eval_pipeline.text.answers import declines, parsed
 from eval_pipeline.traffic import payloads
 from eval_pipeline.traffic.feedback import feedback_steps, rating, share
+from eval_pipeline.traffic.logs import Log
 from eval_pipeline.traffic.steps import RecordError, seconds
 
 EXPORTS = Path(__file__).with_name("exports")
@@ -198,6 +199,20 @@ def test_empty_and_odd_cells_of_a_table(shop):
         ("", True, None, []),
         (None, False, "Timeout", []),
     ]
+
+
+def test_a_logs_messages_give_the_tool_calls_of_its_last_question():
+    def exchange(tool):
+        result = {"type": "tool_result", "tool_use_id": tool, "content": "Five years."}
+        return [
+            {"role": "user", "content": "Warranty?"},
+            {"role": "assistant", "content": [{"type": "tool_use", "id": tool, "name": tool}]},
+            {"role": "user", "content": [result]},
+            {"role": "assistant", "content": "Five years."},
+        ]
+
+    [step] = Log({}).steps({"messages": [*exchange("earlier"), *exchange("search")]}, 1)
+    assert [(call.name, call.result) for call in step.calls] == [("search", "Five years.")]
 
 
 def test_compressed_and_framed_files(shop):
