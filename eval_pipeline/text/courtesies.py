@@ -62,7 +62,9 @@ _POLITE = re.compile(
     | (?:reach\ out|ask|get\ in\ touch)(?:\ \w+)?\ if | if\ you\ (?:need|have)\ any(?:thing)?
     | (?:great|good|excellent|nice|fair|interesting)\ (?:question|news|luck)
     | ^no\ (?:problem|worries) | ^not\ a\ problem | ^sure\ thing | ^you\ bet | ^got\ it
-    | ^all\ ?right | ^understood | ^I\ (?:\w+ly\ )?(?:understand|see|appreciate)
+    | ^(?:perfect|great)(?=[!,]) | good\ to\ hear | wishing\ you | here\ if | break\ \w+\ down
+    | should\ you\ (?:need|have) | ^all\ ?right | ^understood
+    | ^I\ (?:\w+ly\ )?(?:understand|see|appreciate)
     | ^here(?:'s|\ is|\ are|\ you\ (?:go|are)) | ^take\ care | ^all\ the\ best | ^best\ wishes
     | ^happy\ (?:\w+ing|travels|holidays)(?=\W*$) | ^(?:have\ an?|enjoy)
     | gute\ frage | buena\ pregunta | bonne\ question | (?:ottima|bella)\ domanda
@@ -76,15 +78,17 @@ _TOPIC = re.compile(
     _FLAGS,
 )
 _OF_THE_TALK = frozenset(
-    """a about additional again ah all also always am an and answer answered answers any anything
-    anytime are around ask asked asking assist assistance at back be can clarification clarifies
-    clarify clear clearer clears concern concerns confusion could d day detail details do else
-    evening explain find follow for found frustration further get getting go great has have hear
-    hello help helped helpful helps here hi i if in inconvenience info information is it journey
-    just know let like ll look lot lovely m me more much my need needed nice of oh on or other out
-    patience please question questions quick re reach reaching really rest s so something than that
-    the there these thing things this time to today touch trip unclear up us useful ve very want
-    was we week weekend what will with wonderful would you your""".split()  # noqa: SIM905
+    """a about absolutely additional again ah all also always am an and answer answered answers
+    any anything anytime are around ask asked asking assist assistance at back be can
+    clarification clarifies clarify clear clearer clears concern concerns confusion could d day
+    detail details do else evening explain find follow for found frustration further get getting
+    go great has have hear hello help helped helpful helps here hi i if in inconvenience info
+    information is it journey just know let like ll look lot lovely m me more much my need
+    needed nice of oh on or other out patience please question questions quick re reach reaching
+    really rest s safe smooth so something than that the there these thing things this time to
+    today touch trip unclear up us useful ve very want was we week weekend what will with
+    wonderful would you your
+    """.split()  # noqa: SIM905
 )
 """Words for the conversation itself. None names a subject, a duty or a denial."""
 _PAUSE = re.compile(r"\s*(?:[,;:—–]|\s-)\s*(?:(?:and|but)\ )?")

@@ -107,11 +107,13 @@ def _words(text: str) -> list[str]:
     return words(re.sub(r"(?<=[^\W\d])[+#]+(?!\w)", lambda signs: signs[0].encode().hex(), text))
 
 
-def say_the_same(first: str, second: str) -> bool:
+def say_the_same(said: str, expected: str) -> bool:
     """Whether they have the same words and quantities in the same order."""
+    if lacking_identifier(expected, said):
+        return False
     ours, theirs = (
         [each for p in _pieces(_tidy(text)) for each in (_words(p) if isinstance(p, str) else [p])]
-        for text in (first, second)
+        for text in (said, expected)
     )
     return len(ours) == len(theirs) and all(
         a.equals(b) if isinstance(a, Quantity) and isinstance(b, Quantity) else a == b

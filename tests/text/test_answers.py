@@ -274,3 +274,9 @@ def test_a_courtesy_may_be_the_right_answer(answer):
 @pytest.mark.parametrize("phrase", ["Please contact support", "Sorry, no luck"])
 def test_a_suites_refusal_may_be_worded_as_a_courtesy(phrase):
     assert parsed(f"Hello! {phrase}.", (), (phrase,)).abstains
+
+
+@pytest.mark.parametrize(("expected", "other"), [("-V", "-v"), ("Use get_text", "Use get text")])
+def test_an_exact_match_keeps_the_letters_of_flags_and_names(expected, other):
+    assert score("exact_match", f"`{expected}`.", expected_answer=expected).passed
+    assert not score("exact_match", other, expected_answer=expected).passed
