@@ -160,11 +160,11 @@ class Evaluator(ExitStack):
             asked = [_undelivered(each, system.delivery, redactor) for each in asked]
         return ((each, False) for each in asked)
 
-    def _hits(self, results: Sequence[Asked]) -> list[Retrieval]:
+    def _hits(self, results: list[Asked]) -> list[Retrieval]:
         with notices.collecting():
             return self.target.tables(results, self.setup)[1]
 
-    def _doubt(self, planting: Planting, like: Question, asked: Sequence[Asked]) -> str | None:
+    def _doubt(self, planting: Planting, like: Question, asked: list[Asked]) -> str | None:
         """Build the app without one page and ask for that page. Say so if it is still retrieved."""
         planted = planted_documents(planting, {each.id: each for each in self.setup.documents})
         pages = {each.id: each.text for each in self.setup.documents if each.id not in planted}

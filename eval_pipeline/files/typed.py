@@ -1,8 +1,9 @@
 """Values of our own types, kept as JSON."""
 
+from collections.abc import Callable
 from functools import cache
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from pydantic import TypeAdapter
 
@@ -10,7 +11,7 @@ from eval_pipeline.files.text import read_bytes
 
 T = TypeVar("T")
 
-adapter = cache(TypeAdapter)
+adapter: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter)
 
 
 def read_if_whole(kind: type[T], path: Path) -> T | None:

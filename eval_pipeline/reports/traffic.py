@@ -30,6 +30,9 @@ def _shown(value: float, is_a_rate: bool) -> str:
 def alert_line(alert: Alert) -> str:
     now, before = (_shown(value, alert.is_a_rate) for value in (alert.value, alert.before))
     since = f", as on each day since {alert.since}" * (alert.since != alert.day)
+    if alert.failed:
+        turns = f"{alert.failed:,} of {counted(alert.turns, 'turn')}"
+        return f"{alert.day}: {alert.metric} must never fail, and failed in {turns}{since}"
     return f"{alert.day}: {alert.metric} {before} → {now} in {counted(alert.turns, 'turn')}{since}"
 
 

@@ -66,6 +66,8 @@ class Turn(NamedTuple):
     latency_ms: float | None = None
     model: str | None = None
     version: str | None = None
+    other_passages: Sequence[Hit] | None = None
+    """What the log lists beside `passages`. Only a leak counts in these."""
 
     @property
     def disliked(self) -> bool:

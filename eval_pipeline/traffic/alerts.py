@@ -3,7 +3,7 @@
 A measure is cut in two: the turns past some score, and the rest. Fisher's exact test then compares
 the day with the earlier days, which holds for any distribution and any number of turns. Days also
 differ for no reason, as weekends do, so the counts are scaled down by how much the earlier days
-differ among themselves.
+differ among themselves. A check with `gate: always` needs no test: one failed turn alerts.
 """
 
 import math
@@ -39,6 +39,8 @@ class Alert(NamedTuple):
     since: date
     """The first of the days in a row on which this metric alerted."""
     is_a_rate: bool
+    failed: int = 0
+    """How many turns failed a check that must never fail. Then `p_value` is 0."""
     changes: Sequence[str] = ()
 
 
@@ -113,18 +115,24 @@ def find_alerts(days: Sequence[Day], checks: Sequence[CheckDefinition]) -> list[
         for is_a_rate, check in _rules(checks):
             name, key = check.check_name, f"{is_a_rate} {check.check_name}"
             measures = _measures(days[max(at - EARLIER_DAYS, 0) : at + 1], name, is_a_rate)
-            if (today := measures.pop(day.day, None)) is None or not measures:
+            if (today := measures.pop(day.day, None)) is None:
                 continue
-            earlier = _usual(measures, {w for w in measures if (is_a_rate, name, w) in alerted})
+            failing = (n for score, n in today.counts.items() if check.passes(score) is False)
+            failed = sum(failing) if check.gate == "always" else 0
+            if not (measures or failed):
+                continue
+            spells = {when for when in measures if (is_a_rate, name, when) in alerted}
+            earlier = _usual(measures, spells) if measures else [today]
             before = sum(each.value * each.size for each in earlier) / sum(e.size for e in earlier)
-            is_worse = check.beyond(before, today.value)
-            chances[key] = _chance(today, earlier, -check.sign) if is_worse else 1
-            last = alerted.get((is_a_rate, name, max(measures)))
-            since = last.since if last else day.day
+            if not failed:
+                is_worse = check.beyond(before, today.value)
+                chances[key] = _chance(today, earlier, -check.sign) if is_worse else 1
+            last = alerted.get((is_a_rate, name, max(measures, default=day.day)))
+            since, chance = last.since if last else day.day, chances.get(key, 0.0)
             found[key] = Alert(
-                day.day, name, today.value, before, today.size, chances[key], since, is_a_rate
+                day.day, name, today.value, before, today.size, chance, since, is_a_rate, failed
             )
-        significant = holm(chances, LEVEL)
+        significant = {*holm(chances, LEVEL), *(found.keys() - chances.keys())}
         alerted |= {(a.is_a_rate, a.metric, a.day): a for k, a in found.items() if k in significant}
     return [*alerted.values()]
 

@@ -184,4 +184,5 @@ def turn_of(
         whole.latency_ms,
         whole.model,
         whole.version,
+        [*map(pages.hit, whole.other_passages)] if whole.other_passages else None,
     )

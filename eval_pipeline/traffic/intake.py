@@ -348,7 +348,7 @@ class _Merger:
 def _bare(turn: Turn) -> tuple[Any, ...]:
     """Return the turn as plain tuples, which are pickled several times faster."""
     cells: list[Any] = [*turn]
-    for at in (Turn._fields.index("history"), Turn._fields.index("passages")):
+    for at in map(Turn._fields.index, ("history", "passages", "other_passages")):
         cells[at] = cells[at] and [*map(tuple, cells[at])]
     return tuple(cells)
 

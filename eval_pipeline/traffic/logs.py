@@ -118,6 +118,7 @@ class Log:
             cost_usd=_amount(fields, "cost_usd"),
             model=name_of(get("model")),
             version=name_of(get("version")),
+            other_passages=_beside(record, layout, fields),
         )
         if "tool_calls" not in fields and (calls := _calls_of_the_turn(get("messages"))):
             fields["tool_calls"] = calls
@@ -194,6 +195,15 @@ def _passages(fields: dict[str, Any]) -> list[Found] | None:
         found.append(own if text is None else Found(own.names, own.text or text, own.score))
     # A column named `context` may hold other things.
     return [each for each in found if each.names or each.text] or (None if found else [])
+
+
+def _beside(
+    record: dict[str, Any], layout: Mapping[str, list[str]], fields: dict[str, Any]
+) -> list[Found] | None:
+    """Return the passages of the record's further lists of sources."""
+    columns = ((f, record[c]) for f in ("retrieved", "retrieved_texts") for c in layout.get(f, ()))
+    lists = (_passages({f: cell}) for f, cell in columns if cell and cell is not fields[f])
+    return [each for found in lists for each in found or ()] or None
 
 
 def _with_details(step: Step, fields: dict[str, Any]) -> Step:

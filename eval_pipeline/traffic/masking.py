@@ -69,6 +69,9 @@ class Masker:
             return "‹secret›"
         return value if (masked := self._text(str(value))) == str(value) else masked
 
+    def _passage(self, found: Found) -> Found:
+        return Found([*map(self._text, found.names)], self.text(found.text), found.score)
+
     def step(self, step: Step) -> Step:
         text, mask, rating, session = self.text, self._text, step.rating, step.session
         if session and self._is_on and (session == step.user or mask(session) != session):
@@ -77,8 +80,8 @@ class Masker:
             question=text(step.question),
             history=step.history and [Said(role, mask(said)) for role, said in step.history],
             answer=text(step.answer),
-            passages=step.passages
-            and [Found([*map(mask, p.names)], text(p.text), p.score) for p in step.passages],
+            passages=step.passages and [*map(self._passage, step.passages)],
+            other_passages=step.other_passages and [*map(self._passage, step.other_passages)],
             calls=step.calls
             and [Call(c.name, self._data(c.arguments), text(c.result)) for c in step.calls],
             error=text(step.error),

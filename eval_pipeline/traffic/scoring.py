@@ -1,6 +1,7 @@
 """Scoring the stored turns by the suite's checks that need no label."""
 
 import heapq
+import json
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
@@ -202,6 +203,7 @@ class Scorer(ExitStack):
             (turn.input_tokens, turn.output_tokens),
         )
         history = [Message.model_construct(**said._asdict()) for said in turn.history]
+        others = [{"id": hit.source_id, "text": hit.text} for hit in turn.other_passages or ()]
         reply = Answer(
             id,
             0,
@@ -215,6 +217,7 @@ class Scorer(ExitStack):
             tool_calls=turn.tool_calls,
             retrieved=None if turn.passages is None else len(hits),
             abstained=turn.abstained,
+            other_passages=json.dumps(others) if others else None,
         )
         return self._blank._replace(
             case=_UNLABELLED.model_copy(

@@ -71,6 +71,7 @@ class Step(NamedTuple):
     version: str | None = None
     citations: list[str] | None = None
     abstained: bool | None = None
+    other_passages: Sequence[Found] | None = None
 
 
 def first(mapping: Any, *keys: str) -> Any:

@@ -41,6 +41,19 @@ def test_a_bad_day_exits_1_and_names_the_version_the_model_and_the_commit(shop, 
     assert shop.cli("traffic").code == 0
 
 
+@pytest.mark.parametrize("key", ["retrieved", "sources"])
+def test_one_leak_alerts_even_on_the_first_day_and_in_a_second_list(empty, key):
+    shop = write_shop(empty, [{"type": "forbidden_sources", "sources": ["hr/*"]}])
+    turns = [turn | {"retrieved": ["returns"]} for turn in day_of(0, 300, 0)]
+    append(shop, "a.jsonl", *turns[1:])
+    assert shop.cli("traffic").code == 0
+    append(shop, "a.jsonl", turns[0] | {key: [{"id": "hr/pay", "text": "Ask jo@example.com"}]})
+    done = shop.cli("traffic", "--json")
+    [alert] = done.json["alerts"]
+    assert done.code == 1 and alert["message"].endswith("never fail, and failed in 1 of 300 turns")
+    assert "jo@" not in str(shop.sql("SELECT passages, other_passages FROM traffic"))
+
+
 def test_since_shows_recent_days_and_still_compares_them_with_earlier_ones(shop):
     now = datetime.now(UTC)
     append(shop, "a.jsonl", *day_of(-9, 40, 2, start=now), *day_of(0, 40, 30, start=now))
