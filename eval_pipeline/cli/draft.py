@@ -28,7 +28,6 @@ from eval_pipeline.judges.model import JudgeOptions, ModelJudge
 from eval_pipeline.llm.ledger import Ledger
 from eval_pipeline.llm.model import Meter, Model
 from eval_pipeline.options import explain
-from eval_pipeline.reports.commands import Commands
 from eval_pipeline.reports.terminal import console, say
 from eval_pipeline.runs.snapshot_reader import read_labelled
 from eval_pipeline.store.lookup import baseline_of
@@ -105,7 +104,7 @@ def _propose(place: DraftFile, limit: int, *, dry: bool) -> int:
             rewrite(files)
             lines += [
                 *place.enlist([*cases.values()]),
-                Commands(suite.address).within(ABOUT_PROPOSALS),
+                ABOUT_PROPOSALS,
             ]
     for at, line in enumerate(lines):
         say(console(), line, "" if at else "bold")

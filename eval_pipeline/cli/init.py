@@ -17,7 +17,7 @@ from eval_pipeline.files.text import read_text, shown
 from eval_pipeline.reports.terminal import console, say
 from eval_pipeline.suite.first_suite import LINK, first_suite
 from eval_pipeline.suite.loading import load_suite
-from eval_pipeline.suite.locating import DEFAULT_FILES
+from eval_pipeline.suite.locating import DEFAULT_FILES, with_suite
 
 STARTER = Path(__file__).parent / "starter"
 _DG = r"(?m)^\s*\[+tool\.dg\b"
@@ -93,7 +93,8 @@ def _write_suite(
     elif corpus:
         from eval_pipeline.drafts.first_cases import FILE, first_cases
 
-        _require_absent([folder / FILE, *(folder / name for name in DEFAULT_FILES)], _USE_DRAFT)
+        advice = with_suite(_USE_DRAFT, None if folder.resolve() == Path.cwd() else str(folder))
+        _require_absent([folder / FILE, *(folder / name for name in DEFAULT_FILES)], advice)
         with progress_display():
             suite, files[FILE] = first_cases(folder.absolute(), corpus, call)
     files["assets/definitions.py"] = (STARTER / "assets/definitions.py").read_bytes()

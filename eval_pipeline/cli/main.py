@@ -12,10 +12,10 @@ import os
 import sys
 import traceback
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from functools import partial
 from importlib import import_module
-from itertools import takewhile
+from itertools import pairwise, takewhile
 from keyword import iskeyword
 from pathlib import Path
 from typing import Annotated, Any
@@ -28,6 +28,7 @@ from eval_pipeline.errors import InputError, UnfinishedError, is_full_disk
 from eval_pipeline.runtime import secrets
 from eval_pipeline.runtime.garbage import SELDOM
 from eval_pipeline.runtime.redaction import hiding_output, without_secrets
+from eval_pipeline.suite.locating import advising_on, for_this_folder
 
 TASKS = {
     "Set up a suite": {
@@ -150,11 +151,23 @@ def main(arguments: Sequence[str] | None = None) -> int:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
     given = list(sys.argv[1:] if arguments is None else arguments) or ["--help"]
-    as_json = "--json" in takewhile(lambda each: each != "--", given)
+    flags = [*takewhile(lambda each: each != "--", given)]
+    # These two print advice about the project that they write, and not about one that is there.
+    with nullcontext() if given[0] in ("init", "import") else advising_on(_suite_in(flags)):
+        return _main(given, "--json" in flags, owns_process=arguments is None)
+
+
+def _suite_in(flags: list[str]) -> Path | None:
+    words = [word for f in flags for word in (f.split("=", 1) if f[:8] == "--suite=" else [f])]
+    named = [Path(value) for flag, value in pairwise(words) if flag == "--suite"]
+    return named[-1] if named else None
+
+
+def _main(given: list[str], as_json: bool, *, owns_process: bool) -> int:
     if terminal := sys.modules.get("eval_pipeline.reports.terminal"):
         terminal.printed_json.clear()
     command = partial(_exit_code, partial(_command, given), as_json)
-    if arguments is None:
+    if owns_process:
         atexit.register(gc.freeze)  # It need not walk every object as it ends.
         if (
             given[0] in RUN_USERS_CODE
@@ -210,8 +223,8 @@ def _fail(message: str, code: int, problems: Sequence[str] = (), *, as_json: boo
 
     say(console(stderr=True), without_secrets(message))
     if as_json and not printed_json.is_set():
-        each = [*map(without_secrets, problems or [message])]
-        error = {"kind": _KINDS[code], "message": without_secrets(message), "problems": each}
+        told = (for_this_folder(without_secrets(t)) for t in (message, *(problems or [message])))
+        error = {"kind": _KINDS[code], "message": next(told), "problems": [*told]}
         with suppress(OSError):
             print(
                 json.dumps({"error": error, "exit_code": code}, indent=2), file=stdout(), flush=True

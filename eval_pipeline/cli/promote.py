@@ -12,7 +12,6 @@ from eval_pipeline.cli.json_output import record_facts, record_files
 from eval_pipeline.errors import InputError, counted, some
 from eval_pipeline.files.text import shown
 from eval_pipeline.reports import wording
-from eval_pipeline.reports.commands import Commands
 from eval_pipeline.reports.findings import print_findings, print_sections
 from eval_pipeline.reports.terminal import console, say
 from eval_pipeline.runs.promotion import promote
@@ -61,7 +60,7 @@ def command(
     say(out, done.headline, "bold")
     say(out, f"Review and commit {shown(suite.baseline_path)}.")
     for line in done.warnings:
-        say(out, Commands(suite.address).within(line), "yellow")
+        say(out, line, "yellow")
 
 
 def _print_merge(out: Console, done: Merge, path: str) -> None:

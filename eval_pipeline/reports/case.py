@@ -14,7 +14,7 @@ from eval_pipeline.gate.alignment import baseline_scores
 from eval_pipeline.llm.ledger import Role, Spend, spend_fields, spend_lines
 from eval_pipeline.reports import wording
 from eval_pipeline.reports.sheets import judged_by_label
-from eval_pipeline.reports.terminal import plain, print_table, say
+from eval_pipeline.reports.terminal import plain, print_table, quote, say
 from eval_pipeline.store.record import Record
 from eval_pipeline.store.tables import ANSWERS, CASES, CONFIRMATIONS, RETRIEVALS, SCORES, Table
 from eval_pipeline.targets.rows import DETAILS, Answer, Retrieval
@@ -115,7 +115,7 @@ def print_retrieved(out: Console, answer: Answer, hits: list[Retrieval], longest
 def print_block(out: Console, heading: str, text: str) -> None:
     say(out)
     say(out, heading, "bold")
-    say(out, indent(text, "  "))
+    quote(out, indent(text, "  "))
 
 
 def _name(hit: Retrieval) -> str:

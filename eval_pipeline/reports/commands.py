@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from eval_pipeline.options import portable_path
-from eval_pipeline.suite.locating import is_in_memory, project_root, suite_option, with_suite
+from eval_pipeline.suite.locating import is_in_memory, project_root, suite_option
 
 
 class Commands:
@@ -18,10 +18,6 @@ class Commands:
 
     def path(self, path: Path) -> str:
         return portable_path(path, self.root)
-
-    def within(self, advice: str) -> str:
-        """Return a sentence of ours with the suite named in each of its commands."""
-        return with_suite(advice, self._option)
 
     def command(self, *words: str, cases: Sequence[str] = ()) -> str:
         chosen = (word for id in cases for word in ("--case", id))

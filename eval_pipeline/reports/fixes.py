@@ -12,7 +12,7 @@ from eval_pipeline.explain.fixes import Fix, Fixes, patch_file
 from eval_pipeline.files.text import shown
 from eval_pipeline.llm.ledger import spend_lines
 from eval_pipeline.phrases import Phrase, joined
-from eval_pipeline.reports.terminal import say
+from eval_pipeline.reports.terminal import quote, say
 from eval_pipeline.store.rows import Run
 from eval_pipeline.store.store import Store
 
@@ -57,7 +57,7 @@ def print_fixes(out: Console, found: Fixes, store: Store, run: Run) -> None:
             say(out, f"     {line}")
         changed = [line for line in fix.patch.splitlines() if line.startswith(("+", "-"))]
         for line in changed if not at and len(changed) <= MOST_LINES else ():
-            say(out, f"       {line}", _STYLES[line[0]])
+            quote(out, f"       {line}", _STYLES[line[0]])
         for command in _commands(fix, found.root, patch_file(store, run, at)):
             say(out, f"     $ {command}", "bold")
     asked = [f"The search asked for {counted(found.answers, 'answer')}."] * bool(found.answers)

@@ -135,7 +135,7 @@ class Summary(NamedTuple):
         """Each list is cut short at `most`. A sentence that holds a command is also translated."""
 
         def spelled(text: str) -> str:
-            has_command = result.run.suite_file and "`eval-pipeline " in text
+            has_command = with_suite(text, result.run.suite_file) != text
             return with_suite(translate(text), result.run.suite_file) if has_command else text
 
         found, table = result.comparison, metrics_table(result.comparison)

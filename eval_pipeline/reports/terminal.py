@@ -15,6 +15,7 @@ from rich.table import Table
 from rich.text import Text
 
 from eval_pipeline.runtime.redaction import hiding, shown_text
+from eval_pipeline.suite.locating import for_this_folder
 
 Found = TypeVar("Found")
 
@@ -78,6 +79,12 @@ def plain(text: str, style: str = "") -> Text:
 
 
 def say(out: Console, text: str = "", style: str = "") -> None:
+    """Print a line of ours. Each command in it names the suite, if it has to."""
+    quote(out, for_this_folder(text), style)
+
+
+def quote(out: Console, text: str, style: str = "") -> None:
+    """Print users' text, such as an answer or a line of a page."""
     out.print(plain(text, style), soft_wrap=True)
 
 

@@ -3,17 +3,33 @@
 import os
 import re
 import shlex
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from eval_pipeline.errors import InputError
 from eval_pipeline.files.git import checkout_of
-from eval_pipeline.files.text import MEGABYTE
+from eval_pipeline.files.text import MEGABYTE, shown
 
 MAX_SUITE_BYTES = 2 * MEGABYTE
 DEFAULT_STORE = ".evals"
 DEFAULT_FILES = ("suite.yaml", "assets/suite.yaml")
 
-_COMMAND = re.compile(r"(?:(?<=`)|(?<=: ))eval-pipeline (?!init|import|checks|-)[^`\n]+(?=`|$)")
+_VERBS = (
+    "ask|audit|backfill|calibrate|compare|draft|explain|history|promote|prune|pull|push|relabel|"
+    "report|review|run|show|sql|sweep|traffic|try-upgrade|ui"
+)
+_COMMAND = re.compile(
+    rf"(?:(?<=`)|(?<=[:$] ))eval-pipeline (?:{_VERBS})\b[^`\n]*(?=`|$)"
+    # Without the program's name, only these are sure to be ours and whole.
+    r"|(?<=`)(?:run (?:--batch )?--resume|run --no-judge|run --against-ref |draft --refresh"
+    r"|explain (?:--fix )?--replay|explain --case ID|report --format review)[^`\n]*(?=`)",
+    re.MULTILINE,
+)
+_OPTION = re.compile(r" --suite (?:'[^']*'|\"'\"|[^\s'\"])+")
+
+_from_here: list[str | None] = []
+"""While a command runs: what `--suite` takes for its suite, in the folder where it was typed."""
 
 
 def find_suite(path: Path | None = None) -> Path:
@@ -55,10 +71,34 @@ def suite_option(address: Path) -> str | None:
 
 
 def with_suite(advice: str, option: str | None) -> str:
-    """Add `--suite` to the commands in a sentence of ours: in backticks, or after a last colon."""
-    if not option or "--suite" in advice:
-        return advice
-    return _COMMAND.sub(lambda found: f"{found[0]} --suite {shlex.quote(option)}", advice)
+    """Give this `--suite` to each command in a sentence: in backticks, or ending its line."""
+    flag = f" --suite {shlex.quote(option)}" if option else ""
+    return _COMMAND.sub(lambda found: _OPTION.sub("", found[0]) + flag, advice)
+
+
+@contextmanager
+def advising_on(path: Path | None) -> Iterator[None]:
+    """Meanwhile, `for_this_folder` names the suite that `find_suite` finds for this path."""
+    with suppress(InputError, OSError):
+        address = find_suite(path)
+        portable = suite_option(address)
+        _from_here.append(portable if _finds(portable, address) else shown(address))
+    try:
+        yield
+    finally:
+        _from_here.clear()
+
+
+def _finds(option: str | None, address: Path) -> bool:
+    try:
+        return find_suite(Path(option) if option else None) == address
+    except InputError:
+        return False
+
+
+def for_this_folder(text: str) -> str:
+    """Return a line for the terminal, with its commands spelled to work where the user stands."""
+    return with_suite(text, _from_here[-1]) if _from_here else text
 
 
 def split_address(address: Path) -> tuple[Path, str]:
