@@ -151,17 +151,18 @@ class NextSteps:
                 "in {}. Then run, and accept it.",
                 files,
             )
+            # The other cases failed for other reasons, and are not to be accepted with these.
+            stale = sorted({label.case_id for label in report.result.stale_labels} & {*ids})
+            own = self._named(stale) if stale else named
+            then = [self._command("run"), self._command("promote", cases=own)]
             if labels := self._stale_labels({*ids}):
                 text = Phrase(
-                    "If the change is right, update the stale labels in {}: {}. Then run, and "
-                    "accept.",
-                    files,
-                    some(labels, 8),
+                    "If the change is right, update the stale labels in {}: {}.", files, labels
                 )
-            # The other cases failed for other reasons, and are not to be accepted with these.
-            stale = {label.case_id for label in report.result.stale_labels} & {*ids}
-            own = sorted(stale) if stale and not report.renames_any([*stale]) else named
-            then = [self._command("run"), self._command("promote", cases=own)]
+                if own or len(stale) == len(ids):
+                    text += Phrase(" Then run, and accept.")
+                else:
+                    text, then = text + Phrase(" Then run, to see what is left."), then[:1]
             decision = self._best_fix(is_a_decision=True)
             yield NextStep(text, [*filter(None, [decision and pasted(decision)]), *then])
         if all(row.needs_no_baseline for row in found.regressions):  # No promote excuses those.
@@ -171,17 +172,22 @@ class NextSteps:
         if report.is_exported and self._spelling.exist and self._is_promotable(named):
             yield NextStep(
                 Phrase(
-                    "To accept these very answers with no new run, skip `run`, and give `promote` "
-                    "this report's folder with --from."
+                    "To accept these very answers with no new run, leave out the first command, "
+                    "and add --from with this report's folder to the second."
                 )
             )
         yield NextStep(
             Phrase("If the fix must wait, give the case a known_failure, with the reason.")
         )
 
-    def _stale_labels(self, ids: set[str]) -> list[str]:
-        stale = (label for label in self._report.result.stale_labels if label.case_id in ids)
-        return [*dict.fromkeys(Phrase("{} of {}", each.field, each.case_id) for each in stale)]
+    def _stale_labels(self, ids: set[str]) -> str:
+        """Name each field that is stale in these cases, with the first few of its cases."""
+        fields: dict[str, dict[str, None]] = {}
+        for label in self._report.result.stale_labels:
+            if label.case_id in ids:
+                fields.setdefault(label.field, {})[label.case_id] = None
+        told = (Phrase("{} of {}", field, some([*own], 3)) for field, own in fields.items())
+        return joined("; ", told)
 
     def _causes(self, ids: Sequence[str]) -> Iterator[str]:
         """Where to fix what harmed these cases, the worst first."""

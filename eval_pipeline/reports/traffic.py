@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 from rich.console import Console
@@ -153,11 +154,13 @@ def traffic_page(found: Overview) -> str:
     units = {check.check_name for check in found.checks if check.unit}
     counts: list[float | None] = [day.turns for day in days]
     for name, is_a_rate, values in [("turns", False, counts), *_series(found)]:
-        line = charts.line(values, name in units, [(day.day - days[0].day).days for day in days])
-        if line:
-            ticks = [(y, _shown(value, is_a_rate)) for y, value in line[0]]
+        are_counts = values is counts
+        shown = "{:,.0f}".format if are_counts else partial(_shown, is_a_rate=is_a_rate)
+        places = [(day.day - days[0].day).days for day in days]
+        if line := charts.line(values, name in units, places, from_zero=are_counts):
+            ticks = [(y, shown(value)) for y, value in line[0]]
             points = [
-                (x, y, days[at].day, _shown(value, is_a_rate), (name, days[at].day) in alerted)
+                (x, y, days[at].day, shown(value), (name, days[at].day) in alerted)
                 for at, x, y, value in line[1]
             ]
             trends.append((name, ticks, points))

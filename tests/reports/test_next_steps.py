@@ -10,11 +10,12 @@ from pathlib import Path
 import pytest
 from shop import spoil, write_shop
 
+from eval_pipeline.cli.main import COMMANDS
 from eval_pipeline.datasets.cases import Case
 from eval_pipeline.errors import InputError
 from eval_pipeline.explain.stale_labels import outdated_by
 from eval_pipeline.reports.commands import Commands
-from eval_pipeline.suite.locating import find_suite
+from eval_pipeline.suite.locating import advising_on, find_suite, for_this_folder, with_suite
 
 
 def commands_of(page):
@@ -69,6 +70,42 @@ def test_a_command_in_a_sentence_names_the_suite_too(empty):
     assert "`eval-pipeline run --suite other.yaml`" in empty.cli("promote", *suite).err
     told = [empty.cli("run", *suite), empty.cli("report", "--format", "html", *suite)]
     assert all("eval-pipeline promote --suite other.yaml" in each.out for each in told)
+    error = empty.cli("compare", "--against", "x", "--suite=other.yaml", "--json").json["error"]
+    assert "`eval-pipeline history --suite other.yaml`" in error["message"]
+
+
+def test_the_terminal_advises_from_the_folder_that_it_is_in_and_quotes_as_written(empty):
+    empty.suite({"type": "recorded"}, [{"id": "a", "answer": "Type `eval-pipeline run`."}])
+    for name in ("suite.yaml", "cases.jsonl"):
+        shutil.move(name, empty.write(f"other/{name}", ""))
+    empty.write("other/.git/HEAD", "")
+    suite = "--suite", "other"
+    assert "`eval-pipeline promote --suite other/suite.yaml`" in empty.cli("run", *suite).out
+    assert "Type `eval-pipeline run`." in empty.cli("show", "latest", "a", *suite).out
+
+
+@pytest.mark.parametrize("typed", ["../suite.yaml", "../it's a/x.yaml", "../../far/x.yaml", None])
+@pytest.mark.parametrize("has_git", [True, False])
+def test_a_printed_command_finds_the_suite_that_was_named(empty, monkeypatch, typed, has_git):
+    for file in ("suite.yaml", "sub/suite.yaml", "it's a/x.yaml", "../far/x.yaml"):
+        empty.write(f"repo/{file}", "")
+    empty.write("repo/.git" if has_git else "repo/notes", "")
+    monkeypatch.chdir(empty.root / "repo/sub")
+    path = typed and Path(typed)
+    with advising_on(path):
+        lines = ["See: eval-pipeline run", with_suite("  $ eval-pipeline run", "it's old")]
+        for line in (*lines, "Then `run --resume`"):
+            words = shlex.split(for_this_folder(line).strip("`").partition("run")[2])
+            named = [Path(word) for word in words if not word.startswith("--")]
+            assert find_suite(*named) == find_suite(path)
+    assert for_this_folder(lines[0]) == lines[0]
+
+
+def test_only_the_commands_that_take_a_suite_are_given_one():
+    spelled = {name for name in COMMANDS if "--suite" in with_suite(f"`eval-pipeline {name}`", "s")}
+    assert COMMANDS.keys() - spelled == {"init", "import", "checks"}
+    prose = "app: eval-pipeline is absent. `promote --case` accepts one. Try `run --rm`."
+    assert with_suite(prose, "s") == prose
 
 
 PAGE = "Return an unused item within 30 days, at any post office. A label costs £5."
@@ -108,7 +145,7 @@ def test_each_stale_label_is_named_and_its_page_alone_is_blamed_in_a_fresh_clone
     for name in ("delivery", "warranty"):
         starter.write(f"corpus/{name}.md", starter.read(f"corpus/{name}.md") + "\nThanks.\n")
     assert starter.cli("run", "--output", "out").code == 1
-    told = "expected_answer of return-window, context of return-window"
+    told = "expected_answer of return-window; context of return-window"
     assert told in starter.read("out/report.html")
 
     shutil.rmtree(starter.root / ".evals")
@@ -128,15 +165,27 @@ def test_each_stale_label_is_named_and_its_page_alone_is_blamed_in_a_fresh_clone
     assert starter.cli("run").code == 0
 
 
-def test_a_deleted_page_is_to_be_restored(empty):
-    def write(source):
-        cases = [{"id": "c", "question": "?", "expected_sources": ["a"], "retrieved": [source]}]
+@pytest.mark.parametrize(
+    ("other", "then"), [("b", ["eval-pipeline promote"]), ("c", [])], ids=["alone", "with another"]
+)
+def test_a_deleted_page_is_to_be_restored_or_only_its_cases_accepted(empty, other, then):
+    def write(*found):
+        pages = [("a", found[0])] * 7 + [("b", found[1])]
+        cases = [
+            {"id": f"c{at}", "question": f"{at}?", "expected_sources": [page], "retrieved": [hit]}
+            for at, (page, hit) in enumerate(pages)
+        ]
         empty.suite({"type": "recorded"}, cases, ["recall@1"], corpus="corpus")
 
-    empty.write("corpus/a.md", "Ay."), empty.write("corpus/b.md", "Bee.")
-    write("a"), empty.accept(), write("b"), (empty.root / "corpus/a.md").unlink()
-    assert "c · label expected_sources" in empty.cli("run", "--output", "out").out
-    assert "restore corpus/a.md" in empty.read("out/report.html")
+    for name in "abc":
+        empty.write(f"corpus/{name}.md", f"Page {name}.")
+    write("a", "b"), empty.accept(), write("b", other), (empty.root / "corpus/a.md").unlink()
+    assert "c0 · label expected_sources" in empty.cli("run", "--output", "out").out
+    page = empty.read("out/report.html")
+    assert "restore corpus/a.md" in page and "expected_sources of c0, c1, c2 and 4 more." in page
+    assert commands_of(page)[2] == ["eval-pipeline run", *then]
+    assert sum("stale" in each.get("found_by", ()) for each in data_of(page)["cases"]) == 7
+    assert '<option value="stale">' in page
 
 
 @pytest.mark.integration

@@ -1,4 +1,5 @@
 import json
+import re
 from datetime import UTC, datetime, timedelta
 
 import dagster as dg
@@ -153,6 +154,8 @@ def test_text_from_traffic_stays_text_in_the_terminal_and_the_page(shop):
     assert (done.code, "\x1b" in done.out) == (1, False)
     assert "&lt;img src=x" in page and "&lt;b&gt;b" in page
     assert "<img" not in page and "<script" not in page
+    turns = page.partition("<figcaption>turns")[2].partition("</figure>")[0]
+    assert re.findall(r'<text y="[\d.]+">(.*?)<', turns) == ["40", "0"] and ": 40</title>" in turns
     assert shop.cli("traffic", "--out", "traffic.html").code == 1
 
 

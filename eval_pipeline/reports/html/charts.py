@@ -69,7 +69,7 @@ def trend(name: str, steps: list[TrendStep], relative: bool) -> Trend | None:
 
 
 def line(
-    values: Sequence[float | None], relative: bool, places: Sequence[int]
+    values: Sequence[float | None], relative: bool, places: Sequence[int], from_zero: bool = False
 ) -> tuple[list[tuple[float, float]], list[tuple[int, float, float, float]]] | None:
     """Return the ticks, and each known value after its index, x and y. `places` begin at 0."""
     known = [(at, value) for at, value in enumerate(values) if value is not None]
@@ -78,7 +78,7 @@ def line(
     largest = max(value for _, value in known)
     smallest_range = SMALLEST_RANGE * (largest if relative and largest else 1)
     high = max(smallest_range, largest)
-    low = min(high - smallest_range, *(value for _, value in known))
+    low = 0 if from_zero else min(high - smallest_range, *(value for _, value in known))
 
     def height(value: float) -> float:
         return round(MARGIN + (high - value) / (high - low) * (HEIGHT - 2 * MARGIN), 1)

@@ -97,7 +97,7 @@ def case_data(report: Report, steps: NextSteps, say: Callable[[str], str]) -> di
         _filled(
             id=sheet.case_id,
             state=_badge(sheet),
-            found_by=sorted(_other_states(sheet)),
+            found_by=sorted(_other_states(sheet)) + ["stale"] * bool(stale[sheet.case_id]),
             stale=stale[sheet.case_id],
             accepted=sheet.case_id in accepted,
             question=_short(sheet.question),
@@ -195,6 +195,7 @@ def html_report(report: Report) -> str:
     present |= {
         state for sheet in report.sheets for state in (_badge(sheet), *_other_states(sheet))
     }
+    present |= {"stale"} if result.stale_labels else set()
     say = translator(report.locale)
     summary, steps = Summary.of(result, MOST_CHANGES, say), NextSteps(report)
     remarks = [line.text for key in ("notes", "spend") for line in _lines(summary, key)]
@@ -219,7 +220,7 @@ def html_report(report: Report) -> str:
         data=case_data(report, steps, say),
         questions={sheet.case_id: sheet.question for sheet in report.sheets},
         tags=sorted({tag for sheet in report.sheets for tag in sheet.tags}),
-        states=[state for state in (*STATES, "outdated") if state in present],
+        states=[state for state in (*STATES, "outdated", "stale") if state in present],
         most=MOST_CHANGES,
         charts=charts,
         diff_lines=diff_lines,

@@ -86,6 +86,7 @@ _WORDS = {
     "state.better": ("better", "meglio"),
     "state.fine": ("fine", "regolare"),
     "state.outdated": ("outdated", "obsoleto"),
+    "state.stale": ("stale label", "etichetta obsoleta"),
     "state.skipped": ("skipped", "saltato"),
     "history": ("Earlier in the conversation", "In precedenza nella conversazione"),
     "role.user": ("User", "Utente"),

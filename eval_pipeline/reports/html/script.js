@@ -117,7 +117,7 @@ function searched(each) {
 
 // A state is one of the case's own or, once a check is chosen, that check's.
 function hasState(each, state, check, mark) {
-  if (check && !["known", "outdated"].includes(state)) return mark?.[1] === state;
+  if (check && !["known", "outdated", "stale"].includes(state)) return mark?.[1] === state;
   return each.state === state || each.found_by?.includes(state);
 }
 
