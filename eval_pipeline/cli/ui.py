@@ -21,6 +21,9 @@ from eval_pipeline.files.writing import write_atomically
 from eval_pipeline.store.store import Store
 from eval_pipeline.suite.loading import load_suite
 
+GRAPH = "/asset-groups"
+"""Dagster's Lineage page. Its own first page is a timeline, which is empty in a new project."""
+
 
 def command(
     paths: Annotated[
@@ -40,7 +43,8 @@ def command(
                 "UI shows one store. Open it on another --port."
             )
     _require_free(host, port)
-    _claim(store, f"http://{host}:{port}")
+    url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+    _claim(store, url + GRAPH)
     with notices.collecting() as noticed, project_instance(store):
         sys.stderr.writelines(f"{notice}\n" for notice in noticed)
     files = dumps([str(suite.address) for suite in suites])
@@ -49,8 +53,10 @@ def command(
     # In the background a shell has SIGINT ignored, and Dagster would then ignore SIGTERM too.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     if json:
-        print(dumps({"url": f"http://{host}:{port}", "pid": os.getpid()}), flush=True)
+        print(dumps({"url": url, "graph_url": url + GRAPH, "pid": os.getpid()}), flush=True)
         os.dup2(2, 1)
+    told = f"Once Dagster has started, open the asset graph at {url}{GRAPH}"
+    print(f"\n{told}\nTo run the suite, choose Materialize all.\n", file=sys.stderr, flush=True)
     os.execve(sys.executable, [*dev, "--host", host, "--port", str(port)], environment)
 
 

@@ -5,6 +5,7 @@ No sensor, and no run of the suite, selects any of them.
 
 import json
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any, NamedTuple
 
 import dagster as dg
@@ -37,6 +38,9 @@ from eval_pipeline.suite.settings import as_overrides, label_of
 _READS = ("corpus", "prompt", "settings", "cases")
 
 _SWEEP = "eval_pipeline_sweep"
+
+_OUT_OF_THE_LINEAGE = {"dagster/auto_created_stub_asset": True}
+"""Dagster's graph hides such an asset, whose own page still opens."""
 
 
 class AuditConfig(dg.Config):
@@ -137,8 +141,10 @@ def experiment_definitions(suite: Suite) -> dg.Definitions:
         told = f"{what} The job [{job}](/guess/{job}/playground) fills it."
         return dg.AssetSpec([suite.slug, *key], group_name=suite.slug, description=told)
 
+    report = partial(filled_by, once.name, "The last experiment's report.", EXPERIMENT)
     assets = [
-        filled_by(once.name, "The last experiment's report.", EXPERIMENT, "report"),
+        report(),
+        report("report").merge_attributes(metadata=_OUT_OF_THE_LINEAGE),
         filled_by(job_names(suite)[1], "The last sweep's table.", "sweep"),
     ]
     return dg.Definitions(assets=assets, jobs=[once, _sweep_job(suite)])

@@ -180,7 +180,7 @@ def _execute(order: _Order) -> Literal["done", "failed", "kept dying"]:
             instance,
             run_config={"execution": {"config": {"multiprocess": processes}}, **_QUIET},
             tags=source.tags | {RUN_TAG: plan.run_id},
-            asset_selection=[*map(source.key, plan.assets)],
+            asset_selection=None if plan.overrides else [*map(source.key, plan.assets)],
         ) as result,
     ):
         failures = [event for event in result.all_events if event.is_step_failure]

@@ -58,6 +58,7 @@ def test_the_graph(starter):
         "report": ["attribution", "regressions"],
         "audit": ["cases", "corpus", "prompt", "settings"],
         "sweep": [],
+        "experiment": [],
         "experiment/report": [],
     }
 

@@ -65,7 +65,8 @@ def test_an_experiment_is_marked_and_leaves_the_projects_assets_alone(starter, i
     assert instance.get_run_by_id(own).tags[VERDICT] == "pass"
     assert {shown(instance, name)[0] for name in ("prompt", "metrics", "report")} == {own}
     assert instance.get_latest_asset_check_evaluation_record(GATE).evaluation.passed
-    assert "Regressed" in shown(instance, "experiment", "report")[1]["summary"]
+    assert "Regressed" in shown(instance, "experiment")[1]["summary"]
+    assert shown(instance, "experiment", "report") == shown(instance, "experiment")
     assert {*instance.get_asset_keys()} <= {*build_definitions(SUITE).resolve_all_asset_keys()}
 
 

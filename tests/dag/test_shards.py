@@ -12,6 +12,8 @@ from projects import alive_in_session, wait_for, write_rooms
 
 from eval_pipeline import build_definitions
 from eval_pipeline.dag.assets.graph import job_name
+from eval_pipeline.dag.instance import project_instance
+from eval_pipeline.store.store import Store
 from eval_pipeline.store.tables import Table
 from eval_pipeline.suite.loading import load_suite
 
@@ -159,6 +161,10 @@ def test_the_command_spreads_shards_over_processes_and_survives_the_death_of_one
     assert sharded == plain and Counter(empty.read("asked").split()) == Counter("abcdefge")
     rescored = empty.cli("run", "--set", "shards=2", "--rescore", "latest", "--json")
     assert rescored.json["metrics"] == done.json["metrics"]
+    with project_instance(Store(empty.root / ".evals")) as instance:
+        made = {*instance.get_asset_keys()}
+    defined = {*build_definitions("suite.yaml").resolve_all_asset_keys()}
+    assert dg.AssetKey(["s", "experiment"]) in made and made <= defined
     assert empty.cli("prune", "--keep", "1").code == 0
     assert len(list((empty.root / ".evals/dagster/history/runs").glob("*-*.db"))) == 2
 

@@ -1,6 +1,7 @@
 """Dagster's UI, served for real and driven in headless Chromium."""
 
 import os
+import re
 import signal
 import subprocess
 from contextlib import suppress
@@ -71,6 +72,12 @@ def test_experiments_from_the_launchpad_leave_the_gate_of_the_clis_run_alone(
         expect(page.get_by_role("cell", name="#2", exact=True)).to_be_visible()
         page.screenshot(path=tmp_path / "sweep.png")
 
+        page.goto(re.search(r"asset graph at (\S+)", sample.read("server.log"))[1])
+        expect(page.get_by_role("button", name="Materialize all")).to_be_visible()
+        for name in ("experiment", "report"):
+            expect(page.locator("foreignObject").get_by_text(name, exact=True)).to_have_count(1)
+        page.goto(f"{address}/assets/handbook/experiment/report")
+        expect(page.get_by_text("The last experiment's report.")).to_be_visible()
         page.goto(f"{address}/runs")
         expect(page.get_by_text("regressed").first).to_be_visible()
         expect(page.get_by_role("link", name=run_id[:8]).first).to_be_visible()

@@ -92,7 +92,7 @@ def as_failure() -> Iterator[None]:
 
 
 def run_aside(context: Context, defined: Suite, launch: Launch, run_id: str) -> None:
-    """One step makes the whole run, and shows it under `SLUG/experiment/report`."""
+    """One step makes the whole run, and shows it under `SLUG/experiment`."""
     own_the_tags(context, defined.slug)
     suite = load_suite(defined.address, launch.set, to_run=True)
     request = request_for(
@@ -127,8 +127,10 @@ def run_aside(context: Context, defined: Suite, launch: Launch, run_id: str) -> 
 
 
 def show_experiment(context: Context, suite: Suite, label: str, metadata: dict[str, Any]) -> None:
-    key, own = [suite.slug, EXPERIMENT, "report"], {"experiment": label} | metadata
-    context.op_execution_context.log_event(dg.AssetMaterialization(key, metadata=own))
+    """The asset has two keys. Only the shorter is in the lineage, which labels by the last part."""
+    own = {"experiment": label} | metadata
+    for key in ([suite.slug, EXPERIMENT, "report"], [suite.slug, EXPERIMENT]):
+        context.op_execution_context.log_event(dg.AssetMaterialization(key, metadata=own))
 
 
 def keep_the_gate(context: Context, suite: Suite) -> None:

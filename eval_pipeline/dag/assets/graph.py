@@ -3,7 +3,7 @@
 import inspect
 import os
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import dagster as dg
@@ -14,24 +14,17 @@ from eval_pipeline.dag.assets.options import EXPERIMENT_TAG, OPTIONS, RESOURCE
 from eval_pipeline.dag.assets.results import GATE, RESULTS, report_metadata, to_the_report
 from eval_pipeline.dag.assets.steps import AND, RETRIES, RunSource, joined_run, materialized
 from eval_pipeline.runs.graph import graph, steps
+from eval_pipeline.runs.request import Request
 from eval_pipeline.runs.stages.catalogue import FUNCTIONS, SHARDED, call_stages
 from eval_pipeline.runs.state import RunState
 from eval_pipeline.suite.model import Suite
 
+_AFTER = {"after": dg.In(dg.Nothing)}
 
-def fanned_out(
-    source: RunSource, step_name: str, specs: dict[str, dg.AssetSpec], resources: dict[str, Any]
-) -> dg.AssetsDefinition:
-    """An asset whose work is a dynamic step for each shard, which the job's executor distributes.
 
-    The steps hand each other nothing, so that no IO manager has to be shared between machines.
-    """
-    stage = SHARDED[list(specs)[-1]]
-    own = {spec.key for spec in specs.values()}
-    parents = {name: {dep.asset_key for dep in spec.deps} for name, spec in specs.items()}
-    outside = sorted(set().union(*parents.values()) - own)
-    inputs = {f"input_{at}": key for at, key in enumerate(outside)}
-    after = {"after": dg.In(dg.Nothing)}
+def _spread(source: RunSource, step_name: str, asset: str, inputs: list[str]) -> Callable[..., Any]:
+    """Return what adds a stage's shards to a graph, and gives the outputs to wait for."""
+    stage = SHARDED[asset]
 
     @dg.op(
         name=f"{step_name}_split",
@@ -48,7 +41,7 @@ def fanned_out(
 
     @dg.op(
         name=f"{step_name}_shard",
-        ins=after,
+        ins=_AFTER,
         out=dg.Out(dg.Nothing),
         retry_policy=dg.RetryPolicy(RETRIES),
     )
@@ -57,9 +50,30 @@ def fanned_out(
         with joined_run(context, source, f"{stage.role}-{number}", retried=True) as state:
             stage.work_on(state.snapshot, state.tables, number)
 
+    def spread(**given: Any) -> Any:
+        done = split.alias("split")(**given).map(lambda each: shard.alias("shard")(after=each))
+        return done.collect()
+
+    return spread
+
+
+def fanned_out(
+    source: RunSource, step_name: str, specs: dict[str, dg.AssetSpec], resources: dict[str, Any]
+) -> dg.AssetsDefinition:
+    """An asset whose work is a dynamic step for each shard, which the job's executor distributes.
+
+    The steps hand each other nothing, so that no IO manager has to be shared between machines.
+    """
+    stage = SHARDED[list(specs)[-1]]
+    own = {spec.key for spec in specs.values()}
+    parents = {name: {dep.asset_key for dep in spec.deps} for name, spec in specs.items()}
+    outside = sorted(set().union(*parents.values()) - own)
+    inputs = {f"input_{at}": key for at, key in enumerate(outside)}
+
+    spread = _spread(source, step_name, list(specs)[-1], list(inputs))
     outs = {name: dg.Out(io_manager_key=f"{source.defined.slug}_frames") for name in specs}
 
-    @dg.op(name=f"{step_name}_merge", ins=after, out=outs, required_resource_keys={RESOURCE})
+    @dg.op(name=f"{step_name}_merge", ins=_AFTER, out=outs, required_resource_keys={RESOURCE})
     def merge(context: dg.OpExecutionContext) -> Iterator[dg.Output[None]]:
         for name, made in materialized(context, source, list(specs), stage.merge):
             yield dg.Output(None, name, made.metadata, made.version)
@@ -70,8 +84,7 @@ def fanned_out(
         out={name: dg.GraphOut() for name in specs},
     )
     def graph(**given: Any) -> Any:
-        done = split.alias("split")(**given).map(lambda each: shard.alias("shard")(after=each))
-        merged = merge.alias("merge")(after=done.collect())
+        merged = merge.alias("merge")(after=spread(**given))
         return dict(zip(specs, merged, strict=True)) if len(specs) > 1 else merged
 
     by_key = {spec.key: spec for spec in specs.values()}
@@ -93,24 +106,56 @@ def job_name(suite: Suite) -> str:
 def begun_run(suite: Suite, state: RunState) -> tuple[RunSource, dg.JobDefinition]:
     """Return the source and the job of a run that the CLI or the API has begun."""
     source = RunSource(suite, lambda: suite, state)
-    if state.snapshot.plan.overrides and suite.shards == 1:
-        return source, _experiment_job(source)
+    if state.snapshot.plan.overrides:
+        return source, _experiment_job(source, state.snapshot.plan)
     return source, suite_definitions(source).resolve_job_def(job_name(suite))
 
 
-def _experiment_job(source: RunSource) -> dg.JobDefinition:
-    """One step makes a run with `--set`, and gives only the asset that the UI has for it."""
+def _experiment_job(source: RunSource, plan: Request) -> dg.JobDefinition:
+    """A run with `--set` gives only the asset `experiment`. Without shards, it is one step."""
     suite = source.defined
+    stages = [name for *_, name in steps(suite) if name in FUNCTIONS and name in plan.assets]
+    apart = stages if suite.shards > 1 else []
+    rest = plan.model_copy(update={"assets": [name for name in plan.assets if name not in apart]})
 
-    @dg.op(name=f"{suite.slug}__{aside.EXPERIMENT}", out=dg.Out(dg.Nothing))
+    @dg.op(name=f"{suite.slug}__{aside.EXPERIMENT}", ins=_AFTER, out=dg.Out(dg.Nothing))
     def experiment(context: dg.OpExecutionContext) -> None:
         with joined_run(context, source, aside.EXPERIMENT) as state:
-            result = call_stages(suite, state, state.snapshot.plan)
+            result = call_stages(suite, state, rest)
         aside.tag_verdict(context, result.comparison.verdict)
         label = source.tags[EXPERIMENT_TAG]
         aside.show_experiment(context, suite, label, report_metadata(state.store, result))
 
-    return dg.GraphDefinition(f"{aside.EXPERIMENT}_{suite.slug}", node_defs=[experiment]).to_job()
+    @dg.job(name=f"{aside.EXPERIMENT}_{suite.slug}", resource_defs={RESOURCE: OPTIONS})
+    def job() -> None:
+        given: dict[str, Any] = {}
+        for name in apart:
+            given = {"after": _without_an_asset(source, name)(**given)}
+        experiment(**given)
+
+    return job
+
+
+def _without_an_asset(source: RunSource, name: str) -> dg.OpDefinition | dg.GraphDefinition:
+    """Return the steps that call one stage of an experiment with shards."""
+    step_name, sharded = f"{source.defined.slug}__{name}", SHARDED.get(name)
+
+    @dg.op(name=step_name + "_merge" * bool(sharded), ins=_AFTER, out=dg.Out(dg.Nothing))
+    def call(context: dg.OpExecutionContext) -> None:
+        with joined_run(context, source, name) as state:
+            state.keep(
+                (sharded.merge if sharded else FUNCTIONS[name])(state.snapshot, state.tables)
+            )
+
+    if not sharded:
+        return call
+    spread = _spread(source, step_name, name, ["after"])
+
+    @dg.graph(name=step_name, ins={"after": dg.GraphIn()})
+    def graph(after: Any) -> Any:
+        return call.alias("merge")(after=spread(after=after))
+
+    return graph
 
 
 def suite_definitions(source: RunSource, upstream: Sequence[Any] = ()) -> dg.Definitions:

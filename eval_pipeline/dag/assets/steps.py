@@ -47,9 +47,7 @@ class RunSource(NamedTuple):
     """The run, if it was begun before Dagster was, as the CLI's and the API's are."""
 
     def key(self, name: str) -> dg.AssetKey:
-        """An experiment has assets of its own, and so leaves the project's alone."""
-        is_experiment = bool(self.state and self.state.snapshot.plan.overrides)
-        return dg.AssetKey([self.defined.slug, *[aside.EXPERIMENT] * is_experiment, name])
+        return dg.AssetKey([self.defined.slug, name])
 
     @property
     def tags(self) -> dict[str, str]:
