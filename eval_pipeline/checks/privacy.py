@@ -79,7 +79,7 @@ _FINDERS = (
         rf"(?<!\d)(?:{_in_groups(_ANY_GAP)})(?!\d)"
         r"|\b(?i:(?:cv[vc]2?|security code)(?: is)?)\W{0,3}\d{3,4}\b",
         _whole_or_shorter(_is_card),
-        after=r"(?:card|visa|amex)(?: (?:number|no|is|was|on|file))*",
+        after=r"(?:card|visa|amex)(?:\s(?:number|no|is|was|on|file))*",
     ),
     _Finder(
         "codice_fiscale",
