@@ -220,7 +220,9 @@ class SourceNames:
         corpus, url = self._where.corpus, _URL.match(name)
         if not (self._folder and corpus) or len(parts := (path := self._path(name)).split("/")) < 2:
             return None
-        for resolve in () if url else (os.path.abspath, os.path.realpath):
+        # From a folder within the corpus, every relative name would seem to lie under that folder.
+        is_unplaced = not path.startswith(("/", "../")) and self._folder in Path.cwd().parents
+        for resolve in () if url or is_unplaced else (os.path.abspath, os.path.realpath):
             file, folder = Path(resolve(path)), Path(resolve(corpus))
             if file.is_relative_to(folder):
                 return file.relative_to(folder).as_posix()
