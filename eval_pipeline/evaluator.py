@@ -14,25 +14,26 @@ from eval_pipeline.checks.layout import Layout
 from eval_pipeline.checks.rows import Score
 from eval_pipeline.checks.scoring import score_all
 from eval_pipeline.datasets.cases import Case
-from eval_pipeline.datasets.planted import Planting, planted_documents, planting_of
+from eval_pipeline.datasets.planted import Planting, planting_of
 from eval_pipeline.errors import InputError
 from eval_pipeline.judges.base import JudgeChoice, Panel
 from eval_pipeline.llm.ledger import Call, Purpose
 from eval_pipeline.llm.model import Meter, Model, serving
 from eval_pipeline.progress import Progress, watching
 from eval_pipeline.runtime.calls import GIVE_UP_AFTER, Called, CallError, Policy, call_all
-from eval_pipeline.runtime.delivery import Delivery, quotes
+from eval_pipeline.runtime.delivery import Delivery
 from eval_pipeline.runtime.garbage import no_collection
 from eval_pipeline.runtime.redaction import Redactor, without_secrets
 from eval_pipeline.runtime.scratch import Scratch
 from eval_pipeline.store.rows import Confirmation
 from eval_pipeline.targets.app import as_from_the_checkout
 from eval_pipeline.targets.base import Ask, Batching, Target
+from eval_pipeline.targets.control import Control
 from eval_pipeline.targets.reply import Asked, Reply
 from eval_pipeline.targets.rows import Answer, Retrieval
 from eval_pipeline.targets.setup import Setup
 
-LONGEST_ERROR, LONGEST_CONTROL = 2000, 300
+LONGEST_ERROR = 2000
 
 Key = tuple[str, int]
 """A case's id and the number of a sample."""
@@ -155,7 +156,13 @@ class Evaluator(ExitStack):
         for reply in (each.reply for each in asked):
             system.delivery.observe(reply.model_dump_json() if reply else "")
         if any(each.reply and each.reply.retrieved is not None for each in asked):
-            system.delivery.control(partial(self._doubt, planting, questions[0], asked))
+            case = questions[0].case
+            control = Control(self.setup.documents, planting, case, self._search)
+            own = (each for each in asked if each.case_id == case.id)
+            system.delivery.settle(
+                lambda: control.doubt([hit.source_id for hit in self._hits([*own])]),
+                adds_a_page=control.adds_a_page,
+            )
         if not system.delivery.has_arrived:
             asked = [_undelivered(each, system.delivery, redactor) for each in asked]
         return ((each, False) for each in asked)
@@ -164,27 +171,11 @@ class Evaluator(ExitStack):
         with notices.collecting():
             return self.target.tables(results, self.setup)[1]
 
-    def _doubt(self, planting: Planting, like: Question, asked: list[Asked]) -> str | None:
-        """Build the app without one page and ask for that page. Say so if it is still retrieved."""
-        planted = planted_documents(planting, {each.id: each for each in self.setup.documents})
-        pages = {each.id: each.text for each in self.setup.documents if each.id not in planted}
-        found = (hit.source_id for hit in self._hits(asked) if hit.case_id == like.case.id)
-        ids = (id for id in chain(found, like.case.relevant, pages) if id and pages.get(id))
-        if (id := next(ids, None)) is None:
-            return None
-        text = pages.pop(id)
-        case = like.case.model_copy(update={"question": text[:LONGEST_CONTROL], "history": []})
-        try:
-            ask = self._open((*planting, (id, ""))).ask
-        except InputError as error:
-            return f'without the page "{id}" it did not start ({error})'
-        [(result, _)] = self._results(ask, [like._replace(case=case)], None)
+    def _search(self, planting: Planting, case: Case) -> list[Retrieval]:
+        [(result, _)] = self._results(self._open(planting).ask, [Question(case, 0)], None)
         if result.error:
-            return f'without the page "{id}" it failed ({result.error})'
-        hits, others = self._hits([result]), [*pages.values(), *dict(planting).values()]
-        passages = (hit.text or "" for hit in hits if not hit.source_id)
-        is_kept = any(hit.source_id == id for hit in hits) or quotes(passages, text, others)
-        return f'it retrieves "{id}" even without that page' if is_kept else None
+            raise InputError(result.error)
+        return self._hits([result])
 
     def _results(
         self, ask: Ask, questions: Sequence[Question], max_errors: int | None

@@ -114,10 +114,16 @@ class Bench:
         return ranked
 
     def files(self, changed: Pages) -> Iterator[tuple[Path, Content]]:
-        """Yield the files in which an app reads these pages. An edit keeps the front matter."""
+        """Yield the files in which an app reads these pages. An edit keeps the front matter.
+
+        A page that only moves keeps its whole file.
+        """
+        gone = {self._pages[id].text: self._pages[id] for id, new in changed.items() if not new}
         for id, new in changed.items():
-            old = self._pages.get(id)
-            if path := self._suite.file_of(new or self._pages[id]):
+            old, path = self._pages.get(id), self._suite.file_of(new or self._pages[id])
+            if path and new and not old and new.text in gone:
+                yield path, self._suite.file_of(gone[new.text])
+            elif path:
                 keeps = old and new and not new.text.startswith("---\n")
                 written = read_text(path) if keeps else ""
                 front = written.removesuffix(old.text) if old and written.endswith(old.text) else ""

@@ -43,10 +43,8 @@ class Index:
         self.scratch, self.pages, self._own = scratch, pages, {*own}
         self._sample = sorted(pages)[:: max(len(pages) // PAGES_SAMPLED, 1)]
         self.signs = [sign for path in self._sample for sign in _signs(pages[path])[:1]]
-        self.is_controlled = False
-        """Whether the app has been asked for a page that its copy lacked."""
-        self.doubt: str | None = None
-        """Why that left it open whether the app answers from the pages that it reads."""
+        self.doubts: dict[bool, str | None] = {}
+        """Why the app may not answer from the pages that it reads, by whether one was added."""
 
     @cached_property
     def ignored(self) -> list[Path]:
@@ -76,6 +74,7 @@ class Delivery:
         self._index, self._scratch, self._edits = index, index.scratch, edits
         self._new = [sign for old, new in edits for sign in _signs(new, but=old)]
         self._pages: Collection[Path] = ()
+        self._doubt: str | None = None
         self._has_arrived = self._is_built = self._prepares = False
         self.left_out: list[Path] = []
         self.failure: str | None = None
@@ -141,24 +140,21 @@ class Delivery:
 
     @property
     def has_arrived(self) -> bool:
-        return self._has_arrived or (self._is_built and self._index.doubt is None)
+        return self._has_arrived or (self._is_built and self._doubt is None)
 
-    def control(self, find_doubt: Callable[[], str | None]) -> None:
-        """Settle, once for all builds, whether an app that reads its pages also answers from them.
-
-        It may read them and then use an index that it keeps elsewhere, such as on a server.
-        """
+    def settle(self, find_doubt: Callable[[], str | None], *, adds_a_page: bool) -> None:
+        """If the only sign is that a page was read, make an experiment, once for all builds."""
         if self._is_built and not self._has_arrived:
-            self._has_arrived = self._is_stored()
-            if not (self._has_arrived or self._index.is_controlled):
-                self._index.is_controlled = True
-                self._index.doubt = find_doubt()
+            self._has_arrived, doubts = self._is_stored(), self._index.doubts
+            if not (self._has_arrived or adds_a_page in doubts):
+                doubts[adds_a_page] = find_doubt()
+            self._doubt = doubts.get(adds_a_page)
 
     def why_not(self, error: str | None = None) -> str:
         """Word the error of a case that was asked in vain. `error` is the app's own."""
         names = [path.relative_to(self._scratch.original).as_posix() for path in self.left_out]
         without = f" in a copy without {some(names)}" if names else ""
-        doubt = f": {self._index.doubt}" if self._is_built else ""
+        doubt = f": {self._doubt}" if self._is_built else ""
         advice = "Have `prepare` build" if self._prepares else "Add a `prepare` that builds"
         told = f"{UNDELIVERED}{without}{doubt}. {advice} its index anew from the corpus."
         return self._scratch.moved_back(f"{told} It failed: {error}" if error else told)

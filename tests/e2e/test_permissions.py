@@ -7,6 +7,9 @@ import pytest
 from projects import REPOSITORY
 
 from eval_pipeline import Case
+from eval_pipeline.datasets.corpus import read_corpus
+from eval_pipeline.datasets.forbidden import Forbidden
+from eval_pipeline.datasets.source_names import SourceNames, Whereabouts
 from eval_pipeline.runtime.delivery import quotes
 
 FILTER = ' if entry["tenant"] in (tenant, "shared")'
@@ -57,6 +60,14 @@ def test_a_case_without_the_new_fields_keeps_its_hashes():
 def test_what_could_not_fail_is_refused(empty, labels, words):
     done = logged(empty, **labels).cli("run")
     assert done.code == 64 and words in " ".join(done.err.split())
+
+
+def test_a_pattern_means_the_same_from_a_folder_within_the_corpus(empty, monkeypatch):
+    pages = read_corpus(logged(empty).root / "docs")
+    monkeypatch.chdir("docs/acme")
+    names = SourceNames((), pages, Whereabouts(empty.root / "docs", empty.root))
+    assert Forbidden(names).pages(["borealis/*"]) == {"borealis/terms"}
+    assert (names("../borealis/terms.md"), names("hr/pay.md")) == ("borealis/terms", "hr/pay")
 
 
 def test_a_page_outside_the_corpus_is_not_taken_for_a_permitted_one(empty):
@@ -244,11 +255,12 @@ def indexing(project, pages, keeps, *, plants=True, ignored="index", **target):
         ("pages() and load()", LEAKS, {"ignored": "nothing"}, 2),
         (repr(PAGES), LEAKS, {}, 2),
         (ON_A_SERVER, LEAKS, {}, 2),
-        (f"{{id: pages()[id] for id in {[*PAGES]}}}", LEAKS, {}, 2),
+        (f"{{id: text for id, text in pages().items() if id in {[*PAGES]}}}", LEAKS, {}, 2),
+        ("{f'acme/terms' * ('Acme' in t) or id: t for id, t in pages().items()}", FILTERS, {}, 0),
     ],
     ids=[
         *("leak", "filter", "idle prepare", "in memory", "no rebuild", "committed", "elsewhere"),
-        *("read but unused", "ids from elsewhere"),
+        *("read but unused", "ids from elsewhere", "named by title"),
     ],
 )
 def test_a_planted_page_gets_past_an_old_index_or_is_an_error(empty, pages, keeps, more, code):
