@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Collection, Container, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -57,8 +57,8 @@ class Source(NamedTuple):
     paths: Sequence[Path]
     columns: Mapping[str, str | None] = {}
     sheet: str | None = None
-    is_a_log: bool = False
-    """Whether it records replies. Its entries then keep their rows."""
+    beside: Collection[str] = ()
+    """For a log of replies: the columns that its target reads. Its entries keep their rows."""
 
     @property
     def name(self) -> str:
@@ -139,7 +139,7 @@ def _of_a_file(
         column
         for column in _columns(rows)
         if mapper.is_unknown(column) and not _holds_fields(rows, column)
-        if not (source.is_a_log and column == "messages")
+        if normalised(column) not in source.beside
     ]
     if dialect is not PROMPTFOO:
         rows = _unnested(rows, mapper, chosen)
@@ -159,7 +159,7 @@ def _of_a_file(
                 layouts[columns] = mapper.layout(columns, shown(path) if tabular else place)
             if (layout := layouts[columns]) is not None:
                 fields = _fields(Row(place, row), layout, dialect, documents, tabular)
-                entries.append(Entry(place, _id(fields, made), fields, [row] * source.is_a_log))
+                entries.append(Entry(place, _id(fields, made), fields, [row] * bool(source.beside)))
                 sources.append(row)
         except InputError as error:
             problems += error.problems

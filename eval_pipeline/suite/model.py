@@ -65,6 +65,7 @@ from eval_pipeline.suite.parts import parse_checks, parse_target
 from eval_pipeline.suite.python_keys import Keys, Origin, StrPath
 from eval_pipeline.suite.traffic import TrafficOption, has_no_password
 from eval_pipeline.suite.watch import Watch
+from eval_pipeline.targets.adapters import beside
 from eval_pipeline.targets.base import Target
 from eval_pipeline.targets.engine.options import EngineOptions
 from eval_pipeline.targets.setup import Conventions
@@ -281,7 +282,7 @@ class Suite(Options):
 
     @property
     def case_source(self) -> Source:
-        return Source(self.cases, self.columns, self.sheet, is_a_log=not self.target.live)
+        return Source(self.cases, self.columns, self.sheet, () if self.target.live else beside.KEYS)
 
     @property
     def case_files(self) -> list[Path]:

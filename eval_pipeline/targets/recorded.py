@@ -78,7 +78,7 @@ class RecordedTarget(Target):
     @contextmanager
     def open(self, setup: Setup) -> Iterator[Ask]:
         own = self.file and Source([self.file], self.columns or {}, self.sheet)
-        source = (own or setup.case_source)._replace(is_a_log=True)
+        source = (own or setup.case_source)._replace(beside=beside.KEYS)
         name, ranked = source.name, trec.is_run(source.paths[0])
         replies = _run(source.paths[0]) if ranked else _log(source, setup, own_file=bool(self.file))
         ids = [case.id for case in setup.cases]

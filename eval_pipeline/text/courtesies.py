@@ -65,6 +65,7 @@ _POLITE = re.compile(
     | ^(?:perfect|great)(?=[!,]) | good\ to\ hear | wishing\ you | here\ if | break\ \w+\ down
     | should\ you\ (?:need|have) | ^all\ ?right | ^understood
     | ^I\ (?:\w+ly\ )?(?:understand|see|appreciate)
+    | ^we\ (?:\w+ly\ )?(?:appreciate|value)\ your\ (?:business|custom|interest|feedback|patience)
     | ^here(?:'s|\ is|\ are|\ you\ (?:go|are)) | ^take\ care | ^all\ the\ best | ^best\ wishes
     | ^happy\ (?:\w+ing|travels|holidays)(?=\W*$) | ^(?:have\ an?|enjoy)
     | gute\ frage | buena\ pregunta | bonne\ question | (?:ottima|bella)\ domanda

@@ -235,6 +235,7 @@ def test_an_answer_that_loops_is_still_read_quickly(loop):
     "answer",
     [
         "Sure thing! {} Hopefully that helps.",
+        "{} We appreciate your business.",
         "No problem at all. Let me check that for you. {} (Hope that helps!)",
         "Thanks for asking, {} Cheers!",
         "Good news: {} Don’t hesitate to ask if you need more help.",
