@@ -68,6 +68,7 @@ class Turn(NamedTuple):
     version: str | None = None
     other_passages: Sequence[Hit] | None = None
     """What the log lists beside `passages`. Only a leak counts in these."""
+    tags: list[str] | None = None
 
     @property
     def disliked(self) -> bool:

@@ -39,6 +39,7 @@ _NAMES = {
     " helpful csat feedback_score",
     "comment": "comment feedback_comment feedback_text user_comment",
     "session": "session session_id conversation_id thread_id chat_id",
+    "tags": "tags tag tenant tenant_id",
     "user": "user user_id customer_id username",
     "input_tokens": "input_tokens prompt_tokens",
     "output_tokens": "output_tokens completion_tokens",

@@ -185,4 +185,5 @@ def turn_of(
         whole.model,
         whole.version,
         [*map(pages.hit, whole.other_passages)] if whole.other_passages else None,
+        whole.tags,
     )

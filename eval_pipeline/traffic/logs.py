@@ -119,6 +119,7 @@ class Log:
             model=name_of(get("model")),
             version=name_of(get("version")),
             other_passages=_beside(record, layout, fields),
+            tags=_tags(record, layout["tags"]) if "tags" in fields else None,
         )
         if "tool_calls" not in fields and (calls := _calls_of_the_turn(get("messages"))):
             fields["tool_calls"] = calls
@@ -195,6 +196,11 @@ def _passages(fields: dict[str, Any]) -> list[Found] | None:
         found.append(own if text is None else Found(own.names, own.text or text, own.score))
     # A column named `context` may hold other things.
     return [each for each in found if each.names or each.text] or (None if found else [])
+
+
+def _tags(record: dict[str, Any], columns: list[str]) -> list[str]:
+    given = (each for column in columns for each in _listed(record[column], names=True))
+    return [*filter(None, map(name_of, given))]
 
 
 def _beside(

@@ -88,6 +88,7 @@ class Masker:
             rating=rating and rating._replace(comment=text(rating.comment)),
             session=session,
             user=step.user and self.hashed(step.user),
+            tags=step.tags and [*map(mask, step.tags)],
             citations=step.citations and [*map(mask, step.citations)],
         )
 

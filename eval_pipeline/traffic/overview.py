@@ -62,6 +62,7 @@ def catch_up(suite: Suite, documents: Sequence[Document], since: date | None = N
             for age, folder in enumerate(reversed(folders.values())):
                 days.insert(0, scorer.day(folder, judged=age <= EARLIER_DAYS))
             scorer.notice_errors()
+            scorer.notice_unscored(days)
     days = [day for day in days if day.turns]
     changes = cache(lambda day: changes_on(day, days, suite))
     found = (a for a in find_alerts(days, scorer.definitions) if not since or a.day >= since)

@@ -18,7 +18,7 @@ from eval_pipeline.datasets.documents import Document
 from eval_pipeline.datasets.forbidden import Forbidden
 from eval_pipeline.datasets.history import Message
 from eval_pipeline.datasets.source_names import SourceNames
-from eval_pipeline.errors import clipped, counted
+from eval_pipeline.errors import clipped, counted, some
 from eval_pipeline.files.hashes import hash_text, hash_value
 from eval_pipeline.judges.base import Panel
 from eval_pipeline.llm.ledger import Ledger
@@ -38,8 +38,9 @@ _UNLABELLED = Case(id="turn", question="?")
 
 
 def needs_no_label(check: Check) -> bool:
-    """A turn has no label and no tag, and neither a baseline's answer nor a view of the index."""
-    fits = check.covers(_UNLABELLED) and not check.lacks(_UNLABELLED)
+    """A turn has no label, and neither a baseline's answer nor a view of the index."""
+    case = _UNLABELLED.model_copy(update={"tags": check.tags})
+    fits = check.covers(case) and not check.lacks(case)
     is_blind = check.reads & {"baseline", "index", "task_success", "verified_claims"}
     return fits and not is_blind and all(map(needs_no_label, check.parts))
 
@@ -93,6 +94,13 @@ class Scorer(ExitStack):
         for name, count in self._errors.items():
             notice(f"{name} could not score {counted(count, 'turn')}: {self._reasons[name]}")
 
+    def notice_unscored(self, days: Sequence[Day]) -> None:
+        """Name each check that must never fail, and that cannot, since it scored no turn."""
+        scored = {name for day in days for name in day.metrics}
+        for check in (c for c in self._checks if c.gate_mode == "always" and c.label not in scored):
+            why = f"the tag {some(check.tags)}" if check.tags else "what it reads"
+            notice(f"{check.label} checked no turn. Have the log give {why}.")
+
     def _stamp(self, folder: Path, judged: bool) -> str:
         files = (
             file.stat() for table in (TURNS, TURN_SCORES) if (file := table.file(folder)).exists()
@@ -132,9 +140,9 @@ class Scorer(ExitStack):
                 for turn in (turn for turn in turns if turn.error is None):
                     skipped = 0 if turn.turn_id in drawn else sampled
                     lacking[done[turn.turn_id] | skipped].append(turn)
-                for had, some in lacking.items():
+                for had, own_turns in lacking.items():
                     if checks := [each for each in self._checks if not had & bits[each.label]]:
-                        yield self._scores(checks, some)
+                        yield self._scores(checks, own_turns)
                 watcher().advance(len(turns))
 
         rewrite(TURN_SCORES, folder, None, rows())
@@ -153,12 +161,12 @@ class Scorer(ExitStack):
         }
         found = []
         with watching(Progress()):
-            for some, of in (
+            for own, of in (
                 (literal, unmasked),
                 ([c for c in checks if c not in literal], attempts),
             ):
-                if some:
-                    found += score_all(some, of, self._panel, self._suite.concurrency, batch=False)
+                if own:
+                    found += score_all(own, of, self._panel, self._suite.concurrency, batch=False)
         rows, identities = [], self._identities
         for id, _, name, status, score, passed, reason, *_ in found:
             if reason and id in self._answers:
@@ -173,7 +181,7 @@ class Scorer(ExitStack):
             rows.append(TurnScore(id, name, status, score, passed, reason, identities[name]))
         why = "the answer was masked before this check read it"
         for id, _ in masked - unmasked.keys():
-            names = (check.label for check in literal)
+            names = (check.label for check in literal if check.covers(attempts[id, 0].case))
             rows += (TurnScore(id, n, "skipped", None, None, why, identities[n]) for n in names)
         return rows
 
@@ -221,7 +229,12 @@ class Scorer(ExitStack):
         )
         return self._blank._replace(
             case=_UNLABELLED.model_copy(
-                update={"id": id, "question": turn.question, "history": history}
+                update={
+                    "id": id,
+                    "question": turn.question,
+                    "history": history,
+                    "tags": turn.tags or [],
+                }
             ),
             reply=reply,
             retrieved=[

@@ -72,6 +72,7 @@ class Step(NamedTuple):
     citations: list[str] | None = None
     abstained: bool | None = None
     other_passages: Sequence[Found] | None = None
+    tags: list[str] | None = None
 
 
 def first(mapping: Any, *keys: str) -> Any:

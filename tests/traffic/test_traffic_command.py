@@ -55,6 +55,16 @@ def test_one_leak_alerts_even_on_the_first_day_and_in_a_second_list(empty, key):
     assert "jo@" not in str(shop.sql("SELECT passages, other_passages FROM traffic"))
 
 
+def test_a_tagged_check_scores_its_tenants_turns_and_says_if_there_are_none(empty):
+    shop = write_shop(empty, [{"type": "forbidden_sources", "sources": ["hr/*"], "tags": ["acme"]}])
+    append(shop, "a.jsonl", record("a", tenant="staff", retrieved=["hr/pay"]))
+    done = shop.cli("traffic")
+    assert done.code == 0 and "checked no turn" in done.out + done.err
+    append(shop, "a.jsonl", record("b", tags=["web"], tenant="acme", retrieved=["hr/pay"]))
+    assert shop.cli("traffic").code == 1
+    assert shop.column("SELECT turn_id FROM traffic_scores") == ["b"]
+
+
 def test_since_shows_recent_days_and_still_compares_them_with_earlier_ones(shop):
     now = datetime.now(UTC)
     append(shop, "a.jsonl", *day_of(-9, 40, 2, start=now), *day_of(0, 40, 30, start=now))
