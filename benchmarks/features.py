@@ -53,11 +53,12 @@ def local(data: Path, work: Path) -> None:
 
 
 def plugin(data: Path, work: Path) -> None:
-    """Time one empty test, with no `--eval-suite`."""
+    """Time one empty test, with no `--eval-suite` and no other plugin."""
     (work / "test_empty.py").write_text("def test_empty(): pass")
-    flags = {"with": [], "without": ["-p", "no:eval_pipeline.testing.plugin"]}
     command = [sys.executable, "-m", "pytest"]
-    side_by_side({k: partial(process, [*command, *v], work) for k, v in flags.items()}, rounds=21)
+    alone = partial(process, folder=work, PYTEST_DISABLE_PLUGIN_AUTOLOAD="1")
+    ours = [*command, "-p", "eval_pipeline.testing.plugin"]
+    side_by_side({"with": partial(alone, ours), "without": partial(alone, command)}, rounds=21)
 
 
 def main() -> None:
