@@ -156,8 +156,8 @@ class Evaluator(ExitStack):
         for reply in (each.reply for each in asked):
             system.delivery.observe(reply.model_dump_json() if reply else "")
         if any(each.reply and each.reply.retrieved is not None for each in asked):
-            case = questions[0].case
-            control = Control(self.setup.documents, planting, case, self._search)
+            case, edited = questions[0].case, system.delivery.edited
+            control = Control(self.setup.documents, planting, case, self._search, edited)
             own = (each for each in asked if each.case_id == case.id)
             system.delivery.settle(
                 lambda: control.doubt([hit.source_id for hit in self._hits([*own])]),

@@ -72,6 +72,7 @@ class Delivery:
 
     def __init__(self, index: Index, edits: Collection[Edit]) -> None:
         self._index, self._scratch, self._edits = index, index.scratch, edits
+        self.edited = {text for edit in edits for text in edit}
         self._new = [sign for old, new in edits for sign in _signs(new, but=old)]
         self._pages: Collection[Path] = ()
         self._doubt: str | None = None

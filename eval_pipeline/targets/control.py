@@ -3,7 +3,7 @@
 It may read them, and then search an index that it keeps elsewhere, such as on a server.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from itertools import chain
 from pathlib import PurePosixPath
 from typing import NamedTuple
@@ -28,6 +28,8 @@ class Control(NamedTuple):
     """The app is asked as this case's user, who may not see every page."""
     search: Callable[[Planting, Case], list[Retrieval]]
     """Builds the app with those pages, and asks it. It raises InputError if that fails."""
+    edited: Container[str] = ()
+    """The texts of the pages that the app's copy does not have as they are today."""
 
     @property
     def adds_a_page(self) -> bool:
@@ -42,7 +44,8 @@ class Control(NamedTuple):
         A page that is moved must be found again, and one that is taken away must not.
         """
         planted = self._planted()
-        pages = {each.id: each for each in self.documents if each.text and each.id not in planted}
+        usable = (each for each in self.documents if each.text and each.text not in self.edited)
+        pages = {each.id: each for each in usable if each.id not in planted}
         sample = [*pages.values()][:: -(-len(pages) // PAGES_TRIED) or 1]
         asked = (hit.source_id for each in sample for hit in self._ask_for(each))
         try:
@@ -60,8 +63,8 @@ class Control(NamedTuple):
                 if not self._is_among(page, hits):
                     return f'it does not retrieve "{page.id}" once that page has a new name'
             is_kept = self._is_among(page, self._ask_for(page, (page.id, "")))
-        except InputError as error:
-            return f"it failed when a page was moved or taken away ({error})"
+        except InputError as error:  # It may list its pages by name, and so miss only a new one.
+            return f"it failed when a page was moved ({error})" if self.adds_a_page else None
         return f'it retrieves "{page.id}" even without that page' if is_kept else None
 
     def _ask_for(self, page: Document, *changes: tuple[str, str]) -> list[Retrieval]:

@@ -38,6 +38,7 @@ def strict(files):
         (lambda files: PAGES, NEW, "even without that page"),
         (lambda files: PAGES, REPLACING, "even without that page"),
         (lambda files: PAGES | files, NEW, "even without that page"),
+        (strict, REPLACING, None),
         (strict, NEW, "no such file"),
     ],
 )
@@ -50,3 +51,13 @@ def test_only_an_index_that_follows_the_pages_leaves_no_doubt(index, planting, d
     pages = [Document.of(id, text, f"{id}.md") for id, text in PAGES.items()]
     found = Control(pages, planting, Case(id="a", question="News?"), search).doubt(retrieved)
     assert doubt in found if doubt else found is None
+
+
+def test_a_page_that_a_replay_has_changed_is_left_alone():
+    def search(changes, case):
+        moved.extend(id for id, text in changes if not text)
+        return [Retrieval(case.id, 0, 1, id) for id in PAGES]
+
+    pages, moved = [Document.of(id, text, f"{id}.md") for id, text in PAGES.items()], []
+    Control(pages, (), Case(id="a", question="Pay?"), search, {PAGES["hr/pay"]}).doubt(["hr/pay"])
+    assert moved == ["shop/terms"]
