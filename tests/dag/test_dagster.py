@@ -85,7 +85,7 @@ def test_a_suite_with_samples_has_confirmations_before_its_verdict(starter):
     assert made(materialize())["confirmations"].metadata["cases"].value == 1
     assert starter.column("SELECT case_id FROM regressions") == ["return-window"] * 2
     # As from a UI that was loaded before, in a process that has today's definitions.
-    run_id = materialize([*{*edges} - {"confirmations", "audit", "sweep"}]).run_id
+    run_id = materialize([*{*edges} - {"confirmations", "audit", "sweep", "experiment"}]).run_id
     assert starter.sql(f"FROM confirmations WHERE run_id = '{run_id}'")
     assert list((starter.root / ".evals/staging").iterdir()) == []
 
