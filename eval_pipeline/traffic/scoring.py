@@ -30,6 +30,7 @@ from eval_pipeline.store.store import Store
 from eval_pipeline.store.traffic import TURN_SCORES, TURNS, Turn, TurnScore, batches, rewrite
 from eval_pipeline.suite.model import Suite
 from eval_pipeline.targets.rows import Answer, Retrieval
+from eval_pipeline.text.words import spaced
 from eval_pipeline.traffic.assembly import is_refused
 from eval_pipeline.traffic.days import Day, summed_up
 from eval_pipeline.traffic.masking import MASK
@@ -203,6 +204,14 @@ class Scorer(ExitStack):
             originals={each.id: each.originals for each in documents if each.originals},
         )
 
+    @cached_property
+    def _tags(self) -> dict[str, set[str]]:
+        """The checks' tags by their words, since a log may spell a tenant in its own way."""
+        found = defaultdict(set)
+        for tag in (tag for check in self._checks for tag in check.tags):
+            found[spaced(tag)].add(tag)
+        return found
+
     def _attempt(self, turn: Turn) -> Attempt:
         """What a turn does not tell is unknown, whatever other turns tell, and is skipped."""
         id, hits, tokens = (
@@ -233,7 +242,9 @@ class Scorer(ExitStack):
                     "id": id,
                     "question": turn.question,
                     "history": history,
-                    "tags": turn.tags or [],
+                    "tags": [
+                        own for tag in turn.tags or () for own in self._tags.get(spaced(tag), ())
+                    ],
                 }
             ),
             reply=reply,

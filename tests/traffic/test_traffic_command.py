@@ -60,7 +60,7 @@ def test_a_tagged_check_scores_its_tenants_turns_and_says_if_there_are_none(empt
     append(shop, "a.jsonl", record("a", tenant="staff", retrieved=["hr/pay"]))
     done = shop.cli("traffic")
     assert done.code == 0 and "checked no turn" in done.out + done.err
-    append(shop, "a.jsonl", record("b", tags=["web"], tenant="acme", retrieved=["hr/pay"]))
+    append(shop, "a.jsonl", record("b", tags=["web"], tenant="ACME", retrieved=["hr/pay"]))
     assert shop.cli("traffic").code == 1
     assert shop.column("SELECT turn_id FROM traffic_scores") == ["b"]
 
