@@ -38,14 +38,15 @@ def require_permissions(suite: Suite, file: CaseFile, corpus: Corpus, *, is_toda
 
 
 def _of_labels(suite: Suite, cases: list[Case], file: CaseFile, corpus: Corpus) -> Iterator[str]:
-    if unread := [c.id for c in cases if c.forbidden_sources and not guards_of(suite, c)]:
+    has_a_guard = any(check.type == "forbidden_sources" for check in suite.checks)
+    guards = {case.id: guards_of(suite, case) for case in cases} if has_a_guard else {}
+    if unread := [case.id for case in cases if case.forbidden_sources and not guards.get(case.id)]:
         yield (
             f"{shown(suite.file)}: checks: no check reads the forbidden_sources of {some(unread)}, "
             "so a leak would pass. Add the check forbidden_sources, with no tags."
         )
-    if all(check.type != "forbidden_sources" for check in suite.checks):
+    if not any(guards.values()):
         return
-    guards = {case.id: guards_of(suite, case) for case in cases}
     rules = Forbidden(SourceNames((), corpus.documents, corpus.where))
     strangers: dict[str, tuple[str, Case]] = {}
     meant = {label for own in guards.values() for check in own for label in check.outside_corpus}

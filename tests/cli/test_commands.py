@@ -13,6 +13,7 @@ from projects import REPOSITORY
 import eval_pipeline
 from eval_pipeline.cli.main import COMMANDS
 from eval_pipeline.reports import markdown
+from eval_pipeline.suite.locating import with_suite
 
 
 @pytest.mark.integration
@@ -204,3 +205,9 @@ def test_help_groups_the_commands_by_what_a_user_is_doing(empty):
 
 def test_help_shows_no_value_after_a_flag(empty):
     assert re.search(r"--no-judge +[A-Z]", empty.cli("run", "--help").out)
+
+
+def test_advice_names_the_suite_in_every_command_that_takes_one():
+    told = {name: with_suite(f"Try `eval-pipeline {name}`.", "evals") for name in COMMANDS}
+    without = {name for name, advice in told.items() if "--suite evals" not in advice}
+    assert without == {"init", "import", "checks"}
